@@ -1,0 +1,1 @@
+"""Private ground shared by every package: one module for each common job."""
