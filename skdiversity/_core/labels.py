@@ -1,0 +1,381 @@
+"""The one way to validate labels and turn them into codes."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from skdiversity._core.memory import check_fits
+
+_CHUNK_CELLS = 2**18
+_SAMPLE_CELLS = 2**11
+_WIDEST_TABLE = 2**16
+
+
+def as_labels(y: Any, name: str = "y") -> np.ndarray:
+    """Return ``y`` as a 1-d array of class labels of one type, none missing."""
+    if y is None:
+        raise ValueError(
+            f"This requires {name} to be passed, but the target y is None."
+        )
+    values = as_array(y, name)
+    if values.ndim != 1:
+        raise ValueError(
+            f"{name} should be a 1d array, one label per row; got shape "
+            f"{values.shape}. Flatten a single column with ravel()."
+        )
+    if values.dtype.kind in "biuUS":
+        return values
+    codes, classes = factorize(values, name)
+    # Numbers boxed as objects come back as plain numbers.
+    return values if classes.dtype == values.dtype else classes[codes]
+
+
+def as_classes(labels: Any, name: str = "labels") -> np.ndarray:
+    """Return a list of classes as an array, in its own order."""
+    classes = as_labels(labels, name)
+    if not 0 < len(classes) == len(set(keys(classes))):
+        raise ValueError(f"{name} must list each class once; got {_show(classes)}.")
+    return classes
+
+
+def as_outputs(y_pred: Any, n_samples: int | None = None) -> np.ndarray:
+    """Return ``y_pred`` as an (n_samples, n_members) array; its values are not read."""
+    outputs = as_array(y_pred, "y_pred")
+    if outputs.ndim != 2:
+        if outputs.ndim == 1:
+            raise one_column_error(outputs.shape)
+        raise ValueError(
+            f"y_pred has shape {outputs.shape}, expected labels of shape (n_samples, "
+            "n_members). For probabilities, take classes[proba.argmax(axis=2)]."
+        )
+    check_ensemble_shape(outputs.shape, n_samples)
+    return outputs
+
+
+def check_ensemble_shape(shape: tuple[int, ...], n_samples: int | None) -> None:
+    """Refuse outputs with the wrong rows, no rows, or fewer than two members."""
+    if n_samples is not None and shape[0] != n_samples:
+        cure = (
+            "It looks transposed: swap its first two axes."
+            if shape[1] == n_samples
+            else "Pass one row per sample and one column per member."
+        )
+        raise ValueError(
+            f"y_pred has shape {shape}, but y_true has {n_samples} rows. {cure}"
+        )
+    if shape[0] == 0:
+        raise ValueError("y_pred has no rows. Pass at least one sample.")
+    if shape[1] < 2:
+        raise one_column_error(shape)
+
+
+def one_column_error(shape: tuple[int, ...]) -> ValueError:
+    """The error for the output of one model where an ensemble's is needed."""
+    return ValueError(
+        f"y_pred has shape {shape}, but diversity needs the outputs of at least two "
+        "members, one column each, as skdiversity.members.predict_members gives. "
+        "Plain make_scorer(measure) hands over only the ensemble's own prediction: "
+        "use skdiversity.scoring.make_diversity_scorer(measure), or "
+        'make_scorer(measure, response_method=["predict_members"]).'
+    )
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Convert to an array, without a copy if possible, and without hiding faults."""
+    if issparse(values):
+        raise ValueError(f"{name} is sparse. Pass {name}.toarray().")
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise _missing_error(name)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} is ragged: its rows differ in length. Give every row one "
+            "output from each member."
+        ) from error
+    if array.dtype.kind in "US" and not hasattr(values, "shape"):
+        # numpy turns [1, "a"] and ["a", nan] into strings without a word.
+        factorize(np.asarray(values, dtype=object), name)
+    if hasattr(values, "get_columns") and array.dtype.kind in "OU":  # so does polars
+        _common_family([column[:1].to_numpy() for column in values.get_columns()], name)
+    return array
+
+
+def encode(values: Any, classes: Any, name: str = "y_pred") -> np.ndarray:
+    """Return the position of each value in ``classes``, in the smallest unsigned type."""
+    values, classes = as_array(values, name), np.asarray(classes)
+    dtype = code_dtype(len(classes))
+    check_fits(values.shape, dtype.itemsize, f"Encoding {name}", "Pass fewer rows.")
+    rows = np.atleast_1d(values)
+    codes = np.empty(rows.shape, dtype)
+    for chunk in _chunks(rows):
+        local, found = factorize(rows[chunk], name)
+        codes[chunk] = recode(local, positions(found, classes, name))
+    return codes.reshape(values.shape)
+
+
+def encode_outputs(
+    y_true: Any, y_pred: Any, labels: Any = None
+) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
+    """Validate an ensemble's outputs; return codes of the truth, of them, and classes.
+
+    ``classes`` is the sorted union of both. If ``labels`` (all that the members can
+    predict) is given, it is ``labels`` followed by any others that ``y_true`` holds.
+    """
+    y = None if y_true is None else as_labels(y_true, "y_true")
+    outputs = as_outputs(y_pred, None if y is None else len(y))
+    if labels is None:
+        found = [factorize(outputs[chunk], "y_pred")[1] for chunk in _chunks(outputs)]
+        classes = union(found, "y_pred")
+    else:
+        classes = as_classes(labels)
+    if y is None:
+        return None, encode(outputs, classes), classes
+    truth = factorize(y, "y_true")[1]
+    confusion = sample_confusion(y, outputs) if labels is None else None
+    check_comparable(truth, classes, confusion)
+    if labels is None:
+        classes = union([truth, classes], "y_pred")
+    else:
+        known = set(keys(classes))
+        others = truth[[key not in known for key in keys(truth)]]
+        classes = np.concatenate([classes, others]) if len(others) else classes
+    return encode(y, classes, "y_true"), encode(outputs, classes), classes
+
+
+def code_dtype(n_classes: int) -> np.dtype:
+    """The smallest unsigned type that holds codes below ``n_classes``."""
+    return np.min_scalar_type(max(n_classes - 1, 0))
+
+
+def factorize(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Validate labels of any shape; return their codes and their sorted classes."""
+    if values.ndim > 1 and abs(values.strides[0]) < abs(values.strides[-1]):
+        codes, classes = factorize(values.T, name)  # read in the order of memory
+        return codes.T, classes
+    kind = values.dtype.kind
+    if values.size == 0:
+        return np.zeros(values.shape, np.uint8), values.ravel()
+    if kind in "OT":
+        return _factorize_objects(values, name)
+    if kind in "cV":
+        raise ValueError(
+            f"Unknown label type: {name} has dtype {values.dtype}. Complex data not "
+            "supported: use integers or strings as labels."
+        )
+    if kind in "fmM" and np.isnan(values).any():
+        raise _missing_error(name)
+    if kind == "f":
+        _check_whole(values, name)
+    if kind in "biuf":
+        low, high = int(values.min()), int(values.max())
+        if high - low < _WIDEST_TABLE and max(-low, high) < 2**31:
+            return _factorize_range(values, low, high)
+    classes = np.unique(_sample(values))
+    codes = np.searchsorted(classes, values)
+    missed = classes.take(codes, mode="clip") != values
+    if missed.any():
+        classes = np.union1d(classes, values[missed])
+        codes = np.searchsorted(classes, values)
+    return codes.astype(code_dtype(len(classes))), classes
+
+
+def _factorize_range(
+    values: np.ndarray, low: int, high: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Factorize whole numbers that lie close together, without sorting."""
+    size = high - low + 1
+    offsets = (
+        np.subtract(values, low, dtype=np.int32, casting="unsafe") if low else values
+    )
+    offsets = offsets.astype(code_dtype(size))
+    seen = np.bincount(_sample(offsets), minlength=size) > 0
+    seen[[0, -1]] = True
+    if not seen.all():
+        seen = np.bincount(offsets.ravel(), minlength=size) > 0
+    classes = (np.flatnonzero(seen) + low).astype(values.dtype)
+    table = (np.cumsum(seen) - 1).astype(code_dtype(len(classes)))
+    return recode(offsets, table), classes
+
+
+def _factorize_objects(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    items = values.ravel().tolist()
+    try:
+        distinct = list(set(items))
+    except TypeError as error:
+        raise ValueError(
+            f"{name} is ragged or holds containers ({error}). Put one label in each cell."
+        ) from error
+    if any(map(_is_missing, distinct)):
+        raise _missing_error(name)
+    families = {_family(item) for item in distinct}
+    if len(families) > 1:
+        raise _mixed_error(name, families)
+    try:
+        distinct.sort()
+    except TypeError as error:
+        raise ValueError(
+            f"Unknown label type: the values of {name} cannot be sorted ({error}). "
+            "Use integers or strings as labels."
+        ) from error
+    classes = np.fromiter(distinct, object, len(distinct))
+    if families == {"numbers"}:
+        _check_whole(classes.astype(np.float64), name)
+        classes = np.array(distinct)
+    index = {item: code for code, item in enumerate(distinct)}
+    codes = np.fromiter(
+        map(index.__getitem__, items), code_dtype(len(index)), len(items)
+    )
+    return codes.reshape(values.shape), classes
+
+
+def recode(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Return ``table[codes]``, at no cost when that changes nothing."""
+    if np.array_equal(table, np.arange(len(table))):
+        return codes.astype(table.dtype, copy=False)
+    return table.take(codes.T).T if codes.flags.f_contiguous else table.take(codes)
+
+
+def keys(classes: np.ndarray) -> list[Any]:
+    """Return labels as Python values, which compare equal across array types."""
+    if classes.dtype.kind in "mM":
+        classes = classes.astype(f"{classes.dtype.kind}8[us]")
+    return classes.tolist()
+
+
+def positions(found: np.ndarray, classes: np.ndarray, name: str) -> np.ndarray:
+    """Return the position in ``classes`` of each of the labels ``found`` in ``name``."""
+    index = {key: code for code, key in enumerate(keys(classes))}
+    if unknown := [key for key in keys(found) if key not in index]:
+        raise ValueError(
+            f"{name} holds {_show(unknown)}, not among the known labels "
+            f"{_show(classes)}. If these are codes, decode them with classes_[codes]."
+        )
+    return np.array([index[key] for key in keys(found)], code_dtype(len(classes)))
+
+
+def union(parts: list[np.ndarray], name: str) -> np.ndarray:
+    """Return the sorted classes that occur in any of several arrays of classes."""
+    _common_family(parts, name)
+    if {part.dtype.kind for part in parts} >= {"i", "u"}:  # numpy would make floats
+        return np.array(sorted({key for part in parts for key in keys(part)}))
+    return np.unique(np.concatenate(parts))
+
+
+def sample_confusion(y: np.ndarray, outputs: np.ndarray) -> Counter[tuple[Any, Any]]:
+    """Estimate how many rows fall on each (true, predicted) pair, per member."""
+    n_samples, n_members = outputs.shape
+    n_cells = min(outputs.size, _SAMPLE_CELLS)
+    rows = np.arange(n_cells) * n_samples // n_cells
+    members = np.arange(n_cells) % n_members
+    counts = Counter(zip(keys(y[rows]), keys(outputs[rows, members]), strict=True))
+    return Counter({pair: n * n_samples / n_cells for pair, n in counts.items()})
+
+
+def check_comparable(
+    truth: np.ndarray, predicted: np.ndarray, confusion: Counter | None
+) -> None:
+    """Refuse predictions whose classes cannot be the truth's, such as codes for labels.
+
+    Without a ``confusion``, ``predicted`` is the user's own list of labels, and only
+    what is certain is refused.
+    """
+    true, said = keys(truth), keys(predicted)
+    wrong = _family(true[0]) != _family(said[0])
+    wrong |= len(true) > 1 and set(true).isdisjoint(said)
+    if not wrong and confusion is not None and _family(true[0]) == "numbers":
+        swapped = Counter({(b, a): n for (a, b), n in confusion.items()})
+        wrong = _are_codes(said, true, confusion) or _are_codes(true, said, swapped)
+        # A long run of one class that lies far from everything predicted.
+        wrong |= confusion.total() > 9.5 and said[0] >= 0 and true[0] > said[-1] + 1
+    if wrong:
+        raise ValueError(
+            f"The members' labels {_show(said)} cannot be those of y_true, "
+            f"{_show(true)}. If one side holds codes, decode it with classes_[codes]; "
+            "skdiversity.members.predict_members does so for an ensemble. If they are "
+            "the same kind of label, list all the classes in labels=."
+        )
+
+
+def _are_codes(codes: list[Any], names: list[Any], confusion: Counter) -> bool:
+    """Tell if ``codes`` match ``names`` clearly better as positions than as they are."""
+    if len(names) < 2 or codes[0] < 0 or set(codes) <= set(names):
+        return False
+    readings = []
+    if codes[-1] < len(names):
+        readings.append({code: names[int(code)] for code in codes})
+    if codes[0] == 0 < names[0] and codes[-1] < names[-1]:  # from 1, some absent
+        readings.append({code: code + 1 for code in codes})
+    cells = confusion.items()
+    hits = sum(n for (name, code), n in cells if name == code)
+    # One lucky row proves nothing in a small fold, nor do a few in a large one.
+    enough = hits + max(1.5, math.sqrt(hits) / 2)
+    return any(
+        sum(n for (name, code), n in cells if name == reading[code]) > enough
+        for reading in readings
+    )
+
+
+def _chunks(values: np.ndarray) -> Iterator[slice]:
+    step = max(1, _CHUNK_CELLS * len(values) // max(values.size, 1))
+    return (slice(start, start + step) for start in range(0, len(values), step))
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    return values.flat[:: values.size // _SAMPLE_CELLS | 1]
+
+
+def _check_whole(values: np.ndarray, name: str) -> None:
+    if np.isinf(values).any():
+        raise ValueError(f"Input {name} contains infinity, which is not a class label.")
+    if (values != np.rint(values)).any():
+        raise ValueError(
+            f"Unknown label type: continuous. {name} holds fractional values where "
+            "class labels are expected. Pass classes, not scores or a regression target."
+        )
+
+
+def _family(label: Any) -> str:
+    if isinstance(label, Real | np.bool_):
+        return "numbers"
+    if isinstance(label, str | bytes):
+        return "strings" if isinstance(label, str) else "bytes"
+    return "dates" if hasattr(label, "toordinal") else type(label).__name__
+
+
+def _common_family(parts: list[np.ndarray], name: str) -> None:
+    firsts = [key for part in parts for key in keys(part[:1])]
+    if any(map(_is_missing, firsts)):
+        raise _missing_error(name)
+    if len(families := set(map(_family, firsts))) > 1:
+        raise _mixed_error(name, families)
+
+
+def _is_missing(item: Any) -> bool:
+    try:
+        return item is None or bool(item != item)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+
+
+def _missing_error(name: str) -> ValueError:
+    return ValueError(
+        f"Input {name} contains NaN or other missing labels. Drop or fill those rows."
+    )
+
+
+def _mixed_error(name: str, families: set[str]) -> ValueError:
+    return ValueError(
+        f"Unknown label type: {name} mixes {' and '.join(sorted(families))}. "
+        "Convert all labels to one type."
+    )
+
+
+def _show(labels: Any) -> str:
+    shown = ", ".join(map(repr, np.asarray(labels[:6], dtype=object).tolist()))
+    return f"[{shown}{', ...' * (len(labels) > 6)}]"
