@@ -1,0 +1,48 @@
+"""Probabilities from choice values: p(c) is proportional to (1.01 - T_c) ** -k.
+
+T_c is the greatest choice among the categories of class c. No one exponent k suits
+all data, so it is estimated from rows that were scored before they were learnt.
+The estimate's whole state is the log-loss of each k on a grid, which adds up
+across batches.
+"""
+
+import numpy as np
+
+WINDOW = 512  # about this many of the latest rows decide the exponent
+_GRID = 2.0 ** np.linspace(-1, 9, 31)
+_PRIOR = 0.5 * np.log(_GRID / 8) ** 2
+
+
+def no_evidence() -> np.ndarray:
+    """Return the losses before any row is seen."""
+    return np.zeros(len(_GRID))
+
+
+def add_evidence(losses: np.ndarray, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return ``losses`` faded, plus those of held-out ``scores`` on labels ``y``."""
+    logits = _logits(scores).astype(np.float32)
+    own = logits[np.arange(len(y)), y]
+    known = np.isfinite(own)  # a class with no category yet says nothing about k
+    grid = _GRID.astype(np.float32)
+    totals = np.exp(np.maximum(grid[:, None, None] * logits[known].T, -30)).sum(axis=1)
+    added = np.log(totals).sum(axis=1) - _GRID * own[known].sum()
+    return losses * np.exp(-len(y) / WINDOW) + added
+
+
+def exponent(losses: np.ndarray) -> float:
+    """Return the posterior mean of k, on a log scale."""
+    cost = losses + _PRIOR
+    return float(np.exp(np.average(np.log(_GRID), weights=np.exp(cost.min() - cost))))
+
+
+def probabilities(scores: np.ndarray, winners: np.ndarray, k: float) -> np.ndarray:
+    """Return probabilities that are strictly greatest for each row's winner."""
+    proba = np.exp(k * _logits(scores))
+    proba /= proba.sum(axis=1, keepdims=True)
+    proba[np.arange(len(proba)), winners] = np.nextafter(proba.max(axis=1), 1)
+    return proba
+
+
+def _logits(scores: np.ndarray) -> np.ndarray:
+    distance = np.log(1.01 - scores)
+    return distance.min(axis=1, keepdims=True) - distance

@@ -1,0 +1,83 @@
+"""The map between the user's units and the unit cube.
+
+Bounds are a ``(2, n_features)`` array: each feature's low end, then its high end.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+
+def find_bounds(X: np.ndarray, given: Any, before: np.ndarray | None) -> np.ndarray:
+    """Return the ``given`` bounds, or else the range of ``X`` and of ``before``."""
+    if given is not None:
+        bounds = _check_bounds(given, X.shape[1])
+        _warn_if_mostly_outside(X, bounds)
+    else:
+        bounds = np.array([X.min(axis=0), X.max(axis=0)], dtype=np.float64)
+        if before is not None:
+            np.minimum(bounds[0], before[0], out=bounds[0])
+            np.maximum(bounds[1], before[1], out=bounds[1])
+    with np.errstate(over="ignore"):
+        if np.isinf(bounds[1] - bounds[0]).any():
+            raise ValueError("A feature's range overflows float64. Scale X down.")
+    return bounds
+
+
+def to_unit(X: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Return ``X`` clipped and scaled to [0, 1]. A constant feature maps to 0."""
+    low, high = bounds
+    unit = np.maximum(X, low, order="C")
+    np.minimum(unit, high, out=unit)
+    unit -= low
+    unit /= np.where(high > low, high - low, 1.0)
+    return unit
+
+
+def to_boxes(weights: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Return the categories' corners, ``(n_categories, 2, n_features)``."""
+    low, high = bounds
+    u, not_v = np.hsplit(weights, 2)
+    lower = low + u * (high - low)
+    upper = high - not_v * (high - low)
+    # Rounding must not turn a box of no width inside out.
+    return np.stack([np.minimum(lower, upper), np.maximum(lower, upper)], axis=1)
+
+
+def rescale(weights: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return the weights that give the same boxes under ``new`` bounds."""
+    moved = (old != new).any(axis=0)
+    if not moved.any():
+        return weights
+    corners = to_unit(to_boxes(weights, old), new)
+    recoded = np.hstack([corners[:, 0], 1.0 - corners[:, 1]])
+    return np.where(np.tile(moved, 2), recoded, weights)
+
+
+def _check_bounds(given: Any, n_features: int) -> np.ndarray:
+    expected = (
+        "bounds must be None or a pair (low, high) of finite numbers, or of arrays "
+        f"with one number for each of the {n_features} features, with low <= high; "
+        f"got {given!r}."
+    )
+    try:
+        low, high = (np.broadcast_to(end, n_features) for end in given)
+        bounds = np.array([low, high], dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(expected) from error
+    low, high = bounds
+    if not np.isfinite(bounds).all() or (low > high).any():
+        raise ValueError(expected)
+    return bounds
+
+
+def _warn_if_mostly_outside(X: np.ndarray, bounds: np.ndarray) -> None:
+    outside = np.count_nonzero((X < bounds[0]) | (X > bounds[1]), axis=0)
+    if 2 * outside.max() > len(X):
+        warnings.warn(
+            f"Most values of feature {outside.argmax()} lie outside bounds and are "
+            "clipped. Widen bounds, or pass bounds=None to learn them from the data.",
+            UserWarning,
+            stacklevel=6,
+        )
