@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.checks import check_count
+from skdiversity._core.memory import check_fits
 
 
 def check_numbers(values: Any, name: str, low: float = 0.0) -> np.ndarray:
@@ -38,7 +39,8 @@ def check_accuracies(accuracy: Any, n_members: Any, low: int = 1) -> np.ndarray:
                 "A single accuracy does not say how many members vote. "
                 "Pass n_members too, or one accuracy per member."
             )
-        return np.broadcast_to(p, n_members)
+        check_fits((n_members,), 40, "A list of accuracies", "Pass fewer members.")
+        return np.full(n_members, p)
     if p.ndim > 1 or len(p) < low:
         raise ValueError(
             f"accuracy has shape {p.shape}. Pass a flat list of at least {low}, "

@@ -1,0 +1,129 @@
+"""Every way to share a small number of objects among the combinations of votes."""
+
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skdiversity._core.checks import check_count
+from skdiversity._core.memory import check_fits
+from skdiversity.theory._checks import check_accuracies
+from skdiversity.theory._patterns import Votes, all_votes
+
+MAX_MEMBERS = 6
+MAX_DISTRIBUTIONS = 2_000_000
+MAX_SAMPLES = 1_000_000
+_TOO_MANY = (
+    f"Too many vote distributions to list. The limits are {MAX_MEMBERS} members, "
+    f"{MAX_SAMPLES:,} objects and {MAX_DISTRIBUTIONS:,} distributions, counted with "
+    "the members in order. Lower n_members or n_samples, or draw ensembles with "
+    "make_member_outputs."
+)
+
+
+def enumerate_vote_distributions(
+    accuracy: ArrayLike,
+    n_members: int | None = None,
+    *,
+    n_samples: int,
+    ordered: bool = False,
+) -> Votes:
+    """List every distribution of votes that gives the members their accuracies.
+
+    A distribution counts the objects that get each combination of right and
+    wrong votes, so the order of the objects never matters.
+
+    The limits are 6 members, 1,000,000 objects and 2,000,000 distributions,
+    counted with ``ordered=True``. A request past them raises ValueError.
+
+    Parameters
+    ----------
+    accuracy : float or array-like of shape (n_members,)
+        The accuracy of every member, or of each: a multiple of ``1 / n_samples``.
+    n_members : int, default=None
+        Number of members. Needed when ``accuracy`` is a single number.
+    n_samples : int
+        Number of objects.
+    ordered : bool, default=False
+        If False, distributions that differ only by a swap of equally accurate
+        members are listed once, by the lexicographically first of their rows.
+
+    Returns
+    -------
+    y_true, y_pred : ndarray
+        Every combination of votes, laid out as by :func:`pattern_of_success`.
+    counts : ndarray of shape (n_distributions, 2**n_members)
+        Each row is one ensemble, and serves as a measure's ``sample_weight``.
+
+    Examples
+    --------
+    >>> from skdiversity.theory import enumerate_vote_distributions
+    >>> y_true, y_pred, counts = enumerate_vote_distributions(0.6, 3, n_samples=10)
+    >>> len(counts)
+    28
+    >>> vote_accuracy = counts @ (y_pred.sum(axis=1) >= 2) / 10
+    >>> print(vote_accuracy.min(), vote_accuracy.max())
+    0.4 0.9
+    """
+    p = check_accuracies(accuracy, n_members, low=2)
+    n_samples = check_count(n_samples, "n_samples")
+    if not isinstance(ordered, bool | np.bool_):
+        raise ValueError(f"ordered must be True or False; got {ordered!r}.")
+    if len(p) > MAX_MEMBERS or n_samples > MAX_SAMPLES:
+        raise ValueError(_TOO_MANY)
+    n_right = np.rint(p * n_samples).astype(np.int32)
+    if (broken := np.abs(p * n_samples - n_right) > 1e-5).any():
+        raise ValueError(
+            f"An accuracy of {p[broken][0]} is not a whole number of objects out of "
+            f"{n_samples}. Pass a multiple of 1/{n_samples}, or change n_samples."
+        )
+
+    counts = np.full((1, 1), n_samples, dtype=np.min_scalar_type(n_samples))
+    for n in n_right:
+        counts = _add_member(counts, n)
+    if not ordered:
+        counts = _drop_reorderings(counts, n_right)
+    check_fits(counts.shape, 8, "The list of distributions", "Lower n_samples.")
+    return *all_votes(len(p)), counts.astype(np.int64)
+
+
+def _add_member(counts: np.ndarray, n_right: int) -> np.ndarray:
+    """Split every cell into wrong and right in each way that gives ``n_right``.
+
+    Cells are split in turn, within bounds that leave no dead end. The list
+    therefore only grows, and can be refused as soon as it passes the limit.
+    """
+    parent = np.arange(len(counts), dtype=np.int32)
+    needed = np.full(len(counts), n_right, dtype=np.int32)
+    later = counts.sum(axis=1, dtype=np.int32)  # objects in the cells still to split
+    steps = []
+    for cell in counts.T:
+        later -= cell.astype(np.int32)
+        low = np.maximum(needed - later[parent], 0)
+        choices = np.minimum(needed, cell[parent]) - low + 1
+        if choices.sum(dtype=np.int64) > MAX_DISTRIBUTIONS:
+            raise ValueError(_TOO_MANY)
+        source = np.repeat(np.arange(len(parent), dtype=np.int32), choices)
+        first = np.cumsum(choices) - choices
+        right = (np.arange(len(source)) + (low - first)[source]).astype(np.int32)
+        parent, needed = parent[source], needed[source] - right
+        steps.append((source, right.astype(counts.dtype)))
+
+    split = np.empty((counts.shape[1], 2, len(parent)), dtype=counts.dtype)
+    rows = np.arange(len(parent))
+    for index, (source, right) in reversed(list(enumerate(steps))):
+        split[index, 1] = right[rows]
+        split[index, 0] = counts[parent, index] - split[index, 1]
+        rows = source[rows]
+    return split.reshape(-1, len(parent)).T
+
+
+def _drop_reorderings(counts: np.ndarray, n_right: np.ndarray) -> np.ndarray:
+    """Keep the rows that no swap of equally accurate members makes smaller."""
+    cells = np.arange(counts.shape[1]).reshape((2,) * len(n_right))
+    for order in permutations(range(len(n_right))):
+        if (n_right[list(order)] == n_right).all():
+            swapped = counts[:, cells.transpose(order).ravel()]
+            first = np.arange(len(counts)), np.argmax(counts != swapped, axis=1)
+            counts = counts[counts[first] <= swapped[first]]
+    return counts
