@@ -1,26 +1,112 @@
 """The scikit-learn estimator around the network."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state, gen_batches
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
 from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_count, check_real
-from skdiversity._core.parallel import run_threads
+from skdiversity._core.checks import check_count, check_option, check_real
+from skdiversity._core.labels import as_array, as_labels, encode, factorize, union
+from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity.artmap import _calibration, _scaling
 from skdiversity.artmap._kernels import Rule
 from skdiversity.artmap._network import Network
+from skdiversity.artmap._training import Trainer, hold_out
 
 
 class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
-    """Fuzzy ARTMAP: an incremental classifier that learns labelled boxes."""
+    """Fuzzy ARTMAP: an incremental classifier that learns labelled boxes.
+
+    A row is scaled to ``a`` in [0, 1] and coded as ``A = (a, 1 - a)``. Categories,
+    with weights ``w``, are tried by descending choice ``|min(A, w)| / (alpha + |w|)``,
+    the oldest first on a tie. The first whose match ``|min(A, w)| / n_features``
+    reaches the vigilance learns the row if it has the row's label. If not, the
+    vigilance becomes that match plus epsilon and the search goes on; if no category is
+    left, the row starts a new one. A prediction is the label of the greatest choice.
+
+    This is the classifier form of the network of Carpenter, Grossberg, Markuzon,
+    Reynolds and Rosen. Read more in the :ref:`user guide <artmap>`.
+
+    Parameters
+    ----------
+    vigilance : float in [0, 1], default=0.75
+        The baseline rho. A box's sides average at most ``1 - vigilance`` of the
+        features' ranges, so higher values make more and smaller boxes.
+    choice : float above 0, default=1.0
+        Alpha. Higher values favour a small box near the row over a large one around it.
+    learning_rate : float in [0, 1], default=1.0
+        Beta, in ``w = beta * min(A, w) + (1 - beta) * w``. A new category always
+        takes ``w = A`` (fast commit, slow recode).
+    match_tracking : float in [-1, 1], default=1e-10
+        Epsilon. Positive is MT+. Negative is MT-, which makes fewer categories, and
+        no new one for each repeat of a row that comes with different labels.
+    uncommitted_node : bool, default=False
+        Whether a new category competes in the search, with the choice of an all-ones
+        ``w``, as in the original network. It matters only when `choice` is large.
+    max_epochs : int or "auto", default="auto"
+        The most passes that `fit` makes over the rows. "auto" is 1, or 100 with
+        validation rows. Passes stop early when the validation rows (without any, the
+        training rows) are all predicted right or stop improving. The first of the
+        best epochs is kept.
+    validation_fraction : float in (0, 1), default=None
+        The share of rows that `fit` holds out at random to choose the epoch. Each
+        class keeps a training row. Not used when `fit` is given `X_val`.
+    n_iter_no_change : int, default=3
+        The number of epochs without improvement after which `fit` stops.
+    shuffle : bool, default=True
+        Whether each epoch, and each batch of `partial_fit`, takes a new random order.
+    bounds : (low, high), default=None
+        The values that map to 0 and 1: two numbers, or two arrays with one number per
+        feature. None learns them from the training rows. Values outside are clipped.
+    max_categories : int, default=100_000
+        Training raises ValueError rather than grow past this many categories.
+    n_jobs : int, default=None
+        The number of threads that predict. Training is sequential.
+    random_state : int, RandomState or None, default=None
+        Seeds the order of the rows and the hold-out.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_categories_ : int
+        The number of categories.
+    weights_ : ndarray of shape (n_categories, 2 * n_features)
+        The categories' weights, oldest first.
+    category_labels_ : ndarray of shape (n_categories,)
+        The label of each category.
+    boxes_ : ndarray of shape (n_categories, 2, n_features)
+        Each category's lower and upper corner, in the units of `X`.
+    bounds_ : ndarray of shape (2, n_features)
+        The values of each feature that map to 0 and to 1.
+    n_epochs_ : int
+        The epoch whose network was kept; 1 after `partial_fit`.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The features' names, if `X` had any.
+
+    Examples
+    --------
+    >>> from skdiversity.artmap import FuzzyARTMAPClassifier
+    >>> X, y = [[150], [160], [185], [200]], ["short", "short", "tall", "tall"]
+    >>> model = FuzzyARTMAPClassifier(vigilance=0.5, shuffle=False).fit(X, y)
+    >>> model.boxes_[:, :, 0]
+    array([[150., 160.],
+           [185., 200.]])
+    >>> model.predict([[155], [230]]).tolist()
+    ['short', 'tall']
+    """
 
     def __init__(
         self,
@@ -31,6 +117,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         match_tracking: float = 1e-10,
         uncommitted_node: bool = False,
         max_epochs: int | str = "auto",
+        validation_fraction: float | None = None,
         n_iter_no_change: int = 3,
         shuffle: bool = True,
         bounds: Any = None,
@@ -44,6 +131,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         self.match_tracking = match_tracking
         self.uncommitted_node = uncommitted_node
         self.max_epochs = max_epochs
+        self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.shuffle = shuffle
         self.bounds = bounds
@@ -52,128 +140,200 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     @atomic
-    def fit(self, X, y, *, X_val=None, y_val=None):
-        X, y = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(y)
-        self.classes_, y = np.unique(y, return_inverse=True)
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+    ) -> "FuzzyARTMAPClassifier":
+        """Learn a new network.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows, dense and finite.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        X_val : array-like of shape (n_val, n_features), default=None
+            Rows that are not learnt, and that choose the number of epochs.
+        y_val : array-like of shape (n_val,), default=None
+            Their labels.
+
+        Returns
+        -------
+        self : FuzzyARTMAPClassifier
+            The fitted classifier.
+        """
+        X, y = self._check_rows(X, y, reset=True)
+        codes, self.classes_ = factorize(y, "y")
         self.bounds_ = _scaling.find_bounds(X, self.bounds, None)
-        rule = self._rule()
-        epochs = self.max_epochs
-        if epochs == "auto":
-            epochs = 1 if X_val is None else 100
-        if X_val is None:
-            X_val, y_val = X, self.classes_[y]
+        trainer = self._trainer(np.empty((0, 2 * X.shape[1])), codes[:0], None)
+        patience = check_count(self.n_iter_no_change, "n_iter_no_change")
+        validation = None
+        if X_val is not None or y_val is not None:
+            validation = self._check_validation(X_val, y_val)
+        elif (share := self.validation_fraction) is not None:
+            share = check_real(share, "validation_fraction", 0, 1, ends="()")
+            held = hold_out(codes, share, trainer.rng)
+            validation, X, codes = (X[held], codes[held]), X[~held], codes[~held]
+        if isinstance(self.max_epochs, str):
+            check_option(self.max_epochs, "max_epochs", ["auto"])
+            epochs = 1 if validation is None else 100
         else:
-            X_val, y_val = validate_data(
-                self, X_val, y_val, dtype=np.float64, reset=False
-            )
-        rng = check_random_state(self.random_state)
-        network = Network(np.empty((0, 2 * X.shape[1])), y[:0], rule.choice)
-        self._losses = _calibration.no_evidence()
-        best = -1.0
-        for epoch in range(1, epochs + 1):
-            self._epoch(network, X, y, rule, rng, epoch == 1)
-            score = 1.0
-            if epochs > 1:
-                score = np.mean(
-                    self.classes_[self._map(network, network.predict, X_val)] == y_val
-                )
-            if score > best:
-                best, self.n_epochs_ = score, epoch
-                self._keep(network)
-            if best == 1 or epoch - self.n_epochs_ >= self.n_iter_no_change:
-                break
-        return self
+            epochs = check_count(self.max_epochs, "max_epochs")
+        self.n_epochs_ = trainer.train(X, codes, epochs, patience, validation)
+        return self._adopt(trainer)
 
     @atomic
-    def partial_fit(self, X, y, classes=None):
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
+    ) -> "FuzzyARTMAPClassifier":
+        """Learn one more batch, in one epoch, with the current hyperparameters.
+
+        A batch may bring new classes. With ``bounds=None`` it may also widen the
+        features' ranges: the boxes then stay where they are in the units of `X`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, dense and finite.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        classes : array-like, default=None
+            Labels to add to `classes_`. Each has probability 0 until it is seen.
+
+        Returns
+        -------
+        self : FuzzyARTMAPClassifier
+            The updated classifier.
+        """
         first = not hasattr(self, "weights_")
-        X, y = validate_data(self, X, y, dtype=np.float64, reset=first)
-        check_classification_targets(y)
-        rule = self._rule()
-        known = (
-            [y]
-            + ([] if first else [self.classes_])
-            + ([] if classes is None else [classes])
-        )
-        self.classes_ = np.unique(np.concatenate(known))
-        y = np.searchsorted(self.classes_, y)
-        bounds = _scaling.find_bounds(X, self.bounds, None if first else self.bounds_)
-        if first:
-            self._losses = _calibration.no_evidence()
-            network = Network(np.empty((0, 2 * X.shape[1])), y[:0], rule.choice)
+        X, y = self._check_rows(X, y, reset=first)
+        known = [factorize(y, "y")[1]] + ([] if first else [self.classes_])
+        if classes is not None:
+            known.append(as_labels(classes, "classes"))
+        self.classes_ = union(known, "y, with the classes known so far,")
+        codes = encode(y, self.classes_, "y")
+        before = None if first else self.bounds_
+        self.bounds_ = _scaling.find_bounds(X, self.bounds, before)
+        if before is None:
+            trainer = self._trainer(np.empty((0, 2 * X.shape[1])), codes[:0], None)
         else:
-            network = Network(
-                _scaling.rescale(self.weights_, self.bounds_, bounds),
-                np.searchsorted(self.classes_, self.category_labels_),
-                rule.choice,
+            trainer = self._trainer(
+                _scaling.rescale(self.weights_, before, self.bounds_),
+                encode(self.category_labels_, self.classes_),
+                self._losses,
             )
-        self.bounds_ = bounds
-        self._epoch(network, X, y, rule, check_random_state(self.random_state), True)
-        self._keep(network)
-        return self
+        self.n_epochs_ = trainer.train(X, codes)
+        return self._adopt(trainer)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        network = self._network()
-        X = validate_data(self, X, dtype=np.float64, reset=False)
-        return self.classes_[self._map(network, network.predict, X)]
+        """Return the label of each row's category of greatest choice.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows. Values outside `bounds_` are clipped.
+
+        Returns
+        -------
+        y_pred : ndarray of shape (n_samples,)
+            The labels. A tie goes to the oldest category.
+        """
+        X, network = self._prepare(X)
+        codes = np.empty(len(X), np.intp)
+        return self.classes_[network.map(network.predict, X, codes, self.n_jobs)]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        network = self._network()
-        X = validate_data(self, X, dtype=np.float64, reset=False)
-        k = _calibration.exponent(self._losses)
-        return self._map(
-            network,
-            lambda rows: _calibration.probabilities(
-                *network.score(rows, len(self.classes_)), k
-            ),
-            X,
-        )
+        """Return class probabilities, calibrated during training.
 
-    def _rule(self) -> Rule:
-        d = self.n_features_in_
-        choice = check_real(self.choice, "choice", 0, ends="()")
-        return Rule(
-            check_real(self.vigilance, "vigilance", 0, 1),
-            choice,
-            check_real(self.learning_rate, "learning_rate", 0, 1),
-            check_real(self.match_tracking, "match_tracking", -1, 1),
-            d / (choice + 2 * d) if self.uncommitted_node else 0.0,
-        )
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows. Values outside `bounds_` are clipped.
 
-    def _epoch(self, network, X, y, rule, rng, calibrate):
-        limit = check_count(self.max_categories, "max_categories")
-        order = rng.permutation(len(X)) if self.shuffle else np.arange(len(X))
-        tail = min(_calibration.WINDOW, (len(X) + 1) // 2) if calibrate else 0
-        for part, scored in [(order[: len(X) - tail], False)] + [
-            (p, True) for p in np.array_split(order[len(X) - tail :], 4)
-        ]:
-            while len(part):
-                rows, part = np.split(part, [network.piece])
-                unit = _scaling.to_unit(X[rows], self.bounds_)
-                if scored and network.count:
-                    scores, _ = network.score(unit, len(self.classes_))
-                    self._losses = _calibration.add_evidence(
-                        self._losses, scores, y[rows]
-                    )
-                network.learn(unit, y[rows], rule, limit)
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`. The greatest is always that of `predict`.
+        """
+        X, network = self._prepare(X)
+        shape = (len(X), len(self.classes_))
+        check_fits(shape, 8, "The table of probabilities", "Pass fewer rows at a time.")
 
-    def _keep(self, network: Network) -> None:
-        self.weights_ = network.weights.copy()
-        self._labels = network.labels.copy()
-        self._choice = network.choice
-        self.category_labels_ = self.classes_[network.labels]
-        self.n_categories_ = network.count
+        def proba(rows: np.ndarray) -> np.ndarray:
+            scores, winners = network.score(rows, shape[1])
+            return _calibration.probabilities(scores, winners, self._exponent)
 
-    def _network(self) -> Network:
+        return network.map(proba, X, np.empty(shape), self.n_jobs)
+
+    @property
+    def boxes_(self) -> np.ndarray:
+        """Each category's lower and upper corner, in the units of `X`."""
         check_is_fitted(self)
-        return Network(self.weights_, self._labels, self._choice)
+        return _scaling.to_boxes(self.weights_, self.bounds_)
 
-    def _map(self, network: Network, function: Callable, X: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            run_threads(
-                lambda rows: function(_scaling.to_unit(X[rows], self.bounds_)),
-                gen_batches(len(X), network.piece),
-                self.n_jobs,
-            )
+    def _check_X(self, X: ArrayLike, reset: bool) -> np.ndarray:
+        return validate_data(self, X, dtype=[np.float64, np.float32], reset=reset)
+
+    def _check_rows(
+        self, X: Any, y: Any, reset: bool, name: str = "y"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        X = self._check_X(X, reset)
+        if y is not None and (y := as_array(y, name)).shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        y = as_labels(y, name)
+        check_consistent_length(X, y)
+        return X, y
+
+    def _check_validation(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that some epoch could get right, and their codes."""
+        if X is None or y is None:
+            raise ValueError("X_val and y_val go together. Pass both, or neither.")
+        X, y = self._check_rows(X, y, reset=False, name="y_val")
+        both = union([self.classes_, factorize(y, "y_val")[1]], "y_val, with y,")
+        known = np.isin(encode(y, both), encode(self.classes_, both))
+        if not known.any():
+            raise ValueError("y_val has no label in common with y. Label both alike.")
+        return X[known], encode(y[known], self.classes_)
+
+    def _trainer(
+        self, weights: np.ndarray, codes: np.ndarray, losses: np.ndarray | None
+    ) -> Trainer:
+        for name in ("uncommitted_node", "shuffle"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False; got {value!r}.")
+        alpha, d = check_real(self.choice, "choice", 0, ends="()"), self.n_features_in_
+        rule = Rule(
+            vigilance=check_real(self.vigilance, "vigilance", 0, 1),
+            choice=alpha,
+            learning_rate=check_real(self.learning_rate, "learning_rate", 0, 1),
+            match_tracking=check_real(self.match_tracking, "match_tracking", -1, 1),
+            least_choice=d / (alpha + 2 * d) if self.uncommitted_node else 0.0,
         )
+        return Trainer(
+            network=Network(weights, codes, self.bounds_, alpha),
+            rule=rule,
+            limit=check_count(self.max_categories, "max_categories"),
+            n_classes=len(self.classes_),
+            shuffle=self.shuffle,
+            rng=check_random_state(self.random_state),
+            losses=_calibration.no_evidence() if losses is None else losses,
+        )
+
+    def _adopt(self, trainer: Trainer) -> "FuzzyARTMAPClassifier":
+        self.weights_: np.ndarray = trainer.network.weights
+        self._codes = trainer.network.labels
+        self.category_labels_: np.ndarray = self.classes_[self._codes]
+        self.n_categories_ = trainer.network.count
+        self._choice = trainer.network.choice  # set_params alone changes no prediction
+        self._losses: np.ndarray = trainer.losses
+        self._exponent = _calibration.exponent(trainer.losses)
+        return self
+
+    def _prepare(self, X: ArrayLike) -> tuple[np.ndarray, Network]:
+        check_is_fitted(self)
+        X = self._check_X(X, reset=False)
+        return X, Network(self.weights_, self._codes, self.bounds_, self._choice)

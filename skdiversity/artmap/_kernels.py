@@ -1,35 +1,44 @@
 """The search for a category, and the loops over rows that are built on it.
 
-With A a complement-coded row and w a category's weights, everything turns on the
-overlap ``|min(A, w)|``. Sums run left to right in float64, since another order
-would break ties another way. That is slow, so each row first gets an upper bound
-on all its overlaps, in 16-bit integers that vectorise across categories. Only the
-few categories whose bound could win are then scored exactly: the bounds decide
-what is computed, never what comes out.
+With A a complement-coded row of d features and w a category's weights, all turns on
+the overlap ``|min(A, w)|``: the choice T is ``overlap / (alpha + |w|)`` and the match
+is ``overlap / d``. Sums run left to right in float64, since another order would
+break ties another way, so it is the categories that are vectorised, a block at a time.
+
+A large network first bounds every overlap from above in 16-bit integers ("levels"),
+four to a float64, and then scores only the blocks that could hold the winner. The
+bounds decide what is computed, never what comes out.
 """
 
-from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from skdiversity._core.jit import inline, kernel
 
-BLOCK = 64  # categories are stored and ranked in blocks of this many
-UNROLL = 8  # columns are padded to a multiple of this
-_SPAN = 32  # columns summed in 16 bits
-_LEVELS = 65535 // _SPAN  # what a weight of 1 is rounded to
-_MAX_RANKINGS = 16
+BLOCK = 32
+MAX_WORK = 2**23  # vectors of BLOCK values read in one call: about a tenth of a second
+NO_LABEL = -1
+_MAX_REFILTERS = 64
+_SLACK = 1e-6  # more than any rounding between a bound and what it bounds
 
 
-class Categories(NamedTuple):
-    """Arrays with room for a whole number of blocks of categories."""
+class Blocks(NamedTuple):
+    """Categories in blocks: category j is lane ``j % BLOCK`` of block ``j // BLOCK``.
 
-    weights: np.ndarray  # float64 (room, 2 * n_features)
-    labels: np.ndarray  # intp
-    norms: np.ndarray  # float64: alpha + |w|
-    levels: np.ndarray  # uint16 (padded columns, room): weights rounded up
-    gains: np.ndarray  # float32: turns a bound on overlap into one on choice
+    An unused lane has weights 1, levels 0, gain 0 and a negative norm, so a negative
+    choice. Throughout, a negative choice means "no candidate".
+    """
+
+    weights: np.ndarray  # float64 (n_blocks, 2 * d, BLOCK)
+    levels: np.ndarray  # uint16, the same shape: weights, scaled and rounded up
+    labels: np.ndarray  # intp (n_blocks, BLOCK)
+    norms: np.ndarray  # float64 (n_blocks, BLOCK): alpha + |w|
+    gains: np.ndarray  # float32 (n_blocks, BLOCK): from a sum of levels to a choice
 
 
 class Rule(NamedTuple):
@@ -39,173 +48,233 @@ class Rule(NamedTuple):
     choice: float
     learning_rate: float
     match_tracking: float
-    least_choice: float  # that of the uncommitted node if it competes, or 0
+    least_choice: float  # that of the uncommitted node if it competes, or else 0
+
+
+@intrinsic
+def _sum_minima(_: Any, row: Any, block: Any, out: Any) -> Any:
+    """Set ``out[lane]`` to the sum over k of ``min(row[k], block[k, lane])``.
+
+    The sums stay in vector registers, which numba does not manage for a plain loop.
+    The arrays are contiguous, and all float64 or all uint16.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        values, columns, sums = (
+            context.make_array(kind)(context, builder, arg)
+            for kind, arg in zip(signature.args, args, strict=True)
+        )
+        real = row.dtype == types.float64
+        less = builder.fcmp_ordered if real else builder.icmp_unsigned
+        add = builder.fadd if real else builder.add
+        vector = ir.VectorType(context.get_data_type(row.dtype), BLOCK)
+        zeros = ir.VectorType(cgutils.int32_t, BLOCK)(None)
+        first = builder.bitcast(columns.data, vector.as_pointer())
+        total = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, values.nitems) as loop:
+            a = builder.load(builder.gep(values.data, [loop.index]))
+            a = builder.insert_element(vector(None), a, cgutils.int32_t(0))
+            a = builder.shuffle_vector(a, a, zeros)
+            w = builder.load(builder.gep(first, [loop.index]), align=2)
+            least = builder.select(less("<", a, w), a, w)
+            builder.store(add(builder.load(total), least), total)
+        target = builder.bitcast(sums.data, vector.as_pointer())
+        builder.store(builder.load(total), target, align=2)
+
+    return types.void(row, block, out), build
 
 
 @inline
-def _level(value: float) -> Any:
-    return np.uint16(np.int32(value * _LEVELS + 0.999999))
+def _scale(d: int) -> int:
+    """The level of a weight of 1. A row's levels add up to at most d * (scale + 2)."""
+    return max(65535 // d - 2, 0)
 
 
 @inline
-def _refresh(net: Categories, j: int, choice: float) -> None:
-    """Derive all that the search reads from the weights of category ``j``."""
-    size = 0.0
-    for k in range(net.weights.shape[1]):
-        size += net.weights[j, k]
-        net.levels[k, j] = _level(net.weights[j, k])
-    net.norms[j] = choice + size
-    # The margin covers float32 rounding and the bits that _peak overwrites.
-    net.gains[j] = min(max(1.00002 / (_LEVELS * net.norms[j]), 1e-30), 1e20)
+def _code(x: np.ndarray, bounds: np.ndarray, A: np.ndarray) -> None:
+    """Clip, scale to [0, 1] and complement code. A constant feature maps to 0."""
+    complement = A[len(x) :]
+    for k in range(len(x)):
+        low, high = bounds[0, k], bounds[1, k]
+        a = (min(max(x[k], low), high) - low) / (high - low if high > low else 1.0)
+        A[k], complement[k] = a, 1.0 - a
 
 
 @inline
-def _overlap(A: np.ndarray, weights: np.ndarray, j: int) -> float:
-    total = 0.0
+def _learn(net: Blocks, j: int, A: np.ndarray, beta: float, alpha: float) -> None:
+    """Move category j towards ``min(A, w)``, and update what derives from w."""
+    b, lane = np.uint64(j // BLOCK), np.uint64(j % BLOCK)
+    scale, size = _scale(len(A) // 2), 0.0
     for k in range(len(A)):
-        total += min(A[k], weights[j, k])
-    return total
-
-
-@kernel
-def _bound_overlaps(a, A, levels, count, q, part, bounds):
-    d = len(a)
-    for k in range(d):
-        A[k] = a[k]
-        A[d + k] = 1.0 - a[k]
-    for k in range(2 * d):
-        q[k] = _level(A[k])
-    width = (count + BLOCK - 1) // BLOCK * BLOCK
-    for j in range(width):
-        bounds[j] = 1 + d // 100000
-        part[j] = 0
-    for k in range(0, len(q), UNROLL):
-        q0, q1, q2, q3 = q[k], q[k + 1], q[k + 2], q[k + 3]
-        q4, q5, q6, q7 = q[k + 4], q[k + 5], q[k + 6], q[k + 7]
-        for j in range(width):
-            part[j] += (
-                min(q0, levels[k, j])
-                + min(q1, levels[k + 1, j])
-                + min(q2, levels[k + 2, j])
-                + min(q3, levels[k + 3, j])
-                + min(q4, levels[k + 4, j])
-                + min(q5, levels[k + 5, j])
-                + min(q6, levels[k + 6, j])
-                + min(q7, levels[k + 7, j])
-            )
-        if (k + UNROLL) % _SPAN == 0 or k + UNROLL == len(q):
-            for j in range(width):
-                bounds[j] += part[j]
-                part[j] = 0
-    for j in range(count, width):
-        bounds[j] = 0
+        w = net.weights[b, k, lane]
+        w = beta * min(A[k], w) + (1.0 - beta) * w
+        net.weights[b, k, lane] = w
+        net.levels[b, k, lane] = np.int32(np.ceil(w * scale))
+        size += w
+    net.norms[b, lane] = alpha + size
+    gain = (1 + _SLACK) / (scale * (alpha + size))
+    net.gains[b, lane] = min(max(gain, 1e-30), 1e30)  # within float32's range
 
 
 @inline
-def _peak(bounds: np.ndarray, gains: np.ndarray, block: int, least: Any) -> Any:
-    peak = np.int32(0)
-    for lane in range(BLOCK):
-        j = np.uint64(block * BLOCK + lane)
-        bits = np.float32(np.float32(bounds[j]) * gains[j]).view(np.int32)
-        key = np.int32((bits & -BLOCK) | lane)
-        peak = max(peak, key if bounds[j] >= least else np.int32(0))
-    return peak
+def _score(net: Blocks, b: int, A: np.ndarray, overlaps: Any, T: Any) -> None:
+    """Fill in the exact overlaps and choices of block b."""
+    _sum_minima(A, net.weights[b], overlaps)
+    for lane in range(net.norms.shape[1]):  # a constant count would be left scalar
+        T[lane] = overlaps[lane] / net.norms[b, lane]
+
+
+@inline
+def _exact_peak(T: np.ndarray, overlaps: np.ndarray, least: float) -> float:
+    """Return a block's greatest choice among overlaps of at least ``least``."""
+    # Floats from zero up order as their bits do, and an integer max vectorises.
+    peak = none = np.float64(-1).view(np.int64)
+    for lane in range(len(T)):
+        bits = np.float64(T[lane]).view(np.int64)
+        peak = max(peak, bits if overlaps[lane] >= least else none)
+    return float(np.int64(peak).view(np.float64))
+
+
+@inline
+def _bound_peak(sums: np.ndarray, gains: np.ndarray, least: float) -> float:
+    """Bound ``_exact_peak`` from above, given a block's sums of levels."""
+    peak = none = np.float32(-1).view(np.int32)
+    for lane in range(len(sums)):
+        total = np.int32(sums[lane])
+        bits = np.float32(np.float32(total) * gains[lane]).view(np.int32)
+        peak = max(peak, bits if total >= np.int32(least) else none)
+    return float(np.int32(peak).view(np.float32))
+
+
+@inline
+def _first_max(values: np.ndarray, count: int) -> tuple[int, float]:
+    where, greatest = 0, -1.0
+    for i in range(count):
+        if values[i] > greatest:
+            where, greatest = i, values[i]
+    return where, greatest
 
 
 @kernel
-def _search(A, label, net, count, rule, bounds, peaks, heap):
-    d = len(A) // 2
-    blocks = (count + BLOCK - 1) // BLOCK
-    vigilance = rule.vigilance
-    last = (-np.inf, 0, 0.0)
-    least = np.int32(1)
-    heap.clear()
-    for resets in range(count):
-        if resets <= _MAX_RANKINGS:
-            least = np.int32(
-                max(1.0, vigilance * d * _LEVELS * (resets < _MAX_RANKINGS))
-            )
-            for block in range(blocks):
-                peaks[block] = _peak(bounds, net.gains, block, least)
-        while True:
-            top = 0
-            for block in range(blocks):
-                if peaks[block] > peaks[top]:
-                    top = block
-            bound = np.int32(peaks[top]).view(np.float32)
-            if bound > 0 and (len(heap) == 0 or bound >= -heap[0][0]):
-                j = top * BLOCK + peaks[top] % BLOCK
-                overlap = _overlap(A, net.weights, j)
-                heappush(heap, (-overlap / net.norms[j], j, overlap / d))
-                bounds[j] = 0
-                peaks[top] = _peak(bounds, net.gains, top, least)
-            elif len(heap) == 0:
-                return -1
-            else:
-                entry = heappop(heap)
-                if entry > last and entry[2] >= vigilance:
-                    break
-        last = entry
-        if -entry[0] < rule.least_choice:
-            return -1
-        if label < 0 or net.labels[entry[1]] == label:
-            return entry[1]
-        vigilance = entry[2] + rule.match_tracking
-    return -1
+def load(net: Blocks, weights: np.ndarray, alpha: float) -> None:
+    """Commit one unused lane to each row of ``weights``."""
+    for j in range(len(weights)):
+        _learn(net, j, weights[j], 1.0, alpha)
 
 
 @kernel
-def refresh(net, count, choice):
-    for j in range(count):
-        _refresh(net, j, choice)
+def present(
+    X: np.ndarray,
+    y: np.ndarray,
+    bounds: np.ndarray,
+    net: Blocks,
+    count: int,
+    limit: int,
+    rule: Rule,
+    winners: np.ndarray,
+) -> tuple[int, int]:
+    """Find the category that resonates with each row; learn the rows that have a label.
 
-
-@kernel
-def present(X, y, net, count, limit, rule, winners, A, q, part, bounds, peaks):
-    heap = [(0.0, 0, 0.0)]
-    beta = rule.learning_rate
+    Stops early after ``MAX_WORK``, or before a row that needs more than ``limit``
+    categories. Returns the rows done and the new count of categories. The search stays
+    in this function because numba would count references on each call of a helper.
+    """
+    d, room = X.shape[1], len(net.labels)
+    scale, work = _scale(d), 0
+    A, levels = np.empty(2 * d), np.empty(2 * d, np.uint16)
+    sums = np.empty((room, BLOCK), np.uint16)
+    T, overlaps = np.empty((room, BLOCK)), np.empty((room, BLOCK))
+    peaks, scored = np.empty(room), np.empty(room, np.bool_)
     for i in range(len(X)):
-        _bound_overlaps(X[i], A, net.levels, count, q, part, bounds)
-        j = _search(A, y[i], net, count, rule, bounds, peaks, heap)
-        winners[i] = j
-        if y[i] < 0:
-            continue
-        if j >= 0:
-            for k in range(len(A)):
-                w = net.weights[j, k]
-                net.weights[j, k] = beta * min(A[k], w) + (1.0 - beta) * w
-        elif count == limit:
+        if work > MAX_WORK:
             return i, count
-        else:
-            j = count
-            count += 1
-            net.labels[j] = y[i]
-            for k in range(len(A)):
-                net.weights[j, k] = A[k]
-        _refresh(net, j, rule.choice)
+        _code(X[i], bounds, A)
+        blocks = (count + BLOCK - 1) // BLOCK
+        bounded = blocks > 2 and scale > 0
+        scored[:blocks] = False
+        if bounded:
+            for k in range(2 * d):
+                levels[k] = np.int32(np.ceil(A[k] * scale))
+            for b in range(blocks):
+                b = b if i % 2 else blocks - 1 - b  # begin with what is still in cache
+                _sum_minima(levels, net.levels[b], sums[b])
+        work += (blocks + 1) * 2 * d
+
+        # Visit categories by descending choice, then by index. Each block offers its
+        # peak, and is scored exactly when a mere bound comes out on top.
+        vigilance = floor = rule.vigilance
+        winner, resets, last = -1, 0, (-np.inf, 0)
+        start, stop = 0, blocks  # the peaks that are out of date
+        while True:
+            least = floor * d * (1 - _SLACK)
+            for b in range(start, stop):
+                if scored[b]:
+                    peaks[b] = _exact_peak(T[b], overlaps[b], least)
+                elif bounded:
+                    peaks[b] = _bound_peak(sums[b], net.gains[b], least * scale)
+                else:
+                    peaks[b] = np.inf
+            b, peak = _first_max(peaks, blocks)
+            start, stop, work = b, b + 1, work + blocks + 2 * d + BLOCK
+            if peak < rule.least_choice:
+                break
+            if not scored[b]:
+                _score(net, b, A, overlaps[b], T[b])
+                scored[b] = True
+                continue
+            lane = 0
+            while T[b, lane] != peak:
+                lane += 1
+            T[b, lane] = -1.0
+            j, match = b * BLOCK + lane, overlaps[b, lane] / d
+            # MT- lowers the floor, which uncovers categories whose turn has passed.
+            if match < vigilance or (-peak, j) < last:
+                continue
+            if y[i] == NO_LABEL or y[i] == net.labels[b, lane]:
+                winner = j
+                break
+            vigilance, resets, last = (
+                match + rule.match_tracking,
+                resets + 1,
+                (-peak, j),
+            )
+            if resets <= _MAX_REFILTERS:  # after that, visiting them all costs less
+                floor = vigilance if resets < _MAX_REFILTERS else 0.0
+                start, stop = 0, blocks
+
+        winners[i], beta = winner, rule.learning_rate
+        if y[i] == NO_LABEL:
+            continue
+        if winner < 0:
+            if count >= limit:
+                return i, count
+            winner, count, beta = count, count + 1, 1.0  # fast commit
+            net.labels[winner // BLOCK, winner % BLOCK] = y[i]
+        _learn(net, winner, A, beta, rule.choice)
     return len(X), count
 
 
 @kernel
-def score_classes(X, net, count, scores, winners, A, q, part, bounds, tops):
+def score_classes(
+    X: np.ndarray,
+    bounds: np.ndarray,
+    net: Blocks,
+    count: int,
+    scores: np.ndarray,
+    winners: np.ndarray,
+) -> None:
+    """Raise ``scores`` to each class's greatest choice, and find each row's winner."""
+    A, greatest = np.empty((len(X), 2 * X.shape[1])), np.empty(len(X))
+    T, overlaps = np.empty(BLOCK), np.empty(BLOCK)
     for i in range(len(X)):
-        _bound_overlaps(X[i], A, net.levels, count, q, part, bounds)
-        best = scores[i]
-        for j in range(count):
-            bound = np.float32(bounds[j]) * net.gains[j]
-            if bound > best[net.labels[j]]:
-                best[net.labels[j]] = bound
-                tops[net.labels[j]] = j
-        for c in range(len(best)):
-            if best[c] >= 0:
-                best[c] = _overlap(A, net.weights, tops[c]) / net.norms[tops[c]]
-        greatest = -1.0
-        for j in range(count):
-            c = net.labels[j]
-            if np.float32(bounds[j]) * net.gains[j] >= best[c]:
-                T = best[c]
-                if j != tops[c] or True:
-                    T = _overlap(A, net.weights, j) / net.norms[j]
-                best[c] = max(best[c], T)
-                if T > greatest:
-                    greatest, winners[i] = T, j
+        _code(X[i], bounds, A[i])
+        greatest[i] = -1.0
+    for b in range((count + BLOCK - 1) // BLOCK):
+        for i in range(len(X)):
+            _score(net, b, A[i], overlaps, T)
+            for lane in range(min(BLOCK, count - b * BLOCK)):
+                label = np.uint64(net.labels[b, lane])
+                if T[lane] > scores[i, label]:
+                    scores[i, label] = T[lane]
+                    if T[lane] > greatest[i]:
+                        greatest[i], winners[i] = T[lane], b * BLOCK + lane

@@ -1,111 +1,138 @@
-"""A fuzzy ARTMAP network over rows in the unit cube and integer labels."""
+"""A fuzzy ARTMAP network over validated rows and integer labels."""
+
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from skdiversity._core.memory import check_fits
+from skdiversity._core.parallel import run_threads
 from skdiversity.artmap import _kernels
-from skdiversity.artmap._kernels import BLOCK, UNROLL, Categories, Rule
+from skdiversity.artmap._kernels import BLOCK, MAX_WORK, NO_LABEL, Blocks, Rule
 
-_MAX_ROWS = 2048
-_MAX_WORK = 2**28
+_MAX_ROWS = 4096
+_CACHE_LINE = 64
 
 
 class Network:
-    """Own the arrays of the categories, and hand the kernels their work in pieces."""
+    """Own a working copy of the categories, and call the kernels on it.
 
-    def __init__(self, weights: np.ndarray, labels: np.ndarray, choice: float) -> None:
+    ``learn``, ``predict`` and ``score`` take one piece of rows. Only ``learn`` changes
+    anything, so threads may share the others.
+    """
+
+    def __init__(
+        self, weights: np.ndarray, labels: np.ndarray, bounds: np.ndarray, choice: float
+    ) -> None:
         self.count = len(weights)
         self.choice = choice
+        self._bounds = _plain(bounds)
         self._store(weights, labels, room=self.count + 1)
 
     @property
     def weights(self) -> np.ndarray:
-        return self._net.weights[: self.count]
+        """A copy of the weights, one row per category."""
+        j = np.arange(self.count)
+        return np.ascontiguousarray(self._net.weights[j // BLOCK, :, j % BLOCK])
 
     @property
     def labels(self) -> np.ndarray:
-        return self._net.labels[: self.count]
+        """A copy of the categories' labels."""
+        return self._net.labels.ravel()[: self.count].copy()
 
     @property
     def piece(self) -> int:
-        """How many rows a kernel gets through in well under a second, at worst."""
-        work = (self.count + _MAX_ROWS) * (self.weights.shape[1] + BLOCK)
-        return min(max(_MAX_WORK // work, 1), _MAX_ROWS)
+        """How many rows can be scored in a fraction of a second and in little memory."""
+        work = (self.count // BLOCK + 8) * (self._bounds.size + BLOCK)
+        return min(max(MAX_WORK // work, 1), _MAX_ROWS)
+
+    def pieces(self, n_rows: int) -> list[slice]:
+        """Cut ``n_rows`` rows into pieces."""
+        step = self.piece
+        return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+    def map(
+        self,
+        function: Callable[[np.ndarray], np.ndarray],
+        X: np.ndarray,
+        out: np.ndarray,
+        n_jobs: int | None = 1,
+    ) -> np.ndarray:
+        """Fill ``out`` with ``function`` of each piece of ``X``, in threads."""
+
+        def fill(rows: slice) -> None:
+            out[rows] = function(X[rows])
+
+        run_threads(fill, self.pieces(len(X)), n_jobs)
+        return out
+
+    def copy(self) -> "Network":
+        """Return an independent network with the same categories."""
+        return Network(self.weights, self.labels, self._bounds, self.choice)
 
     def learn(self, X: np.ndarray, y: np.ndarray, rule: Rule, limit: int) -> None:
         """Learn the rows in order, with at most ``limit`` categories."""
+        X, unused = _plain(X), np.empty(len(X), np.intp)
         while len(X):
-            room = len(self._net.labels)
+            if self.count == self._net.labels.size:
+                self._store(self.weights, self.labels, min(2 * self.count, limit))
+            room = min(self._net.labels.size, limit)
             done, self.count = _kernels.present(
-                X,
-                y,
-                self._net,
-                self.count,
-                max(min(room, limit), self.count),
-                rule,
-                np.empty(len(X), np.intp),
-                *self._scratch(room // BLOCK, np.int32),
+                X, y, self._bounds, self._net, self.count, room, rule, unused
             )
-            X, y = X[done:], y[done:]
-            if len(X) and self.count >= limit:
+            if not done:
                 raise ValueError(
                     f"The network needs more than max_categories={limit:,} categories. "
                     "Lower vigilance, make match_tracking negative if the labels are "
                     "noisy, or raise max_categories."
                 )
-            if len(X):
-                self._store(self.weights, self.labels, room=min(2 * room, limit))
+            X, y = X[done:], y[done:]
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        """Return the label of each row's category of greatest choice."""
-        winners = np.empty(len(X), np.intp)
-        _kernels.present(
-            X,
-            np.full(len(X), -1),
-            self._net,
-            self.count,
-            self.count,
-            Rule(0.0, self.choice, 0.0, 0.0, 0.0),
-            winners,
-            *self._scratch(len(self._net.labels) // BLOCK, np.int32),
-        )
-        return self.labels[winners]
+        """Return the label of each row's first category of greatest choice."""
+        X, y = _plain(X), np.full(len(X), NO_LABEL, np.intp)
+        rule = Rule(0.0, self.choice, 0.0, 0.0, 0.0)
+        winners, i = np.empty(len(X), np.intp), 0
+        while i < len(X):
+            i += _kernels.present(
+                X[i:], y[i:], self._bounds, self._net, self.count, 0, rule, winners[i:]
+            )[0]
+        return self._net.labels.take(winners)
 
     def score(self, X: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return each class's greatest choice (-inf if it has none), and the label."""
+        """Return each class's greatest choice (-inf without one), and ``predict``."""
         scores = np.full((len(X), n_classes), -np.inf)
         winners = np.empty(len(X), np.intp)
         _kernels.score_classes(
-            X,
-            self._net,
-            self.count,
-            scores,
-            winners,
-            *self._scratch(n_classes, np.intp),
+            _plain(X), self._bounds, self._net, self.count, scores, winners
         )
-        return scores, self.labels[winners]
-
-    def _scratch(self, n, dtype):
-        columns, room = self._net.levels.shape
-        return (
-            np.empty(self.weights.shape[1]),
-            np.zeros(columns, np.uint16),
-            np.empty(room, np.uint16),
-            np.empty(room, np.int32),
-            np.empty(n, dtype),
-        )
+        return scores, self._net.labels.take(winners)
 
     def _store(self, weights: np.ndarray, labels: np.ndarray, room: int) -> None:
-        room = (-(-room // BLOCK) | 1) * BLOCK
-        width = weights.shape[1]
-        check_fits((room, width), 18, "The table of categories", "Lower vigilance.")
-        self._net = net = Categories(
-            weights=np.empty((room, width)),
-            labels=np.empty(room, np.intp),
-            norms=np.empty(room),
-            levels=np.zeros((-(-width // UNROLL) * UNROLL, room), np.uint16),
-            gains=np.zeros(room, np.float32),
+        blocks, width = math.ceil(max(room, self.count) / BLOCK), self._bounds.size
+        cure = "Lower vigilance, or use fewer features."
+        # Per weight: a float64, its level, and the fitted estimator's own copy.
+        check_fits((blocks * BLOCK, width), 18, "The table of categories", cure)
+        self._net = Blocks(
+            weights=_aligned((blocks, width, BLOCK), 1, np.float64),
+            levels=_aligned((blocks, width, BLOCK), 0, np.uint16),
+            labels=np.zeros((blocks, BLOCK), np.intp),
+            norms=np.full((blocks, BLOCK), -1.0),
+            gains=np.zeros((blocks, BLOCK), np.float32),
         )
-        net.weights[: self.count] = weights
-        net.labels[: self.count] = labels
-        _kernels.refresh(net, self.count, self.choice)
+        self._net.labels.ravel()[: self.count] = labels
+        _kernels.load(self._net, _plain(weights), self.choice)
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    """Return the one kind of array that the kernels are compiled for."""
+    return np.require(array, np.float64, "CAWE")
+
+
+def _aligned(shape: tuple[int, ...], fill: int, dtype: Any) -> np.ndarray:
+    """Like ``np.full``, but no vector straddles two cache lines."""
+    size = math.prod(shape)
+    padded = np.full(size + _CACHE_LINE, fill, dtype)
+    start = -padded.ctypes.data % _CACHE_LINE // padded.itemsize
+    return padded[start : start + size].reshape(shape)

@@ -25,16 +25,6 @@ def find_bounds(X: np.ndarray, given: Any, before: np.ndarray | None) -> np.ndar
     return bounds
 
 
-def to_unit(X: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Return ``X`` clipped and scaled to [0, 1]. A constant feature maps to 0."""
-    low, high = bounds
-    unit = np.maximum(X, low, order="C")
-    np.minimum(unit, high, out=unit)
-    unit -= low
-    unit /= np.where(high > low, high - low, 1.0)
-    return unit
-
-
 def to_boxes(weights: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Return the categories' corners, ``(n_categories, 2, n_features)``."""
     low, high = bounds
@@ -47,12 +37,16 @@ def to_boxes(weights: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 def rescale(weights: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Return the weights that give the same boxes under ``new`` bounds."""
-    moved = (old != new).any(axis=0)
-    if not moved.any():
+    if np.array_equal(old, new):
         return weights
-    corners = to_unit(to_boxes(weights, old), new)
-    recoded = np.hstack([corners[:, 0], 1.0 - corners[:, 1]])
-    return np.where(np.tile(moved, 2), recoded, weights)
+    # A weight is the gap between a face of the box and that of the unit cube.
+    span = np.tile(new[1] - new[0], 2)
+    added = np.concatenate([old[0] - new[0], new[1] - old[1]])
+    gaps = weights * np.tile(old[1] - old[0], 2) + added
+    recoded = np.tile(np.repeat([0.0, 1.0], old.shape[1]), (len(weights), 1))
+    np.divide(gaps, span, out=recoded, where=span > 0)
+    moved = np.tile((old != new).any(axis=0), 2)
+    return np.where(moved, recoded.clip(0, 1), weights)
 
 
 def _check_bounds(given: Any, n_features: int) -> np.ndarray:
@@ -79,5 +73,5 @@ def _warn_if_mostly_outside(X: np.ndarray, bounds: np.ndarray) -> None:
             f"Most values of feature {outside.argmax()} lie outside bounds and are "
             "clipped. Widen bounds, or pass bounds=None to learn them from the data.",
             UserWarning,
-            stacklevel=6,
+            stacklevel=5,
         )

@@ -1,0 +1,92 @@
+"""Epochs: the order of the rows, when to stop, and calibration on the way."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdiversity.artmap import _calibration
+from skdiversity.artmap._kernels import Rule
+from skdiversity.artmap._network import Network
+
+_STAGES = 4  # the rows that calibrate are scored, then learnt, in this many turns
+
+
+@dataclass
+class Trainer:
+    """A network in training, with the evidence for its probabilities so far."""
+
+    network: Network
+    rule: Rule
+    limit: int
+    n_classes: int
+    shuffle: bool
+    rng: np.random.RandomState
+    losses: np.ndarray
+
+    def train(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        epochs: int = 1,
+        patience: int = 1,
+        validation: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> int:
+        """Run up to ``epochs`` epochs; keep the first best one and return its number."""
+        self._first_epoch(X, y)
+        best_epoch = 1
+        if epochs > 1:
+            judges = validation or (X, y)
+            fewest, best = self._count_errors(*judges), self.network.copy()
+            for epoch in range(2, epochs + 1):
+                if fewest == 0 or epoch > best_epoch + patience:
+                    break
+                self._learn(X, y, self._order(len(X)))
+                if (errors := self._count_errors(*judges)) < fewest:
+                    fewest, best, best_epoch = errors, self.network.copy(), epoch
+            self.network = best
+        if validation:
+            n = len(validation[0])
+            spread = np.linspace(0, n - 1, min(n, _calibration.WINDOW), dtype=np.intp)
+            self._calibrate(*validation, spread)
+        return best_epoch
+
+    def _first_epoch(self, X: np.ndarray, y: np.ndarray) -> None:
+        """Learn every row. Until they are learnt, the last ones serve as a hold-out."""
+        order = self._order(len(X))
+        start = max(len(X) // 2, len(X) - _calibration.WINDOW)
+        self._learn(X, y, order[:start])
+        for rows in np.array_split(order[start:], min(_STAGES, len(X) - start)):
+            if self.network.count:
+                self._calibrate(X, y, rows)
+            self._learn(X, y, rows)
+
+    def _order(self, n: int) -> np.ndarray:
+        return self.rng.permutation(n) if self.shuffle else np.arange(n)
+
+    def _learn(self, X: np.ndarray, y: np.ndarray, order: np.ndarray) -> None:
+        while len(order):
+            rows, order = order[: self.network.piece], order[self.network.piece :]
+            self.network.learn(X[rows], y[rows].astype(np.intp), self.rule, self.limit)
+
+    def _calibrate(self, X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
+        for piece in self.network.pieces(len(rows)):
+            scores, _ = self.network.score(X[rows[piece]], self.n_classes)
+            self.losses = _calibration.add_evidence(self.losses, scores, y[rows[piece]])
+
+    def _count_errors(self, X: np.ndarray, y: np.ndarray) -> int:
+        predicted = self.network.map(self.network.predict, X, np.empty_like(y))
+        return int(np.count_nonzero(predicted != y))
+
+
+def hold_out(y: np.ndarray, share: float, rng: np.random.RandomState) -> np.ndarray:
+    """Return a mask of about ``share`` of the rows, sparing one row of each class."""
+    order = rng.permutation(len(y))
+    spare = np.delete(order, np.unique(y[order], return_index=True)[1])
+    if not len(spare):
+        raise ValueError(
+            "validation_fraction cannot hold out a row, as each class has only one. "
+            "Pass more rows, or validation_fraction=None."
+        )
+    held = np.zeros(len(y), bool)
+    held[spare[: max(1, round(share * len(y)))]] = True
+    return held
