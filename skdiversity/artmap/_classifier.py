@@ -39,7 +39,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    vigilance : float in [0, 1], default=0.75
+    vigilance : float in [0, 1], default=0.85
         The baseline rho. A box's sides average at most ``1 - vigilance`` of the
         features' ranges, so higher values make more and smaller boxes.
     choice : float above 0, default=1.0
@@ -47,7 +47,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
     learning_rate : float in [0, 1], default=1.0
         Beta, in ``w = beta * min(A, w) + (1 - beta) * w``. A new category always
         takes ``w = A`` (fast commit, slow recode).
-    match_tracking : float in [-1, 1], default=1e-10
+    match_tracking : float in [-1, 1], default=-0.001
         Epsilon. Positive is MT+. Negative is MT-, which makes fewer categories, and
         no new one for each repeat of a row that comes with different labels.
     uncommitted_node : bool, default=False
@@ -111,10 +111,10 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         *,
-        vigilance: float = 0.75,
+        vigilance: float = 0.85,
         choice: float = 1.0,
         learning_rate: float = 1.0,
-        match_tracking: float = 1e-10,
+        match_tracking: float = -0.001,
         uncommitted_node: bool = False,
         max_epochs: int | str = "auto",
         validation_fraction: float | None = None,
