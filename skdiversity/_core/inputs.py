@@ -1,0 +1,117 @@
+"""The one way for a meta-estimator to check X, which it passes on as it came."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing, column_or_1d, indexable
+from sklearn.utils.validation import validate_data
+
+from skdiversity._core.checks import check_weights
+from skdiversity._core.labels import as_array, as_labels
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def check_fit_input(
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, reset: bool = True
+) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    """Record or check X's columns; return X (rows indexable), labels and weights."""
+    X, y = check_rows(X, y)
+    validate_data(estimator, X, skip_check_array=True, reset=reset)
+    return X, y, check_weights(sample_weight, len(y))
+
+
+def check_rows(X: Any, y: Any, name: str = "y") -> tuple[Any, np.ndarray]:
+    """Return X with indexable rows, and as many labels."""
+    if y is not None and (column := as_array(y, name)).shape[1:] == (1,):
+        y = column_or_1d(column, warn=True)
+    X, y = as_rows(X), as_labels(y, name)
+    if count_rows(X) != len(y):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {count_rows(X)} rows and "
+            f"{name} has {len(y)}. Pass one label per row."
+        )
+    if len(y) == 0:
+        raise ValueError("Found X with 0 sample(s). Pass at least one row.")
+    return X, y
+
+
+def as_rows(X: Any) -> Any:
+    """Return X in a form whose rows can be counted and picked; frames stay frames."""
+    if X is None:
+        raise ValueError("X is None. Pass the rows to predict or learn from.")
+    (X,) = indexable(X)
+    if issparse(X) and X.indices.dtype != np.int32 and max(X.nnz, *X.shape) < 2**31:
+        # Trees refuse 64-bit indices.
+        X = X.copy()
+        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return X
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows of an array, a frame, a sparse matrix or a list."""
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """Pick rows by position from any container, or None from None."""
+    return None if X is None else _safe_indexing(X, rows)
+
+
+class Ensemble(BaseEstimator):
+    """Stands for the ensemble in scikit-learn's messages about its columns."""
+
+
+def check_columns(
+    X: Any, names: np.ndarray | None, n_features: int | None, **array_options: Any
+) -> Any:
+    """Refuse columns other than those seen in fit; with options, make an array."""
+    if not array_options and _same_columns(X, names, n_features):
+        return X
+    fitted = Ensemble()
+    if names is not None:
+        vars(fitted)["feature_names_in_"] = names
+    if n_features is not None and (array_options or len(getattr(X, "shape", ())) != 1):
+        vars(fitted)["n_features_in_"] = n_features
+    return validate_data(
+        fitted, X, reset=False, skip_check_array=not array_options, **array_options
+    )
+
+
+def as_tree_input(
+    X: Any, names: np.ndarray | None, n_features: int | None, allow_nan: bool
+) -> Any:
+    """Return X as trees read it: C-ordered float32, or CSR with 32-bit indices."""
+    if _same_columns(X, names, n_features) and not issparse(X):
+        # scikit-learn's validation would be most of a one-row prediction.
+        array = X.to_numpy() if hasattr(X, "columns") else X
+        if (
+            type(array) is np.ndarray
+            and array.dtype.kind in "biuf"
+            and array.size
+            and -_FLOAT32_MAX <= float(array.min())
+            and float(array.max()) <= _FLOAT32_MAX
+        ):
+            return np.ascontiguousarray(array, dtype=np.float32)
+    array = check_columns(
+        X,
+        names,
+        n_features,
+        dtype=np.float32,
+        order="C",
+        accept_sparse="csr",
+        ensure_all_finite="allow-nan" if allow_nan and not issparse(X) else True,
+    )
+    return as_rows(array)
+
+
+def _same_columns(X: Any, names: np.ndarray | None, n_features: int | None) -> bool:
+    """Recognise at a glance the usual input, for which no error or warning is due."""
+    if names is None:
+        plain = isinstance(X, np.ndarray) or issparse(X)
+        return plain and X.shape[1:] == (n_features,)
+    columns = getattr(X, "columns", [])
+    columns = columns.tolist() if hasattr(columns, "tolist") else columns
+    return hasattr(X, "to_numpy") and columns == names.tolist()

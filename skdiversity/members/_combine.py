@@ -1,0 +1,150 @@
+"""Rules that turn the members' outputs into the ensemble's."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+
+from skdiversity._core.checks import check_option, check_weights
+from skdiversity._core.jit import kernel
+from skdiversity._core.labels import as_array, as_classes, encode, factorize
+from skdiversity._core.memory import check_fits
+
+VOTE_RULES = ("plurality", "weighted_vote")
+WEIGHTED_RULES = ("weighted_vote", "mean", "product")
+RULES = (*VOTE_RULES, "mean", "product", "min", "max", "median")
+
+
+def combine(
+    outputs: ArrayLike,
+    rule: str = "plurality",
+    *,
+    weights: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+) -> np.ndarray:
+    """Combine the members' outputs into the ensemble's.
+
+    Parameters
+    ----------
+    outputs : array-like of shape (n_samples, n_members) or \
+            (n_samples, n_members, n_classes)
+        Labels, or class probabilities.
+    rule : {"plurality", "weighted_vote", "mean", "product", "min", "max", \
+            "median"}, default="plurality"
+        The two votes take either kind of output; the others need probabilities.
+        Under "product", a probability of zero counts as the smallest float, so the
+        class with the fewest vetoes wins. Where "min" or "median" is zero for every
+        class, the row falls back to "mean".
+    weights : array-like of shape (n_members,), default=None
+        Required by "weighted_vote", optional for "mean" and "product" (as
+        exponents), and refused by the other rules.
+    labels : array-like of shape (n_classes,), default=None
+        The classes in order of precedence: a tied vote goes to the first. By
+        default they are sorted.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,) or (n_samples, n_classes)
+        Labels for labels. For probabilities, rows that sum to one: the shares of
+        the vote, or the rule's normalised values.
+
+    Examples
+    --------
+    >>> from skdiversity.members import combine
+    >>> combine([["cat", "dog", "dog"]]).tolist()
+    ['dog']
+    >>> combine([["cat", "dog", "dog"]], "weighted_vote", weights=[3, 1, 1]).tolist()
+    ['cat']
+    >>> combine([[[0.9, 0.1], [0.4, 0.6]]], "mean")
+    array([[0.65, 0.35]])
+    """
+    values = as_array(outputs, "outputs")
+    if values.ndim not in (2, 3) or values.size == 0:
+        raise ValueError(
+            f"outputs has shape {values.shape}. Pass labels of shape (n_samples, "
+            "n_members) or probabilities of shape (n_samples, n_members, n_classes)."
+        )
+    checked = check_rule(rule, weights, values.shape[1])
+    if values.ndim == 3:
+        return combine_probas(_check_probas(values), rule, checked)
+    if rule not in VOTE_RULES:
+        raise ValueError(
+            f"rule={rule!r} needs probabilities of shape (n_samples, n_members, "
+            f"n_classes), got shape {values.shape}. Use predict_members_proba, or "
+            "rule='plurality'."
+        )
+    classes = factorize(values, "outputs")[1] if labels is None else as_classes(labels)
+    codes = encode(values, classes, "outputs")
+    return classes[vote_shares(codes, len(classes), checked).argmax(axis=1)]
+
+
+def check_rule(rule: Any, weights: Any, n_members: int) -> np.ndarray | None:
+    """Check a rule with its weights, and return the weights."""
+    check_option(rule, "rule", RULES)
+    if weights is None and rule == "weighted_vote":
+        raise ValueError(
+            "rule='weighted_vote' needs weights. Pass one per member, or use "
+            "rule='plurality'."
+        )
+    if weights is not None and rule not in WEIGHTED_RULES:
+        raise ValueError(
+            f"rule={rule!r} takes no weights. Drop them, or use one of "
+            f"{WEIGHTED_RULES}."
+        )
+    return check_weights(weights, n_members, "weights", per="member")
+
+
+def combine_probas(
+    probas: np.ndarray, rule: str, weights: np.ndarray | None
+) -> np.ndarray:
+    """Combine valid probabilities of shape (n_samples, n_members, n_classes)."""
+    if rule in VOTE_RULES:
+        return vote_shares(probas.argmax(axis=2), probas.shape[2], weights)
+    w = np.ones(probas.shape[1]) if weights is None else weights
+    members = zip(w, probas.swapaxes(0, 1), strict=True)
+    if rule == "mean":
+        # Summed member by member, as scikit-learn does, so that ties fall alike.
+        return sum(weight * proba for weight, proba in members) / w.sum()
+    if rule == "product":
+        tiny = np.finfo(np.float64).tiny
+        logs = sum(weight * np.log(np.maximum(p, tiny)) for weight, p in members)
+        return softmax(logs, axis=1)
+    support = getattr(np, rule)(probas, axis=1)
+    vetoed = ~support.any(axis=1)
+    support[vetoed] = probas[vetoed].mean(axis=1)
+    return support / support.sum(axis=1, keepdims=True)
+
+
+def vote_shares(
+    codes: np.ndarray, n_classes: int, weights: np.ndarray | None
+) -> np.ndarray:
+    """Return each class's share of the vote, from (n_samples, n_members) codes."""
+    shape = (len(codes), n_classes)
+    check_fits(shape, 8, "The table of votes", "Pass the rows in batches.")
+    w = np.ones(codes.shape[1]) if weights is None else weights
+    votes = np.zeros(shape)
+    _add_votes(codes, w, votes)
+    votes /= w.sum()
+    return votes
+
+
+@kernel
+def _add_votes(codes: np.ndarray, weights: np.ndarray, votes: np.ndarray) -> None:
+    n_samples, n_members = codes.shape
+    for start in range(0, n_samples, 256):
+        for member in range(n_members):
+            for row in range(start, min(start + 256, n_samples)):
+                votes[row, codes[row, member]] += weights[member]
+
+
+def _check_probas(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "biuf":
+        probas = values.astype(np.float64, copy=False)
+        if probas.min() >= 0 and np.abs(probas.sum(axis=2) - 1).max() < 1e-3:
+            return probas
+    raise ValueError(
+        "outputs of three dimensions must be probabilities: not negative, not NaN, "
+        "and summing to 1 over the last axis, in the shape (n_samples, n_members, "
+        "n_classes). Apply a softmax to scores first."
+    )

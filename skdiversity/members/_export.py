@@ -1,0 +1,153 @@
+"""Turn members back into a stock estimator."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import LabelEncoder
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
+
+from skdiversity._core.fitting import fit_weighted
+from skdiversity._core.labels import encode, keys
+from skdiversity.members._combine import VOTE_RULES
+from skdiversity.members._cut import unique_names
+from skdiversity.members._members import Members
+from skdiversity.members._read import get_members
+
+
+def to_sklearn(estimator: Any) -> Any:
+    """Return a stock estimator that predicts as an ensemble does.
+
+    The result is an independent copy, and loads where skdiversity is not installed.
+
+    Parameters
+    ----------
+    estimator : fitted ensemble or Members
+        Anything that :func:`get_members` accepts, such as a Pipeline that ends in a
+        selector.
+
+    Returns
+    -------
+    estimator
+        An ensemble of the pool's own class, or else a ``VotingClassifier``; in a
+        ``Pipeline`` if preprocessing comes first.
+
+    Raises
+    ------
+    ValueError
+        If no stock estimator can give exactly the same predictions.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from skdiversity.members import get_members, to_sklearn
+    >>> forest = RandomForestClassifier(10).fit(*load_iris(return_X_y=True))
+    >>> to_sklearn(get_members(forest).take([7, 2, 4]))
+    RandomForestClassifier(n_estimators=3)
+    """
+    members = get_members(estimator)
+    if _lacks_final_estimator(members):
+        raise _refusal(
+            "a stack that lost members needs a new final estimator",
+            "Prune it with a selector, which fits one",
+        )
+    model = _as_voting(members) if members.parent is None else members.parent
+    if members.steps:
+        names, steps = zip(*members.steps, ("ensemble", model), strict=True)
+        model = Pipeline(list(zip(unique_names(list(names)), steps, strict=True)))
+    copies: dict[int, Any] = {}
+    model = copy.deepcopy(model, copies)
+    for part in copies.values():
+        if type(part).__module__.split(".")[0] == "skdiversity":
+            raise _refusal(
+                f"it holds a {type(part).__name__}, which needs skdiversity to load",
+                "Pickle the estimator itself",
+            )
+    return model
+
+
+def _as_voting(members: Members) -> VotingClassifier:
+    hard = members.rule in VOTE_RULES
+    if members.as_array or members.features is not None:
+        raise _refusal(
+            f"no stock ensemble of this kind combines its members by {members.rule!r}",
+            "Use the pool's own rule (combiner='auto'), or pickle the estimator itself",
+        )
+    if not hard and members.rule != "mean":
+        raise _refusal(
+            f"no stock ensemble combines by {members.rule!r}",
+            "Use the rule 'mean' or a vote",
+        )
+    codes = list(range(len(members.classes)))
+    for i, member in enumerate(members.estimators):
+        positions = members._columns(i).tolist()
+        if hard and (
+            keys(np.asarray(member.classes_)) != positions
+            or np.asarray(member.classes_).dtype.kind not in "iu"
+        ):
+            raise _refusal(
+                f"member {members.names[i]} predicts labels, and VotingClassifier "
+                "counts only the integers 0, 1, ... as votes",
+                "Use the rule 'mean', or let a PoolClassifier fit the models",
+            )
+        if not hard and positions != codes:
+            raise _refusal(
+                f"member {members.names[i]} does not know every class, and "
+                "VotingClassifier cannot align its probabilities",
+                "Fit every model on all the classes",
+            )
+    order = np.argsort(members.positions)
+    names = unique_names([members.names[i].replace("__", "_") for i in order])
+    fitted = [members.estimators[i] for i in order]
+    weights = members.total_weights[order]
+    voting = VotingClassifier(
+        [(n, clone(m, safe=False)) for n, m in zip(names, fitted, strict=True)],
+        voting="hard" if hard else "soft",
+        weights=None if (weights == 1).all() else weights.tolist(),
+    )
+    voting.estimators_ = fitted
+    voting.named_estimators_ = Bunch(**dict(zip(names, fitted, strict=True)))
+    voting.le_ = LabelEncoder()
+    voting.le_.classes_ = voting.classes_ = members.classes
+    if members.feature_names is not None:
+        voting.feature_names_in_ = members.feature_names
+    return voting
+
+
+def _refusal(cause: str, cure: str) -> ValueError:
+    return ValueError(f"Cannot export to a stock estimator: {cause}. {cure}.")
+
+
+def refit_stack(
+    members: Members, X: Any, y: np.ndarray, sample_weight: np.ndarray | None
+) -> Members:
+    """Fit the final estimator of a stack that lost members; pass others through."""
+    if not _lacks_final_estimator(members):
+        return members
+    stack = copy.copy(members.parent)
+    codes = encode(y, members.classes, "y").astype(np.intp)
+    if len(np.unique(codes)) < len(members.classes):
+        raise ValueError(
+            "A pruned stack refits its final estimator on the selecting rows, and they "
+            "lack a class. Select on rows of every class, or set combiner='mean'."
+        )
+    outputs = stack.transform(members._preprocess(X))
+    final = clone(stack.final_estimator_)
+    stack.final_estimator_ = fit_weighted(final, outputs, codes, sample_weight)
+    return replace(members, parent=stack)
+
+
+def _lacks_final_estimator(members: Members) -> bool:
+    try:
+        if isinstance(members.parent, StackingClassifier):
+            check_is_fitted(members.parent.final_estimator_)
+    except NotFittedError:
+        return True
+    return False

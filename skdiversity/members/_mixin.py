@@ -1,0 +1,143 @@
+"""The methods that all of our ensembles and selectors share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skdiversity._core.inputs import check_columns
+from skdiversity._core.storage import Versioned
+from skdiversity.members._export import to_sklearn
+from skdiversity.members._members import Members
+from skdiversity.members._read import diversity
+
+
+class EnsembleMixin(Versioned, ClassifierMixin):
+    """Gives an estimator its predictions, once ``fit`` has called ``_adopt``."""
+
+    def _adopt(self, members: Members) -> None:
+        self._members = members
+        self.estimators_ = members.estimators
+        self.classes_ = members.classes
+
+    def __skdiversity_members__(self) -> Members:
+        if "_members" not in vars(self):
+            check_is_fitted(self, "_members")
+        return self._members
+
+    def _members_for(self, X: Any) -> Members:
+        """Return the members, having checked any columns that they will not check."""
+        members = self.__skdiversity_members__()
+        names = vars(self).get("feature_names_in_")
+        unchecked = members.steps or members.n_features is None
+        if unchecked or (names is None) != (members.feature_names is None):
+            check_columns(X, names, vars(self).get("n_features_in_"))
+        return members
+
+    @property
+    def _n_jobs(self) -> int | None:
+        return vars(self).get("n_jobs")
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the class of each row; a tie goes to the first of ``classes_``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels.
+        """
+        return self._members_for(X).predict(X, n_jobs=self._n_jobs)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict class probabilities, or shares of the vote if the members vote.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        return self._members_for(X).predict_proba(X, n_jobs=self._n_jobs)
+
+    def predict_members(self, X: Any) -> np.ndarray:
+        """Predict the class of each row with each member.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_members)
+            Labels; columns follow ``estimators_``.
+        """
+        return self._members_for(X).predict_members(X, n_jobs=self._n_jobs)
+
+    def predict_members_proba(self, X: Any) -> np.ndarray:
+        """Predict class probabilities with each member.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_members, n_classes)
+            The axes follow the rows, ``estimators_`` and ``classes_``.
+        """
+        return self._members_for(X).predict_members_proba(X, n_jobs=self._n_jobs)
+
+    def diversity(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        measure: Any = "disagreement",
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        """Measure how the members differ on some rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows that the members did not learn from.
+        y : array-like of shape (n_samples,), default=None
+            True labels. Only oracle measures need them.
+        measure : str or callable, default="disagreement"
+            A measure in :data:`~skdiversity.metrics.MEASURES`, or its name.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        float
+            The measure's own value: for some, lower means more diverse.
+        """
+        members = self._members_for(X)
+        return diversity(
+            members, X, y, measure, sample_weight=sample_weight, n_jobs=self._n_jobs
+        )
+
+    def to_sklearn(self) -> Any:
+        """Return a stock estimator with the same predictions.
+
+        Returns
+        -------
+        estimator
+            A fitted, independent copy that loads without skdiversity. See
+            :func:`skdiversity.members.to_sklearn` for what it is, and when it refuses.
+        """
+        return to_sklearn(self)

@@ -1,0 +1,189 @@
+"""Find the ensemble inside its wrappers, and read its members' outputs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from skdiversity.members._adapters import adapt
+from skdiversity.members._members import Members
+from skdiversity.metrics import get_measure
+
+
+def unwrap(estimator: Any, *, fitted: bool = True) -> tuple[list[tuple[str, Any]], Any]:
+    """Return the Pipeline steps before the final estimator, and that estimator."""
+    steps: list[tuple[str, Any]] = []
+    while True:
+        if isinstance(estimator, FrozenEstimator):
+            estimator = estimator.estimator
+        elif isinstance(estimator, Pipeline):
+            steps += estimator.steps[:-1]
+            estimator = estimator.steps[-1][1]
+        elif not all(hasattr(estimator, a) for a in ("estimator", "refit", "cv")):
+            return steps, estimator
+        elif not estimator.refit:
+            raise ValueError(
+                "A search with refit=False keeps no fitted model. Set refit=True."
+            )
+        elif fitted:
+            check_is_fitted(estimator, "best_estimator_")
+            estimator = estimator.best_estimator_
+        else:
+            estimator = estimator.estimator
+
+
+def get_members(estimator: Any) -> Members:
+    """Describe a fitted ensemble, whatever its family.
+
+    Parameters
+    ----------
+    estimator : fitted ensemble or list of fitted classifiers
+        A forest, bagging, AdaBoost, voting or stacking classifier, one of
+        imbalanced-learn's or ours, or a registered type; also as the last step of a
+        Pipeline, in a fitted search or in a FrozenEstimator. A list may hold models or
+        (name, model) pairs.
+
+    Returns
+    -------
+    Members
+        The members, with the preprocessing, weights and rule around them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import AdaBoostClassifier
+    >>> from skdiversity.members import get_members
+    >>> get_members(AdaBoostClassifier(n_estimators=5).fit(*load_iris(return_X_y=True)))
+    <Members: 5 members, 3 classes, rule 'weighted_vote'>
+    """
+    if isinstance(estimator, Members):
+        return estimator
+    steps, ensemble = unwrap(estimator)
+    members = adapt(ensemble)
+    if not isinstance(members, Members):
+        raise TypeError(
+            f"The adapter for {type(ensemble).__name__} returned "
+            f"{type(members).__name__}. It must return skdiversity.members.Members."
+        )
+    # imbalanced-learn's samplers act in fit only.
+    steps = [
+        (name, step)
+        for name, step in steps
+        if step not in (None, "passthrough") and not hasattr(step, "fit_resample")
+    ]
+    return replace(members, steps=steps + members.steps) if steps else members
+
+
+def predict_members(estimator: Any, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
+    """Return every member's predictions, in the user's own labels.
+
+    Parameters
+    ----------
+    estimator : fitted ensemble or list of fitted classifiers
+        Anything that :func:`get_members` accepts.
+    X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        Rows, as the estimator's own ``predict`` takes them.
+    n_jobs : int, default=None
+        Number of joblib workers.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_members)
+        One column of labels for each member.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import ExtraTreesClassifier
+    >>> from skdiversity.members import predict_members
+    >>> forest = ExtraTreesClassifier(3).fit([[0], [1]], ["no", "yes"])
+    >>> predict_members(forest, [[1]]).tolist()
+    [['yes', 'yes', 'yes']]
+    """
+    return get_members(estimator).predict_members(X, n_jobs=n_jobs)
+
+
+def predict_members_proba(
+    estimator: Any, X: Any, *, n_jobs: int | None = None
+) -> np.ndarray:
+    """Return every member's class probabilities.
+
+    Parameters
+    ----------
+    estimator : fitted ensemble or list of fitted classifiers
+        Anything that :func:`get_members` accepts, if its members give probabilities.
+    X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        Rows, as the estimator's own ``predict`` takes them.
+    n_jobs : int, default=None
+        Number of joblib workers.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_members, n_classes)
+        Columns follow the ensemble's ``classes_``. A member gives zero to a class
+        that it never saw.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import ExtraTreesClassifier
+    >>> from skdiversity.members import predict_members_proba
+    >>> forest = ExtraTreesClassifier(3).fit([[0], [1]], ["no", "yes"])
+    >>> predict_members_proba(forest, [[1]]).shape
+    (1, 3, 2)
+    """
+    return get_members(estimator).predict_members_proba(X, n_jobs=n_jobs)
+
+
+def diversity(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike | None = None,
+    measure: Any = "disagreement",
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> float:
+    """Measure the diversity of a fitted ensemble.
+
+    Parameters
+    ----------
+    estimator : fitted ensemble or list of fitted classifiers
+        Anything that :func:`get_members` accepts.
+    X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        Rows that the members did not learn from.
+    y : array-like of shape (n_samples,), default=None
+        True labels. Only oracle measures need them.
+    measure : str or callable, default="disagreement"
+        A measure in :data:`~skdiversity.metrics.MEASURES`, or its name.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Row weights.
+    n_jobs : int, default=None
+        Number of joblib workers.
+
+    Returns
+    -------
+    float
+        The measure's own value: for some, lower means more diverse.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import ExtraTreesClassifier
+    >>> from skdiversity.members import diversity
+    >>> forest = ExtraTreesClassifier(3).fit([[0], [1]], ["no", "yes"])
+    >>> diversity(forest, [[0], [1]], ["no", "yes"], "double_fault")
+    0.0
+    """
+    found = get_measure(measure)
+    members = get_members(estimator)
+    soft = found.output == "proba"
+    predict = members.predict_members_proba if soft else members.predict_members
+    return found.function(
+        y,
+        predict(X, n_jobs=n_jobs),
+        sample_weight=sample_weight,
+        labels=members.classes,
+        n_jobs=n_jobs,
+    )

@@ -1,0 +1,105 @@
+"""What is known about members apart from their outputs."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.frozen import FrozenEstimator
+
+from skdiversity._core.memory import check_fits
+from skdiversity.members._members import Members
+from skdiversity.members._read import get_members, unwrap
+
+_NOT_GENES = {"random_state", "seed", "n_jobs", "verbose", "verbosity", "cache_size"}
+
+
+def member_kinds(members: Members) -> np.ndarray:
+    """Return the name of each member's type of model."""
+    finals = [unwrap(member, fitted=False)[1] for member in members.estimators]
+    return np.array([type(final).__name__ for final in finals])
+
+
+def member_genotypes(estimator: Any) -> np.ndarray:
+    """Return the hyperparameters in which an ensemble's members differ, in [0, 1].
+
+    Genotype and swarm ensembles know their own space. For other pools, each numeric
+    parameter that every member has (seeds and job counts aside) is scaled by its
+    range in the pool; logarithmically if it is positive and spans a factor of 100.
+
+    Parameters
+    ----------
+    estimator : fitted ensemble or list of fitted classifiers
+        Anything that :func:`get_members` accepts.
+
+    Returns
+    -------
+    ndarray of shape (n_members, n_genes)
+        Input for :func:`~skdiversity.metrics.genotype_diversity`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from skdiversity.members import member_genotypes
+    >>> models = [LogisticRegression(C=C).fit([[0], [1]], [0, 1]) for C in (0.1, 1, 10)]
+    >>> member_genotypes(models).round(2).tolist()
+    [[0.0], [0.5], [1.0]]
+    """
+    members = get_members(estimator)
+    if members.genotypes is not None:
+        return members.genotypes
+    settings = [_numeric_parameters(member) for member in members.estimators]
+    genes = []
+    for name in sorted(set(settings[0]).intersection(*settings)):
+        values = np.array([setting[name] for setting in settings], dtype=np.float64)
+        if values.min() < values.max():
+            if 0 < 100 * values.min() <= values.max():
+                values = np.log(values)
+            genes.append((values - values.min()) / np.ptp(values))
+    if not genes:
+        raise ValueError(
+            "The members have no genotype: no numeric hyperparameter that all of them "
+            "have differs between them. Use a pool of one model at several settings, "
+            "such as a GenotypeEnsembleClassifier."
+        )
+    return np.column_stack(genes)
+
+
+def _numeric_parameters(member: Any) -> dict[str, Real]:
+    while isinstance(member, FrozenEstimator):
+        member = member.estimator
+    parameters = member.get_params() if hasattr(member, "get_params") else {}
+    return {
+        name: value
+        for name, value in parameters.items()
+        if name.split("__")[-1] not in _NOT_GENES
+        and isinstance(value, Real)
+        and not isinstance(value, bool)
+        and np.isfinite(float(value))
+    }
+
+
+def sample_distributions(
+    members: Members, X: Any, y: np.ndarray, sample_weight: np.ndarray | None
+) -> np.ndarray:
+    """Replay boosting on its training rows; return (n_members, n_samples) weights."""
+    if members.boosting is None:
+        raise ValueError(
+            "Only a boosted pool has sample distributions. Use AdaBoostClassifier or "
+            "DiversityBoostingClassifier as the pool, or another search."
+        )
+    shape = (len(members), len(y))
+    check_fits(shape, 32, "The table of sample distributions", "Boost fewer rounds.")
+    wrong = (members.predict_members(X) != y[:, np.newaxis]).T
+    steps = wrong * members.total_weights[:, np.newaxis]
+    earlier = np.cumsum(steps, axis=0) - steps
+    logs = earlier if members.boosting == "SAMME" else np.log(arc_x4_emphasis(earlier))
+    if sample_weight is not None:
+        with np.errstate(divide="ignore"):
+            logs = logs + np.log(sample_weight)
+    return softmax(logs, axis=1)
+
+
+def arc_x4_emphasis(mistakes: np.ndarray) -> np.ndarray:
+    """Return Breiman's weight, 1 + m^4, for a row that m members got wrong."""
+    return 1.0 + mistakes.astype(np.float64) ** 4
