@@ -1,0 +1,158 @@
+"""Choose among the candidates of a search that score about as well as the best."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from skdiversity._core.checks import check_real
+from skdiversity._core.storage import Versioned
+from skdiversity.metrics import MEASURES
+from skdiversity.scoring._scorer import score_name
+
+_SCORE = "mean_test_"
+
+
+class RefitWithin(Versioned):
+    """A rule for ``refit=``, as :func:`refit_within` returns it.
+
+    Call it on a search's ``cv_results_`` to get the index of its choice.
+
+    Parameters
+    ----------
+    metric : str
+        The score to stay close to.
+    tolerance : float
+        How far below the best it may fall.
+    prefer : str
+        What decides among the candidates that remain.
+    """
+
+    def __init__(self, metric: str, tolerance: float, prefer: str) -> None:
+        if not (isinstance(metric, str) and isinstance(prefer, str)):
+            raise ValueError(
+                "metric and prefer must be strings, such as keys of the scoring dict; "
+                f"got {metric!r} and {prefer!r}."
+            )
+        self.metric = metric
+        self.tolerance = check_real(tolerance, "tolerance", 0)
+        self.prefer = prefer
+
+    def __repr__(self) -> str:
+        return (
+            f"refit_within({self.metric!r}, {self.tolerance}, prefer={self.prefer!r})"
+        )
+
+    def __call__(self, cv_results: Mapping[str, Any]) -> int:
+        scores = _scores(cv_results, self.metric)
+        merit = self._merit(cv_results)
+        if np.isnan(scores).all():
+            raise ValueError(f"Every candidate scored NaN on {self.metric!r}.")
+        # The slack keeps a score just one tolerance below the best, despite rounding.
+        near = scores >= np.nanmax(scores) - self.tolerance - 1e-12
+        candidates = np.flatnonzero(near & ~np.isnan(merit))
+        if len(candidates) == 0:
+            raise ValueError(
+                f"No candidate near the best has a value for prefer={self.prefer!r}. "
+                "Run the search with error_score='raise' to see why."
+            )
+        return int(max(candidates, key=lambda i: (merit[i], scores[i])))
+
+    def _merit(self, results: Mapping[str, Any]) -> np.ndarray:
+        if _SCORE + self.prefer in results:
+            return _scores(results, self.prefer)
+        if self.prefer == "diverse":
+            names = {score_name(measure) for measure in MEASURES} | {"diversity"}
+            found = [key for key in _score_names(results) if key in names]
+            return _scores(results, _only(found, "diversity score", "its key"))
+        if self.prefer == "smallest":
+            return -_sizes(results, _size_parameter(results))
+        if self.prefer.startswith("param_") and self.prefer in results:
+            return -_sizes(results, self.prefer)
+        raise ValueError(
+            f"Unknown prefer={self.prefer!r}. Use 'diverse', 'smallest', a score among "
+            f"{_score_names(results)}, or 'param_' and a searched parameter's name."
+        )
+
+
+def refit_within(metric: str, tolerance: float, prefer: str = "diverse") -> RefitWithin:
+    """Make a ``refit=`` rule: near the best score, take the most diverse or smallest.
+
+    Maximising diversity alone picks the worst model, as random guessers differ most.
+
+    Parameters
+    ----------
+    metric : str
+        The key, in the scoring dict, of the score to stay close to; "score" if the
+        search has one scorer.
+    tolerance : float
+        How far below the best mean test score a candidate may fall, in the metric's
+        own units.
+    prefer : str, default="diverse"
+        What decides among those candidates. Ties go to the better score, then to the
+        earlier candidate.
+
+        - "diverse": the highest value of the search's one diversity score, keyed as by
+          :func:`diversity_scorers` or as "diversity";
+        - "smallest": the lowest searched ``n_members``, or else ``n_estimators``;
+        - any key of the scoring dict: its highest value;
+        - ``"param_<name>"``: the lowest value of that searched parameter.
+
+    Returns
+    -------
+    RefitWithin
+        A picklable callable from ``cv_results_`` to a candidate's index.
+
+    Examples
+    --------
+    >>> from skdiversity.scoring import refit_within
+    >>> results = {
+    ...     "mean_test_accuracy": [0.950, 0.945, 0.700],
+    ...     "mean_test_disagreement": [0.10, 0.20, 0.45],
+    ... }
+    >>> refit_within("accuracy", 0.01)(results)
+    1
+    """
+    return RefitWithin(metric, tolerance, prefer)
+
+
+def _score_names(results: Mapping[str, Any]) -> list[str]:
+    return [key.removeprefix(_SCORE) for key in results if key.startswith(_SCORE)]
+
+
+def _scores(results: Mapping[str, Any], name: str) -> np.ndarray:
+    if _SCORE + name not in results:
+        raise ValueError(
+            f"The search has no score {name!r}. Use one of {_score_names(results)}."
+        )
+    return np.asarray(results[_SCORE + name], dtype=np.float64)
+
+
+def _size_parameter(results: Mapping[str, Any]) -> str:
+    searched = [key for key in results if key.startswith("param_")]
+    found = [key for key in searched if key.endswith("_n_members")]
+    found = found or [key for key in searched if key.endswith("_n_estimators")]
+    return _only(found, "searched n_members or n_estimators", "'param_<name>'")
+
+
+def _only(found: list[str], what: str, cure: str) -> str:
+    if len(found) != 1:
+        raise ValueError(
+            f"refit_within expected one {what} and found {found or 'none'}. "
+            f"Put one in the search, or say which you mean by setting prefer to {cure}."
+        )
+    return found[0]
+
+
+def _sizes(results: Mapping[str, Any], key: str) -> np.ndarray:
+    # The column itself has lost the difference between the count 1 and the share 1.0.
+    values = [params.get(key.removeprefix("param_")) for params in results["params"]]
+    numbers = [value for value in values if isinstance(value, Real)]
+    mixed = len({isinstance(value, Integral) for value in numbers}) > 1
+    if len(numbers) < len(values) or (mixed and key.endswith("_n_members")):
+        raise ValueError(
+            f"Cannot tell the smallest of {key} = {values}. Give every candidate a "
+            "number: all counts, or all fractions."
+        )
+    return np.array(values, dtype=np.float64)
