@@ -1,0 +1,205 @@
+"""Bagging that can measure its own diversity out of bag."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import BaggingClassifier
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import Tags
+
+from skdiversity._core.atomic import atomic
+from skdiversity._core.fitting import fit_weighted
+from skdiversity._core.inputs import check_fit_input
+from skdiversity.members import Members, get_members, out_of_bag_mask
+from skdiversity.members._mixin import EnsembleMixin
+from skdiversity.members._tags import inherit_input_tags
+from skdiversity.metrics import MEASURES, get_measure, pairwise_diversity
+
+
+class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
+    """Bagging that shows its members and measures their diversity out of bag.
+
+    It fits a :class:`sklearn.ensemble.BaggingClassifier`, and predicts as that does.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The model to bag; by default a decision tree.
+    n_estimators : int, default=10
+        Number of members.
+    max_samples : int or float, default=None
+        Rows drawn for each member; by default as many as there are.
+    max_features : int or float, default=1.0
+        Columns drawn for each member.
+    bootstrap : bool, default=True
+        Whether rows are drawn with replacement.
+    bootstrap_features : bool, default=False
+        Whether columns are drawn with replacement.
+    oob_score : bool, default=False
+        Whether to estimate accuracy out of bag.
+    oob_diversity : bool, default=False
+        Whether to estimate diversity out of bag: each pair of members is judged on
+        the rows that neither saw, about 13.5% of them.
+    measure : str or callable, default="disagreement"
+        The pairwise measure for `oob_diversity`.
+    warm_start : bool, default=False
+        Whether ``fit`` adds members to those of the last fit.
+    n_jobs : int, default=None
+        Number of joblib workers.
+    random_state : int, RandomState or None, default=None
+        Seeds the draws and the members.
+    verbose : int, default=0
+        How much the fit reports.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The members. They predict positions in `classes_`.
+    estimators_features_ : list of ndarray
+        The columns that each member reads.
+    estimators_samples_ : list of ndarray
+        The rows that each member drew.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    oob_score_ : float
+        Out-of-bag accuracy, if `oob_score`.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        Out-of-bag probabilities, if `oob_score`.
+    oob_diversity_ : float
+        The mean of `measure` over pairs, if `oob_diversity`.
+    oob_diversity_matrix_ : ndarray of shape (n_estimators, n_estimators)
+        Its value for each pair, if `oob_diversity`.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdiversity.ensemble import DiversityBaggingClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> bagging = DiversityBaggingClassifier(oob_diversity=True, random_state=0)
+    >>> round(bagging.fit(X, y).oob_diversity_, 1)
+    0.2
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool = False,
+        oob_diversity: bool = False,
+        measure: Any = "disagreement",
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.oob_score = oob_score
+        self.oob_diversity = oob_diversity
+        self.measure = measure
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @atomic
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "DiversityBaggingClassifier":
+        """Fit the members.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        DiversityBaggingClassifier
+            This estimator.
+        """
+        self._check_measure()
+        X, labels, weights = check_fit_input(self, X, y, sample_weight)
+        bagging = fit_weighted(self._bagging(), X, labels, weights)
+        members = get_members(bagging)
+        self._adopt(members)
+        self.estimators_features_ = bagging.estimators_features_
+        if self.oob_score:
+            self.oob_score_ = bagging.oob_score_
+            self.oob_decision_function_ = bagging.oob_decision_function_
+        if self.oob_diversity:
+            self._measure_out_of_bag(members, X, labels, weights)
+        return self
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each member drew."""
+        return self.__skdiversity_members__().parent.estimators_samples_
+
+    def _check_measure(self) -> None:
+        if not isinstance(self.oob_diversity, bool | np.bool_):
+            raise ValueError(
+                f"oob_diversity must be True or False; got {self.oob_diversity!r}. "
+                "Name the measure in measure=."
+            )
+        if not get_measure(self.measure).pairwise:
+            pairwise = [name for name, m in MEASURES.items() if m.pairwise]
+            raise ValueError(
+                f"measure={self.measure!r} needs all the members on the same rows, and "
+                f"no row is out of every bag. Use a pairwise measure: {pairwise}."
+            )
+
+    def _bagging(self) -> BaggingClassifier:
+        bagging = BaggingClassifier()
+        # Their default for max_samples differs between releases.
+        parameters = bagging.get_params()
+        for name in parameters:
+            if (value := getattr(self, name, None)) is not None:
+                parameters[name] = value
+        if self.warm_start and "_members" in vars(self):
+            bagging = copy.copy(self._members.parent)
+            bagging.estimators_ = list(bagging.estimators_)
+            bagging.estimators_features_ = list(bagging.estimators_features_)
+        return bagging.set_params(**parameters)
+
+    def _measure_out_of_bag(
+        self, members: Members, X: Any, y: np.ndarray, weights: np.ndarray | None
+    ) -> None:
+        mask = out_of_bag_mask(members, X, y, sample_weight=weights)
+        soft = get_measure(self.measure).output == "proba"
+        predict = members.predict_members_proba if soft else members.predict_members
+        self.oob_diversity_matrix_ = pairwise_diversity(
+            y,
+            predict(X, n_jobs=self.n_jobs),
+            measure=self.measure,
+            sample_weight=weights,
+            labels=members.classes,
+            mask=mask,
+            n_jobs=self.n_jobs,
+        )
+        pairs = np.triu_indices(len(members), 1)
+        self.oob_diversity_ = float(self.oob_diversity_matrix_[pairs].mean())
+
+    def __sklearn_tags__(self) -> Tags:
+        member = DecisionTreeClassifier() if self.estimator is None else self.estimator
+        return inherit_input_tags(super().__sklearn_tags__(), [member])
