@@ -1,0 +1,83 @@
+"""The documentation that the selectors share, written once."""
+
+import re
+import textwrap
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_BLOCKS = {
+    "estimator": """
+        estimator : ensemble, default=None
+            The pool: any ensemble that :func:`~skdiversity.members.get_members` reads,
+            by default a random forest of 100 trees. It is cloned and fitted. Wrap a
+            fitted one in :class:`~sklearn.frozen.FrozenEstimator` to use it as it is;
+            ``fit``'s rows then do the selecting.
+    """,
+    "tolerance": """
+        tolerance : float, default=0.01
+            With ``n_members="auto"``, the accuracy that may be lost. The smallest size
+            within it is kept, or else the whole pool. Sizes are judged on rows that
+            neither fit nor select: a fifth of ``fit``'s rows or, with a frozen pool, a
+            splitter or ``X_val``, half of the selecting rows.
+    """,
+    "validation": """
+        validation : {"auto", "train", "oob"}, float or splitter, default="auto"
+            Which rows select: the pool's training rows, each member's out-of-bag rows,
+            a held-out fraction, or the test side of a splitter of one split. "auto" is
+            "train" for frozen, bootstrapped and boosted pools, and 0.25 for others,
+            whose members may be perfect on their training rows. The pool is never
+            refitted after selecting.
+    """,
+    "combiner": """
+        combiner : str, default="auto"
+            A rule of :func:`~skdiversity.members.combine`. "auto" keeps the pool's own
+            rule and weights; a stack's final estimator is refitted on the selecting
+            rows.
+    """,
+    "running": """
+        output : {"auto", "proba", "label"}, default="auto"
+            What ``transform`` gives. "auto" is probabilities, if the members have them.
+        memory : str, joblib.Memory or None, default=None
+            A cache for the fitted pool, so that a grid over selector settings fits it
+            once a fold. A hold-out needs an integer `random_state` for that.
+        n_jobs : int, default=None
+            Number of joblib workers for predicting and selecting. A pool that you pass
+            is fitted with its own ``n_jobs``.
+        random_state : int, RandomState or None, default=None
+            Seeds the hold-out, the selection, and a pool that has no seed of its own.
+        verbose : int, default=0
+            Above zero, print progress.
+    """,
+    "attributes": """
+        selected_ : ndarray of shape (n_kept,)
+            The kept members' positions in the pool, in order of choice.
+        weights_ : ndarray of shape (n_kept,)
+            Their weights: each one's own, times the number of times it was chosen.
+        estimators_ : list of classifiers
+            The kept members, in the same order.
+        pool_size_ : int
+            Number of members that the pool had.
+        size_search_ : dict
+            With ``n_members="auto"``: the ``"n_members"`` tried, the ``"accuracy"`` of
+            each on the judging rows, and the ``"pool_accuracy"`` there. The last
+            accuracy chose the size, so it is optimistic.
+        classes_ : ndarray of shape (n_classes,)
+            The labels.
+        n_features_in_ : int
+            Number of columns seen in ``fit``.
+        feature_names_in_ : ndarray of str
+            Their names, if X had any.
+    """,
+}
+
+
+def with_shared_docs(cls: Class) -> Class:
+    """Replace each line ``$name`` of a class's docstring by the block of that name."""
+
+    def block(match: re.Match[str]) -> str:
+        return textwrap.indent(textwrap.dedent(_BLOCKS[match[2]]).strip(), match[1])
+
+    if cls.__doc__:  # python -OO strips docstrings
+        cls.__doc__ = re.sub(r"^( *)\$(\w+)$", block, cls.__doc__, flags=re.MULTILINE)
+    return cls

@@ -1,0 +1,92 @@
+"""The base of the selectors that keep some members unchanged."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from skdiversity._core.labels import keys
+from skdiversity.members import Members, member_genotypes
+from skdiversity.members._export import refit_stack
+from skdiversity.members._traits import member_kinds, sample_distributions
+from skdiversity.selection._base import BaseSelector, Candidate
+from skdiversity.selection._evidence import Evidence
+from skdiversity.selection._task import Task
+
+
+class SubsetSelector(BaseSelector):
+    """Put a pure selection function, the subclass's ``_choose``, to work on a pool."""
+
+    def _choose(
+        self, evidence: Evidence, sizes: Sequence[int | None], seed: int
+    ) -> Iterator[np.ndarray]:
+        """Yield the indices chosen for each of the ascending sizes."""
+        raise NotImplementedError
+
+    def _needs_genotypes(self) -> bool:
+        return False
+
+    def _compares_outputs(self) -> bool:
+        return True
+
+    def _candidates(
+        self, task: Task, sizes: Sequence[int | None]
+    ) -> Iterator[Candidate]:
+        pool = task.pool
+        if self.combiner != "auto":
+            pool = pool.with_rule(self.combiner)
+        evidence = gather_evidence(task, pool, self.n_jobs)
+        if self._needs_genotypes():
+            evidence.genotypes = member_genotypes(pool)
+        on_training_rows = task.selecting is task.training and task.mask is None
+        if on_training_rows and self._compares_outputs():
+            _warn_if_perfect(evidence)
+        rows = task.selecting
+        for indices in self._choose(evidence, sizes, task.seed):
+            yield indices, refit_stack(pool.take(indices), rows.X, rows.y, rows.weights)
+
+
+def gather_evidence(task: Task, pool: Members, n_jobs: int | None) -> Evidence:
+    """Collect the pool's outputs on the selecting rows."""
+    rows, training = task.selecting, task.training
+    if pool.needs_proba and not pool.has_proba:
+        raise ValueError(
+            f"combiner={pool.rule!r} needs predict_proba from every member. Use "
+            "combiner='auto' or 'plurality'."
+        )
+    present, inverse = np.unique(rows.y, return_inverse=True)
+    position = {label: code for code, label in enumerate(keys(pool.classes))}
+    get_probas = get_distributions = None
+    if pool.has_proba and not (pool._packed and pool._packed.is_pure):
+        get_probas = partial(pool.predict_members_proba, rows.X, n_jobs=n_jobs)
+    if pool.boosting:
+        get_distributions = partial(
+            sample_distributions, pool, training.X, training.y, training.weights
+        )
+    weighted = pool.weights is not None or pool.counts.max() > 1
+    return Evidence(
+        y=np.array([position.get(label, -1) for label in keys(present)])[inverse],
+        classes=pool.classes,
+        codes=pool.predict_codes(rows.X, n_jobs=n_jobs),
+        get_probas=get_probas,
+        rule=pool.rule,
+        member_weights=pool.total_weights if weighted else None,
+        sample_weight=rows.weights,
+        mask=task.mask,
+        kinds=member_kinds(pool),
+        get_distributions=get_distributions,
+        n_jobs=n_jobs,
+    )
+
+
+def _warn_if_perfect(evidence: Evidence) -> None:
+    perfect = int((evidence.errors < 1e-12).sum())
+    if 4 * perfect > evidence.pool_size:
+        warnings.warn(
+            f"{perfect} of {evidence.pool_size} members make no error on the selecting "
+            "rows, so they all look alike there. If these are their training rows, "
+            "select on others: validation=0.25, or fresh rows for a frozen pool.",
+            UserWarning,
+            stacklevel=2,
+        )

@@ -1,0 +1,160 @@
+"""Deal the rows out, to fitting, selecting and judging, and fit the pool."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
+
+from skdiversity._core.checks import check_option, check_real
+from skdiversity._core.inputs import take_rows
+from skdiversity._core.labels import keys
+from skdiversity._core.splitting import hold_out
+from skdiversity.members import Members, get_members, out_of_bag_mask
+from skdiversity.members._bags import is_training_data
+
+HOLD_OUT = 0.25
+_JUDGING = 0.2
+
+PoolFitter = Callable[[Any, Any, np.ndarray, np.ndarray | None], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows of X as the user gave them, with their labels, weights and groups."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        parts = (self.X, self.y, self.weights, self.groups)
+        return Rows(*(take_rows(part, rows) for part in parts))
+
+    def split(self, fraction: float, seed: int) -> tuple["Rows", "Rows"]:
+        kept, held = hold_out(self.y, fraction, seed, self.groups)
+        return self.take(kept), self.take(held)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A fitted pool, and the rows that play each part in pruning it.
+
+    ``training`` is what the pool learnt from or, for a frozen pool, fit's rows.
+    ``selecting`` is that same object unless rows were held out. ``mask`` marks its
+    out-of-bag cells, if only those may be used. ``judging`` took no other part.
+    """
+
+    pool: Members
+    training: Rows
+    selecting: Rows
+    mask: np.ndarray | None
+    judging: Rows | None
+    seed: int
+
+
+def is_frozen(pool: Any) -> bool:
+    """Tell whether a pool is used as it is: frozen, or a list of fitted models."""
+    return isinstance(pool, FrozenEstimator | list | tuple)
+
+
+def planned_size(pool: Any) -> int | None:
+    """Return how many members a pool will have at most, if it says so before fit."""
+    while isinstance(pool, Pipeline):
+        pool = pool.steps[-1][1]
+    size = None if is_frozen(pool) else getattr(pool, "n_estimators", None)
+    return size if isinstance(size, int) else None
+
+
+def check_validation(validation: Any) -> None:
+    """Refuse a ``validation`` that is not a keyword, a fraction or a splitter."""
+    if isinstance(validation, str):
+        check_option(validation, "validation", ("auto", "train", "oob"))
+    elif isinstance(validation, Real) or validation is None:
+        check_real(validation, "validation, as a share of the rows,", 0, 1, ends="()")
+
+
+def make_task(
+    pool: Any,
+    rows: Rows,
+    validation: Any,
+    *,
+    judged: bool,
+    seed: int,
+    fit_pool: PoolFitter,
+) -> Task:
+    """Fit ``pool`` unless it is frozen; ``validation`` may also be the rows to use."""
+    frozen = is_frozen(pool)
+    if frozen:
+        _check_known(get_members(pool), rows.y, "y")
+    if judged and frozen and not isinstance(validation, Rows):
+        _check_unseen(pool, rows, validation)
+    judging = None
+    if judged and not frozen and isinstance(validation, str | Real):
+        rows, judging = rows.split(_JUDGING, seed)
+    training, selecting = _deal(rows, validation, seed)
+    if judged and judging is None:
+        selecting, judging = selecting.split(0.5, seed)
+    if not frozen:
+        pool = fit_pool(pool, training.X, training.y, training.weights)
+
+    members = get_members(pool)
+    if len(members) < 2:
+        raise ValueError(
+            "The pool has one member, and selection needs at least two. Raise "
+            "n_estimators or, if boosting stopped early, use weaker members."
+        )
+    if isinstance(validation, Rows):
+        _check_known(members, validation.y, "y_val")
+    for part in (selecting, judging):
+        if part is not None and part.weights is not None and not part.weights.any():
+            raise ValueError(
+                "Every held-out row has a sample_weight of zero. Drop such rows first."
+            )
+    mask = None
+    if isinstance(validation, str) and validation == "oob":
+        mask = out_of_bag_mask(pool, rows.X, rows.y, sample_weight=rows.weights)
+    return Task(members, training, selecting, mask, judging, seed)
+
+
+def _deal(rows: Rows, validation: Any, seed: int) -> tuple[Rows, Rows]:
+    """Return the rows that fit the pool and the rows that select."""
+    if isinstance(validation, Rows):
+        return rows, validation
+    if isinstance(validation, str):
+        return rows, rows
+    if isinstance(validation, Real):
+        return rows.split(float(validation), seed)
+    splits = check_cv(validation).split(rows.X, rows.y, rows.groups)
+    first = next(splits, None)
+    if first is None or next(splits, None) is not None:
+        raise ValueError(
+            f"validation={validation!r} must give exactly one split: the members of "
+            "one fold are unrelated to those of another. Use ShuffleSplit(n_splits=1), "
+            "PredefinedSplit or a fraction."
+        )
+    return rows.take(first[0]), rows.take(first[1])
+
+
+def _check_known(pool: Members, y: np.ndarray, name: str) -> None:
+    if unknown := set(keys(np.unique(y))) - set(keys(pool.classes)):
+        raise ValueError(
+            f"{name} holds {sorted(unknown)[:6]}, but the pool predicts only "
+            f"{pool.classes[:20].tolist()}. Pass the labels that the pool learnt (not "
+            "codes for them), and drop rows of classes that it never saw."
+        )
+
+
+def _check_unseen(pool: Any, rows: Rows, validation: Any) -> None:
+    oob = isinstance(validation, str) and validation == "oob"
+    if oob or is_training_data(pool, rows.X):
+        raise ValueError(
+            "n_members='auto' judges sizes on rows that the pool has not seen, and "
+            "these are the frozen pool's training rows. Fit on fresh rows, or pass "
+            "them as X_val and y_val."
+        )
