@@ -1,0 +1,273 @@
+"""Cross-validated score and size against the number of members kept."""
+
+import copy
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import joblib
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from skdiversity._core.checks import check_n_members
+from skdiversity._core.fitting import fit_weighted
+from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.storage import Versioned
+from skdiversity.members._read import unwrap
+from skdiversity.selection import KappaPruner, OverproduceAndSelect
+from skdiversity.selection._base import BaseSelector
+from skdiversity.selection._task import Rows, planned_size
+
+FIRST_K = "first-k"
+FULL_POOL = "full pool"
+_LADDER = (2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
+
+# The score and the bytes of each method at each size.
+Outcomes = dict[tuple[str, int], tuple[float, float]]
+
+
+@dataclass(eq=False, kw_only=True)
+class PruningCurve(Versioned):
+    """The result of :func:`pruning_curve`.
+
+    Parameters
+    ----------
+    n_members : ndarray of shape (n_sizes,)
+        The sizes tried, ascending.
+    scores : dict of str to ndarray of shape (n_sizes, n_folds)
+        Test scores for "first-k" and for each selector. NaN marks a size that a
+        selector cannot give, or that a fold's pool did not reach.
+    n_bytes : dict of str to ndarray of shape (n_sizes, n_folds)
+        The pickled size of the kept members, in the same layout.
+    pool_size : int
+        Number of members in the full pool (the largest, if folds differ).
+    pool_scores : ndarray of shape (n_folds,)
+        The full pool's test scores.
+    pool_bytes : ndarray of shape (n_folds,)
+        The pickled size of its members.
+    score_name : str
+        What was scored.
+    """
+
+    n_members: np.ndarray
+    scores: dict[str, np.ndarray]
+    n_bytes: dict[str, np.ndarray]
+    pool_size: int
+    pool_scores: np.ndarray
+    pool_bytes: np.ndarray
+    score_name: str
+
+    def to_table(self) -> dict[str, list[Any]]:
+        """Summarise the folds, in a form that ``pandas.DataFrame`` takes.
+
+        Returns
+        -------
+        dict of str to list
+            The columns "method", "n_members", "mean_score", "std_score" and
+            "mean_bytes": a row for the full pool, and one for each method and size.
+        """
+        rows = [(FULL_POOL, self.pool_size, self.pool_scores, self.pool_bytes)]
+        for name, scores in self.scores.items():
+            by_size = zip(
+                self.n_members.tolist(), scores, self.n_bytes[name], strict=True
+            )
+            rows += [(name, *row) for row in by_size]
+        return {
+            "method": [row[0] for row in rows],
+            "n_members": [row[1] for row in rows],
+            "mean_score": [float(row[2].mean()) for row in rows],
+            "std_score": [float(row[2].std()) for row in rows],
+            "mean_bytes": [float(row[3].mean()) for row in rows],
+        }
+
+
+def pruning_curve(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    selectors: Mapping[str, Any] | Sequence[Any] | None = None,
+    n_members: Sequence[float] | None = None,
+    cv: Any = None,
+    scoring: Any = None,
+    groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+) -> PruningCurve:
+    """Cross-validate selectors at several sizes, beside first-k and the full pool.
+
+    First-k, the pool's first members, is what training a smaller pool gives for
+    free: a selector is worth its cost only where it does better. The pool is fitted
+    once a fold, and once more for each distinct hold-out that selectors ask for.
+
+    Parameters
+    ----------
+    estimator : ensemble
+        The pool, as a selector's ``estimator`` takes it. A frozen pool is not refitted,
+        so X must be rows that it has not seen.
+    X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        Rows.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    selectors : dict of str to selector, or list of selectors, default=None
+        Selectors with no ``estimator`` of their own; their ``n_members`` and
+        ``random_state`` are set here. By default, forward search and kappa pruning.
+    n_members : list of int or float, default=None
+        Counts, or fractions of the pool. By default 2, 3, 5, 10, 20, 50 and so on.
+    cv : int or splitter, default=None
+        As in :func:`~sklearn.model_selection.cross_validate`; by default five
+        stratified folds.
+    scoring : str or callable, default=None
+        One scorer; by default accuracy.
+    groups : array-like of shape (n_samples,), default=None
+        Groups, for `cv` and for the selectors' hold-outs.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Row weights, for fitting, selecting and scoring.
+    n_jobs : int, default=None
+        Number of folds to run at once.
+    random_state : int, RandomState or None, default=None
+        Seeds the selectors, and a pool that has no seed of its own.
+
+    Returns
+    -------
+    PruningCurve
+        Scores and sizes, which :class:`PruningCurveDisplay` draws.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from skdiversity.inspection import pruning_curve
+    >>> X, y = load_wine(return_X_y=True)
+    >>> curve = pruning_curve(RandomForestClassifier(30), X, y, n_members=[3, 10], cv=3)
+    >>> {name: scores.shape for name, scores in curve.scores.items()}
+    {'first-k': (2, 3), 'forward': (2, 3), 'kappa': (2, 3)}
+    """
+    # A cut stack needs unseen rows for its new final estimator.
+    is_stack = hasattr(unwrap(estimator, fitted=False)[1], "final_estimator")
+    first_k = OverproduceAndSelect(
+        search="early_stopping", validation="auto" if is_stack else "train"
+    )
+    whole = OverproduceAndSelect(estimator, 1.0, validation="train")
+    if isinstance(scoring, Mapping | list | tuple | set):
+        raise ValueError("pruning_curve takes one scorer. Call it once for each.")
+    scorer = check_scoring(whole, "accuracy" if scoring is None else scoring)
+    methods = {FIRST_K: first_k, **_named(selectors)}
+    for name, selector in methods.items():
+        methods[name] = clone(selector).set_params(n_members=1.0)
+        methods[name].estimator = estimator
+        methods[name]._check_settings()
+    if n_members is not None and (np.ndim(n_members) != 1 or len(n_members) == 0):
+        raise ValueError(f"n_members must be a list of sizes; got {n_members!r}.")
+    if planned := planned_size(estimator):
+        n_members = _sizes(n_members, planned)
+
+    rows = whole._check_rows(X, y, sample_weight, groups)
+    splitter = check_cv(cv, rows.y, classifier=True)
+    splits = list(splitter.split(rows.X, rows.y, rows.groups))
+    jobs = zip(splits, draw_seeds(random_state, len(splits)), strict=True)
+    fold = partial(_run_fold, whole, methods, rows, n_members, planned, scorer)
+    folds = run_jobs(fold, jobs, n_jobs)
+
+    sizes = sorted({size for _, _, outcomes in folds for _, size in outcomes})
+    missing = (np.nan, np.nan)
+    tables = {
+        name: np.array(
+            [
+                [outcomes.get((name, k), missing) for *_, outcomes in folds]
+                for k in sizes
+            ]
+        ).reshape(len(sizes), len(folds), 2)
+        for name in methods
+    }
+    return PruningCurve(
+        n_members=np.array(sizes),
+        scores={name: table[..., 0] for name, table in tables.items()},
+        n_bytes={name: table[..., 1] for name, table in tables.items()},
+        pool_size=max(size for size, _, _ in folds),
+        pool_scores=np.array([pool[0] for _, pool, _ in folds]),
+        pool_bytes=np.array([pool[1] for _, pool, _ in folds]),
+        score_name=scoring
+        if isinstance(scoring, str)
+        else "score"
+        if scoring
+        else "accuracy",
+    )
+
+
+def _named(selectors: Any) -> dict[str, BaseSelector]:
+    if selectors is None:
+        return {"forward": OverproduceAndSelect(), "kappa": KappaPruner()}
+    if not isinstance(selectors, Mapping):
+        listed = selectors if isinstance(selectors, Sequence) else [selectors]
+        selectors = {" ".join(repr(selector).split()): selector for selector in listed}
+    for name, selector in selectors.items():
+        if name in (FIRST_K, FULL_POOL):
+            raise ValueError(f"The name {name!r} is taken by a baseline. Use another.")
+        if not isinstance(selector, BaseSelector) or selector.estimator is not None:
+            raise ValueError(
+                f"{name} must be a selector without an estimator of its own, such as "
+                "KappaPruner(). The pool is pruning_curve's first argument."
+            )
+    return dict(selectors)
+
+
+def _sizes(n_members: Sequence[float] | None, pool_size: int) -> list[int]:
+    if n_members is None:
+        return [size for size in _LADDER if size < pool_size] or [1]
+    return sorted({check_n_members(size, pool_size) for size in n_members})
+
+
+def _run_fold(
+    whole: BaseSelector,
+    methods: dict[str, BaseSelector],
+    rows: Rows,
+    n_members: Any,
+    planned: int | None,
+    scorer: Any,
+    job: tuple[tuple[np.ndarray, np.ndarray], int],
+) -> tuple[int, tuple[float, float], Outcomes]:
+    (train, test), seed = (rows.take(part) for part in job[0]), job[1]
+    weights = {} if test.weights is None else {"sample_weight": test.weights}
+    pools: dict[str, Any] = {}
+
+    def fit_once(pool: Any, *data: Any) -> Any:
+        key = "all rows" if data[0] is train.X else joblib.hash(data)
+        if key not in pools:
+            pools[key] = fit_weighted(pool, *data)
+        return pools[key]
+
+    def start(selector: BaseSelector) -> tuple[BaseSelector, Any]:
+        selector = copy.copy(selector).set_params(random_state=seed)
+        return selector, selector._make_task(train, fit_pool=fit_once)
+
+    def judge(selector: BaseSelector, task: Any, candidate: Any) -> tuple[float, float]:
+        selector._keep(task, candidate)
+        return scorer(selector, test.X, test.y, **weights), _bytes(selector.estimators_)
+
+    selector, task = start(whole)
+    pool_size = len(task.pool)
+    pool_outcome = judge(selector, task, (np.arange(pool_size), task.pool))
+    wanted = n_members if planned else _sizes(n_members, pool_size)
+    outcomes: Outcomes = {}
+    for name, method in methods.items():
+        selector, task = start(method)
+        sizes = [k for k in wanted if selector._min_size() <= k <= len(task.pool)]
+        for size, candidate in zip(
+            sizes, selector._candidates(task, sizes), strict=False
+        ):
+            outcomes[name, size] = judge(selector, task, candidate)
+    return pool_size, pool_outcome, outcomes
+
+
+def _bytes(estimators: list[Any]) -> float:
+    try:
+        return len(pickle.dumps(estimators))
+    except (pickle.PicklingError, AttributeError):  # such as a member with a lambda
+        return np.nan
