@@ -9,6 +9,7 @@ from skdiversity.theory._majority import (
 )
 from skdiversity.theory._patterns import pattern_of_failure, pattern_of_success
 from skdiversity.theory._synthetic import make_member_outputs, pattern_with_q
+from skdiversity.theory._tandem import tandem_bound, tandem_weights
 
 __all__ = [
     "enumerate_vote_distributions",
@@ -19,6 +20,8 @@ __all__ = [
     "pattern_of_failure",
     "pattern_of_success",
     "pattern_with_q",
+    "tandem_bound",
+    "tandem_weights",
 ]
 
 publish(globals())

@@ -14,8 +14,8 @@ def kappa_error_bound(error: ArrayLike, *, output: str = "oracle") -> Any:
 
     Kuncheva's bound: with ``e`` the mean of the two members' error rates,
     ``kappa >= 1 - 1 / (1 - e)`` up to ``e = 1/2``. Beyond that, oracle kappa is
-    at least ``1 - 1 / e``, while label kappa can be -1. The bound is tight, so
-    accurate members cannot be very diverse.
+    at least ``1 - 1 / e``, while label kappa can be -1. So accurate members
+    cannot be very diverse. The bound is tight for ``0 < e < 1``.
 
     Parameters
     ----------
