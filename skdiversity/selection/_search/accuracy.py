@@ -1,0 +1,167 @@
+"""The error rate of a weighted sum, for every single move at once.
+
+A row is right when the true class has a positive lead over every other class. One
+move changes a lead by at most one member's weight, so only close rows are read.
+"""
+
+import numpy as np
+
+from skdiversity._core.jit import inline, kernel
+from skdiversity.selection._evidence import Evidence
+from skdiversity.selection._search.ballots import pieces
+from skdiversity.selection._search.criterion import Criterion
+from skdiversity.selection._search.tally import SUM_TOLERANCE, SUPPORT_TOLERANCE, Tally
+
+
+class Accuracy(Criterion):
+    """Accuracy, as the error rate on the rows where the subset has a voter."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.tally = Tally(evidence)
+
+    def loss(self, members: list[int]) -> float:
+        return float(self.losses(members[:-1], np.array(members[-1:]), 1)[0])
+
+    def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
+        evidence, tally = self.evidence, self.tally
+        tally.move_to(members)
+        table, probas = evidence.ballots.table, evidence.soft_outputs
+        steps = sign * evidence.vote_weights
+        reach = evidence.vote_weights[moved].max()
+        slack = SUPPORT_TOLERANCE * (evidence.vote_weights[members].sum() + reach)
+        if probas is None and not members:
+            return np.where(steps > 0, evidence.errors, np.inf)[moved]
+        right = np.zeros(evidence.pool_size)
+        row_cells = evidence.pool_size * (1 if probas is None else probas.shape[2])
+        for part in pieces(len(table), row_cells + tally.shape[1]):
+            support, truth = tally.support[part], evidence.truth[part]
+            weights = evidence.row_weights[part]
+            close, settled = _close_rows(
+                support, tally.total[part], truth, weights, reach + 2 * slack
+            )
+            right += settled
+            state = close, support, truth, weights, slack, steps, table[part]
+            if probas is None:
+                _count_votes(*state, right)
+            else:
+                _count_probas(*state, probas[part], moved, right)
+        rates = tally.mean(right[moved], moved, sign)
+        return np.where(np.isinf(rates), np.inf, 1 - rates)
+
+
+@kernel
+def _close_rows(
+    support: np.ndarray,
+    total: np.ndarray,
+    truth: np.ndarray,
+    weights: np.ndarray,
+    reach: float,
+) -> tuple[np.ndarray, float]:
+    """Return the rows that one move may turn, and the weight of the safely right."""
+    close = np.empty(len(truth), np.intp)
+    count, settled = 0, 0.0
+    for row in range(len(truth)):
+        if truth[row] == support.shape[1] or weights[row] == 0:
+            continue
+        own = support[row, truth[row]]
+        rival = total[row] * (1 + SUM_TOLERANCE) - own  # a bound: it settles most rows
+        if own - rival <= reach:
+            rival = 0.0
+            for label in range(support.shape[1]):
+                if label != truth[row]:
+                    rival = max(rival, support[row, label])
+        if own - rival > reach:
+            settled += weights[row]
+        elif own - rival >= -reach:
+            close[count] = row
+            count += 1
+    return close[:count], settled
+
+
+@inline
+def _fill_leads(
+    support: np.ndarray, true: int, slack: float, leads: np.ndarray
+) -> None:
+    """Write the true class's lead over each class, positive if it wins their tie.
+
+    In its own place stands its lead over nothing: it needs some support to win.
+    """
+    for label in range(len(support)):
+        leads[label] = (
+            support[true] - support[label] + (slack if label > true else -slack)
+        )
+    leads[true] = support[true] - slack
+
+
+@kernel
+def _count_votes(
+    rows: np.ndarray,
+    support: np.ndarray,
+    truth: np.ndarray,
+    weights: np.ndarray,
+    slack: float,
+    steps: np.ndarray,
+    table: np.ndarray,
+    right: np.ndarray,
+) -> None:
+    n_classes = support.shape[1]
+    leads = np.empty(n_classes)
+    # A member that votes for a label leaves the row right if low < its step < high.
+    low, high = np.empty(n_classes + 2), np.empty(n_classes + 2)
+    reach = np.abs(steps).max()
+    for row in rows:
+        true, weight, votes = truth[row], weights[row], table[row]
+        _fill_leads(support[row], true, slack, leads)
+        rival = leads.argmin()
+        least, leads[rival] = leads[rival], np.inf
+        second, leads[rival] = leads.min(), least
+        if second > reach and rival != true:  # a duel, the common case: no look-up
+            for member in range(len(steps)):
+                gain = steps[member] if votes[member] == true else 0.0
+                gain = -steps[member] if votes[member] == rival else gain
+                right[member] += weight if least + gain > 0 else 0.0
+            continue
+        for label in range(n_classes + 2):
+            others = second if label == rival else least
+            low[label] = -np.inf if others > 0 else np.inf
+            high[label] = leads[label] if label < n_classes else np.inf
+        low[true], high[true] = -least, np.inf
+        for member in range(len(steps)):
+            vote, step = votes[member], steps[member]
+            right[member] += weight * ((low[vote] < step) & (step < high[vote]))
+
+
+@kernel
+def _count_probas(
+    rows: np.ndarray,
+    support: np.ndarray,
+    truth: np.ndarray,
+    weights: np.ndarray,
+    slack: float,
+    steps: np.ndarray,
+    table: np.ndarray,
+    probas: np.ndarray,
+    moved: np.ndarray,
+    right: np.ndarray,
+) -> None:
+    n_classes = support.shape[1]
+    leads = np.empty(n_classes)
+    rivals = np.empty(n_classes, np.uintp)
+    reach = np.abs(steps).max()
+    for row in rows:
+        true = truth[row]
+        _fill_leads(support[row], true, slack, leads)
+        count = 0
+        for label in range(n_classes):
+            if label != true and leads[label] <= reach:
+                rivals[count] = label
+                count += 1
+        for member in moved:
+            step = steps[member] if table[row, member] < n_classes else 0.0
+            own = probas[row, member, true]
+            least = leads[true] + step * own
+            for k in range(count):
+                other = np.float64(probas[row, member, rivals[k]])
+                least = min(least, leads[rivals[k]] + step * (own - other))
+            right[member] += weights[row] * (least > 0)

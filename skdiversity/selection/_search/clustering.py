@@ -1,0 +1,49 @@
+"""Clustering on double fault (Giacinto and Roli): one member from each cluster."""
+
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
+
+from skdiversity.selection._search.task import Sizes, Subsets, Task
+from skdiversity.selection._search.ties import levels, ranking
+
+
+def clustering(task: Task, sizes: Sizes) -> Subsets:
+    """Cut the complete-linkage tree at each size; left to itself, at the best one."""
+    task.report("clustering the members")
+    distances = 1 - task.evidence.pairwise("double_fault")
+    np.fill_diagonal(distances, 0)
+    # Complete linkage reads only the order of distances, so ranks keep ties exact.
+    ranks = levels(squareform(distances, checks=False))
+    merges = linkage(ranks.astype(np.float64), "complete")[:, :2].astype(np.intp)
+
+    def cut(size: int) -> list[int]:
+        return _representatives(
+            _clusters(merges, size), distances, task.evidence.errors
+        )
+
+    for size in sizes:
+        every_cut = map(cut, range(1, len(distances) + 1))
+        yield task.best_of(every_cut) if size is None else cut(size)
+
+
+def _clusters(merges: np.ndarray, size: int) -> np.ndarray:
+    """Label each member by its cluster, once merging has left ``size`` of them."""
+    pool_size = len(merges) + 1
+    roots = np.arange(2 * pool_size - size)
+    for step in reversed(range(pool_size - size)):
+        roots[merges[step]] = roots[pool_size + step]
+    return roots[:pool_size]
+
+
+def _representatives(
+    clusters: np.ndarray, distances: np.ndarray, errors: np.ndarray
+) -> list[int]:
+    """From each cluster, take the member farthest on average from all outside it."""
+    outside = clusters[:, None] != clusters
+    remoteness = distances.sum(axis=1, where=outside) / np.maximum(
+        outside.sum(axis=1), 1
+    )
+    order = ranking(-remoteness, errors)
+    firsts = np.unique(clusters[order], return_index=True)[1]
+    return order[np.sort(firsts)].tolist()

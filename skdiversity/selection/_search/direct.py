@@ -1,0 +1,88 @@
+"""Criteria that predict with each subset and score the result: general, and slow."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from skdiversity.selection._evidence import Evidence
+from skdiversity.selection._search.criterion import Criterion
+from skdiversity.selection._search.log_loss import FLOOR
+from skdiversity.selection._search.subset import Combiner, NoFeatures, Subset
+from skdiversity.selection._search.tally import winners
+
+RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class MeanLoss(Criterion):
+    """The mean of a loss per row, under a rule that is not a weighted sum."""
+
+    def __init__(self, evidence: Evidence, row_loss: RowLoss) -> None:
+        self.evidence = evidence
+        self._row_loss = row_loss
+        self._combiner = Combiner(evidence)
+
+    def loss(self, members: list[int]) -> float:
+        rows, shares = self._combiner.shares(members)
+        weights = self.evidence.row_weights[rows]
+        if not weights.any():
+            return np.inf
+        losses = self._row_loss(shares, self.evidence.y[rows])
+        return float(np.average(losses, weights=weights))
+
+
+def row_error(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return winners(shares) != y
+
+
+def row_brier(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", shares, shares) - 2 * _true_share(shares, y) + 1
+
+
+def row_log_loss(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(_true_share(shares, y), FLOOR))
+
+
+def _true_share(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return shares[np.arange(len(y)), y] * (y >= 0)
+
+
+class Scored(Criterion):
+    """A user's ``score(subset)``, for which greater is better."""
+
+    def __init__(self, evidence: Evidence, score: Callable[[Subset], Any]) -> None:
+        self.evidence = evidence
+        self._score = score
+        self._combiner = Combiner(evidence)
+
+    def loss(self, members: list[int]) -> float:
+        if not self.evidence.vote_weights[members].any():
+            return np.inf
+        value = self._score(Subset(self._combiner, members))
+        number = np.asarray(value)
+        if number.ndim or number.dtype.kind not in "biuf" or np.isnan(number):
+            raise ValueError(
+                f"The criterion gave {value!r} for the members {members}. It must "
+                "give one number, not NaN, for every subset; greater is better."
+            )
+        return -float(number)
+
+
+def by_scorer(evidence: Evidence, scorer: Callable[..., Any]) -> Scored:
+    """Judge subsets by ``scorer(estimator, X, y)``."""
+    if evidence.sample_weight is not None:
+        try:
+            inspect.signature(scorer).bind(None, None, None, sample_weight=None)
+        except TypeError as error:
+            raise ValueError(
+                f"The rows have weights, and the scorer {scorer!r} takes none. Give "
+                "it a sample_weight parameter, or select without weights."
+            ) from error
+
+    def score(subset: Subset) -> Any:
+        weights = subset.sample_weight
+        options = {} if weights is None else {"sample_weight": weights}
+        return scorer(subset, NoFeatures(), subset.y_true, **options)
+
+    return Scored(evidence, score)

@@ -1,0 +1,115 @@
+"""What a search works with: the evidence, a criterion, the tie rule and progress."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from skdiversity.selection._evidence import Evidence
+from skdiversity.selection._search.brier import VoteBrier
+from skdiversity.selection._search.criterion import Criterion
+from skdiversity.selection._search.ties import exceeds, lowest, ranking
+
+Sizes = list[int | None]
+Subsets = Iterator[list[int]]
+
+
+class Task:
+    """One run of a search.
+
+    Among equally good moves it takes the one that gives the vote shares the lowest
+    Brier score, then the one of the lowest index.
+    """
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        make_criterion: Callable[[Evidence], Criterion],
+        *,
+        name: str,
+        min_size: int,
+        rng: np.random.RandomState,
+        verbose: int,
+    ) -> None:
+        self.evidence = evidence
+        self.min_size = min_size
+        self.rng = rng
+        self._make_criterion = make_criterion
+        self._name = name
+        self._verbose = verbose
+        self._started = time.monotonic()
+        self._reported = -np.inf
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        return self._make_criterion(self.evidence)
+
+    @cached_property
+    def _tie_breaker(self) -> Criterion:
+        same = type(self.criterion) is VoteBrier
+        return self.criterion if same else VoteBrier(self.evidence)
+
+    def outsiders(self, members: list[int]) -> np.ndarray:
+        """Return the members of the pool that are not in a subset, in order."""
+        outside = np.ones(self.evidence.pool_size, bool)
+        outside[members] = False
+        return np.flatnonzero(outside)
+
+    def best_move(
+        self, members: list[int], moved: np.ndarray, sign: int
+    ) -> tuple[int, float]:
+        """Return which of ``moved`` is best added (sign 1) or removed (-1), and the loss."""
+        losses = self.criterion.losses(members, moved, sign)
+        return self.settle(members, moved[lowest(losses)], sign), float(losses.min())
+
+    def settle(self, members: list[int], tied: np.ndarray, sign: int = 1) -> int:
+        """Choose among equally good moves."""
+        if len(tied) > 1:
+            tied = tied[lowest(self._tie_breaker.losses(members, tied, sign))]
+        return int(tied.min())
+
+    def most_accurate(self) -> int:
+        return int(lowest(self.evidence.errors)[0])
+
+    def merit_order(self) -> np.ndarray:
+        """Order the pool by each member's own loss, then by its error rate."""
+        self.report("ranking the members")
+        losses = self.criterion.losses([], self.outsiders([]), 1)
+        return ranking(losses, self.evidence.errors)
+
+    def best_of(
+        self, subsets: Iterable[list[int]], *, patient: bool = True
+    ) -> list[int]:
+        """Return the first subset of the lowest loss.
+
+        Unless ``patient``, look no further than the first rise in the loss.
+        """
+        best, least = [], np.inf
+        for members in subsets:
+            loss = self.criterion.loss(members)
+            self.report(f"size {len(members)}, loss {loss:.6g}")
+            if not best or exceeds(least, loss):
+                best, least = members, loss
+            elif not patient and exceeds(loss, least):
+                break
+        return best
+
+    def prefixes(self, order: Iterable[int], sizes: Sizes) -> Subsets:
+        """Yield the first members of ``order`` for each size, reading no further."""
+        picks, members = iter(order), []
+        for size in sizes:
+            for member in islice(picks, None if size is None else size - len(members)):
+                members.append(int(member))
+                self.report(
+                    f"chose member {member}, size {len(members)} of {size or '?'}"
+                )
+            yield list(members)
+
+    def report(self, news: str) -> None:
+        """Print progress: once a second if ``verbose`` is 1, every step if more."""
+        elapsed = time.monotonic() - self._started
+        if self._verbose > 1 or (self._verbose and elapsed >= self._reported + 1):
+            self._reported = elapsed
+            print(f"[{self._name}] {news} ({elapsed:.1f}s)", flush=True)

@@ -1,0 +1,30 @@
+"""Comparisons in which rounding never decides: near-equal values are equal."""
+
+import numpy as np
+
+TOLERANCE = 1e-11
+
+
+def lowest(values: np.ndarray) -> np.ndarray:
+    """Return the positions of all the values that tie for the lowest."""
+    return np.flatnonzero(~exceeds(values, values.min()))
+
+
+def exceeds(value: np.ndarray | float, other: np.ndarray | float) -> np.ndarray:
+    """Tell if ``value`` is above ``other`` by more than rounding."""
+    scale = np.where(np.isinf(other), 1.0, np.maximum(np.abs(other), 1.0))
+    return value > other + TOLERANCE * scale
+
+
+def levels(values: np.ndarray) -> np.ndarray:
+    """Replace each value by its rank, which tied values share."""
+    order = np.argsort(values)
+    ordered = values[order]
+    ranks = np.zeros(len(values), np.intp)
+    ranks[order[1:]] = np.cumsum(exceeds(ordered[1:], ordered[:-1]))
+    return ranks
+
+
+def ranking(*keys: np.ndarray) -> np.ndarray:
+    """Order positions by the first key, its ties by the next, and last by position."""
+    return np.lexsort([levels(key) for key in reversed(keys)])
