@@ -1,0 +1,90 @@
+"""Measures of diversity and decompositions of loss: arrays in, numbers out."""
+
+from skdiversity._core.storage import publish
+from skdiversity.metrics._accumulator import DiversityAccumulator
+from skdiversity.metrics._bias_variance import (
+    BiasVarianceDiversity,
+    bias_variance_diversity,
+)
+from skdiversity.metrics._genotype import genotype_diversity
+from skdiversity.metrics._good_bad import GoodBadDiversity, good_bad_diversity
+from skdiversity.metrics._registry import MEASURES, Measure, get_measure
+from skdiversity.metrics._tables import (
+    PairCounts,
+    coincidence_matrix,
+    pair_counts,
+    pairwise_diversity,
+)
+
+# The measures enter the registry in the order of these imports.
+# isort: split
+from skdiversity.metrics._oracle_pairs import (
+    compound_diversity,
+    correlation,
+    disagreement,
+    double_fault,
+    kappa,
+    mutual_information,
+    q_statistic,
+    ratio_of_errors,
+)
+from skdiversity.metrics._oracle_whole import (
+    coincident_failure,
+    difficulty,
+    entropy,
+    generalized_diversity,
+    interrater_agreement,
+    kohavi_wolpert,
+)
+
+# isort: split
+from skdiversity.metrics._label import (
+    fleiss_kappa,
+    label_disagreement,
+    label_kappa,
+    label_mutual_information,
+    label_ratio_of_errors,
+    vote_entropy,
+)
+from skdiversity.metrics._proba import ambiguity, jensen_shannon, proba_correlation
+
+__all__ = [
+    "MEASURES",
+    "BiasVarianceDiversity",
+    "DiversityAccumulator",
+    "GoodBadDiversity",
+    "Measure",
+    "PairCounts",
+    "ambiguity",
+    "bias_variance_diversity",
+    "coincidence_matrix",
+    "coincident_failure",
+    "compound_diversity",
+    "correlation",
+    "difficulty",
+    "disagreement",
+    "double_fault",
+    "entropy",
+    "fleiss_kappa",
+    "generalized_diversity",
+    "genotype_diversity",
+    "get_measure",
+    "good_bad_diversity",
+    "interrater_agreement",
+    "jensen_shannon",
+    "kappa",
+    "kohavi_wolpert",
+    "label_disagreement",
+    "label_kappa",
+    "label_mutual_information",
+    "label_ratio_of_errors",
+    "mutual_information",
+    "pair_counts",
+    "pairwise_diversity",
+    "proba_correlation",
+    "q_statistic",
+    "ratio_of_errors",
+    "vote_entropy",
+]
+
+publish(globals())

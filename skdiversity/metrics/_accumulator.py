@@ -1,0 +1,251 @@
+"""Measures over rows that arrive in chunks."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skdiversity._core.labels import as_array, as_classes, keys
+from skdiversity._core.storage import Versioned
+from skdiversity.metrics._pieces import Rows, check_labels, join_labels
+from skdiversity.metrics._registry import (
+    MEASURES,
+    VALUE_RECIPES,
+    Measure,
+    check_undefined,
+    get_measure,
+    rows_for,
+    value_of,
+)
+from skdiversity.metrics._summary import summarize
+from skdiversity.metrics._tallies import Tally
+
+# A chunk this long is judged alone too, so that good chunks cannot hide a bad one.
+_TELLING_ROWS = 20
+
+
+class DiversityAccumulator(Versioned):
+    """Compute many measures in one pass, over rows that may arrive in chunks.
+
+    It keeps sums, so its memory is bounded however many rows come. Accumulators
+    filled apart, in other processes too, can be merged. A call that fails changes
+    nothing.
+
+    Parameters
+    ----------
+    measures : iterable of str or callable, default=None
+        The measures wanted: all on labels, or all on probabilities. By default, every
+        measure that the first chunk allows. Naming them saves time and memory.
+    labels : array-like of shape (n_classes,), default=None
+        All the labels that the members can predict; see :ref:`measure_input`. By
+        default any chunk may bring new labels.
+    n_jobs : int, default=None
+        Number of threads. The results do not depend on it.
+
+    Attributes
+    ----------
+    measures : tuple of str or None
+        The names of the measures asked for.
+    n_samples_seen_ : int
+        The number of rows so far, without empty chunks or chunks of weight zero.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import DiversityAccumulator
+    >>> first = DiversityAccumulator().update([1, 1], [[1, 1], [1, 0]])
+    >>> second = DiversityAccumulator().update([0, 0], [[0, 0], [1, 1]])
+    >>> first.merge(second).result("disagreement")
+    0.25
+    """
+
+    def __init__(
+        self,
+        measures: Iterable[str | Callable[..., Any] | Measure] | None = None,
+        *,
+        labels: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.measures = None if measures is None else _as_names(measures)
+        self.labels = None if labels is None else as_classes(labels).copy()
+        self.n_jobs = n_jobs
+        # Never changed in place, so accumulators can share its arrays.
+        self._state: dict[str, Any] = {}
+
+    @property
+    def n_samples_seen_(self) -> int:
+        return self._state.get("n_samples", 0)
+
+    def update(
+        self,
+        y_true: ArrayLike | None,
+        y_pred: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> "DiversityAccumulator":
+        """Add a chunk of rows. An empty chunk, or one of weight zero, adds nothing.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,) or None
+            True labels. None will do for the measures that ignore them.
+        y_pred : array-like of shape (n_samples, n_members)
+            The label from each member, or probabilities of shape (n_samples,
+            n_members, n_classes). Members keep their order from chunk to chunk.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows, on one scale across the chunks.
+
+        Returns
+        -------
+        DiversityAccumulator
+            This accumulator.
+        """
+        outputs = as_array(y_pred, "y_pred")
+        if _adds_nothing(y_true, outputs, sample_weight):
+            return self
+        names = self.measures or self._state.get("measures")
+        if names is None:
+            names = _allowed(y_true is not None, proba=outputs.ndim == 3)
+        strictest = max(names, key=lambda name: MEASURES[name].needs_y_true)
+        rows: Rows = rows_for(
+            strictest, y_true, outputs, sample_weight=sample_weight, labels=self.labels
+        )
+        self._check_shape(outputs.shape[1:])
+        tallies, seen = summarize(rows, _kinds(names).values(), self.n_jobs)
+        if rows.n_samples >= _TELLING_ROWS and self.labels is None:
+            check_labels(seen, None)
+        return self._absorb(
+            {
+                "measures": names,
+                "shape": outputs.shape[1:],
+                "n_samples": rows.n_samples,
+                "seen": seen,
+                "sums": {tally.name: tally.sums for tally in tallies},
+            }
+        )
+
+    def merge(self, other: "DiversityAccumulator") -> "DiversityAccumulator":
+        """Add the rows of another accumulator, which stays as it is.
+
+        Parameters
+        ----------
+        other : DiversityAccumulator
+            One with the same members, measures and ``labels``.
+
+        Returns
+        -------
+        DiversityAccumulator
+            This accumulator.
+        """
+        if not isinstance(other, DiversityAccumulator):
+            raise TypeError(
+                f"Expected a DiversityAccumulator; got {type(other).__name__}."
+            )
+        if not other._state:
+            return self
+        mine, theirs = (
+            self.measures or self._state.get("measures"),
+            other._state["measures"],
+        )
+        if mine is not None and set(mine) != set(theirs):
+            raise ValueError(
+                f"Only one of the accumulators has {sorted(set(mine) ^ set(theirs))}. "
+                "Create both with the same measures."
+            )
+        if self.labels is not None and (
+            other.labels is None or keys(self.labels) != keys(other.labels)
+        ):
+            raise ValueError("The accumulators differ in labels. Give both the same.")
+        self._check_shape(other._state["shape"])
+        return self._absorb(other._state)
+
+    def result(
+        self,
+        measure: str | Callable[..., Any] | Measure,
+        *,
+        undefined: str = "convention",
+    ) -> float:
+        """Compute a measure over all the rows so far.
+
+        Parameters
+        ----------
+        measure : str or callable
+            One of the accumulated measures, by name or function.
+        undefined : {"convention", "nan"}, default="convention"
+            What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
+
+        Returns
+        -------
+        float
+            What the measure's function gives on all the rows at once.
+        """
+        name, state = get_measure(measure).name, self._state
+        check_undefined(undefined)
+        if not state:
+            raise ValueError("The accumulator has no rows yet. Call update first.")
+        if name not in state["measures"]:
+            raise ValueError(
+                f"{name} was not accumulated, only {', '.join(state['measures'])}. "
+                "Name it in measures=, and pass the input that it needs."
+            )
+        kind = VALUE_RECIPES[name].tally
+        tally = kind(state["shape"][0], state["sums"][kind.name])
+        return value_of(name, tally, undefined, self.n_jobs)
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if shape != self._state.get("shape", shape):
+            raise ValueError(
+                f"These rows have outputs of shape {shape}, and earlier rows "
+                f"{self._state['shape']}. Pass the same members in every chunk."
+            )
+
+    def _absorb(self, new: dict[str, Any]) -> "DiversityAccumulator":
+        old = self._state
+        seen = join_labels(old["seen"], new["seen"]) if old else new["seen"]
+        check_labels(seen, self.labels)
+        if old:
+            sums = {
+                name: kind(old["shape"][0], old["sums"][name]).merged(new["sums"][name])
+                for name, kind in _kinds(old["measures"]).items()
+            }
+            n_samples = old["n_samples"] + new["n_samples"]
+            new = old | {"n_samples": n_samples, "seen": seen, "sums": sums}
+        self._state = new
+        return self
+
+
+def _as_names(measures: Any) -> tuple[str, ...]:
+    if isinstance(measures, str | Measure) or callable(measures):
+        measures = [measures]
+    names = tuple(dict.fromkeys(get_measure(measure).name for measure in measures))
+    if len({MEASURES[name].output == "proba" for name in names}) != 1:
+        raise ValueError(
+            "measures must name at least one measure, and be all on labels or all on "
+            f"probabilities; got {list(names)}. Use one accumulator for each kind."
+        )
+    return names
+
+
+def _allowed(has_truth: bool, proba: bool) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, entry in MEASURES.items()
+        if (entry.output == "proba") == proba and (has_truth or not entry.needs_y_true)
+    )
+
+
+def _kinds(names: Iterable[str]) -> dict[str, type[Tally]]:
+    return {VALUE_RECIPES[name].tally.name: VALUE_RECIPES[name].tally for name in names}
+
+
+def _adds_nothing(y_true: Any, outputs: np.ndarray, sample_weight: Any) -> bool:
+    rows = outputs.shape[:1]
+    if any(
+        np.shape(given) != rows
+        for given in (y_true, sample_weight)
+        if given is not None
+    ):
+        return False
+    return rows == (0,) or (
+        sample_weight is not None and bool((np.asarray(sample_weight) == 0).all())
+    )

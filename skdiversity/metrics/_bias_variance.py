@@ -1,0 +1,192 @@
+"""The split of an ensemble's expected loss into bias, variance and diversity."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax
+
+from skdiversity._core.checks import check_option
+from skdiversity._core.labels import (
+    as_array,
+    as_classes,
+    as_labels,
+    encode,
+    encode_outputs,
+    factorize,
+)
+from skdiversity.metrics._good_bad import plurality
+from skdiversity.metrics._pieces import (
+    check_proba,
+    check_row_weights,
+)
+
+_CHUNK_CELLS = 2**20
+_AXES = {"zero_one": (3,), "squared": (3, 4), "cross_entropy": (4,)}
+_SHAPES = {
+    3: "(n_trials, n_samples, n_members)",
+    4: "(n_trials, n_samples, n_members, n_classes)",
+}
+
+
+class BiasVarianceDiversity(NamedTuple):
+    """The result of :func:`bias_variance_diversity`.
+
+    Attributes
+    ----------
+    loss : float
+        The ensemble's expected loss: ``bias + variance - diversity``.
+    bias : float
+        The members' mean bias, which includes the noise in the targets.
+    variance : float
+        The members' mean variance over the trials.
+    diversity : float
+        The members' spread about the ensemble.
+    """
+
+    loss: float
+    bias: float
+    variance: float
+    diversity: float
+
+
+def bias_variance_diversity(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    loss: str = "zero_one",
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+) -> BiasVarianceDiversity:
+    """Split an ensemble's expected loss into bias, variance and diversity.
+
+    ``loss = bias + variance - diversity``, after Wood and others. A trial is the
+    ensemble trained on one draw of the training data. Each loss has its own centroid,
+    which combines both the members of a trial and a member's trials:
+
+    - ``"squared"``: the arithmetic mean.
+    - ``"cross_entropy"``: the normalized geometric mean. This is not the arithmetic
+      mean that soft voting takes.
+    - ``"zero_one"``: the plurality vote, with ties going to the class that is first in
+      ``labels``, or else in sorted order. Variance and diversity are here effects on
+      the loss, and can be negative.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels, or the targets of a regression.
+    y_pred : array-like of shape (n_trials, n_samples, n_members[, n_classes])
+        Labels for ``"zero_one"``; positive probabilities for ``"cross_entropy"``;
+        for ``"squared"``, real values, or probabilities, which gives the Brier score
+        summed over the classes.
+    loss : {"zero_one", "squared", "cross_entropy"}, default="zero_one"
+        The loss to split.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights of the rows.
+    labels : array-like of shape (n_classes,), default=None
+        All the labels that the members can predict. For probabilities, the class of
+        each column; by default, the sorted labels of ``y_true``.
+
+    Returns
+    -------
+    BiasVarianceDiversity
+        The named tuple ``(loss, bias, variance, diversity)``.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import bias_variance_diversity
+    >>> bias_variance_diversity([2], [[[1, 3]], [[2, 6]]], loss="squared")
+    BiasVarianceDiversity(loss=2.0, bias=3.25, variance=1.25, diversity=2.5)
+    """
+    check_option(loss, "loss", _AXES)
+    outputs = as_array(y_pred, "y_pred")
+    if outputs.ndim not in _AXES[loss] or 0 in outputs.shape:
+        shapes = " or ".join(_SHAPES[ndim] for ndim in _AXES[loss])
+        raise ValueError(
+            f"y_pred has shape {outputs.shape}, but loss={loss!r} needs {shapes}."
+        )
+    regression = loss == "squared" and outputs.ndim == 3
+    y = _as_real(y_true, "y_true") if regression else as_labels(y_true, "y_true")
+    if y.shape != outputs.shape[1:2] or outputs.shape[2] < 2:
+        raise ValueError(
+            f"y_pred has shape {outputs.shape} and y_true {y.shape}. Pass "
+            f"{_SHAPES[outputs.ndim]}, with at least two members."
+        )
+    weights = check_row_weights(sample_weight, len(y))
+    split: Callable[..., np.ndarray] = _squared if loss == "squared" else _cross_entropy
+    if loss == "zero_one":
+        n_trials, n_samples, n_members = outputs.shape
+        wide = outputs.transpose(1, 0, 2).reshape(n_samples, -1)
+        truth, codes, classes = encode_outputs(y, wide, labels)
+        assert truth is not None
+        y, outputs = truth, codes.reshape(-1, n_trials, n_members).transpose(1, 0, 2)
+        split = partial(_zero_one, ranks=np.arange(len(classes)))
+    elif not regression:
+        y = _columns(y, labels, outputs.shape[3])
+    step = max(1, _CHUNK_CELLS // outputs[:, 0].size)
+    parts = (slice(start, start + step) for start in range(0, len(y), step))
+    terms = np.hstack([split(y[part], outputs[:, part]) for part in parts])
+    return BiasVarianceDiversity(*np.average(terms, axis=1, weights=weights).tolist())
+
+
+def _squared(y: np.ndarray, q: np.ndarray) -> np.ndarray:
+    q = _as_real(q, "y_pred")
+    if q.ndim == 3:
+        target, q = y[:, None, None], q[..., None]
+    else:
+        check_proba(q)
+        target = y[:, None, None] == np.arange(q.shape[3])
+    member, ensemble = q.mean(axis=0, keepdims=True), q.mean(axis=2, keepdims=True)
+    gaps = ensemble - target, member - target, q - member, q - ensemble
+    return _row_means([np.square(gap).sum(axis=3) for gap in gaps])
+
+
+def _cross_entropy(y: np.ndarray, q: np.ndarray) -> np.ndarray:
+    check_proba(q)
+    if not q.all():
+        raise ValueError(
+            "y_pred holds probabilities of zero, whose cross-entropy is infinite. "
+            "Smooth them, for example to (1 - 1e-3) * y_pred + 1e-3 / n_classes."
+        )
+    log_q = log_softmax(np.log(q, dtype=np.float64), axis=3)
+    member = log_softmax(log_q.mean(axis=0, keepdims=True), axis=3)
+    ensemble = log_softmax(log_q.mean(axis=2, keepdims=True), axis=3)
+    true = y[None, :, None, None].astype(np.intp)
+    losses = [-np.take_along_axis(p, true, axis=3)[..., 0] for p in (ensemble, member)]
+    spreads = [(np.exp(p) * (p - log_q)).sum(axis=3) for p in (member, ensemble)]
+    return _row_means(losses + spreads)
+
+
+def _zero_one(y: np.ndarray, q: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    member = plurality(q.transpose(1, 2, 0), ranks)[None]
+    ensemble = plurality(q, ranks)[:, :, None]
+    loss, bias, mean = _row_means([p != y[:, None] for p in (ensemble, member, q)])
+    return np.array([loss, bias, mean - bias, mean - loss])
+
+
+def _row_means(terms: list[np.ndarray]) -> np.ndarray:
+    """Average (n_trials, n_samples, n_members) terms over trials and members."""
+    return np.array([term.mean(axis=(0, 2)) for term in terms])
+
+
+def _columns(y: np.ndarray, labels: Any, n_classes: int) -> np.ndarray:
+    """Return the column of probabilities that belongs to each true label."""
+    classes = factorize(y, "y_true")[1] if labels is None else as_classes(labels)
+    if len(classes) != n_classes:
+        raise ValueError(
+            f"y_pred has {n_classes} columns of probabilities for {len(classes)} "
+            "classes. Pass the class of each column in labels=."
+        )
+    return encode(y, classes, "y_true")
+
+
+def _as_real(values: Any, name: str) -> np.ndarray:
+    values = as_array(values, name)
+    if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        raise ValueError(
+            f"{name} must hold finite numbers for the squared loss. For labels, pass "
+            'loss="zero_one".'
+        )
+    return values.astype(np.float64, copy=False)

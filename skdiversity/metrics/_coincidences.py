@@ -1,0 +1,151 @@
+"""Every pair's table of label against label, and the information in it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skdiversity._core.jit import kernel
+from skdiversity._core.labels import code_dtype, recode
+from skdiversity._core.memory import check_fits
+from skdiversity.metrics._bits import Count, add_counts, pack
+from skdiversity.metrics._pieces import Piece
+from skdiversity.metrics._tallies import FEWER_MEMBERS, Sums, Tally
+
+# Tables this small are quicker to count on bits than row by row.
+_FEW_CLASSES, _FEW_BYTES = 12, 2**26
+_STEPS_PER_CALL = 2**26
+
+
+class Coincidences(Tally):
+    """The tables of all pairs, or the encoded rows for as long as those are smaller.
+
+    The tables have (n_members * n_classes) ** 2 cells, which is often far more than
+    the input. Keeping the smaller of the two bounds memory however many rows come.
+    """
+
+    name, output = "coincidences", "label"
+
+    @staticmethod
+    def prepare(piece: Piece) -> Any:
+        codes = piece.outputs
+        if piece.mask is not None:  # the spare code marks the cells left out
+            codes = np.where(piece.mask, codes, codes.dtype.type(len(piece.classes)))
+        return piece.classes, codes, piece.weights
+
+    def add(self, parts: list[Any], n_jobs: int | None) -> None:
+        self.sums = self._joined([self.sums, {"rows": parts}], n_jobs, reuse=True)
+
+    def merged(self, other: Sums) -> Sums:
+        return self._joined([self.sums, other], None, reuse=False)
+
+    def _joined(self, both: list[Sums], n_jobs: int | None, reuse: bool) -> Sums:
+        rows = [part for sums in both for part in sums.get("rows", [])]
+        counted = [sums for sums in both if "tables" in sums]
+        lists = [sums.get("classes", []) for sums in both]
+        lists += [part[0] for part in both[1].get("rows", [])]
+        classes = list(dict.fromkeys(label for labels in lists for label in labels))
+        side = self.n_members * len(classes)
+        kept = sum(codes.nbytes + 8 * len(codes) for _, codes, _ in rows)
+        budget = max(kept, _FEW_BYTES if len(classes) <= _FEW_CLASSES else 0)
+        if not counted and 8 * side**2 > budget:
+            return {"classes": classes, "rows": rows}
+        if reuse and counted and counted[0]["classes"] == classes:
+            tables = counted[0]["tables"]
+        else:
+            tables = self._aligned(counted, classes)
+        for labels, codes, weights in rows:
+            codes = _in_terms_of(classes, labels, codes)
+            bits = np.stack([pack(codes == k) for k in range(len(classes))], axis=2)
+            bits = bits.reshape(len(bits), side)
+            add_counts(
+                [(Count(bits, bits, weights), tables.reshape(side, side))], n_jobs
+            )
+        return {"classes": classes, "tables": tables}
+
+    def _aligned(self, counted: list[Sums], classes: list[Any]) -> np.ndarray:
+        """Add tables with classes of their own into new tables over ``classes``."""
+        shape = (self.n_members, len(classes)) * 2
+        check_fits(shape, 16, "The label tables of all pairs", FEWER_MEMBERS)
+        tables, members = np.zeros(shape), np.arange(self.n_members)
+        for sums in counted:
+            own = _positions(classes, sums["classes"])[:-1]
+            tables[np.ix_(members, own, members, own)] += sums["tables"]
+        return tables
+
+    @cached_property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """All the rows kept, as (n_members, n_rows) codes, and their weights."""
+        classes, rows = self.sums["classes"], self.sums["rows"]
+        check_fits((len(classes),) * 2, 8, "A label table", "Merge rare classes.")
+        codes = [_in_terms_of(classes, labels, part).T for labels, part, _ in rows]
+        weights = [np.ones(len(part)) if w is None else w for _, part, w in rows]
+        return np.ascontiguousarray(np.hstack(codes)), np.concatenate(weights)
+
+    def read_pairs(self, i: slice, j: slice) -> tuple[Any, ...]:
+        """Return the mutual information of each pair's table."""
+        first, second = range(self.n_members)[i], range(self.n_members)[j]
+        values = np.zeros((len(first), len(second)))
+        n_classes = len(self.sums["classes"])
+        for member, row in zip(first, values, strict=True):
+            row = row[member - second.start :]
+            if "tables" in self.sums:
+                _from_tables(self.sums["tables"], member, row)
+                continue
+            codes, weights = self._rows
+            step = max(1, _STEPS_PER_CALL // (len(weights) + n_classes**2))
+            for k in range(0, len(row), step):
+                others = codes[member + k : member + k + step]
+                _from_rows(codes[member], others, weights, n_classes, row[k : k + step])
+        return (values,)
+
+
+def _positions(classes: list[Any], labels: list[Any]) -> np.ndarray:
+    """Return where ``labels``, and then the spare code, lie among ``classes``."""
+    index = {label: code for code, label in enumerate(classes)}
+    return np.array([*map(index.get, labels), len(index)], code_dtype(len(index) + 1))
+
+
+def _in_terms_of(
+    classes: list[Any], labels: list[Any], codes: np.ndarray
+) -> np.ndarray:
+    return recode(codes, _positions(classes, labels))
+
+
+@kernel
+def _information(table: np.ndarray) -> float:
+    n_classes = len(table)
+    rows, columns = np.zeros(n_classes), np.zeros(n_classes)
+    for a in range(n_classes):
+        for b in range(n_classes):
+            rows[a] += table[a, b]
+            columns[b] += table[a, b]
+    n, total = rows.sum(), 0.0
+    for a in range(n_classes):
+        for b in range(n_classes):
+            cell = table[a, b]
+            if cell > 1e-300 * n:
+                total += cell * np.log(max(cell / rows[a] * (n / columns[b]), 1e-300))
+    return total / n
+
+
+@kernel
+def _from_tables(tables: np.ndarray, member: int, values: np.ndarray) -> None:
+    for k in range(len(values)):
+        values[k] = _information(tables[member, :, member + k, :])
+
+
+@kernel
+def _from_rows(
+    first: np.ndarray,
+    others: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    values: np.ndarray,
+) -> None:
+    table = np.empty((n_classes + 1, n_classes + 1))
+    for k in range(len(others)):
+        table[:] = 0
+        for row in range(len(first)):
+            table[first[row], others[k, row]] += weights[row]
+        values[k] = _information(table[:-1, :-1])

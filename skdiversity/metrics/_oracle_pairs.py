@@ -1,0 +1,190 @@
+"""Pairwise measures on oracle outputs: is each member right or wrong?
+
+The formulas take a pair's counts of rows: a, both right; b, only the first; c, only
+the second; d, both wrong.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from skdiversity.metrics._registry import Recipe, measure
+from skdiversity.metrics._tallies import OraclePairs, RightCounts
+
+
+def one_wrong(share: np.ndarray, right: np.ndarray, L: int) -> Any:
+    """The chance that exactly one of two members drawn at random is wrong."""
+    return share @ (2 * right * (L - right)) / (L * (L - 1))
+
+
+def _both_wrong(share: np.ndarray, right: np.ndarray, L: int) -> Any:
+    """The chance that two members drawn at random are both wrong."""
+    return share @ ((L - right) * (L - right - 1)) / (L * (L - 1))
+
+
+def _identical(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return b + c == 0
+
+
+@measure(
+    "Q statistic", OraclePairs, ascending=False, range=(-1, 1), otherwise=_identical
+)
+def q_statistic(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Yule's Q statistic: do two members tend to be right on the same rows.
+
+    ``Q = (ad - bc) / (ad + bc)``, from the cells of :func:`pair_counts`. It is 0 for
+    independent members.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import q_statistic
+    >>> q_statistic([1, 1, 0], [[1, 1], [1, 0], [1, 0]])
+    -1.0
+    """
+    return (a * d - b * c) / (a * d + b * c)
+
+
+@measure(
+    "Correlation", OraclePairs, ascending=False, range=(-1, 1), otherwise=_identical
+)
+def correlation(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Correlation between two members' being right.
+
+    ``rho = (ad - bc) / sqrt((a + b)(c + d)(a + c)(b + d))``, from the cells of
+    :func:`pair_counts`. It equals the Matthews coefficient of the oracle outputs.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import correlation
+    >>> correlation([1, 1, 0, 0], [[1, 1], [1, 0], [0, 0], [1, 1]])
+    0.577...
+    """
+    return (a * d - b * c) / np.sqrt(((a + b) * (c + d)) * ((a + c) * (b + d)))
+
+
+@measure(
+    "Disagreement",
+    OraclePairs,
+    ascending=True,
+    range=(0, 1),
+    mean=Recipe(RightCounts, one_wrong),
+)
+def disagreement(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Share of rows on which one member of a pair is right and the other wrong.
+
+    ``D = b + c``, with the cells of :func:`pair_counts` as shares of the rows.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import disagreement
+    >>> disagreement([1, 1, 0, 0], [[1, 1], [1, 0], [0, 0], [1, 1]])
+    0.25
+    """
+    return (b + c) / (a + b + c + d)
+
+
+@measure(
+    "Double fault",
+    OraclePairs,
+    ascending=False,
+    range=(0, 1),
+    symmetric=False,
+    mean=Recipe(RightCounts, _both_wrong),
+)
+def double_fault(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Share of rows on which both members of a pair are wrong.
+
+    ``DF = d``, with the cells of :func:`pair_counts` as shares of the rows.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import double_fault
+    >>> double_fault([1, 1, 0, 0], [[1, 1], [1, 0], [0, 0], [1, 1]])
+    0.25
+    """
+    return d / (a + b + c + d)
+
+
+@measure("Kappa", OraclePairs, ascending=False, range=(-1, 1), otherwise=1)
+def kappa(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Cohen's kappa between two members' being right.
+
+    ``2(ad - bc) / ((a + c)(c + d) + (a + b)(b + d))``, from the cells of
+    :func:`pair_counts`. For agreement on the labels, see :func:`label_kappa`.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import kappa
+    >>> kappa([1, 1, 0, 0], [[1, 1], [1, 0], [0, 0], [1, 1]])
+    0.5
+    """
+    return 2 * (a * d - b * c) / ((a + c) * (c + d) + (a + b) * (b + d))
+
+
+@measure("Mutual information", OraclePairs, ascending=False, range=(0, math.log(2)))
+def mutual_information(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Mutual information, in nats, between two members' being right.
+
+    The sum of ``p ln(p / (row total * column total))`` over the cells of
+    :func:`pair_counts`, as shares of the rows. It measures dependence of either
+    sign: members that are never right together score high too.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import mutual_information
+    >>> mutual_information([1, 1, 0, 0], [[1, 1], [1, 0], [0, 0], [1, 1]])
+    0.215...
+    """
+    n = a + b + c + d
+    first = entr((a + b) / n) + entr((c + d) / n)
+    second = entr((a + c) / n) + entr((b + d) / n)
+    return first + second - ((entr(a / n) + entr(d / n)) + (entr(b / n) + entr(c / n)))
+
+
+@measure(
+    "Compound diversity",
+    OraclePairs,
+    ascending=True,
+    range=(0, 1),
+    symmetric=False,
+    mean=Recipe(RightCounts, lambda *counts: 1 - _both_wrong(*counts)),
+)
+def compound_diversity(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Share of rows on which at least one member of a pair is right.
+
+    ``CD = 1 - d``, the complement of :func:`double_fault`. This is our reading of
+    Giacinto and Roli's measure.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import compound_diversity
+    >>> compound_diversity([1, 1, 0, 0], [[1, 1], [1, 0], [0, 0], [1, 1]])
+    0.75
+    """
+    return (a + b + c) / (a + b + c + d)
+
+
+@measure(
+    "Ratio of errors",
+    OraclePairs,
+    ascending=True,
+    range=(0, math.inf),
+    symmetric=False,
+    otherwise=lambda a, b, c, d: np.where(b + c > 0, np.inf, 0),
+)
+def ratio_of_errors(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Rows on which one member of a pair is wrong, per row on which both are.
+
+    ``(b + c) / d``, from the cells of :func:`pair_counts`, as in DESlib. One pair
+    that differs and shares no error makes the mean infinite. For the form on
+    labels, see :func:`label_ratio_of_errors`.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import ratio_of_errors
+    >>> ratio_of_errors([1, 1, 0, 0], [[1, 1], [1, 0], [0, 0], [1, 1]])
+    1.0
+    """
+    return (b + c) / d

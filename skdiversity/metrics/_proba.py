@@ -1,0 +1,209 @@
+"""Measures on the members' class probabilities."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from skdiversity._core.memory import check_fits
+from skdiversity._core.parallel import run_threads
+from skdiversity.metrics._pieces import Piece
+from skdiversity.metrics._registry import measure
+from skdiversity.metrics._tallies import FEWER_MEMBERS, Sums, Tally
+
+_STRIP = 256
+# A variance below this share of the sum it was subtracted from is rounding error.
+_ROUNDING = 1e-12
+
+
+class RowMean(Tally):
+    """The mean over rows of a value that compares each member with their mean."""
+
+    output = "proba"
+
+    @staticmethod
+    def per_row(proba: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    @classmethod
+    def prepare(cls, piece: Piece) -> Sums:
+        values = np.empty(len(piece.outputs))
+        step = max(1, 2**15 // piece.outputs[0].size)  # stay in cache
+        for start in range(0, len(values), step):
+            proba = np.asarray(piece.outputs[start : start + step], dtype=np.float64)
+            # Taken about the first member, the mean of identical members is exact.
+            shifts = np.ones((1, piece.n_members)) @ (proba - proba[:, :1])
+            mean = (proba[:, :1] + shifts / piece.n_members).clip(min=0)
+            values[start : start + step] = cls.per_row(proba, mean)
+        weights = piece.row_weights
+        return {"total": weights @ values / piece.n_members, "n": weights.sum()}
+
+    def read(self) -> tuple[Any, ...]:
+        return (self.sums["total"] / self.sums["n"],)
+
+
+class Spread(RowMean):
+    name = "spread"
+
+    @staticmethod
+    def per_row(proba: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        deviations = proba - mean
+        return np.einsum("rjk,rjk->r", deviations, deviations)
+
+
+class EntropyGap(RowMean):
+    name = "entropy_gap"
+
+    @staticmethod
+    def per_row(proba: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return (entr(mean) - entr(proba)).sum(axis=(1, 2))
+
+
+class Moments(Tally):
+    """Sums of z, z**2 and z_i z_j for each class, where z = probability - origin.
+
+    The origin is a row of the data, so a constant column gives exact zeros. Without
+    a mask a member's own sums are the same beside every partner, and are kept once.
+    """
+
+    name, output = "moments", "proba"
+
+    @staticmethod
+    def prepare(piece: Piece) -> Any:
+        return piece.outputs, piece.row_weights, piece.mask
+
+    def add(self, parts: list[Any], n_jobs: int | None) -> None:
+        for proba, weights, mask in parts:
+            self._add(proba, weights, mask, n_jobs)
+
+    def _add(
+        self,
+        proba: np.ndarray,
+        weights: np.ndarray,
+        mask: np.ndarray | None,
+        n_jobs: int | None,
+    ) -> None:
+        sums, n_members, n_classes = self.sums, *proba.shape[1:]
+        if mask is not None:
+            proba = np.where(mask[:, :, None], proba, 0)
+        if not sums:
+            n_tables = n_classes * (1 if mask is None else 5)
+            shape = n_tables, n_members, n_members
+            check_fits(shape, 8, "Correlating all pairs", FEWER_MEMBERS)
+            self.reserve(["zz"], (n_classes,))
+            votes = weights[:, None] * (True if mask is None else mask)
+            origin = proba[votes.argmax(axis=0), np.arange(n_members)]
+            sums.update(origin=origin.T.astype(np.float64), n=0, z=0, z2=0)
+        z = np.subtract(proba.transpose(2, 0, 1), sums["origin"][:, None], order="C")
+        valid = np.ones((len(proba), 1)) if mask is None else mask.astype(np.float64)
+        if mask is not None:
+            z *= valid
+        weighted = (z * weights[:, None]).transpose(0, 2, 1)
+        sums["n"] += (valid.T * weights) @ valid
+        sums["z"] += weighted @ valid
+        sums["z2"] += (weighted * z.transpose(0, 2, 1)) @ valid
+
+        def add_strip(start: int) -> None:
+            i, j = slice(start, start + _STRIP), slice(start, None)
+            sums["zz"][:, i, j] += weighted[:, i] @ z[:, :, j]
+
+        run_threads(add_strip, range(0, n_members, _STRIP), n_jobs)
+
+    def merged(self, other: Sums) -> Sums:
+        sums = self.sums
+        check_fits(sums["zz"].shape, 8, "Merging the counts", FEWER_MEMBERS)
+        # Move the other's sums to our origin: its z becomes z + step.
+        step = (other["origin"] - sums["origin"])[:, :, None]
+        z = other["z"] + other["n"] * step
+        zz = sums["zz"] + other["zz"]
+        for k, table in enumerate(zz):
+            table += step[k] * z[k].T
+            table += other["z"][k] * step[k].T
+        z2 = sums["z2"] + other["z2"] + step * (z + other["z"])
+        return sums | {
+            "n": sums["n"] + other["n"],
+            "z": sums["z"] + z,
+            "z2": z2,
+            "zz": zz,
+        }
+
+    def read_pairs(self, i: slice, j: slice) -> tuple[Any, ...]:
+        """Return, per class, the covariance, both variances and the gap of the means."""
+        sums = self.sums
+        masked = sums["n"].size > 1
+        n = sums["n"][i, j] if masked else sums["n"]
+        every = slice(None)
+        mine, theirs = ((i, j), (j, i)) if masked else ((i, every), (j, every))
+        means, variances = [], []
+        for z, z2 in (
+            (sums["z"][(every, *mine)], sums["z2"][(every, *mine)]),
+            (sums[key][(every, *theirs)].swapaxes(1, 2) for key in ("z", "z2")),
+        ):
+            means.append(z / n)
+            variance = z2 / n - means[-1] ** 2
+            variances.append(np.where(variance > _ROUNDING * (z2 / n), variance, 0))
+        covariance = sums["zz"][:, i, j] / n - means[0] * means[1]
+        origin = sums["origin"]
+        gap = (origin[:, i, None] + means[0]) - (origin[:, None, j] + means[1])
+        return covariance, *variances, gap
+
+
+def _same_constant(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
+    return (first == 0) & (second == 0) & (np.abs(gap) <= _ROUNDING)
+
+
+@measure(
+    "Probability correlation",
+    Moments,
+    ascending=False,
+    range=(-1, 1),
+    otherwise=_same_constant,
+)
+def proba_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
+    """Pearson correlation between two members' probabilities.
+
+    It is taken over the rows for each class, and averaged over the classes.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import proba_correlation
+    >>> proba = [[[1.0, 0.0], [0.5, 0.5]], [[0.0, 1.0], [1.0, 0.0]]]
+    >>> proba_correlation(None, proba)
+    -1.0
+    """
+    return covariance / (np.sqrt(first) * np.sqrt(second))
+
+
+@measure("Ambiguity", Spread, ascending=True, range=(0, 1))
+def ambiguity(mean: float) -> float:
+    """Krogh and Vedelsby's ambiguity: the spread of the members about their mean.
+
+    ``A = mean(|q - mean(q)|**2)`` over rows and members, where q is a member's vector
+    of probabilities. The Brier score of the averaged ensemble is the members' mean
+    Brier score minus A.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import ambiguity
+    >>> ambiguity(None, [[[1.0, 0.0], [0.5, 0.5]]])
+    0.125
+    """
+    return mean
+
+
+@measure("Jensen-Shannon divergence", EntropyGap, ascending=True, range=(0, math.inf))
+def jensen_shannon(mean: float) -> float:
+    """Jensen-Shannon divergence, in nats, among the members' probabilities.
+
+    ``H(mean(q)) - mean(H(q))`` averaged over the rows, where H is Shannon's entropy
+    and q a member's vector of probabilities. It is at most
+    ``ln(min(n_members, n_classes))``.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import jensen_shannon
+    >>> jensen_shannon(None, [[[1.0, 0.0], [0.0, 1.0]]])
+    0.693...
+    """
+    return mean

@@ -1,0 +1,228 @@
+"""Tables over pairs of members."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skdiversity._core.checks import check_weights
+from skdiversity._core.labels import as_classes, as_labels, encode, union
+from skdiversity._core.memory import check_fits
+from skdiversity.metrics._pieces import Rows
+from skdiversity.metrics._registry import (
+    PAIR_RECIPES,
+    Measure,
+    check_undefined,
+    get_measure,
+    rows_for,
+)
+from skdiversity.metrics._summary import count, mirror, over_pairs
+from skdiversity.metrics._tallies import FEWER_MEMBERS, OraclePairs
+
+
+class PairCounts(NamedTuple):
+    """The result of :func:`pair_counts`: four (n_members, n_members) arrays.
+
+    Attributes
+    ----------
+    a : ndarray
+        Rows on which members i and j are both right.
+    b : ndarray
+        Rows on which i is right and j is wrong.
+    c : ndarray
+        Rows on which i is wrong and j is right: the transpose of ``b``.
+    d : ndarray
+        Rows on which both are wrong.
+    """
+
+    a: np.ndarray
+    b: np.ndarray
+    c: np.ndarray
+    d: np.ndarray
+
+
+def pairwise_diversity(
+    y_true: ArrayLike | None,
+    y_pred: ArrayLike,
+    measure: str | Callable[..., Any] | Measure = "q_statistic",
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    undefined: str = "convention",
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """Compute a pairwise measure for every pair of members.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or None
+        True labels. None will do for the measures that ignore them.
+    y_pred : array-like of shape (n_samples, n_members)
+        The label from each member or, for a measure on probabilities, an array of
+        shape (n_samples, n_members, n_classes).
+    measure : str or callable, default="q_statistic"
+        A pairwise measure in ``MEASURES``, by name or function.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights of the rows.
+    labels : array-like of shape (n_classes,), default=None
+        All the labels that the members can predict; see :ref:`measure_input`.
+    mask : array-like of bool of shape (n_samples, n_members), default=None
+        True where a row counts for a member, such as out of bag. Each pair is judged
+        on the rows that count for both; a pair with none is an error.
+    undefined : {"convention", "nan"}, default="convention"
+        What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
+    n_jobs : int, default=None
+        Number of threads. The result does not depend on it.
+
+    Returns
+    -------
+    ndarray of shape (n_members, n_members)
+        A symmetric matrix. Its diagonal compares each member with itself.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import pairwise_diversity
+    >>> y_pred = [["a", "a", "b"], ["b", "a", "a"]]
+    >>> pairwise_diversity(["a", "b"], y_pred, measure="disagreement")
+    array([[0. , 0.5, 1. ],
+           [0.5, 0. , 0.5],
+           [1. , 0.5, 0. ]])
+    """
+    entry = get_measure(measure)
+    if not entry.pairwise:
+        raise ValueError(
+            f"{entry.name} is not a pairwise measure: it describes a whole ensemble. "
+            f"Choose one of: {', '.join(map(repr, PAIR_RECIPES))}."
+        )
+    check_undefined(undefined)
+    options = {"sample_weight": sample_weight, "labels": labels, "mask": mask}
+    rows = rows_for(entry.name, y_true, y_pred, **options)
+    recipe, shape = PAIR_RECIPES[entry.name], (rows.n_members,) * 2
+    check_fits(shape, 16, "A matrix of all pairs", FEWER_MEMBERS)
+    tally = count(rows, recipe.tally, n_jobs)
+    check_fits(shape, 8, "A matrix of all pairs", FEWER_MEMBERS)
+    matrix = np.empty(shape)
+
+    def fill(i: slice, j: slice) -> None:
+        values = recipe.apply(tally.read_pairs(i, j), entry, undefined)
+        mirror(matrix, i, j, values, values)
+
+    over_pairs(fill, rows.n_members, n_jobs)
+    return matrix
+
+
+def pair_counts(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> PairCounts:
+    """Count, for every pair of members, the rows that both, one or neither get right.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels.
+    y_pred : array-like of shape (n_samples, n_members)
+        The label from each member.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights of the rows, which are summed in place of counts.
+    labels : array-like of shape (n_classes,), default=None
+        All the labels that the members can predict; see :ref:`measure_input`.
+    mask : array-like of bool of shape (n_samples, n_members), default=None
+        True where a row counts for a member, as in :func:`pairwise_diversity`.
+    n_jobs : int, default=None
+        Number of threads. The result does not depend on it.
+
+    Returns
+    -------
+    PairCounts
+        The float arrays ``a, b, c, d``. Divide by their sum for shares of the rows.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import pair_counts
+    >>> counts = pair_counts([1, 1, 0, 0], [[1, 1], [1, 0], [0, 0], [1, 1]])
+    >>> [int(cell[0, 1]) for cell in counts]
+    [2, 1, 0, 1]
+    """
+    y_true = as_labels(y_true, "y_true")
+    rows = Rows(
+        y_true,
+        y_pred,
+        proba=False,
+        sample_weight=sample_weight,
+        labels=labels,
+        mask=mask,
+    )
+    shape = (rows.n_members,) * 2
+    n_tables = 5 if sample_weight is None and mask is None else 8
+    check_fits(shape, 8 * n_tables, "The tables of all pairs", FEWER_MEMBERS)
+    tally = count(rows, OraclePairs, n_jobs)
+    counts = PairCounts(*(np.empty(shape) for _ in range(4)))
+
+    def fill(i: slice, j: slice) -> None:
+        a, b, c, d = tally.cells(i, j)
+        for table, upper, lower in zip(counts, (a, b, c, d), (a, c, b, d), strict=True):
+            mirror(table, i, j, upper, lower)
+
+    over_pairs(fill, rows.n_members, n_jobs)
+    return counts
+
+
+def coincidence_matrix(
+    y_first: ArrayLike,
+    y_second: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    normalize: bool = False,
+) -> np.ndarray:
+    """Count how often each label of one member meets each label of another.
+
+    Parameters
+    ----------
+    y_first : array-like of shape (n_samples,)
+        The labels from one member.
+    y_second : array-like of shape (n_samples,)
+        The labels from the other.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights of the rows, which are summed in place of counts.
+    labels : array-like of shape (n_classes,), default=None
+        The order of the table; it must list every label that occurs. By default,
+        those labels in sorted order.
+    normalize : bool, default=False
+        If True, return shares of the rows.
+
+    Returns
+    -------
+    ndarray of shape (n_classes, n_classes)
+        The first member's labels are on the rows, the second's on the columns.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import coincidence_matrix
+    >>> coincidence_matrix(["a", "a", "b"], ["a", "b", "b"])
+    array([[1., 1.],
+           [0., 1.]])
+    """
+    first, second = as_labels(y_first, "y_first"), as_labels(y_second, "y_second")
+    if not 0 < len(first) == len(second):
+        raise ValueError(
+            f"y_first has {len(first)} rows and y_second has {len(second)}. Pass two "
+            "members' labels for the same rows, at least one."
+        )
+    weights = check_weights(sample_weight, len(first))
+    classes = (
+        union([first, second], "the pair") if labels is None else as_classes(labels)
+    )
+    shape = (len(classes),) * 2
+    check_fits(shape, 16, "The coincidence matrix", "Merge rare classes.")
+    codes = encode(first, classes, "y_first"), encode(second, classes, "y_second")
+    table = np.bincount(np.ravel_multi_index(codes, shape), weights, len(classes) ** 2)
+    return table.reshape(shape) / (table.sum() if normalize else 1)
