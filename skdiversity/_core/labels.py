@@ -13,7 +13,7 @@ from skdiversity._core.memory import check_fits
 
 _CHUNK_CELLS = 2**18
 _SAMPLE_CELLS = 2**11
-_WIDEST_TABLE = 2**16
+_CACHED_CELLS = 2**13
 
 
 def as_labels(y: Any, name: str = "y") -> np.ndarray:
@@ -107,7 +107,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 
 def encode(values: Any, classes: Any, name: str = "y_pred") -> np.ndarray:
-    """Return the position of each value in ``classes``, in the smallest unsigned type."""
+    """Return each value's position in ``classes``, in the smallest unsigned type."""
     values, classes = as_array(values, name), np.asarray(classes)
     dtype = code_dtype(len(classes))
     check_fits(values.shape, dtype.itemsize, f"Encoding {name}", "Pass fewer rows.")
@@ -141,11 +141,11 @@ def encode_outputs(
     check_comparable(truth, classes, confusion)
     if labels is None:
         classes = union([truth, classes], "y_pred")
-    else:
-        known = set(keys(classes))
-        others = truth[[key not in known for key in keys(truth)]]
-        classes = np.concatenate([classes, others]) if len(others) else classes
-    return encode(y, classes, "y_true"), encode(outputs, classes), classes
+    codes, known = encode(outputs, classes), set(keys(classes))
+    if len(others := truth[[key not in known for key in keys(truth)]]):
+        classes = np.concatenate([classes, others])
+    y_codes = encode(y, classes, "y_true")
+    return y_codes, codes.astype(y_codes.dtype, copy=False), classes
 
 
 def code_dtype(n_classes: int) -> np.dtype:
@@ -161,55 +161,106 @@ def factorize(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     kind = values.dtype.kind
     if values.size == 0:
         return np.zeros(values.shape, np.uint8), values.ravel()
-    if kind in "OT":
-        return _factorize_objects(values, name)
     if kind in "cV":
         raise ValueError(
             f"Unknown label type: {name} has dtype {values.dtype}. Complex data not "
             "supported: use integers or strings as labels."
         )
-    if kind in "fmM" and np.isnan(values).any():
+    if kind in "biu" and (found := _factorize_run(values)):
+        return found
+    quick = values.size > 4 * _SAMPLE_CELLS and kind != "T"
+    codes, classes = (_factorize_by_hash if quick else _factorize_all)(
+        values.ravel(), name
+    )
+    return codes.reshape(values.shape), classes
+
+
+def _factorize_run(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Factorize the usual labels, a short run of integers with few gaps, by a cast."""
+    seen = np.unique(_sample(values))
+    low, size = int(seen[0]), int(seen[-1]) - int(seen[0]) + 1
+    if size > min(256, len(seen) + 8):
+        return None
+    if values.min() < seen[0] or values.max() > seen[-1]:
+        return None
+    codes = values.astype(np.uint8)
+    if low:
+        codes -= np.uint8(low % 256)  # wraps around, as the cast did
+    classes = list(range(low, low + size))
+    for label in sorted(set(classes) - set(seen.tolist()), reverse=True):
+        if not (codes == label - low).any():  # a gap in the run: close it
+            codes -= codes > label - low
+            classes.remove(label)
+    return codes, np.array(classes, values.dtype)
+
+
+def _factorize_by_hash(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Look values up by their bytes in a sample; factorize only it and the misses.
+
+    The bytes of an object are its address, which most copies of a label share.
+    """
+    size = values.itemsize
+    raw = (
+        np.frombuffer(values.tobytes(), np.uint8) if values.dtype == object else values
+    )
+    sample = _sample(values)
+    _, first = np.unique(_sample(raw.view(f"V{size}")), return_index=True)
+    words = raw.view(f"u{math.gcd(size, 8)}").reshape(len(values), -1)
+    examples = sample[first]
+    known = words[first * _sample_step(values)]
+    columns: list[int] = []
+    distinct = 1
+    for column in range(words.shape[1]):  # hash only words that tell labels apart
+        if distinct < len(known):
+            gained = len(np.unique(_hash(known, [*columns, column])))
+            if gained > distinct:
+                columns, distinct = [*columns, column], gained
+    table = np.zeros(2**16, np.intp)
+    table[_hash(known, columns)] = np.arange(len(known))
+    guesses, misses = np.empty(len(values), code_dtype(len(known))), [first[:0]]
+    for start in range(0, len(values), _CACHED_CELLS):
+        part = words[start : start + _CACHED_CELLS]
+        guess = table.take(_hash(part, columns))
+        guesses[start : start + _CACHED_CELLS] = guess
+        if (wrong := known.take(guess, axis=0) != part).any():
+            misses.append(start + np.flatnonzero(wrong.any(axis=1)))
+    missed = np.concatenate(misses)
+    found, classes = _factorize_all(
+        np.concatenate([examples, values[missed]], dtype=values.dtype), name
+    )
+    codes = recode(guesses, found[: len(known)])
+    codes[missed] = found[len(known) :]
+    return codes, classes
+
+
+def _hash(words: np.ndarray, columns: list[int]) -> np.ndarray:
+    """Multiplicative hash of each row's ``columns``, to 16 bits."""
+    mixed = np.zeros(len(words), np.uint64)
+    for column in columns:
+        mixed += words[:, column]
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+    mixed >>= np.uint64(48)
+    return mixed.view(np.int64)
+
+
+def _factorize_all(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    if values.dtype.kind in "OT":
+        return _factorize_objects(values, name)
+    if values.dtype.kind in "fmM" and np.isnan(values).any():
         raise _missing_error(name)
-    if kind == "f":
+    if values.dtype.kind == "f":
         _check_whole(values, name)
-    if kind in "biuf":
-        low, high = int(values.min()), int(values.max())
-        if high - low < _WIDEST_TABLE and max(-low, high) < 2**31:
-            return _factorize_range(values, low, high)
-    classes = np.unique(_sample(values))
-    codes = np.searchsorted(classes, values)
-    missed = classes.take(codes, mode="clip") != values
-    if missed.any():
-        classes = np.union1d(classes, values[missed])
-        codes = np.searchsorted(classes, values)
+    classes, codes = np.unique(values, return_inverse=True)
     return codes.astype(code_dtype(len(classes))), classes
 
 
-def _factorize_range(
-    values: np.ndarray, low: int, high: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Factorize whole numbers that lie close together, without sorting."""
-    size = high - low + 1
-    offsets = (
-        np.subtract(values, low, dtype=np.int32, casting="unsafe") if low else values
-    )
-    offsets = offsets.astype(code_dtype(size))
-    seen = np.bincount(_sample(offsets), minlength=size) > 0
-    seen[[0, -1]] = True
-    if not seen.all():
-        seen = np.bincount(offsets.ravel(), minlength=size) > 0
-    classes = (np.flatnonzero(seen) + low).astype(values.dtype)
-    table = (np.cumsum(seen) - 1).astype(code_dtype(len(classes)))
-    return recode(offsets, table), classes
-
-
 def _factorize_objects(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    items = values.ravel().tolist()
+    items = values.tolist()
     try:
         distinct = list(set(items))
     except TypeError as error:
         raise ValueError(
-            f"{name} is ragged or holds containers ({error}). Put one label in each cell."
+            f"{name} is ragged or holds containers ({error}). Put one label per cell."
         ) from error
     if any(map(_is_missing, distinct)):
         raise _missing_error(name)
@@ -231,7 +282,7 @@ def _factorize_objects(values: np.ndarray, name: str) -> tuple[np.ndarray, np.nd
     codes = np.fromiter(
         map(index.__getitem__, items), code_dtype(len(index)), len(items)
     )
-    return codes.reshape(values.shape), classes
+    return codes, classes
 
 
 def recode(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
@@ -280,7 +331,7 @@ def sample_confusion(y: np.ndarray, outputs: np.ndarray) -> Counter[tuple[Any, A
 def check_comparable(
     truth: np.ndarray, predicted: np.ndarray, confusion: Counter | None
 ) -> None:
-    """Refuse predictions whose classes cannot be the truth's, such as codes for labels.
+    """Refuse predicted classes that cannot be the truth's, such as codes for labels.
 
     Without a ``confusion``, ``predicted`` is the user's own list of labels, and only
     what is certain is refused.
@@ -327,7 +378,11 @@ def _chunks(values: np.ndarray) -> Iterator[slice]:
 
 
 def _sample(values: np.ndarray) -> np.ndarray:
-    return values.flat[:: values.size // _SAMPLE_CELLS | 1]
+    return values.flat[:: _sample_step(values)]
+
+
+def _sample_step(values: np.ndarray) -> int:
+    return values.size // _SAMPLE_CELLS | 1
 
 
 def _check_whole(values: np.ndarray, name: str) -> None:
@@ -336,7 +391,7 @@ def _check_whole(values: np.ndarray, name: str) -> None:
     if (values != np.rint(values)).any():
         raise ValueError(
             f"Unknown label type: continuous. {name} holds fractional values where "
-            "class labels are expected. Pass classes, not scores or a regression target."
+            "class labels are expected. Pass classes, not scores or real targets."
         )
 
 

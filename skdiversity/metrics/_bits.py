@@ -75,12 +75,14 @@ def add_counts(jobs: list[tuple[Count, np.ndarray]], n_jobs: int | None) -> None
     )
 
 
-@intrinsic
-def _popcount(context: Any, word: Any) -> Any:
+def _lower_popcount(context: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ctpop(args[0])
 
     return types.uint64(types.uint64), generate
+
+
+_popcount: Any = intrinsic(_lower_popcount)
 
 
 @kernel
@@ -156,7 +158,7 @@ def _count_any(
     first: int,
     table: np.ndarray,
 ) -> None:
-    """Like ``_count_both``, with labels to compare or with weights; either may be empty."""
+    """Like ``_count_both``, with labels to compare and weights; either may be empty."""
     n_words, n_members = right.shape
     flip = ~np.uint64(0) if same else np.uint64(0)
     offset, width = np.uint64(first), np.uint64(n_members - first)

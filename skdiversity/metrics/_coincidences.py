@@ -34,7 +34,8 @@ class Coincidences(Tally):
         return piece.classes, codes, piece.weights
 
     def add(self, parts: list[Any], n_jobs: int | None) -> None:
-        self.sums = self._joined([self.sums, {"rows": parts}], n_jobs, reuse=True)
+        for part in parts:  # one by one, so that no result depends on the rounds
+            self.sums = self._joined([self.sums, {"rows": [part]}], n_jobs, reuse=True)
 
     def merged(self, other: Sums) -> Sums:
         return self._joined([self.sums, other], None, reuse=False)

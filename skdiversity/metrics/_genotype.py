@@ -53,8 +53,8 @@ def genotype_diversity(genotypes: ArrayLike, bounds: ArrayLike | None = None) ->
         if outside.any():
             k = outside.argmax()
             raise ValueError(
-                f"Parameter {k} has values outside its bounds ({low[k]:g}, {high[k]:g})."
-                " Pass (low, high) pairs that hold every member."
+                f"Parameter {k} has values outside its bounds ({low[k]:g}, "
+                f"{high[k]:g}). Pass (low, high) pairs that hold every member."
             )
         points = (points - low) / np.where(high > low, high - low, 1)
     totals = over_pairs(

@@ -129,7 +129,7 @@ class Moments(Tally):
         }
 
     def read_pairs(self, i: slice, j: slice) -> tuple[Any, ...]:
-        """Return, per class, the covariance, both variances and the gap of the means."""
+        """Return, per class, the covariance, the variances and the gap of the means."""
         sums = self.sums
         masked = sums["n"].size > 1
         n = sums["n"][i, j] if masked else sums["n"]

@@ -84,4 +84,4 @@ def mirror(
 ) -> None:
     """Write a strip at (i, j) and another, transposed, at (j, i)."""
     table[j, i] = lower.T
-    np.copyto(table[i, j], upper, where=~np.tri(*upper.shape, k=-1, dtype=bool))
+    np.copyto(table[i, j], upper, where=np.triu(np.ones(upper.shape, bool)))

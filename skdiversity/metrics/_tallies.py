@@ -24,7 +24,7 @@ FEWER_MEMBERS = (
 
 
 class Tally:
-    """One kind of sums. ``sums`` is plain data, which the accumulator stores by name."""
+    """One kind of sums: plain data, which the accumulator stores under ``name``."""
 
     name: ClassVar[str]
     output: ClassVar[str]
@@ -93,7 +93,7 @@ class RightCounts(Tally):
 
 
 class OraclePairs(Tally):
-    """Each pair's table: both right (a), only the first (b), the second (c), none (d)."""
+    """Each pair's table of right and wrong: the cells a, b, c and d."""
 
     name, output, needs_y_true = "oracle_pairs", "oracle", True
 
@@ -123,7 +123,7 @@ class OraclePairs(Tally):
 
     def read_pairs(self, i: slice, j: slice) -> tuple[Any, ...]:
         cells = self.cells(i, j)
-        return cells if "a" not in self.sums else _rescaled(cells, sum(cells).max())
+        return cells if "a" not in self.sums else _rescaled(cells, np.max(sum(cells)))
 
 
 class Votes(Tally):
@@ -146,7 +146,7 @@ class Votes(Tally):
 
 
 class LabelPairs(Tally):
-    """The weight of the rows on which a pair differs, and each member's class totals."""
+    """The weight of the rows on which a pair differs, and members' class totals."""
 
     name, output = "label_pairs", "label"
 
