@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
+from sklearn.utils.validation import validate_data
 
 from skdiversity._core.checks import check_n_members
 from skdiversity._core.fitting import fit_weighted
@@ -245,6 +246,7 @@ def _run_fold(
 
     def start(selector: BaseSelector) -> tuple[BaseSelector, Any]:
         selector = copy.copy(selector).set_params(random_state=seed)
+        validate_data(selector, train.X, skip_check_array=True)
         return selector, selector._make_task(train, fit_pool=fit_once)
 
     def judge(selector: BaseSelector, task: Any, candidate: Any) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import LabelEncoder
+from sklearn.preprocessing import FunctionTransformer, LabelEncoder
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
@@ -59,8 +59,11 @@ def to_sklearn(estimator: Any) -> Any:
             "Prune it with a selector, which fits one",
         )
     model = _as_voting(members) if members.parent is None else members.parent
-    if members.steps:
-        names, steps = zip(*members.steps, ("ensemble", model), strict=True)
+    before = list(members.steps)
+    if members.parent is None and members.as_array:
+        before.append(("array", _to_array(members)))
+    if before:
+        names, steps = zip(*before, ("ensemble", model), strict=True)
         model = Pipeline(list(zip(unique_names(list(names)), steps, strict=True)))
     copies: dict[int, Any] = {}
     model = copy.deepcopy(model, copies)
@@ -75,7 +78,7 @@ def to_sklearn(estimator: Any) -> Any:
 
 def _as_voting(members: Members) -> VotingClassifier:
     hard = members.rule in VOTE_RULES
-    if members.as_array or members.features is not None:
+    if (members.as_array and members.allow_nan) or members.features is not None:
         raise _refusal(
             f"no stock ensemble of this kind combines its members by {members.rule!r}",
             "Use the pool's own rule (combiner='auto'), or pickle the estimator itself",
@@ -93,8 +96,8 @@ def _as_voting(members: Members) -> VotingClassifier:
             or np.asarray(member.classes_).dtype.kind not in "iu"
         ):
             raise _refusal(
-                f"member {members.names[i]} predicts labels, and VotingClassifier "
-                "counts only the integers 0, 1, ... as votes",
+                f"member {members.names[i]} predicts labels other than the integers "
+                "0, 1, ..., which are all that VotingClassifier can count",
                 "Use the rule 'mean', or let a PoolClassifier fit the models",
             )
         if not hard and positions != codes:
@@ -116,9 +119,17 @@ def _as_voting(members: Members) -> VotingClassifier:
     voting.named_estimators_ = Bunch(**dict(zip(names, fitted, strict=True)))
     voting.le_ = LabelEncoder()
     voting.le_.classes_ = voting.classes_ = members.classes
-    if members.feature_names is not None:
+    if members.feature_names is not None and not members.as_array:
         voting.feature_names_in_ = members.feature_names
     return voting
+
+
+def _to_array(members: Members) -> FunctionTransformer:
+    """Return a step that checks a frame's columns, and hands on a plain array."""
+    step = FunctionTransformer(validate=True, accept_sparse=True)
+    if members.feature_names is not None:
+        step.feature_names_in_ = members.feature_names
+    return step
 
 
 def _refusal(cause: str, cure: str) -> ValueError:

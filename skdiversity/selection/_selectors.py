@@ -12,6 +12,7 @@ from skdiversity.selection._front import select_by_front
 from skdiversity.selection._kappa import select_by_kappa
 from skdiversity.selection._select import (
     check_pair,
+    check_stops,
     is_nested,
     iter_selections,
     min_size,
@@ -231,7 +232,9 @@ class OverproduceAndSelect(SubsetSelector):
         self.verbose = verbose
 
     def _check_settings(self) -> None:
-        check_pair(self.search, self.criterion)
+        check_pair(self.search, self.criterion, self.search_params)
+        if self.n_members is None:
+            check_stops(self.search, self.criterion)
 
     def _min_size(self) -> int:
         return min_size(self.search, self.criterion)

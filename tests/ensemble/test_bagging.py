@@ -1,0 +1,66 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.ensemble import BaggingClassifier
+from sklearn.metrics import cohen_kappa_score
+
+from skdiversity.ensemble import DiversityBaggingClassifier
+from tests.pools import digits
+
+X, y, X_test, _ = digits()
+
+
+def test_it_is_scikit_learns_bagging():
+    options = {
+        "n_estimators": 30,
+        "max_features": 0.6,
+        "oob_score": True,
+        "random_state": 1,
+    }
+    ours = DiversityBaggingClassifier(**options).fit(X, y)
+    stock = BaggingClassifier(**options).fit(X, y)
+    assert stock.get_params().keys() <= ours.get_params().keys()
+    assert_array_equal(ours.predict_proba(X_test), stock.predict_proba(X_test))
+    assert ours.oob_score_ == stock.oob_score_
+
+
+def test_out_of_bag_diversity_against_a_loop():
+    bagging = DiversityBaggingClassifier(
+        n_estimators=5, oob_diversity=True, measure="label_kappa", random_state=0
+    ).fit(X, y)
+    kappas = []
+    for i, j in combinations(range(5), 2):
+        seen = np.union1d(
+            bagging.estimators_samples_[i], bagging.estimators_samples_[j]
+        )
+        rows = np.delete(X.values, seen, axis=0)
+        pair = [bagging.estimators_[k].predict(rows) for k in (i, j)]
+        kappas.append(cohen_kappa_score(*pair))
+        assert bagging.oob_diversity_matrix_[i, j] == pytest.approx(kappas[-1])
+    assert bagging.oob_diversity_ == pytest.approx(np.mean(kappas))
+
+
+def test_warm_start_adds_members_and_a_failed_one_adds_none():
+    bagging = DiversityBaggingClassifier(n_estimators=3, warm_start=True).fit(X, y)
+    first = list(bagging.estimators_)
+    with pytest.raises(ValueError, match="warm-started"):
+        bagging.set_params(n_estimators=6, oob_diversity=True).fit(X, y)
+    assert len(bagging.to_sklearn().estimators_) == 3
+    bagging.set_params(n_estimators=5, oob_diversity=False).fit(X, y)
+    assert bagging.estimators_[:3] == first
+    assert len(bagging.estimators_) == 5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"oob_diversity": True, "bootstrap": False}, "bootstrap=True"),
+        ({"oob_diversity": True, "measure": "entropy"}, "pairwise measure"),
+        ({"oob_diversity": "kappa"}, "measure="),
+    ],
+)
+def test_bad_settings(options, message):
+    with pytest.raises(ValueError, match=message):
+        DiversityBaggingClassifier(**options).fit(X, y)

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from skdiversity.ensemble import DiversityBoostingClassifier
+from skdiversity.members._traits import arc_x4_emphasis
+from skdiversity.metrics import MEASURES
+from tests.pools import digits, fitted
+
+X, y, X_test, y_test = digits()
+
+
+class RememberingTree(DecisionTreeClassifier):
+    def fit(self, X, y, sample_weight=None):
+        self.seen_ = X.copy(), np.copy(sample_weight)
+        return super().fit(X, y, sample_weight)
+
+
+def test_samme_distributions_are_the_weights_that_adaboost_used():
+    weights = np.arange(len(y)) % 3
+    options = {"n_estimators": 8, "learning_rate": 0.7, "random_state": 0}
+    stock = AdaBoostClassifier(RememberingTree(max_depth=2), **options)
+    stock.fit(X, y, sample_weight=weights)
+    with config_context(enable_metadata_routing=True):
+        ours = DiversityBoostingClassifier(
+            DecisionTreeClassifier(max_depth=2), **options
+        )
+        ours.fit(X, y, sample_weight=weights)
+    assert_allclose(ours.sample_distributions_, [m.seen_[1] for m in stock.estimators_])
+    assert_allclose(ours.estimator_errors_, stock.estimator_errors_)
+    assert_array_equal(ours.predict_proba(X_test), stock.predict_proba(X_test))
+
+
+def test_arc_x4_known_answer():
+    assert arc_x4_emphasis(np.array([0, 1, 2])).tolist() == [1, 2, 17]
+
+
+def test_arc_x4_draws_from_its_distributions_and_votes_unweighted():
+    rows = np.column_stack([X, np.arange(len(y))])
+    arc = DiversityBoostingClassifier(
+        RememberingTree(max_depth=3), n_estimators=7, algorithm="arc-x4", random_state=0
+    ).fit(rows, y)
+    outputs = arc.predict_members(rows)
+    for t, member in enumerate(arc.estimators_):
+        mistakes = (outputs[:, :t] != y[:, None]).sum(axis=1)
+        expected = (1 + mistakes**4) / (1 + mistakes**4).sum()
+        assert_allclose(arc.sample_distributions_[t], expected)
+        drawn = member.seen_[0][:, -1].astype(int)
+        assert (mistakes[drawn] > 0).mean() == pytest.approx(
+            expected[mistakes > 0].sum(), abs=0.08
+        )
+    shares = (outputs[:, :, None] == arc.classes_).mean(axis=1)
+    assert_allclose(arc.predict_proba(rows), shares)
+
+
+@pytest.mark.parametrize("measure", ["q_statistic", "entropy", "proba_correlation"])
+def test_staged_diversity_is_that_of_each_prefix(measure):
+    boosting = fitted("our boosting")
+    soft = measure == "proba_correlation"
+    outputs = (boosting.predict_members_proba if soft else boosting.predict_members)(
+        X_test
+    )
+    expected = [MEASURES[measure].function(y_test, outputs[:, :n]) for n in range(2, 9)]
+    assert_allclose(list(boosting.staged_diversity(X_test, y_test, measure)), expected)
+
+
+def test_bad_settings():
+    with pytest.raises(ValueError, match="'arc-x4'"):
+        DiversityBoostingClassifier(algorithm="arc").fit(X, y)
+    with pytest.raises(ValueError, match="no learning rate"):
+        DiversityBoostingClassifier(algorithm="arc-x4", learning_rate=0.5).fit(X, y)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV
+from xgboost import XGBClassifier
+
+from skdiversity.ensemble import PoolClassifier
+from tests.pools import digits, fitted, models, tree
+
+X, y, X_test, y_test = digits()
+CODES = np.unique(y, return_inverse=True)[1]
+
+
+def test_it_agrees_with_voting_classifier():
+    soft = PoolClassifier(models(), weights=[1, 9, 2, 3, 1]).fit(X, y)
+    assert_allclose(
+        soft.predict_proba(X_test), fitted("soft voting").predict_proba(X_test)
+    )
+    hard = PoolClassifier(models(), combiner="plurality").fit(X, y)
+    assert_array_equal(hard.predict(X_test), fitted("hard voting").predict(X_test))
+
+
+@pytest.mark.parametrize("labels", [y, CODES + 1])
+def test_frozen_and_fresh_members_mix(labels):
+    frozen = tree().fit(X[:200], labels[:200])
+    booster = XGBClassifier(n_estimators=3, n_jobs=1)
+    pool = PoolClassifier([("old", FrozenEstimator(frozen)), ("xgb", booster)])
+    outputs = pool.fit(X, labels).predict_members(X_test)
+    assert pool.named_estimators_["old"].estimator is frozen
+    assert_array_equal(outputs[:, 0], frozen.predict(X_test))
+    expected = np.unique(labels)[booster.fit(X, CODES).predict(X_test)]
+    assert_array_equal(outputs[:, 1], expected)
+
+
+def test_frozen_members_may_know_classes_that_the_rows_lack():
+    frozen = [(str(d), FrozenEstimator(tree(d).fit(X, y))) for d in (3, 5)]
+    pool = PoolClassifier(frozen).fit(X[y != "two"], y[y != "two"])
+    assert_array_equal(pool.classes_, np.unique(y))
+
+
+def test_nested_parameters():
+    given = [("a", tree(1)), ("b", RidgeClassifier()), ("c", tree(1))]
+    grid = {"a__max_depth": [6], "c": [tree(6)]}
+    search = GridSearchCV(PoolClassifier(given), grid, cv=2).fit(X, y)
+    assert search.best_estimator_.named_estimators_["a"].max_depth == 6
+    assert search.best_estimator_.named_estimators_["c"].max_depth == 6
+    assert given[0][1].max_depth == given[2][1].max_depth == 1
+
+
+def test_same_seed_at_any_n_jobs():
+    forests = [(name, RandomForestClassifier(2)) for name in "ab"]
+    outputs = [
+        PoolClassifier(forests, n_jobs=n, random_state=0)
+        .fit(X, y)
+        .predict_members(X_test)
+        for n in (1, 2)
+    ]
+    assert_array_equal(*outputs)
+    assert (outputs[0][:, 0] != outputs[0][:, 1]).any()
+
+
+@pytest.mark.parametrize(
+    ("other", "options", "error", "message"),
+    [
+        (("a", tree()), {}, ValueError, "distinct names"),
+        (("n_jobs", tree()), {}, ValueError, "Rename"),
+        (("b", "drop"), {}, ValueError, "at least two"),
+        (("b", LinearRegression()), {}, TypeError, "not a classifier"),
+        (("b", FrozenEstimator(tree())), {}, NotFittedError, "not fitted"),
+        (("b", FrozenEstimator(tree().fit(X, CODES))), {}, ValueError, "not on codes"),
+        (("b", RidgeClassifier()), {"combiner": "mean"}, ValueError, "predict_proba"),
+        (("b", tree()), {"weights": [1]}, ValueError, "one weight per member"),
+    ],
+)
+def test_bad_settings(other, options, error, message):
+    with pytest.raises(error, match=message):
+        PoolClassifier([("a", tree()), other], **options).fit(X, y)

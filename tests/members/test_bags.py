@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.ensemble import BaggingClassifier
+
+from skdiversity.members import out_of_bag_mask, predict_members_proba
+from tests.pools import digits, fitted, forest
+
+X, y, X_test, y_test = digits()
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        forest(40, oob_score=True),
+        BaggingClassifier(n_estimators=40, max_features=0.5, oob_score=True),
+    ],
+)
+def test_mask_reproduces_scikit_learns_out_of_bag_probabilities(pool):
+    pool.set_params(random_state=0).fit(X, y)
+    mask = out_of_bag_mask(pool, X, y)[:, :, None]
+    probas = (predict_members_proba(pool, X) * mask).sum(axis=1) / mask.sum(axis=1)
+    assert_allclose(probas, pool.oob_decision_function_)
+
+
+@pytest.mark.parametrize(
+    ("family", "cause"),
+    [
+        ("extra trees", "every member saw every row"),
+        ("easy ensemble", "every member saw every row"),
+        ("adaboost", "only forests and bagging"),
+        ("soft voting", "only forests and bagging"),
+        ("balanced forest", "balanced forest"),
+        ("sampling pipeline", "sampler"),
+    ],
+)
+def test_pools_without_usable_bags(family, cause):
+    with pytest.raises(ValueError, match=cause):
+        out_of_bag_mask(fitted(family), X, y)
+
+
+def test_warm_started_bagging():
+    pool = BaggingClassifier(n_estimators=3, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match="warm-started"):
+        out_of_bag_mask(pool.set_params(n_estimators=5).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("family", ["forest", "bagging of votes"])
+def test_other_numbers_of_rows(family):
+    for rows in (np.arange(400), np.arange(600) % 500):
+        with pytest.raises(ValueError, match="not the pool's training rows"):
+            out_of_bag_mask(fitted(family), X.iloc[rows], y[rows])
+
+
+def test_reordered_rows():
+    with pytest.raises(ValueError, match="original order"):
+        out_of_bag_mask(fitted("forest"), X[::-1], y[::-1])
+
+
+def test_thin_coverage():
+    with pytest.raises(ValueError, match="too few"):
+        out_of_bag_mask(forest().fit(X[:30], y[:30]), X[:30], y[:30])
+    labels = np.where(np.arange(len(y)) < 5, "rare", "common")
+    weights = np.where(labels == "rare", 99.0, 1.0)
+    pool = forest().fit(X, labels, sample_weight=weights)
+    if np.mean([0 in bag for bag in pool.estimators_samples_]) < 1:
+        pytest.skip("In this scikit-learn, weights do not drive the bootstrap.")
+    with pytest.raises(ValueError, match="class 'rare'"):
+        out_of_bag_mask(pool, X, labels, sample_weight=weights)

@@ -1,0 +1,108 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from skl2onnx import to_onnx
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skdiversity.artmap import FuzzyARTMAPClassifier
+from skdiversity.ensemble import PoolClassifier
+from skdiversity.members import get_members, to_sklearn
+from skdiversity.selection import KappaPruner, OverproduceAndSelect
+from tests.pools import FAMILIES, digits, fitted, forest, models, tree
+
+X, y, X_test, y_test = digits()
+
+WITHOUT_US = """
+import pickle, sys
+import numpy as np
+sys.modules["skdiversity"] = None
+with open(sys.argv[1], "rb") as file:
+    X, cases = pickle.load(file)
+for name, (model, labels, probas) in cases.items():
+    np.testing.assert_array_equal(model.predict(X), labels, name)
+    if hasattr(model, "predict_proba"):
+        np.testing.assert_allclose(model.predict_proba(X), probas, err_msg=name)
+print(len(cases))
+"""
+
+
+def test_every_family_exports_to_a_process_without_skdiversity(tmp_path):
+    cases = {}
+    for family in FAMILIES:
+        for search, size in (("forward", 3), ("replacement", 4)):
+            pool = FrozenEstimator(fitted(family))
+            selector = OverproduceAndSelect(pool, size, search=search)
+            selector.fit(X_test, y_test)
+            outputs = selector.predict(X), selector.predict_proba(X)
+            cases[f"{family}, {search}"] = (selector.to_sklearn(), *outputs)
+    path = tmp_path / "cases.pkl"
+    path.write_bytes(pickle.dumps((X, cases)))
+    run = subprocess.run(
+        [sys.executable, "-c", WITHOUT_US, path], capture_output=True, text=True
+    )
+    assert run.stdout.split() == [str(2 * len(FAMILIES))], run.stderr
+
+
+@pytest.mark.parametrize("family", ["forest", "bagging", "adaboost"])
+def test_exports_convert_to_onnx(family):
+    rows = X_test.to_numpy(np.float32)
+    pruner = KappaPruner(FAMILIES[family], 5).fit(X.to_numpy(), y)
+    graph = to_onnx(pruner.to_sklearn(), rows[:1], options={"zipmap": False})
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    assert_allclose(
+        session.run(None, {"X": rows})[1], pruner.predict_proba(rows), atol=1e-6
+    )
+
+
+def test_the_export_is_an_independent_and_consistent_copy():
+    pool = forest(30, oob_score=True).fit(X, y)
+    small = to_sklearn(get_members(pool).take([7, 3]))
+    assert small.n_estimators == 2
+    assert not hasattr(small, "oob_score_")
+    assert small.estimators_[0] is not pool.estimators_[3]
+    assert_array_equal(small.estimators_samples_[0], pool.estimators_samples_[3])
+    assert len(pool.estimators_) == pool.n_estimators == 30
+    assert hasattr(pool, "oob_score_")
+
+
+def test_a_pipeline_that_ends_in_a_selector():
+    model = make_pipeline(StandardScaler(), KappaPruner(forest(), 3)).fit(X, y)
+    assert_array_equal(
+        to_sklearn(model).predict_proba(X_test), model.predict_proba(X_test)
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (KappaPruner(forest(), 3, combiner="max"), "'max'"),
+        (PoolClassifier(models(), combiner="product"), "'product'"),
+        (
+            PoolClassifier([("a", FuzzyARTMAPClassifier()), ("b", tree())]),
+            "FuzzyARTMAPClassifier",
+        ),
+        (
+            PoolClassifier(
+                [("a", FrozenEstimator(tree().fit(X, y))), ("b", tree())],
+                combiner="plurality",
+            ),
+            "member a predicts labels",
+        ),
+    ],
+)
+def test_inexact_exports_are_refused(model, cause):
+    with pytest.raises(ValueError, match=f"Cannot export.*{cause}"):
+        clone(model).fit(X, y).to_sklearn()
+
+
+def test_a_cut_stack_without_a_final_estimator_is_refused():
+    with pytest.raises(ValueError, match="new final estimator"):
+        to_sklearn(get_members(fitted("stacking")).take([0, 1]))

@@ -1,0 +1,348 @@
+import pickle
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import clone, config_context
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skdiversity.ensemble import PoolClassifier
+from skdiversity.members import out_of_bag_mask, predict_members, predict_members_proba
+from skdiversity.selection import (
+    KappaPruner,
+    OverproduceAndSelect,
+    ParetoKappaErrorSelector,
+    kappa_error_front,
+    kappa_pruning,
+    select_members,
+)
+from tests.pools import FAMILIES, digits, fitted, forest, tree
+
+X, y, X_test, y_test = digits()
+SELECTORS = [KappaPruner, ParetoKappaErrorSelector, OverproduceAndSelect]
+
+
+def frozen(family):
+    return FrozenEstimator(fitted(family))
+
+
+def naive_forward_brier(probas, truth, size, weights=None):
+    chosen = []
+    for _ in range(size):
+        losses = [
+            np.inf
+            if j in chosen
+            else np.average(
+                ((probas[:, [*chosen, j]].mean(axis=1) - truth) ** 2).sum(axis=1),
+                weights=weights,
+            )
+            for j in range(probas.shape[1])
+        ]
+        chosen.append(int(np.argmin(losses)))
+    return chosen
+
+
+class CountingForest(RandomForestClassifier):
+    fits = 0
+
+    def fit(self, X, y, sample_weight=None):
+        CountingForest.fits += 1
+        self.n_rows_ = len(y)
+        return super().fit(X, y, sample_weight)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("selector", SELECTORS)
+def test_keeping_all_members_reproduces_the_parent(selector, family):
+    parent = fitted(family)
+    kept = selector(frozen(family), 1.0).fit(X_test, y_test)
+    assert sorted(kept.selected_) == list(range(kept.pool_size_))
+    assert_array_equal(kept.predict(X_test), parent.predict(X_test))
+    if hasattr(parent, "predict_proba"):
+        assert_allclose(kept.predict_proba(X_test), parent.predict_proba(X_test))
+    outputs = predict_members(parent, X_test)[:, kept.selected_]
+    assert_array_equal(kept.predict_members(X_test), outputs)
+
+
+def test_indices_on_string_labels_and_weights_against_a_naive_search():
+    pool = fitted("shallow forest")
+    probas = np.stack(
+        [t.predict_proba(X_test.values) for t in pool.estimators_], axis=1
+    )
+    weights = np.where(y_test == "two", 9.0, 1.0)
+    truth = y_test[:, None] == pool.classes_
+    for w in (None, weights):
+        selector = OverproduceAndSelect(FrozenEstimator(pool), 4).fit(X_test, y_test, w)
+        assert selector.selected_.tolist() == naive_forward_brier(probas, truth, 4, w)
+        assert selector.estimators_ == [pool.estimators_[i] for i in selector.selected_]
+
+
+def test_selectors_pick_what_their_functions_pick():
+    outputs = predict_members(fitted("forest"), X_test)
+    pruner = KappaPruner(frozen("forest"), 5).fit(X_test, y_test)
+    assert set(pruner.selected_) == set(kappa_pruning(outputs, 5))
+    for frontier in ("pareto", "hull"):
+        front = ParetoKappaErrorSelector(frozen("forest"), frontier=frontier)
+        expected = kappa_error_front(y_test, outputs, frontier=frontier)
+        assert_array_equal(front.fit(X_test, y_test).selected_, expected)
+
+
+def test_each_way_to_say_which_rows_select():
+    def picks(pool, X, y, **options):
+        return select_members(y, predict_members(pool, X), 4, **options)
+
+    selector = OverproduceAndSelect(forest(), 4)
+    whole = fitted("forest")
+    assert_array_equal(selector.fit(X, y).selected_, picks(whole, X, y))
+    selector.fit(X, y, X_val=X_test, y_val=y_test)
+    assert_array_equal(selector.selected_, picks(whole, X_test, y_test))
+    selector.set_params(validation="oob").fit(X, y)
+    mask = out_of_bag_mask(whole, X, y)
+    assert_array_equal(selector.selected_, picks(whole, X, y, mask=mask))
+    selector.set_params(validation=PredefinedSplit([-1] * 300 + [0] * 200)).fit(X, y)
+    part = forest().fit(X[:300], y[:300])
+    assert_array_equal(selector.selected_, picks(part, X[300:], y[300:]))
+
+
+@pytest.mark.parametrize(
+    ("bootstrap", "validation", "n_rows"),
+    [(True, "auto", 500), (False, "auto", 375), (True, 0.4, 300)],
+)
+def test_rows_that_the_pool_learns_from(bootstrap, validation, n_rows):
+    pool = CountingForest(6, bootstrap=bootstrap)
+    pruner = KappaPruner(pool, 2, validation=validation).fit(X, y)
+    assert pruner.to_sklearn().n_rows_ == n_rows
+    assert not hasattr(pool, "estimators_")
+
+
+def test_a_hold_out_keeps_groups_together_and_rare_classes_in():
+    groups = np.arange(len(y)) // 125
+    pruner = KappaPruner(CountingForest(6), 2, validation=0.3, random_state=0)
+    assert pruner.fit(X, y, groups=groups).to_sklearn().n_rows_ == 250
+    rare = np.where(np.arange(len(y)) == 7, "rare", y)
+    assert "rare" in pruner.set_params(validation=0.9).fit(X, rare).classes_
+
+
+def test_perfect_members_on_training_rows_warn():
+    with pytest.warns(UserWarning, match="look alike"):
+        KappaPruner(FAMILIES["extra trees"], 3, validation="train").fit(X, y)
+
+
+@pytest.mark.parametrize("family", ["forest", "adaboost", "bagging", "balanced forest"])
+def test_a_frozen_pool_is_unchanged(family):
+    before = joblib.hash(fitted(family))
+    selector = OverproduceAndSelect(frozen(family), 2).fit(X_test, y_test)
+    selector.to_sklearn().fit(X_test, y_test)
+    assert joblib.hash(fitted(family)) == before
+    assert len(fitted(family).estimators_) > 2
+
+
+@pytest.mark.parametrize("family", ["forest", "balanced forest", "our bagging"])
+def test_dropped_members_are_not_stored(family):
+    pool = clone(FAMILIES[family]).set_params(n_estimators=40)
+    small = KappaPruner(pool, 4, validation="train").fit(X, y)
+    small.predict(X)
+    assert len(pickle.dumps(small)) < 0.2 * len(pickle.dumps(pool.fit(X, y)))
+
+
+def test_weights_and_combiners():
+    boosting = fitted("adaboost")
+    pruner = KappaPruner(frozen("adaboost"), 5).fit(X_test, y_test)
+    assert_array_equal(pruner.weights_, boosting.estimator_weights_[pruner.selected_])
+    pruner.set_params(combiner="max").fit(X_test, y_test)
+    support = predict_members_proba(boosting, X)[:, pruner.selected_].max(axis=1)
+    assert_allclose(pruner.predict_proba(X), support / support.sum(axis=1)[:, None])
+
+
+def test_a_member_chosen_twice_weighs_double():
+    pool = frozen("shallow forest")
+    probas = predict_members_proba(pool, X_test)
+    picks = select_members(y_test, probas, 10, search="replacement")
+    selector = OverproduceAndSelect(pool, 10, search="replacement").fit(X_test, y_test)
+    assert selector.weights_.max() > 1
+    assert_array_equal(selector.weights_, np.bincount(picks)[selector.selected_])
+    assert_allclose(selector.predict_proba(X_test), probas[:, picks].mean(axis=1))
+
+
+def test_a_pruned_stack_refits_its_final_estimator():
+    selector = OverproduceAndSelect(frozen("stacking"), 2).fit(X_test, y_test)
+    kept = [fitted("stacking").estimators_[i] for i in sorted(selector.selected_)]
+    features = np.hstack([member.predict_proba(X_test) for member in kept])
+    expected = LogisticRegression().fit(features, y_test).predict_proba(features)
+    assert_allclose(selector.predict_proba(X_test), expected, atol=1e-9)
+    assert fitted("stacking").final_estimator_.n_features_in_ == 4 * 5
+
+
+def test_kl_pruning_reads_the_boosting_distributions():
+    boosting = fitted("our boosting")
+    selector = OverproduceAndSelect(FAMILIES["our boosting"], 4, search="kl").fit(X, y)
+    expected = select_members(
+        y,
+        boosting.predict_members(X),
+        4,
+        search="kl",
+        distributions=boosting.sample_distributions_,
+    )
+    assert_array_equal(selector.selected_, expected)
+
+
+def test_selection_by_genotype_on_a_plain_pool():
+    pool = PoolClassifier([(f"d{depth}", tree(depth)) for depth in (5, 6, 7, 12)])
+    selector = OverproduceAndSelect(pool, 2, search="genotype", random_state=0)
+    selector.set_params(search_params={"quantile": 0.0}).fit(X, y)
+    assert {member.max_depth for member in selector.estimators_} & {5, 12}
+
+
+@pytest.mark.parametrize("tolerance", [0.0, 0.03, 0.1])
+def test_auto_size_is_the_smallest_within_tolerance_on_other_rows(tolerance):
+    # With two groups, the halves that select and judge are known up to their order.
+    groups = np.arange(len(y_test)) % 2
+    pool = forest(30).fit(X, y)
+    selector = OverproduceAndSelect(
+        FrozenEstimator(pool), "auto", tolerance=tolerance, random_state=0
+    ).fit(X_test, y_test, groups=groups)
+    probas = predict_members_proba(pool, X_test)
+    answers = []
+    for selects in (groups == 0, groups == 1):
+        order = select_members(y_test[selects], probas[selects], 30)
+        goal = pool.score(X_test[~selects], y_test[~selects]) - tolerance
+        for size in range(1, 31):
+            votes = pool.classes_[probas[~selects][:, order[:size]].mean(1).argmax(1)]
+            if (votes == y_test[~selects]).mean() >= goal - 1e-12:
+                answers.append(sorted(order[:size]))
+                break
+    assert sorted(selector.selected_) in answers
+    assert selector.size_search_["n_members"][-1] == len(selector.selected_)
+
+
+def test_auto_size_judges_on_rows_that_the_pool_has_not_seen():
+    selector = KappaPruner(CountingForest(20), "auto", random_state=0).fit(X, y)
+    assert selector.to_sklearn().n_rows_ == 400
+    assert selector.size_search_["pool_accuracy"] < 0.99
+    with pytest.raises(ValueError, match="frozen pool's training rows"):
+        KappaPruner(frozen("forest"), "auto").fit(X, y)
+
+
+@pytest.mark.parametrize("validation", ["auto", 0.3])
+def test_memory_fits_the_pool_once_a_fold(tmp_path, validation):
+    selector = OverproduceAndSelect(
+        CountingForest(8), validation=validation, memory=str(tmp_path), random_state=0
+    )
+    grid = {"n_members": [2, 4], "criterion": ["accuracy", "brier"]}
+    CountingForest.fits = 0
+    GridSearchCV(selector, grid, cv=2, refit=False, error_score="raise").fit(X, y)
+    assert CountingForest.fits == 2
+
+
+@pytest.mark.parametrize("selector", SELECTORS)
+def test_as_a_middle_step(selector):
+    model = make_pipeline(selector(forest(), 2), LogisticRegression())
+    model.set_output(transform="pandas").fit(X, y)
+    features = model[0].transform(X_test)
+    member = model[0].selected_[1]
+    column = f"{selector.__name__.lower()}_{member}_two"
+    expected = predict_members_proba(fitted("forest"), X_test)[:, member, 3]
+    assert_array_equal(features[column], expected)
+    assert features.shape == (len(X_test), 10)
+    assert model.score(X_test, y_test) > 0.6
+
+
+def test_transform_of_labels_and_of_two_classes():
+    pruner = KappaPruner(FAMILIES["bagging of votes"], 3).fit(X, y)
+    codes = pruner.transform(X).astype(int)
+    assert_array_equal(pruner.classes_[codes], pruner.predict_members(X))
+    pruner = KappaPruner(forest(), 3).fit(X, y == "two")
+    assert_array_equal(pruner.transform(X), pruner.predict_members_proba(X)[:, :, 1])
+    assert len(pruner.get_feature_names_out()) == 3
+
+
+def test_x_val_and_weights_through_a_pipeline_with_routing():
+    weights = np.arange(len(y)) % 3 + 1.0
+    scaler = StandardScaler().fit(X)
+    selector = OverproduceAndSelect(FAMILIES["adaboost"], 4)
+    expected = clone(selector).fit(
+        scaler.transform(X), y, weights, X_val=scaler.transform(X_test), y_val=y_test
+    )
+    with config_context(enable_metadata_routing=True):
+        selector.set_fit_request(X_val=True, y_val=True, sample_weight=True)
+        steps = [
+            ("scale", scaler.set_fit_request(sample_weight=False)),
+            ("cut", selector),
+        ]
+        model = Pipeline(steps, transform_input=["X_val"])
+        model.fit(X, y, X_val=X_test, y_val=y_test, sample_weight=weights)
+    assert_array_equal(selector.weights_, expected.weights_)
+
+
+def test_weights_reach_a_pipeline_pool():
+    weights = np.where(y == "two", 0.0, 1.0)
+    pruner = KappaPruner(FAMILIES["pipeline"], 3).fit(X, y, weights)
+    assert "two" not in pruner.predict(X)
+
+
+def test_columns_are_checked_even_if_the_frozen_pool_has_no_names():
+    pool = FrozenEstimator(forest().fit(X.values, y))
+    with pytest.warns(UserWarning, match="feature names"):
+        pruner = KappaPruner(pool, 3).fit(X_test, y_test)
+    with pytest.raises(ValueError, match="same order"):
+        pruner.predict(X[X.columns[::-1]])
+
+
+def test_verbose(capsys):
+    OverproduceAndSelect(forest(), 3, verbose=1).fit(X, y)
+    assert "Kept 3 of 12" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"n_members": 13}, ValueError, "pool of 12"),
+        ({"n_members": 1}, ValueError, "from 2 to 12"),
+        ({"n_members": 1.5}, ValueError, "fraction"),
+        ({"n_members": None}, ValueError, "n_members=None"),
+        ({"n_members": "best"}, ValueError, "'auto'"),
+        ({"validation": "test"}, ValueError, "'oob'"),
+        ({"validation": 5}, ValueError, "share of the rows"),
+        ({"validation": KFold(3)}, ValueError, "exactly one split"),
+        ({"combiner": "sum"}, ValueError, "'mean'"),
+        ({"estimator": GradientBoostingClassifier()}, TypeError, "gradient boosting"),
+        ({"estimator": tree()}, TypeError, "not an ensemble"),
+        ({"estimator": forest(1)}, ValueError, "at least two"),
+        ({"estimator": FrozenEstimator(forest())}, NotFittedError, "not fitted"),
+        ({"estimator": [tree(), tree()]}, NotFittedError, "FrozenEstimator"),
+        (
+            {"estimator": FAMILIES["extra trees"], "validation": "oob"},
+            ValueError,
+            "out-of-bag",
+        ),
+        (
+            {"estimator": FrozenEstimator(forest().fit(X, np.arange(500) % 5))},
+            ValueError,
+            "labels that the pool learnt",
+        ),
+    ],
+)
+def test_bad_settings_leave_the_last_fit_alone(options, error, message):
+    pruner = KappaPruner(forest(), 3).fit(X, y)
+    before = pruner.predict_proba(X_test)
+    with pytest.raises(error, match=message):
+        pruner.set_params(**options).fit(
+            X.iloc[:, ::-1] if "n_members" in options else X, y
+        )
+    assert_array_equal(pruner.predict_proba(X_test), before)
+
+
+def test_bad_validation_rows():
+    with pytest.raises(ValueError, match="go together"):
+        KappaPruner().fit(X, y, X_val=X_test)
+    with pytest.raises(ValueError, match="both say"):
+        KappaPruner(validation=0.2).fit(X, y, X_val=X_test, y_val=y_test)
+    with pytest.raises(ValueError, match="y_val holds"):
+        KappaPruner(forest()).fit(X, y, X_val=X_test, y_val=np.arange(len(y_test)) % 5)
