@@ -45,7 +45,7 @@ class Accuracy(Criterion):
             if probas is None:
                 _count_votes(*state, right)
             else:
-                _count_probas(*state, probas[part], moved, right)
+                _count_probas(*state, probas[part], np.unique(moved), right)
         rates = tally.mean(right[moved], moved, sign)
         return np.where(np.isinf(rates), np.inf, 1 - rates)
 

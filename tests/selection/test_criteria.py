@@ -1,0 +1,203 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from skdiversity.members import combine
+from skdiversity.metrics import MEASURES, q_statistic
+from skdiversity.scoring import make_diversity_scorer
+from skdiversity.selection import select_members
+from skdiversity.selection._search.criteria import criterion_factory
+from skdiversity.selection._search.criterion import after
+from tests.selection import reference as ref
+from tests.selection.reference import CLASSES, SETTINGS, evidence_of, make_pool, select
+
+losses = pytest.mark.parametrize("name", ["accuracy", "brier", "log_loss"])
+
+
+def check_moves(pool, name, loss, subsets):
+    """Compare the loss of each subset, and of every move from it, with ``loss``."""
+    criterion = criterion_factory(name)(evidence_of(pool))
+    for members in subsets:
+        assert criterion.loss(members) == pytest.approx(loss(members), abs=1e-11)
+        for moved, sign in (ref.others(pool, members), 1), (members, -1):
+            expected = [loss(after(members, m, sign)) for m in moved]
+            found = criterion.losses(members, np.array(moved), sign)
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11)
+
+
+@losses
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_losses_of_every_move(name, setting):
+    pool = make_pool(3, n=300, **SETTINGS[setting])
+    subsets = [[2, 5], [0, 1, 2, 3, 4, 6], [1, 1, 4], [6, 0, 3]]
+    check_moves(pool, name, getattr(pool, name), subsets)
+
+
+@losses
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("rule", ["product", "min", "max", "median"])
+def test_rules_that_are_not_sums(name, rule, masked):
+    options = {"rule": rule, "members": rule == "product", "masked": masked}
+    pool = make_pool(0, soft=True, rows=True, stranger=True, **options)
+    check_moves(pool, name, getattr(pool, name), [[2, 5], [0, 1, 3], [0, 1, 3, 4, 6]])
+
+
+@losses
+@pytest.mark.parametrize("setting", ["weighted vote", "mean, everything"])
+def test_a_member_of_weight_zero_has_no_say(name, setting):
+    pool = make_pool(0, **SETTINGS[setting])
+    pool.member_weights[[0, 1]] = 0
+    check_moves(pool, name, getattr(pool, name), [[0, 1], [0, 3], [1, 2, 4]])
+    assert select(pool, 1, criterion=name)[0] > 1
+
+
+@pytest.mark.parametrize(
+    "setting", ["votes", "weighted vote", "mean", "row weights"], ids=str
+)
+def test_losses_match_scikit_learn_on_what_combine_gives(setting):
+    pool, members = make_pool(1, **SETTINGS[setting]), [0, 2, 3, 5]
+    weights = None if pool.member_weights is None else pool.member_weights[members]
+    p = combine(pool.probas[:, members], pool.rule, weights=weights)
+    squares = metrics.mean_squared_error(np.eye(3)[pool.y], p, sample_weight=pool.w)
+    said = p.round(12).argmax(axis=1)
+    expected = {
+        "accuracy": metrics.zero_one_loss(pool.y, said, sample_weight=pool.w),
+        "brier": 3 * squares,
+        "log_loss": metrics.log_loss(pool.y, p.clip(1e-12), sample_weight=pool.w),
+    }
+    for name, value in expected.items():
+        found = criterion_factory(name)(evidence_of(pool)).loss(members)
+        assert found == pytest.approx(value)
+
+
+@pytest.mark.parametrize("name", MEASURES)
+@pytest.mark.parametrize("rows", [False, True])
+def test_every_measure(name, rows):
+    pool = make_pool(0, soft=True, rule="mean", rows=rows, stranger=rows)
+    measure = MEASURES[name]
+    outputs = pool.probas if measure.output == "proba" else pool.codes
+
+    def loss(members):
+        value = measure.function(
+            pool.y, outputs[:, members], sample_weight=pool.w, labels=[0, 1, 2]
+        )
+        return -value if measure.ascending else value
+
+    check_moves(pool, name, loss, [[0, 2, 5], [1, 2, 3, 4, 6]])
+    expected = ref.forward(pool, loss, 4, [ref.most_accurate(pool)])
+    assert select(pool, 4, criterion=name) == expected
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_every_measure_where_it_is_undefined(name):
+    # Three perfect members, and two that are wrong on different rows.
+    y = np.arange(12) % 3
+    codes = (y[:, None] + (np.arange(12)[:, None] == [-1, -1, -1, 0, 1])) % 3
+    weights = np.linspace(0.1, 1, 12)
+    pool = ref.Pool(y, np.eye(3)[codes], False, "plurality", None, weights)
+    measure = MEASURES[name]
+    outputs = pool.probas if measure.output == "proba" else codes
+
+    def loss(members):
+        value = measure.function(y, outputs[:, members], sample_weight=weights)
+        return -value if measure.ascending else value
+
+    check_moves(pool, name, loss, [[0, 1, 2], [0, 1, 3], [0, 3, 4]])
+
+
+def test_a_measure_as_name_function_or_scorer():
+    pool = make_pool(0, masked=True)
+    expected = select(pool, 4, criterion="q_statistic")
+    for criterion in q_statistic, make_diversity_scorer("q_statistic"):
+        assert select(pool, 4, criterion=criterion) == expected
+
+
+def test_a_scorer_can_read_the_members():
+    pool = make_pool(0)
+
+    def score(estimator, X, y):
+        outputs = estimator.predict_members(X)
+        assert estimator.predict_members_proba(X).shape == (*outputs.shape, 3)
+        return -q_statistic(y, outputs) if outputs.shape[1] > 1 else 0
+
+    found = select(pool, 4, criterion=score, search="backward")
+    expected = select(pool, 4, criterion="q_statistic", search="backward")
+    assert sorted(found) == sorted(expected)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_a_scorer_of_accuracy_picks_as_accuracy_does(setting):
+    pool = make_pool(2, **SETTINGS[setting])
+    scorer = metrics.make_scorer(metrics.zero_one_loss, greater_is_better=False)
+    assert select(pool, 4, criterion=scorer) == ref.forward(pool, pool.accuracy, 4)
+
+
+def test_scorers_see_the_users_labels():
+    pool = make_pool(0, rows=True)
+    scorer = metrics.make_scorer(metrics.recall_score, labels=["bee"], average="macro")
+
+    def loss(members):
+        found = pool.vote(members)[1] == 1
+        return -np.average(found, weights=pool.w * (pool.y == 1))
+
+    assert select(pool, 3, criterion=scorer) == ref.forward(pool, loss, 3)
+
+
+def test_scorers_see_probabilities_under_their_own_classes():
+    pool = make_pool(0, soft=True, rule="mean", rows=True)
+    expected = ref.forward(pool, pool.log_loss, 3)
+    assert select(pool, 3, criterion="neg_log_loss") == expected
+    found = select_members(
+        CLASSES[pool.y],
+        pool.probas[:, :, [2, 0, 1]],
+        3,
+        criterion="neg_log_loss",
+        labels=CLASSES[[2, 0, 1]],
+        sample_weight=pool.w,
+    )
+    assert found.tolist() == expected
+
+
+def test_roc_auc():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=50)
+    p = (0.2 * y[:, None] + rng.random((50, 6))) / 1.2
+    pool = ref.Pool(y, np.stack([1 - p, p], axis=2), True, "mean")
+
+    def loss(members):
+        return -metrics.roc_auc_score(y, p[:, members].mean(axis=1))
+
+    assert select(pool, 3, criterion="roc_auc") == ref.forward(pool, loss, 3)
+
+
+def test_a_callable_sees_the_subset():
+    pool, cost = make_pool(0, rows=True, masked=True), np.linspace(0.2, 0, 7)
+
+    def score(subset):
+        right = subset.predict() == subset.y_true
+        accuracy = np.average(right, weights=subset.sample_weight)
+        return accuracy - cost[subset.indices].sum()
+
+    expected = ref.forward(pool, lambda s: pool.accuracy(s) + cost[s].sum(), 4)
+    assert select(pool, 4, criterion=score) == expected
+
+
+@pytest.mark.parametrize(
+    ("criterion", "setting", "message"),
+    [
+        (metrics.accuracy_score, "votes", "make_scorer"),
+        (lambda y_true, y_pred, weights: 0, "votes", "make_scorer"),
+        (lambda subset: np.nan, "votes", "not NaN"),
+        (lambda subset: None, "votes", "one number"),
+        (lambda subset: subset.indices, "votes", "one number"),
+        (lambda estimator, X, y: X[:, 0].mean(), "votes", "not read"),
+        (lambda estimator, X, y: 0, "row weights", "sample_weight parameter"),
+        (lambda subset: subset.predict_members().size, "out of bag", "held-out"),
+        ("entropy", "out of bag", "pairwise measure"),
+        ("acuracy", "votes", "Unknown criterion.*q_statistic"),
+        (None, "votes", "Unknown criterion"),
+    ],
+)
+def test_refused_criteria(criterion, setting, message):
+    with pytest.raises(ValueError, match=message):
+        select(make_pool(0, **SETTINGS[setting]), 3, criterion=criterion)
