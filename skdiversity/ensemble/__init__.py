@@ -3,12 +3,24 @@
 from skdiversity._core.storage import publish
 from skdiversity.ensemble._bagging import DiversityBaggingClassifier
 from skdiversity.ensemble._boosting import DiversityBoostingClassifier
+from skdiversity.ensemble._genotype import GenotypeEnsembleClassifier
 from skdiversity.ensemble._pool import PoolClassifier
+from skdiversity.ensemble._skalak import (
+    CoarseReclassificationClassifier,
+    DeliberateMisclassificationClassifier,
+)
+from skdiversity.ensemble._subspace import RandomSubspaceClassifier
+from skdiversity.ensemble._swarm import SwarmEnsembleClassifier
 
 __all__ = [
+    "CoarseReclassificationClassifier",
+    "DeliberateMisclassificationClassifier",
     "DiversityBaggingClassifier",
     "DiversityBoostingClassifier",
+    "GenotypeEnsembleClassifier",
     "PoolClassifier",
+    "RandomSubspaceClassifier",
+    "SwarmEnsembleClassifier",
 ]
 
 publish(globals())

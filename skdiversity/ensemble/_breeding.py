@@ -1,0 +1,180 @@
+"""From genotypes to fitted members, and to their scores on held-out rows."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import ClassifierMixin, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import get_scorer
+from sklearn.utils import Tags, get_tags
+
+from skdiversity._core.checks import check_option, check_real
+from skdiversity._core.fitting import seeded_clone
+from skdiversity._core.inputs import check_fit_input, check_rows, take_rows
+from skdiversity._core.labels import encode
+from skdiversity._core.splitting import hold_out
+from skdiversity.ensemble._space import Space
+from skdiversity.members import Members
+from skdiversity.members._adapters import natural_rule
+from skdiversity.members._combine import RULES, VOTE_RULES
+from skdiversity.metrics import genotype_diversity
+
+
+class Rows(NamedTuple):
+    """Rows of X as the user gave them, and their labels."""
+
+    X: Any
+    y: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(take_rows(self.X, rows), self.y[rows])
+
+
+class Candidate(NamedTuple):
+    """A member to be. It carries on from the fitted model ``start``, if it has one."""
+
+    genotype: np.ndarray
+    seed: int
+    start: Any = None
+
+
+def check_member(estimator: Any) -> Any:
+    """Return ``estimator`` if it is a classifier that can be cloned and fitted."""
+    if isinstance(estimator, FrozenEstimator):
+        raise ValueError(
+            "A FrozenEstimator cannot be refitted, so every member would be the same "
+            "model. Pass the estimator unfrozen."
+        )
+    instance = hasattr(type(estimator), "__sklearn_tags__")
+    if not (instance and is_classifier(estimator)):
+        raise TypeError(
+            f"Expected an instance of a scikit-learn classifier; got {estimator!r}."
+        )
+    return estimator
+
+
+@dataclass(frozen=True, eq=False)
+class Breeder:
+    """Fits and scores candidates. It travels to the workers, and changes nothing."""
+
+    estimator: Any
+    space: Space
+    classes: np.ndarray
+    rule: str
+    scorer: Any
+    incremental: bool = False
+
+    @classmethod
+    def of(
+        cls, ensemble: Any, classes: np.ndarray, incremental: bool = False
+    ) -> "Breeder":
+        """Check the parameters that genotype and swarm ensembles share."""
+        estimator = check_member(ensemble._member())
+        space = Space(ensemble.space, estimator)
+        rules = [rule for rule in RULES if rule != "weighted_vote"]
+        rule = check_option(ensemble.combiner, "combiner", ("auto", *rules))
+        natural = natural_rule([estimator])
+        if rule not in ("auto", *VOTE_RULES) and natural in VOTE_RULES:
+            raise ValueError(
+                f"combiner={rule!r} needs members that have predict_proba. Use "
+                "combiner='plurality'."
+            )
+        if not (isinstance(ensemble.scoring, str) or callable(ensemble.scoring)):
+            raise ValueError(
+                f"scoring must be one scorer or its name; got {ensemble.scoring!r}."
+            )
+        rule = natural if rule == "auto" else rule
+        scorer = get_scorer(ensemble.scoring)
+        return cls(estimator, space, classes, rule, scorer, incremental)
+
+    @property
+    def encoded(self) -> bool:
+        # A class that came later would shift the codes that a member has learnt.
+        return not hasattr(self.estimator, "partial_fit")
+
+    def fit(self, rows: Rows, candidate: Candidate) -> Any:
+        """Return the candidate as a fitted member."""
+        genotype, seed, start = candidate
+        settings = self.space.decode(genotype)
+        member = seeded_clone(self.estimator, seed, override=True)
+        if start is not None:
+            member = copy.deepcopy(start).set_params(**member.get_params(deep=False))
+        y = encode(rows.y, self.classes).astype(np.intp) if self.encoded else rows.y
+        try:
+            member.set_params(**settings)
+            if self.incremental:
+                member.partial_fit(rows.X, y, classes=self.classes)
+            else:
+                member.fit(rows.X, y)
+        except (TypeError, ValueError) as error:
+            kind = ValueError if isinstance(error, ValueError) else TypeError
+            message = f"{error}\nThe member's settings were {settings}."
+            if any(repr(name.split("__")[-1]) in str(error) for name in settings):
+                message += " Check space: an integer's range is (low, high, 'int')."
+            raise kind(message) from error
+        return member
+
+    def score(self, training: Rows, scoring: Rows, candidate: Candidate) -> float:
+        """Return the candidate's fitness."""
+        member = self.fit(training, candidate)
+        if self.encoded:
+            member = _Decoded(member, self.classes)
+        score = float(self.scorer(member, *scoring))
+        if not math.isfinite(score):
+            raise ValueError(
+                f"The score at {self.space.decode(candidate.genotype)} is {score}. "
+                "Use a scoring that is defined on the held-out rows."
+            )
+        return score
+
+    def install(self, ensemble: Any, fitted: list[Any], points: np.ndarray) -> None:
+        """Give ``ensemble`` its members, and the attributes that describe them."""
+        genotypes = self.space.realise(points)
+        members = Members(
+            fitted,
+            self.classes,
+            encoded=self.encoded,
+            rule=self.rule,
+            genotypes=genotypes,
+        )
+        ensemble._adopt(members)
+        ensemble.genotypes_ = genotypes
+        ensemble.genotype_diversity_ = genotype_diversity(genotypes)
+        ensemble.member_params_ = [self.space.decode(point) for point in points]
+
+
+class _Decoded(ClassifierMixin):
+    """Shows a scorer the user's labels, which its ``pos_label`` may name."""
+
+    def __init__(self, member: Any, classes: np.ndarray) -> None:
+        self._member, self._classes = member, classes
+        self.classes_ = classes[np.asarray(member.classes_, dtype=np.intp)]
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._classes[np.ravel(self._member.predict(X)).astype(np.intp)]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._member, name)
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self._member)
+
+
+def split_for_search(
+    ensemble: Any, rows: Rows, X_val: Any, y_val: Any, rng: np.random.RandomState
+) -> tuple[Rows, Rows]:
+    """Return the rows that candidates learn, and the rows that score them."""
+    share = ensemble.validation_fraction
+    share = check_real(share, "validation_fraction", 0, 1, ends="()")
+    if X_val is None and y_val is None:
+        kept, held = hold_out(rows.y, share, rng)
+        return rows.take(kept), rows.take(held)
+    if X_val is None or y_val is None:
+        raise ValueError("X_val and y_val go together. Pass both, or neither.")
+    X_val, y_val = check_rows(X_val, y_val, "y_val")
+    check_fit_input(ensemble, X_val, y_val, reset=False)
+    encode(y_val, np.unique(rows.y), "y_val")  # refuses labels that y lacks
+    return rows, Rows(X_val, y_val)

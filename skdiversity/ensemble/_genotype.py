@@ -1,0 +1,239 @@
+"""An ensemble of one model at several settings of its hyperparameters."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+
+from skdiversity._core.atomic import atomic
+from skdiversity._core.checks import check_count, check_option, check_real
+from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity.artmap import FuzzyARTMAPClassifier
+from skdiversity.ensemble._breeding import Breeder, Candidate, Rows, split_for_search
+from skdiversity.ensemble._layouts import corners, spread
+from skdiversity.ensemble._particles import Swarm, fly
+from skdiversity.members._mixin import EnsembleMixin
+from skdiversity.members._tags import inherit_input_tags
+
+_USUAL_SIZE = 17  # the centre and the corners of a cube in four dimensions
+
+
+class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
+    """An ensemble whose members differ in their hyperparameters, or genotypes.
+
+    Each hyperparameter's range is scaled to [0, 1]. As in Connolly, Granger and
+    Sabourin, members stand on the centre and corners of a hypercube around the best
+    settings; or else they spread through the space. Each has its own seed. Read more
+    in the :ref:`user guide <genotypes>`.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The model to vary; by default fuzzy ARTMAP.
+    space : dict, default=None
+        For each parameter's name, ``(low, high)`` or ``(low, high, scale)``, where
+        the scale is "linear", "log", "int" or "log-int". The default is
+        :ref:`fuzzy ARTMAP's <genotype_spaces>`.
+    layout : {"hypercube", "spread"}, default="hypercube"
+        "spread" is a Latin hypercube sample of the whole space, and has no centre.
+    n_estimators : int or "auto", default="auto"
+        Number of members. "auto" is 17, or all of a cube that has fewer places. Of a
+        cube that has more, distinct corners are drawn in opposite pairs.
+    center : "search" or dict, default="search"
+        The cube's centre. A particle swarm searches for it, at least `radius` from
+        the ends of each range. A dict gives its settings; those left out are the
+        estimator's own.
+    radius : float in [0, 0.5], default=0.1
+        The cube's half-width, as a share of each range. Corners that fall outside the
+        space are clipped to it.
+    combiner : str, default="auto"
+        An unweighted rule of :func:`~skdiversity.members.combine`. "auto" is "mean"
+        if the members give probabilities, and otherwise "plurality".
+    n_particles : int, default=20
+        The size of the swarm that searches.
+    max_iter : int, default=10
+        How many settings each particle tries.
+    scoring : str or scorer, default="accuracy"
+        What the search maximises.
+    validation_fraction : float, default=0.25
+        The share of rows that score the search. The members then learn every row.
+    n_jobs : int, default=None
+        Number of joblib workers.
+    random_state : int, RandomState or None, default=None
+        Seeds the search, the layout and the members.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The members; in a cube, the centre comes first. They predict positions in
+        `classes_`, or the labels themselves if they have ``partial_fit``.
+    member_params_ : list of dict
+        Each member's settings.
+    genotypes_ : ndarray of shape (n_members, len(space))
+        The same, scaled to [0, 1], after any clipping and rounding.
+    genotype_diversity_ : float
+        The mean distance between `genotypes_`.
+    center_ : dict or None
+        The settings at the cube's centre.
+    n_iter_ : int
+        The iterations of the search; 1 if the members were placed without one.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> from skdiversity.ensemble import GenotypeEnsembleClassifier
+    >>> space = {"C": (0.01, 100, "log"), "gamma": (0.001, 10, "log")}
+    >>> ensemble = GenotypeEnsembleClassifier(
+    ...     SVC(), space, center={"C": 1, "gamma": 0.1}, radius=0.25
+    ... ).fit(*load_iris(return_X_y=True))
+    >>> ensemble.genotypes_.round(2).tolist()
+    [[0.5, 0.5], [0.25, 0.25], [0.75, 0.75], [0.25, 0.75], [0.75, 0.25]]
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        space: Mapping[str, Any] | None = None,
+        *,
+        layout: str = "hypercube",
+        n_estimators: int | str = "auto",
+        center: str | Mapping[str, float] = "search",
+        radius: float = 0.1,
+        combiner: str = "auto",
+        n_particles: int = 20,
+        max_iter: int = 10,
+        scoring: Any = "accuracy",
+        validation_fraction: float = 0.25,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.space = space
+        self.layout = layout
+        self.n_estimators = n_estimators
+        self.center = center
+        self.radius = radius
+        self.combiner = combiner
+        self.n_particles = n_particles
+        self.max_iter = max_iter
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @atomic
+    def fit(
+        self, X: Any, y: ArrayLike, *, X_val: Any = None, y_val: ArrayLike | None = None
+    ) -> "GenotypeEnsembleClassifier":
+        """Place the members in the space, and fit them.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Training rows, which each member receives as they are.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        X_val : array-like, sparse matrix or frame, default=None
+            Rows that score the search in place of a hold-out. No member learns them.
+        y_val : array-like, default=None
+            Their labels.
+
+        Returns
+        -------
+        GenotypeEnsembleClassifier
+            This estimator.
+        """
+        cube = check_option(self.layout, "layout", ("hypercube", "spread")) != "spread"
+        radius = check_real(self.radius, "radius", 0, 0.5)
+        searches = self._searches(cube, X_val is not None or y_val is not None)
+        rows = Rows(*check_fit_input(self, X, y)[:2])
+        breeder = Breeder.of(self, np.unique(rows.y))
+        n_genes = len(breeder.space)
+        size = self._size(n_genes, cube)
+        # The search draws last, so a centre that is passed back gives the same members.
+        rng = check_random_state(self.random_state)
+        seeds = draw_seeds(rng, size)
+        self.n_iter_ = self.max_iter if searches else 1
+        if cube:
+            steps = np.vstack([np.zeros(n_genes), corners(n_genes, size - 1, rng)])
+            if isinstance(self.center, Mapping):
+                center = breeder.space.locate(self.center)
+            else:
+                center = self._search(breeder, rows, X_val, y_val, rng)
+            points = breeder.space.realise(center[np.newaxis]) + radius * steps
+        else:
+            points = spread(n_genes, size, rng)
+        points = breeder.space.realise(points)
+        candidates = map(Candidate, points, seeds)
+        fitted = run_jobs(partial(breeder.fit, rows), candidates, self.n_jobs)
+        breeder.install(self, fitted, points)
+        self.center_ = breeder.space.decode(points[0]) if cube else None
+        return self
+
+    def _member(self) -> Any:
+        return FuzzyARTMAPClassifier() if self.estimator is None else self.estimator
+
+    def _searches(self, cube: bool, has_validation: bool) -> bool:
+        given = isinstance(self.center, Mapping)
+        if not (given or (isinstance(self.center, str) and self.center == "search")):
+            raise ValueError(
+                f"center must be 'search' or a dict of settings; got {self.center!r}."
+            )
+        if given and not cube:
+            raise ValueError(
+                "layout='spread' has no centre. Drop center, or use layout='hypercube'."
+            )
+        if has_validation and (given or not cube):
+            raise ValueError(
+                "X_val and y_val score a search for the centre, and none is due. Drop "
+                "them, or use layout='hypercube' with center='search'."
+            )
+        return cube and not given
+
+    def _size(self, n_genes: int, cube: bool) -> int:
+        places = 2**n_genes + 1
+        if isinstance(self.n_estimators, str):
+            check_option(self.n_estimators, "n_estimators", ["auto"])
+            return min(_USUAL_SIZE, places) if cube else _USUAL_SIZE
+        size = check_count(self.n_estimators, "n_estimators", 2)
+        if cube and size > places:
+            raise ValueError(
+                f"A cube in {n_genes} dimension(s) has {places} places, its centre and "
+                f"corners, for n_estimators={size}. Ask for fewer, or use "
+                "layout='spread'."
+            )
+        return size
+
+    def _search(
+        self,
+        breeder: Breeder,
+        rows: Rows,
+        X_val: Any,
+        y_val: Any,
+        rng: np.random.RandomState,
+    ) -> np.ndarray:
+        count = check_count(self.n_particles, "n_particles", 2)
+        max_iter = check_count(self.max_iter, "max_iter")
+        fitness = partial(
+            breeder.score, *split_for_search(self, rows, X_val, y_val, rng)
+        )
+        margin = self.radius
+        positions = margin + (1 - 2 * margin) * spread(len(breeder.space), count, rng)
+        swarm, seeds = Swarm(positions, 1, rng, margin), draw_seeds(rng, count)
+        list(fly(swarm, fitness, seeds, [None] * count, max_iter, self.n_jobs))
+        return swarm.bests[swarm.ranking()[0]]
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_input_tags(super().__sklearn_tags__(), [self._member()])

@@ -1,0 +1,279 @@
+"""Skalak's two ways to give a nearest-neighbour classifier a different partner."""
+
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.ensemble import StackingClassifier
+from sklearn.metrics import pairwise_distances_argmin
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import Tags, check_array, check_random_state
+
+from skdiversity._core.atomic import atomic
+from skdiversity._core.checks import check_count
+from skdiversity._core.fitting import seeded_clone
+from skdiversity._core.inputs import check_fit_input, take_rows
+from skdiversity._core.memory import check_fits
+from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity.ensemble._breeding import check_member
+from skdiversity.members import get_members
+from skdiversity.members._mixin import EnsembleMixin
+
+Self = TypeVar("Self", bound="_PrototypePair")
+
+
+class _PrototypePair(EnsembleMixin, BaseEstimator):
+    """Nearest neighbours and nearest prototypes, in a stock stack."""
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 1,
+        n_prototypes: int = 1,
+        n_candidates: int = 100,
+        final_estimator: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.n_prototypes = n_prototypes
+        self.n_candidates = n_candidates
+        self.final_estimator = final_estimator
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @atomic
+    def fit(self: Self, X: Any, y: ArrayLike) -> Self:
+        """Fit the base classifier, choose the prototypes, and learn to join the two.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Training rows. Distances are Euclidean, so scale the columns first.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        estimator
+            This estimator.
+        """
+        k = check_count(self.n_neighbors, "n_neighbors")
+        check_count(self.n_prototypes, "n_prototypes")
+        check_count(self.n_candidates, "n_candidates")
+        final = self.final_estimator
+        final = check_member(DecisionTreeClassifier() if final is None else final)
+        X, labels, _ = check_fit_input(self, X, y)
+        array = check_array(X, "csr", dtype=[np.float64, np.float32], input_name="X")
+        classes, codes = np.unique(labels, return_inverse=True)
+        if k >= len(codes):
+            raise ValueError(
+                f"Leaving a row out needs more rows than n_neighbors={k}; got "
+                f"{len(codes)} sample(s). Pass more rows, or lower n_neighbors."
+            )
+        shape = (len(codes), 2 * len(classes))
+        check_fits(shape, 24, "The final estimator's input", "Pass fewer rows.")
+        rng = check_random_state(self.random_state)
+
+        base = KNeighborsClassifier(k, n_jobs=self.n_jobs).fit(X, labels)
+        left_out = np.zeros((len(codes), len(classes)))
+        for neighbours in base.kneighbors(return_distance=False).T:
+            left_out[np.arange(len(codes)), codes[neighbours]] += 1
+        targets = self._targets(base, array, codes, left_out.argmax(axis=1) != codes)
+        rows = self._choose_prototypes(array, targets, rng)
+        self.prototype_indices_, self.prototype_labels_ = rows, classes[targets[rows]]
+        prototypes = take_rows(X, rows), self.prototype_labels_
+        partner = KNeighborsClassifier(1).fit(*prototypes)
+
+        # The prototypes, which hold every class, only set the stack up. Its final
+        # estimator must learn from what the base says of rows that it has not seen.
+        stack = StackingClassifier(
+            [("neighbors", base), ("prototypes", partner)],
+            DecisionTreeClassifier(random_state=0),
+            cv="prefit",
+        ).fit(*prototypes)
+        first = int(len(classes) == 2)  # of two columns, a stack keeps the second
+        outputs = [left_out[:, first:] / k, partner.predict_proba(X)[:, first:]]
+        final = seeded_clone(final, draw_seeds(rng, 1)[0])
+        stack.final_estimator = clone(final)
+        stack.final_estimator_ = final.fit(np.hstack(outputs), codes)
+        self.final_estimator_ = stack.final_estimator_
+        self._adopt(get_members(stack))
+        return self
+
+    def _targets(
+        self, base: Any, X: Any, codes: np.ndarray, wrong: np.ndarray
+    ) -> np.ndarray:
+        """Return the codes that the prototypes should predict; every class has one."""
+        return codes
+
+    def _choose_prototypes(
+        self, X: Any, targets: np.ndarray, rng: np.random.RandomState
+    ) -> np.ndarray:
+        """Return the first of the random sets of rows that get most targets right."""
+        groups = [np.flatnonzero(targets == code) for code in np.unique(targets)]
+        candidates = [
+            np.concatenate([rng.permutation(g)[: self.n_prototypes] for g in groups])
+            for _ in range(self.n_candidates)
+        ]
+        count = partial(_count_right, X, targets)
+        right = run_jobs(count, candidates, self.n_jobs, prefer="threads")
+        return candidates[np.argmax(right)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _count_right(X: Any, targets: np.ndarray, rows: np.ndarray) -> int:
+    nearest = rows[pairwise_distances_argmin(X, X[rows])]
+    return int(np.count_nonzero(targets[nearest] == targets))
+
+
+class CoarseReclassificationClassifier(_PrototypePair):
+    """Nearest neighbours, joined by a tree to a classifier of very few prototypes.
+
+    This is our reading of Skalak's coarse reclassification. Of many random sets of
+    prototypes, the one that classifies the training rows best is kept. A decision
+    tree learns the labels from its predictions and from the leave-one-out predictions
+    of the base classifier. Read more in the :ref:`user guide <skalak>`.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=1
+        The neighbours that vote in the base classifier.
+    n_prototypes : int, default=1
+        Prototypes for each class; a smaller class gives all its rows.
+    n_candidates : int, default=100
+        How many sets of prototypes are tried.
+    final_estimator : classifier, default=None
+        What joins the two members; by default a decision tree.
+    n_jobs : int, default=None
+        Number of joblib workers.
+    random_state : int, RandomState or None, default=None
+        Seeds the prototypes and the final estimator.
+
+    Attributes
+    ----------
+    estimators_ : list of two KNeighborsClassifier
+        The base classifier and the nearest-prototype classifier.
+    final_estimator_ : classifier
+        Maps their probabilities to positions in `classes_`.
+    prototype_indices_ : ndarray of int
+        The prototypes' positions among the training rows.
+    prototype_labels_ : ndarray
+        Their labels.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skdiversity.ensemble import CoarseReclassificationClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> pair = CoarseReclassificationClassifier(random_state=0).fit(X, y)
+    >>> [member.n_samples_fit_ for member in pair.estimators_]
+    [150, 3]
+    """
+
+
+class DeliberateMisclassificationClassifier(_PrototypePair):
+    """Nearest neighbours, joined by a tree to prototypes that lean to its errors.
+
+    This is our reading of Skalak's deliberate misclassification. The rows around each
+    leave-one-out error of the base classifier take that error's true class. Prototypes
+    are then chosen as in :class:`CoarseReclassificationClassifier`, but on the altered
+    labels; the tree learns the true ones. Read more in the :ref:`user guide <skalak>`.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=1
+        The neighbours that vote in the base classifier.
+    n_relabeled : int, default=5
+        How many of each error's nearest neighbours take its class. A row near several
+        errors follows the nearest (the first, on a tie). The errors keep their own
+        labels, and so does a class that would lose all of its rows.
+    n_prototypes : int, default=1
+        Prototypes for each altered class.
+    n_candidates : int, default=100
+        How many sets of prototypes are tried.
+    final_estimator : classifier, default=None
+        What joins the two members; by default a decision tree.
+    n_jobs : int, default=None
+        Number of joblib workers.
+    random_state : int, RandomState or None, default=None
+        Seeds the prototypes and the final estimator.
+
+    Attributes
+    ----------
+    estimators_ : list of two KNeighborsClassifier
+        The base classifier and the nearest-prototype classifier.
+    final_estimator_ : classifier
+        Maps their probabilities to positions in `classes_`.
+    altered_labels_ : ndarray of shape (n_samples,)
+        The training labels after the switch.
+    prototype_indices_ : ndarray of int
+        The prototypes' positions among the training rows.
+    prototype_labels_ : ndarray
+        Their altered labels.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from skdiversity.ensemble import DeliberateMisclassificationClassifier
+    >>> X, y = [[0], [1], [3], [6], [20], [21]], ["a", "a", "a", "b", "b", "b"]
+    >>> pair = DeliberateMisclassificationClassifier(n_relabeled=1).fit(X, y)
+    >>> pair.altered_labels_.tolist()
+    ['a', 'a', 'b', 'b', 'b', 'b']
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 1,
+        n_relabeled: int = 5,
+        n_prototypes: int = 1,
+        n_candidates: int = 100,
+        final_estimator: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            n_neighbors=n_neighbors,
+            n_prototypes=n_prototypes,
+            n_candidates=n_candidates,
+            final_estimator=final_estimator,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.n_relabeled = n_relabeled
+
+    def _targets(
+        self, base: Any, X: Any, codes: np.ndarray, wrong: np.ndarray
+    ) -> np.ndarray:
+        reach = min(check_count(self.n_relabeled, "n_relabeled") + 1, len(codes))
+        altered, errors = codes.copy(), np.flatnonzero(wrong)
+        if len(errors):
+            index = NearestNeighbors(n_jobs=self.n_jobs).fit(X)
+            distances, near = index.kneighbors(X[errors], reach)  # itself among them
+            order = np.argsort(distances, axis=None, kind="stable")
+            rows, nearest = np.unique(near.ravel()[order], return_index=True)
+            altered[rows] = codes[errors[order[nearest] // reach]]
+            altered[errors] = codes[errors]
+        while (lost := ~np.isin(codes, altered)).any():
+            altered[lost] = codes[lost]
+        self.altered_labels_ = base.classes_[altered]
+        return altered

@@ -1,0 +1,153 @@
+"""Ho's random subspace method."""
+
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import BaggingClassifier
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import Tags, check_array, check_random_state
+
+from skdiversity._core.atomic import atomic
+from skdiversity._core.checks import check_count, check_real
+from skdiversity._core.fitting import fit_weighted, seeded_clone
+from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity.ensemble._breeding import check_member
+from skdiversity.members import get_members
+from skdiversity.members._mixin import EnsembleMixin
+from skdiversity.members._tags import inherit_input_tags
+
+
+class RandomSubspaceClassifier(EnsembleMixin, BaseEstimator):
+    """An ensemble whose members each learn every row, but only some columns.
+
+    This is our reading of Ho's random subspace method: fully grown trees, each on a
+    random half of the features, whose class probabilities are averaged. Members that
+    give no probabilities vote. Read more in the :ref:`user guide <generators>`.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The model to fit in each subspace; by default a decision tree.
+    n_estimators : int, default=100
+        Number of members.
+    max_features : int or float, default=0.5
+        How many columns each member reads, or what share of them (rounded down, but
+        at least one).
+    n_jobs : int, default=None
+        Number of joblib workers.
+    random_state : int, RandomState or None, default=None
+        Seeds the subspaces and the members.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The members. They predict positions in `classes_`.
+    estimators_features_ : list of ndarray
+        The columns that each member reads.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdiversity.ensemble import RandomSubspaceClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> forest = RandomSubspaceClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> len(forest.estimators_features_[0])
+    32
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 100,
+        *,
+        max_features: float = 0.5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @atomic
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "RandomSubspaceClassifier":
+        """Draw the subspaces, and fit a member in each.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Training rows. The members receive them as an array or a sparse matrix.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, which the estimator must accept.
+
+        Returns
+        -------
+        RandomSubspaceClassifier
+            This estimator.
+        """
+        member = check_member(self._member())
+        size = check_count(self.n_estimators, "n_estimators", 2)
+        X, labels, weights = check_fit_input(self, X, y, sample_weight)
+        classes, codes = np.unique(labels, return_inverse=True)
+        array = check_array(X, "csc", dtype=None, ensure_all_finite=False)
+        rng = check_random_state(self.random_state)
+        fresh = [seeded_clone(member, s, override=True) for s in draw_seeds(rng, size)]
+
+        # Stock bagging draws the subspaces and later holds the members, for export.
+        # It cannot fit them: without a bootstrap, recent releases ignore the weights.
+        bagging = BaggingClassifier(
+            DummyClassifier(),
+            size,
+            max_features=self._width(array.shape[1]),
+            bootstrap=False,
+            random_state=draw_seeds(rng, 1)[0],
+        ).fit(X, codes)
+        jobs = zip(fresh, bagging.estimators_features_, strict=True)
+        fit = partial(_fit_in_subspace, array, codes, weights)
+        bagging.estimators_ = run_jobs(fit, jobs, self.n_jobs)
+        bagging.estimator = bagging.estimator_ = clone(member)
+        bagging.classes_ = classes
+        self._adopt(get_members(bagging))
+        self.estimators_features_ = bagging.estimators_features_
+        return self
+
+    def _member(self) -> Any:
+        return DecisionTreeClassifier() if self.estimator is None else self.estimator
+
+    def _width(self, n_features: int) -> int:
+        if not isinstance(self.max_features, Integral):
+            share = check_real(self.max_features, "max_features", 0, 1, ends="(]")
+            return max(1, int(share * n_features))
+        if check_count(self.max_features, "max_features") > n_features:
+            raise ValueError(
+                f"max_features={self.max_features}, but X has {n_features} feature(s). "
+                "Ask for fewer, or pass a share such as 0.5."
+            )
+        return int(self.max_features)
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_input_tags(super().__sklearn_tags__(), [self._member()])
+
+
+def _fit_in_subspace(
+    X: Any, y: np.ndarray, weights: np.ndarray | None, job: tuple[Any, np.ndarray]
+) -> Any:
+    member, columns = job
+    return fit_weighted(member, X[:, columns], y, weights)

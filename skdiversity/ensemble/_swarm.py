@@ -1,0 +1,309 @@
+"""An ensemble drawn from a particle swarm, which can adapt to new data."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from skdiversity._core.atomic import atomic
+from skdiversity._core.checks import check_count, check_option
+from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.labels import as_labels, union
+from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity.artmap import FuzzyARTMAPClassifier
+from skdiversity.ensemble._breeding import Breeder, Candidate, Rows, split_for_search
+from skdiversity.ensemble._layouts import spread
+from skdiversity.ensemble._particles import Swarm, fly
+from skdiversity.members._mixin import EnsembleMixin
+from skdiversity.members._tags import inherit_input_tags
+
+
+class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
+    """An ensemble of accurate particles that lie far apart in hyperparameter space.
+
+    Each particle of a swarm owns a model, and looks for the settings that score best
+    on held-out rows. Subswarms gather around the local bests, while free particles
+    explore. From the better half of the particles, the ensemble takes the local bests,
+    and then those that add most to its genotype diversity.
+
+    This is our reading of the method of Connolly, Granger and Sabourin. Read more in
+    the :ref:`user guide <swarm>`.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The model to vary; by default fuzzy ARTMAP.
+    space : dict, default=None
+        The ranges to search, as in :class:`GenotypeEnsembleClassifier`.
+    n_estimators : int or "auto", default="auto"
+        Number of members. "auto" adds them while the genotype diversity rises.
+    n_particles : int, default=30
+        The size of the swarm.
+    n_subswarms : int, default=6
+        The most local bests that are followed at once.
+    max_iter : int, default=10
+        How many settings each particle tries, in each call that learns.
+    scoring : str or scorer, default="accuracy"
+        The fitness.
+    validation_fraction : float, default=0.25
+        The share of rows that score the particles. The members then learn every row.
+    n_remembered : int, default=20
+        How many held-out rows of each class are stored, if the members have
+        ``partial_fit``. They join later blocks' held-out rows, so that forgetting
+        lowers the fitness. With 0, the model stores no rows of its own.
+    combiner : str, default="auto"
+        An unweighted rule of :func:`~skdiversity.members.combine`. "auto" is "mean"
+        if the members give probabilities, and otherwise "plurality".
+    n_jobs : int, default=None
+        Number of joblib workers.
+    random_state : int, RandomState or None, default=None
+        Seeds the hold-out, the swarm and the members.
+    verbose : int, default=0
+        Whether to print the best fitness after each iteration.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The members, in order of choice; the fittest is first. They predict positions
+        in `classes_`, or the labels themselves if they have ``partial_fit``.
+    member_params_ : list of dict
+        Each member's settings.
+    genotypes_ : ndarray of shape (n_members, len(space))
+        The same, scaled to [0, 1].
+    genotype_diversity_ : float
+        The mean distance between `genotypes_`.
+    fitness_ : ndarray of shape (n_members,)
+        Each member's score in the search. It is optimistic, as it chose them.
+    n_iter_ : int
+        The iterations of the last search.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skdiversity.ensemble import SwarmEnsembleClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> swarm = SwarmEnsembleClassifier(n_particles=10, max_iter=3, random_state=0)
+    >>> swarm.fit(X[y > 0], y[y > 0]).classes_.tolist()
+    [1, 2]
+    >>> swarm.partial_fit(X[y == 0], y[y == 0]).predict(X[::50]).tolist()
+    [0, 1, 2]
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        space: Mapping[str, Any] | None = None,
+        *,
+        n_estimators: int | str = "auto",
+        n_particles: int = 30,
+        n_subswarms: int = 6,
+        max_iter: int = 10,
+        scoring: Any = "accuracy",
+        validation_fraction: float = 0.25,
+        n_remembered: int = 20,
+        combiner: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.space = space
+        self.n_estimators = n_estimators
+        self.n_particles = n_particles
+        self.n_subswarms = n_subswarms
+        self.max_iter = max_iter
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.n_remembered = n_remembered
+        self.combiner = combiner
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _member(self) -> Any:
+        return FuzzyARTMAPClassifier() if self.estimator is None else self.estimator
+
+    def _can_adapt(self) -> bool:
+        return hasattr(self._member(), "partial_fit")
+
+    @atomic
+    def fit(
+        self, X: Any, y: ArrayLike, *, X_val: Any = None, y_val: ArrayLike | None = None
+    ) -> "SwarmEnsembleClassifier":
+        """Search with a new swarm, and fit the members that it finds.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Training rows, which each member receives as they are.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        X_val : array-like, sparse matrix or frame, default=None
+            Rows that score the search in place of a hold-out. No member learns them.
+        y_val : array-like, default=None
+            Their labels.
+
+        Returns
+        -------
+        SwarmEnsembleClassifier
+            This estimator.
+        """
+        rows = Rows(*check_fit_input(self, X, y)[:2])
+        breeder = Breeder.of(self, np.unique(rows.y))
+        rng = check_random_state(self.random_state)
+        split = split_for_search(self, rows, X_val, y_val, rng)
+        return self._evolve(breeder, rows, split, rng, None)
+
+    @available_if(_can_adapt)
+    @atomic
+    def partial_fit(
+        self, X: Any, y: ArrayLike, classes: ArrayLike | None = None
+    ) -> "SwarmEnsembleClassifier":
+        """Adapt to a block of rows: search on from here, and choose members anew.
+
+        Each particle's model learns the block on top of what it knew, at the settings
+        that now score best. This method exists if the estimator has it.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The block.
+        y : array-like of shape (n_samples,)
+            Its labels. They may bring a new class if the members allow that.
+        classes : array-like, default=None
+            Labels to come, for members that must know them all from the first call.
+
+        Returns
+        -------
+        SwarmEnsembleClassifier
+            This estimator.
+        """
+        first = not hasattr(self, "classes_")
+        rows = Rows(*check_fit_input(self, X, y, reset=first)[:2])
+        known = [np.unique(rows.y)] + ([] if first else [self.classes_])
+        known += [] if classes is None else [as_labels(classes, "classes")]
+        labels = union(known, "y, with the classes known so far,")
+        breeder = Breeder.of(self, labels, incremental=True)
+        state = None if first else self._resume(breeder)
+        rng = check_random_state(state["seed"] if state else self.random_state)
+        memory = Rows(*state["memory"]) if state and state["memory"] else None
+        if memory and len(known[0]) == len(rows.y):  # no row can be spared
+            split = rows, memory
+        else:
+            training, held = split_for_search(self, rows, None, None, rng)
+            split = training, _join(memory, held) if memory else held
+        return self._evolve(breeder, rows, split, rng, state)
+
+    def _evolve(
+        self,
+        breeder: Breeder,
+        rows: Rows,
+        split: tuple[Rows, Rows],
+        rng: np.random.RandomState,
+        state: dict[str, Any] | None,
+    ) -> "SwarmEnsembleClassifier":
+        count = check_count(self.n_particles, "n_particles", 2)
+        size = self._size(count)
+        self.n_iter_ = check_count(self.max_iter, "max_iter")
+        n_remembered = check_count(self.n_remembered, "n_remembered", 0)
+        positions = state["bests"] if state else spread(len(breeder.space), count, rng)
+        starts = state["models"] if state else [None] * count
+        swarm = Swarm(positions, check_count(self.n_subswarms, "n_subswarms"), rng)
+        seeds, fitness = draw_seeds(rng, count), partial(breeder.score, *split)
+        flight = fly(swarm, fitness, seeds, starts, self.n_iter_, self.n_jobs)
+        for iteration, best in enumerate(flight, 1):
+            if self.verbose:
+                print(f"Iteration {iteration}/{self.n_iter_}: best fitness {best:.4f}")
+
+        ranking = swarm.ranking()
+        if len(ranking) < (size or 2):
+            raise ValueError(
+                f"Only {len(ranking)} particle(s) found settings that can be fitted, "
+                f"and the ensemble needs {size or 2}. Narrow space."
+            )
+        chosen = swarm.ensemble(breeder.space.realise(swarm.bests), size)
+        kept = ranking.tolist() if self._can_adapt() else chosen
+        candidates = [Candidate(swarm.bests[i], seeds[i], starts[i]) for i in kept]
+        fitted = run_jobs(partial(breeder.fit, rows), candidates, self.n_jobs)
+        models = dict(zip(kept, fitted, strict=True))
+        breeder.install(self, [models[i] for i in chosen], swarm.bests[chosen])
+        self.fitness_ = swarm.scores[chosen]
+        self._state: dict[str, Any] | None = None
+        if self._can_adapt():
+            # A particle that never got a fitness goes on as a twin of the best.
+            heirs = [i if i in models else chosen[0] for i in range(count)]
+            self._state = {
+                "bests": swarm.bests[heirs],
+                "models": [models[i] for i in heirs],
+                "memory": _remember(split[1], n_remembered, rng),
+                "setup": self._setup(breeder),
+                "seed": draw_seeds(rng, 1)[0],
+            }
+        return self
+
+    def _size(self, n_particles: int) -> int | None:
+        if isinstance(self.n_estimators, str):
+            check_option(self.n_estimators, "n_estimators", ["auto"])
+            return None
+        if check_count(self.n_estimators, "n_estimators", 2) > n_particles:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} exceeds n_particles={n_particles}, "
+                "and each member is a particle. Raise n_particles."
+            )
+        return self.n_estimators
+
+    def _setup(self, breeder: Breeder) -> list[Any]:
+        genes = [vars(gene) for gene in breeder.space.genes]
+        return [type(breeder.estimator).__name__, genes, self.n_particles]
+
+    def _resume(self, breeder: Breeder) -> dict[str, Any]:
+        """Return the swarm as the last call left it, if it can carry on."""
+        if not self._state or self._state["setup"] != self._setup(breeder):
+            raise ValueError(
+                "estimator, space or n_particles has changed, so the swarm cannot "
+                "carry on. Set it back, or call fit to start again."
+            )
+        if nested := [gene.name for gene in breeder.space.genes if "__" in gene.name]:
+            raise ValueError(
+                f"partial_fit cannot vary {nested}: a fitted meta-estimator keeps the "
+                "settings of the models inside it. Use the inner estimator directly."
+            )
+        return self._state
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_input_tags(super().__sklearn_tags__(), [self._member()])
+
+
+def _remember(rows: Rows, count: int, rng: np.random.RandomState) -> Any:
+    """Return up to ``count`` random rows of each class as (X, y), or None for none."""
+    order = rng.permutation(len(rows.y))
+    order = order[np.argsort(rows.y[order], kind="stable")]
+    labels = rows.y[order]
+    place_in_class = np.arange(len(order)) - np.searchsorted(labels, labels)
+    return tuple(rows.take(np.sort(order[place_in_class < count]))) if count else None
+
+
+def _join(old: Rows, new: Rows) -> Rows:
+    """Stack two sets of rows in the kind of container that the new one came in."""
+    if sparse.issparse(new.X):
+        X = sparse.vstack([sparse.csr_array(old.X), new.X], format="csr")
+    else:
+        before = old.X.toarray() if sparse.issparse(old.X) else old.X
+        X = np.concatenate([np.asarray(before), np.asarray(new.X)])
+        if hasattr(new.X, "iloc"):
+            X = type(new.X)(X, columns=new.X.columns).infer_objects()
+        elif hasattr(new.X, "get_columns"):
+            X = type(new.X)(X, schema=new.X.columns, orient="row")
+    return Rows(X, np.concatenate([old.y, new.y]))
