@@ -1,0 +1,1 @@
+"""The steps of ForestCompressor; ``distil`` puts them together."""

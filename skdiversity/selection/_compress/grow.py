@@ -1,0 +1,261 @@
+"""Grow one tree, best split first, to fit real-valued aims with probabilities."""
+
+import heapq
+import math
+
+import numpy as np
+
+from skdiversity._core.jit import inline, kernel
+from skdiversity.members._rebuild import Nodes
+
+_MISSING = 255  # as in bins.py; numba's cache would not see a change made there
+_N_GROUPS = 16
+_MAX_CLASSES = 6
+_SAMPLE_ROWS = 512
+_MAX_STRIDE = 6
+_MIN_LEAF_ROWS = 2
+_FEATURES = 2.5
+_ROWS_PER_CALL = 2**22
+
+_NODE = np.dtype(
+    [
+        ("start", np.int64),  # the node's rows are order[start:stop]
+        ("stop", np.int64),
+        ("depth", np.int64),
+        ("left", np.int64),  # the right child is next; 0 at a leaf
+        ("feature", np.int64),
+        ("cut", np.int64),  # the last bin that goes left
+        ("missing_left", np.int64),
+        ("gain", np.float64),
+    ]
+)
+
+
+def grow_tree(
+    bins: np.ndarray,
+    cuts: np.ndarray,
+    aims: np.ndarray,
+    weights: np.ndarray,
+    max_leaves: int,
+    max_depth: int | None,
+    rng: np.random.Generator,
+) -> tuple[Nodes, np.ndarray]:
+    """Return a tree whose leaves are yet to be filled, and the leaf of each row."""
+    nodes = np.zeros(2 * max_leaves - 1, _NODE)
+    nodes["stop"][0] = len(bins)
+    order = np.arange(len(bins), dtype=np.uint32)
+    n_tried = math.ceil(_FEATURES * math.sqrt(bins.shape[1]))
+    limits = n_tried, max_depth or max_leaves, _ROWS_PER_CALL // n_tried
+    searched, count = 0, 1
+    while searched < count < len(nodes):
+        searched, count = _grow(
+            bins, aims, weights, order, nodes, searched, count, limits, rng
+        )
+
+    nodes = nodes[:count]
+    is_leaf = nodes["left"] == 0
+    ends = nodes[is_leaf]
+    by_start = np.argsort(ends["start"])
+    leaves = np.empty(len(bins), np.int32)
+    leaves[order] = np.repeat(by_start, (ends["stop"] - ends["start"])[by_start])
+    tree = Nodes(
+        np.where(is_leaf[:, None], -1, nodes["left"][:, None] + [0, 1]),
+        nodes["feature"].copy(),
+        cuts[nodes["feature"], nodes["cut"]],
+        nodes["missing_left"] != 0,
+        np.zeros((len(ends), aims.shape[1]), np.float32),
+        np.bincount(leaves, weights),
+    )
+    return tree, leaves
+
+
+@kernel
+def _grow(
+    bins: np.ndarray,
+    aims: np.ndarray,
+    weights: np.ndarray,
+    order: np.ndarray,
+    nodes: np.ndarray,
+    searched: int,
+    count: int,
+    limits: tuple[int, int, int],
+    rng: np.random.Generator,
+) -> tuple[int, int]:
+    """Split leaves for a bounded time; return how many nodes are searched, and exist."""
+    n_tried, max_depth, allowance = limits
+    queue = [
+        (-nodes[i].gain, i)
+        for i in range(searched)
+        if nodes[i].gain > 0 and nodes[i].left == 0
+    ]
+    heapq.heapify(queue)
+    features = np.arange(bins.shape[1])
+    spare = np.empty_like(order)
+    while count < len(nodes) and allowance > 0:
+        for index in range(searched, count):
+            node = nodes[index]
+            size = node.stop - node.start
+            if node.depth < max_depth and size >= 2 * _MIN_LEAF_ROWS:
+                # A large node is judged on a regular sample of its rows.
+                stride = min(_MAX_STRIDE, 1 + size // _SAMPLE_ROWS)
+                first = node.start + int(rng.random() * stride)
+                rows = order[first : node.stop : stride].copy()
+                table = _tabulate(aims, weights, rows)
+                _search(bins, rows, table, features, n_tried, node, rng)
+                node.gain *= stride
+                allowance -= len(rows)
+                if node.gain > 0:
+                    heapq.heappush(queue, (-node.gain, index))
+        searched = count
+        if not queue:
+            break
+        node = nodes[heapq.heappop(queue)[1]]
+        middle = _partition(bins, order, spare, node)
+        node.left, left, right = count, nodes[count], nodes[count + 1]
+        left.start, left.stop, right.start, right.stop = (
+            node.start,
+            middle,
+            middle,
+            node.stop,
+        )
+        left.depth = right.depth = node.depth + 1
+        count += 2
+    return searched, count
+
+
+@inline
+def _partition(
+    bins: np.ndarray, order: np.ndarray, spare: np.ndarray, node: np.void
+) -> int:
+    """Move the rows that go left to the front of the node's, keeping their order."""
+    rows, column = order[node.start : node.stop], bins[:, node.feature]
+    cut, missing = node.cut, _MISSING if node.missing_left else -1
+    n_left = n_right = 0
+    for i in range(len(rows)):
+        row = rows[i]
+        goes_left = (column[row] <= cut) | (column[row] == missing)
+        rows[np.uint32(n_left)] = spare[np.uint32(n_right)] = row
+        n_left += goes_left
+        n_right += 1 - goes_left
+    for i in range(n_right):
+        rows[n_left + i] = spare[i]
+    return node.start + n_left
+
+
+@kernel
+def _tabulate(aims: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return each row's weight, then its weighted aims for the classes that vary most."""
+    n_classes = aims.shape[1]
+    sums, spread = np.zeros(n_classes, np.float32), np.zeros(n_classes, np.float32)
+    total = 0.0
+    for row in rows:
+        weight = weights[row]
+        total += weight
+        for c in range(n_classes):
+            change = aims[row, c] - aims[rows[0], c]
+            sums[c] += weight * change
+            spread[c] += weight * change * change
+    for c in range(n_classes):
+        spread[c] -= sums[c] * sums[c] / total
+    # Aims sum to one, so with two classes the second tells nothing new.
+    classes = np.empty(1 if n_classes == 2 else min(n_classes, _MAX_CLASSES), np.uint32)
+    count, floor = 0, 0.05 * spread.max()
+    while count < len(classes) and spread.max() > floor:
+        classes[count] = spread.argmax()
+        spread[classes[count]] = -np.inf
+        count += 1
+    table = np.empty((len(rows), count + 1), np.float32)
+    for i, row in enumerate(rows):
+        table[i, 0] = weights[row]
+        for c in range(count):
+            table[i, c + 1] = weights[row] * aims[row, classes[c]]
+    return table
+
+
+@kernel
+def _search(
+    bins: np.ndarray,
+    rows: np.ndarray,
+    table: np.ndarray,
+    features: np.ndarray,
+    n_tried: int,
+    node: np.void,
+    rng: np.random.Generator,
+) -> None:
+    """Give the node its best split on ``n_tried`` random features that vary in it."""
+    width = table.shape[1]
+    if width == 1:
+        return
+    codes = np.empty(len(rows), np.uint8)
+    # Sums of the table for groups of adjacent bins; the last is for missing values.
+    groups = np.empty((_N_GROUPS + 2, width))
+    total, left = np.zeros(width), np.empty(width)
+    for i in range(len(rows)):
+        for c in range(width):
+            total[c] += table[i, c]
+    unsplit = _merit(total, total, 1, 0)
+    best = unsplit + 1e-7 * total[0]
+    for drawn in range(len(features)):
+        pick = drawn + int(rng.random() * (len(features) - drawn))
+        feature = features[pick]
+        features[pick], features[drawn] = features[drawn], feature
+        column = bins[:, feature]
+        for i in range(len(rows)):
+            codes[i] = column[rows[i]]
+        low, high, top = _MISSING, 0, 0
+        for i in range(len(rows)):
+            low, top = min(low, codes[i]), max(top, codes[i])
+            high = max(high, (codes[i] + 1) & 255)  # missing wraps round to 0
+        if low == top:
+            continue
+        high, shift = high - 1, 0
+        while (high - low) >> shift >= _N_GROUPS:
+            shift += 1
+        low -= int(rng.random() * (1 << shift))  # trees differ in where groups begin
+        n_groups = ((high - low) >> shift) + 1
+        groups[:] = 0
+        for i in range(len(rows)):
+            group = _N_GROUPS + 1 if codes[i] == _MISSING else (codes[i] - low) >> shift
+            for c in range(width):
+                groups[np.uint32(group), c] += table[i, c]
+        has_missing = top == _MISSING
+        for missing_left in range(1 + has_missing):
+            for c in range(width):
+                left[c] = missing_left * groups[-1, c]
+            # With missing values on the right, the last group may go left too.
+            for group in range(n_groups - 1 + has_missing - missing_left):
+                if groups[group, 0] == 0:
+                    continue
+                for c in range(width):
+                    left[c] += groups[group, c]
+                if min(left[0], total[0] - left[0]) < 1e-9 * total[0]:
+                    continue
+                merit = _merit(left, total, 1, 0) + _merit(left, total, -1, 1)
+                if merit > best:
+                    best, node.gain, node.feature = merit, merit - unsplit, feature
+                    # The cut falls midway across any empty groups that follow.
+                    after = group + 1
+                    while after < n_groups and groups[after, 0] == 0:
+                        after += 1
+                    cut = low + ((group + 1 + after) << shift) // 2 - 1
+                    node.cut = _MISSING - 1 if after == n_groups else cut
+                    larger_left = 2 * left[0] > total[0]
+                    node.missing_left = missing_left if has_missing else larger_left
+        n_tried -= 1
+        if n_tried <= 0:
+            break
+
+
+@inline
+def _merit(part: np.ndarray, total: np.ndarray, sign: int, whole: int) -> float:
+    """How far a leaf with the sums ``sign * part + whole * total`` cuts squared error.
+
+    Its value for each class is its mean aim, clipped to [0, 1].
+    """
+    weight = sign * part[0] + whole * total[0]
+    merit = 0.0
+    for c in range(1, len(part)):
+        aim = sign * part[c] + whole * total[c]
+        value = min(max(aim, 0.0), weight)
+        merit += value * (2 * aim - value)
+    return merit / weight

@@ -1,0 +1,92 @@
+"""Fit leaves by least squares, each held to the probability simplex."""
+
+import numpy as np
+
+from skdiversity._core.jit import inline, kernel
+from skdiversity.members._rebuild import Nodes
+
+_DAMPING = 0.5
+
+
+def fill_leaves(
+    tree: Nodes, leaves: np.ndarray, aims: np.ndarray, weights: np.ndarray
+) -> None:
+    """Set each leaf to the probabilities that are nearest to its rows' mean aim."""
+    tree.value[:] = _sum_by_leaf(aims, weights, leaves, len(tree.value))
+    tree.value /= tree.weight[:, None]
+    project(tree.value)
+
+
+def refit_leaves(
+    trees: list[Nodes],
+    leaves: list[np.ndarray],
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    ridge: float,
+    n_sweeps: int,
+) -> None:
+    """Fit all the leaves jointly, by block coordinate descent, in place.
+
+    ``residuals`` are the targets less the mean of the k trees. This lowers their
+    weighted squares, plus ``ridge / k**2`` times the squared changes of the leaves.
+    Within one tree, leaves share no rows, so each has its own exact update. Steps
+    are damped, lest the first tree take up all of the residual.
+    """
+    k = len(trees)
+    starts = [tree.value.copy() for tree in trees]
+    masses = [
+        np.bincount(own, weights, len(tree.value)).astype(np.float32)[:, None]
+        for tree, own in zip(trees, leaves, strict=True)
+    ]
+    for _ in range(n_sweeps):
+        for tree, own, start, mass in zip(trees, leaves, starts, masses, strict=True):
+            pull = k * _sum_by_leaf(residuals, weights, own, len(start))
+            pull += ridge * (start - tree.value)
+            moved = tree.value + _DAMPING / (mass + ridge) * pull
+            project(moved)
+            add_leaves(residuals, own, (tree.value - moved) / k)
+            tree.value = moved
+
+
+@kernel
+def add_leaves(table: np.ndarray, leaves: np.ndarray, values: np.ndarray) -> None:
+    """Add to each row of ``table`` the values of its leaf."""
+    for row in range(len(table)):
+        leaf = np.uint32(leaves[row])
+        for c in range(table.shape[1]):
+            table[row, c] += values[leaf, c]
+
+
+@kernel
+def _sum_by_leaf(
+    table: np.ndarray, weights: np.ndarray, leaves: np.ndarray, n_leaves: int
+) -> np.ndarray:
+    sums = np.zeros((n_leaves, table.shape[1]))
+    for row in range(len(table)):
+        leaf, weight = np.uint32(leaves[row]), weights[row]
+        for c in range(table.shape[1]):
+            sums[leaf, c] += weight * table[row, c]
+    return sums.astype(np.float32)
+
+
+@kernel
+def project(values: np.ndarray) -> None:
+    """Replace each row by the nearest probabilities (Michelot's method)."""
+    for row in range(len(values)):
+        level = _water_level(values[row])
+        for c in range(values.shape[1]):
+            values[row, c] = max(values[row, c] - level, 0.0)
+
+
+@inline
+def _water_level(values: np.ndarray) -> float:
+    """Return the level that ``values`` exceed by a total of one."""
+    level, previous = -np.inf, len(values) + 1
+    while True:
+        total, count = 0.0, 0
+        for value in values:
+            total += value * (value > level)
+            count += value > level
+        if count >= previous:
+            return level
+        level, previous = (total - 1) / count, count

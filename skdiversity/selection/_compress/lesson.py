@@ -1,0 +1,156 @@
+"""The rows that the small forest learns from, real and synthetic, with targets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdiversity._core.memory import check_fits
+from skdiversity.members import Members
+from skdiversity.members._rebuild import find_leaves
+from skdiversity.selection._compress.neighbours import N_TREES, find_neighbours
+
+_BASE_ROWS = 16_000
+_BASE_CELLS = 2**21
+_PER_ROW = 4
+_TAPER = 60_000
+_STEP = 0.5
+_JITTER = 0.5
+_FLOOR = 0.1
+_REAL_SHARE = 0.25
+_INHERITED = 0.4
+_INHERITED_LABELS = 0.8
+_BLOCK_CELLS = 2**20
+_SPARSE_BLOCK_ROWS = 4096
+
+
+@dataclass(eq=False)
+class Lesson:
+    """Real rows X, followed by synthetic ones that are made anew when asked for.
+
+    A synthetic row is ``x + step * (a - x) + jitter * (b - c)``, for a real row x
+    and three of its neighbours. ``parents`` holds x, a, b and c as four rows.
+    """
+
+    X: Any
+    parents: np.ndarray
+    step: np.ndarray
+    jitter: np.ndarray
+    weights: np.ndarray
+    targets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def blocks(self) -> Iterator[tuple[slice, Any]]:
+        """Yield every row once, in blocks, each with its place in the lesson."""
+        for rows in _slices(self.X, self.X.shape[0]):
+            yield rows, self.X[rows]
+        yield from self.synthetic_blocks()
+
+    def synthetic_blocks(self) -> Iterator[tuple[slice, Any]]:
+        """Yield the synthetic rows only, as ``blocks`` does."""
+        n_real = self.X.shape[0]
+        for rows in _slices(self.X, len(self.step)):
+            yield slice(n_real + rows.start, n_real + rows.stop), self.synthetic(rows)
+
+    def synthetic(self, rows: slice) -> Any:
+        """Return some of the synthetic rows."""
+        if sparse.issparse(self.X):
+            return _cross(self.X, self.parents[:2, rows], self.step[rows], rows.start)
+        x, a, b, c = (self.X.take(p, axis=0) for p in self.parents[:, rows])
+        with np.errstate(over="ignore", invalid="ignore"):
+            a -= x
+            a *= self.step[rows, None]
+            b -= c
+            b *= self.jitter[rows, None]
+            a += b
+            a += x
+        # A row lacks just the values that x lacks.
+        np.copyto(a, x, where=~np.isfinite(a))
+        return a
+
+
+def make_lesson(
+    pool: Members,
+    X: Any,
+    weights: np.ndarray,
+    labels: np.ndarray | None,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> Lesson:
+    """Draw the synthetic rows, and set every row's target and weight.
+
+    ``labels``, if they are the target, are the class positions of X's first rows.
+    """
+    n_real, n_classes = X.shape[0], len(pool.classes)
+    n_synthetic = _count_synthetic(X)
+    # Targets, residuals and aims are float32, and each has a temporary at times.
+    shape = (n_real + n_synthetic, n_classes)
+    check_fits(shape, 20, "The table of targets", "Compress on fewer rows.")
+    targets = np.empty(shape, np.float32)
+    guides = pool.take(np.arange(min(N_TREES, len(pool))))
+    leaves = np.empty((len(guides), n_real), np.int32)
+    for rows in _slices(X, n_real):
+        targets[rows] = pool.predict_proba(X[rows], n_jobs=n_jobs)
+        leaves[:, rows] = find_leaves(guides, X[rows])
+    neighbours = find_neighbours(leaves, rng)
+
+    # Rows are spent where the pool is in doubt, since that is where answers change.
+    doubt = 1 - targets[:n_real].max(axis=1)
+    doubt -= doubt.min()
+    odds = weights * (_FLOOR + (doubt + doubt[neighbours].mean(axis=1)) / 2)
+    origins = rng.choice(n_real, n_synthetic, p=odds / odds.sum())
+    others = neighbours[
+        origins, rng.integers(neighbours.shape[1], size=(3, n_synthetic))
+    ]
+    real_weight = n_synthetic * _REAL_SHARE / (1 - _REAL_SHARE)
+    real_weights = weights * (max(real_weight, n_real) / weights.sum())
+    lesson = Lesson(
+        X,
+        parents=np.vstack([origins, others]),
+        step=_STEP * rng.random(n_synthetic, np.float32),
+        jitter=_JITTER * rng.standard_normal(n_synthetic, np.float32),
+        weights=np.concatenate([real_weights, np.ones(n_synthetic)], dtype=np.float32),
+        targets=targets,
+    )
+
+    inherited = _INHERITED
+    if labels is not None:
+        targets[: len(labels)] = labels[:, None] == np.arange(n_classes)
+        inherited = _INHERITED_LABELS
+    for rows, block in lesson.synthetic_blocks():
+        own = slice(rows.start - n_real, rows.stop - n_real)
+        x, a = targets[lesson.parents[:2, own]]
+        between = x + lesson.step[own, None] * (a - x)
+        answers = pool.predict_proba(block, n_jobs=n_jobs)
+        targets[rows] = inherited * between + (1 - inherited) * answers
+    return lesson
+
+
+def _count_synthetic(X: Any) -> int:
+    """Dozens for each row of a small set, falling towards one for a large set."""
+    n_rows, width = X.shape
+    cells = X.nnz / n_rows + 1 if sparse.issparse(X) else width
+    base = min(_BASE_ROWS, int(_BASE_CELLS / cells), 64 * n_rows)
+    return base + min(_PER_ROW * n_rows, _TAPER + n_rows)
+
+
+def _slices(X: Any, count: int) -> Iterator[slice]:
+    dense_rows = min(2**13, max(1, _BLOCK_CELLS // X.shape[1]))
+    step = _SPARSE_BLOCK_ROWS if sparse.issparse(X) else dense_rows
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def _cross(X: Any, parents: np.ndarray, step: np.ndarray, seed: int) -> Any:
+    """Give each row x a share ``step`` of a's columns, which keeps it as sparse."""
+    rng = np.random.default_rng(seed)
+    column_keys, row_keys = rng.random(X.shape[1]), rng.random(len(step))
+    x, a = X[parents[0]], X[parents[1]]
+    for part in (x, a):
+        rows = np.repeat(np.arange(len(step)), np.diff(part.indptr))
+        from_a = (column_keys[part.indices] + row_keys[rows]) % 1 < step[rows]
+        part.data *= from_a if part is a else ~from_a
+    return x + a

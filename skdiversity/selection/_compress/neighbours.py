@@ -1,0 +1,51 @@
+"""Near neighbours by the forest's own measure, in time near linear in the rows."""
+
+import numpy as np
+
+from skdiversity._core.jit import kernel
+
+N_TREES = 32
+_N_NEIGHBOURS = 8
+_REACH = 10
+_BLOCK_ROWS = 2**16
+
+
+def find_neighbours(leaves: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a few neighbours of each row, given its (n_trees, n_rows) leaves.
+
+    Sorted by a tree's leaves, a row stands among those of its own leaf and of the
+    leaves beside it. Each tree so proposes a candidate, and those that share the
+    most leaves with the row are kept. No distance or scale enters.
+    """
+    n_rows = leaves.shape[1]
+    candidates = np.empty((N_TREES, n_rows), np.int32)
+    for index, proposed in enumerate(candidates):
+        order = np.argsort(leaves[index % len(leaves)] + rng.random(n_rows))
+        steps = 1 + (_REACH * rng.random(n_rows) ** 2).astype(np.intp)
+        places = np.arange(n_rows) + np.where(rng.random(n_rows) < 0.5, steps, -steps)
+        proposed[order] = order.take(places, mode="clip")
+    by_row = np.ascontiguousarray(leaves.T)
+    neighbours = np.empty((n_rows, _N_NEIGHBOURS), np.int32)
+    for start in range(0, n_rows, _BLOCK_ROWS):
+        stop = min(start + _BLOCK_ROWS, n_rows)
+        _keep_closest(by_row, candidates, start, stop, neighbours)
+    return neighbours
+
+
+@kernel
+def _keep_closest(
+    leaves: np.ndarray, candidates: np.ndarray, start: int, stop: int, out: np.ndarray
+) -> None:
+    shared = np.empty(len(candidates), np.int64)
+    for row in range(start, stop):
+        for c in range(len(candidates)):
+            other, count = candidates[c, row], 0
+            for t in range(leaves.shape[1]):
+                count += leaves[row, t] == leaves[other, t]
+            shared[c] = -1 if other == row else count
+        for rank in range(out.shape[1]):
+            best = shared.argmax()
+            out[row, rank] = candidates[best, row] if shared[best] >= 0 else row
+            for c in range(len(candidates)):
+                if candidates[c, row] == out[row, rank]:
+                    shared[c] = -1

@@ -1,0 +1,292 @@
+"""The estimator that distils a pool of trees into a small stock forest."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from skdiversity._core.atomic import atomic
+from skdiversity._core.checks import check_option
+from skdiversity._core.inputs import as_rows, check_columns, count_rows
+from skdiversity._core.labels import encode
+from skdiversity.members import Members
+from skdiversity.members._rebuild import (
+    build_forest,
+    check_rebuildable,
+    find_leaves,
+    read_nodes,
+)
+from skdiversity.selection._base import BaseSelector, Candidate
+from skdiversity.selection._compress.distil import bin_lesson, refit, regrow
+from skdiversity.selection._compress.lesson import Lesson, make_lesson
+from skdiversity.selection._docs import with_shared_docs
+from skdiversity.selection._evidence import Evidence
+from skdiversity.selection._select import iter_selections
+from skdiversity.selection._subset import gather_evidence
+from skdiversity.selection._task import Task
+
+# Sparse rows up to this width are treated as dense ones.
+_NARROW = 256
+_MIN_COVERAGE = 0.9
+_SELECTING_ROWS = 2000
+_SELECTING_CELLS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class _TaskWithUnlabeled(Task):
+    unlabeled: Any
+
+
+@with_shared_docs
+class ForestCompressor(BaseSelector):
+    """Distil a pool of trees into a small forest that keeps most of its accuracy.
+
+    Some trees are selected, regrown within their own number of leaves so that each
+    corrects the others, and their leaves are refitted jointly. They learn from
+    ``fit``'s rows and from synthetic rows between neighbours. Every leaf holds valid
+    probabilities, so :meth:`to_sklearn` gives a stock ``RandomForestClassifier``.
+    See :doc:`/compressor` for the method and its limits.
+
+    Parameters
+    ----------
+    estimator : ensemble of trees, default=None
+        The pool: a random forest (by default, of 100 trees), ExtraTrees, or bagging
+        or AdaBoost of decision trees; also at the end of a Pipeline. It is cloned and
+        fitted. Wrap a fitted one in :class:`~sklearn.frozen.FrozenEstimator` to use it
+        as it is, and fit on its training rows if you have them.
+    n_members : int, float or "auto", default=0.1
+        How many trees to keep, or what fraction of the pool.
+    target : {"pool", "labels"}, default="pool"
+        What the trees are fitted to. "pool" is the pool's probabilities (for AdaBoost,
+        its shares of the vote), and resists wrong labels. "labels" can beat a pool that
+        underfits, such as one of small trees.
+    regrow : "auto" or bool, default="auto"
+        Whether to grow new splits. If False, the selected trees keep theirs, and only
+        their leaves change. "auto" regrows, unless the rows are too few to reach most
+        of the pool's leaves, or are sparse with more than 256 columns.
+    $tolerance
+    validation : {"auto", "train", "oob"}, float or splitter, default="auto"
+        Which rows select the trees. "auto" and "train" hold nothing out, and select on
+        synthetic rows. Rows that are held out from the pool still teach the kept trees.
+    combiner : str, default="auto"
+        The rule, as in :func:`~skdiversity.members.combine`, that gives the pool's
+        probabilities; "auto" is its own. The kept trees are always averaged.
+    $running
+
+    Attributes
+    ----------
+    regrown_ : bool
+        Whether the trees have new splits. If so, each has from its place in
+        `selected_` only the limit on its leaves.
+    $attributes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skdiversity.selection import ForestCompressor
+    >>> X, y = load_wine(return_X_y=True)
+    >>> ForestCompressor(n_members=10, random_state=0).fit(X, y).to_sklearn()
+    RandomForestClassifier(n_estimators=10)
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_members: float | str = 0.1,
+        *,
+        target: str = "pool",
+        regrow: bool | str = "auto",
+        tolerance: float = 0.01,
+        validation: Any = "auto",
+        combiner: str = "auto",
+        output: str = "auto",
+        memory: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_members = n_members
+        self.target = target
+        self.regrow = regrow
+        self.tolerance = tolerance
+        self.validation = validation
+        self.combiner = combiner
+        self.output = output
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @atomic
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_unlabeled: Any = None,
+        groups: ArrayLike | None = None,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> "ForestCompressor":
+        """Fit the pool, unless it is frozen, and compress it.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, which the pool receives as they are.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, for both fitting and compressing. A row of weight zero plays
+            no part in compressing.
+        X_unlabeled : array-like, sparse matrix or frame, default=None
+            More rows, with X's columns, on which the trees learn the pool's answers.
+            Each weighs as much as an average row of X.
+        groups : array-like of shape (n_samples,), default=None
+            Groups of rows that a hold-out must keep together.
+        X_val : array-like, sparse matrix or frame, default=None
+            Rows to select on, in place of `validation`. They also teach the trees.
+        y_val : array-like, default=None
+            Their labels.
+        sample_weight_val : array-like, default=None
+            Their weights.
+
+        Returns
+        -------
+        self
+            This compressor.
+        """
+        rows = self._check_rows(X, y, sample_weight, groups)
+        held_out = self._check_held_out(X_val, y_val, sample_weight_val)
+        unlabeled = self._check_unlabeled(X_unlabeled)
+        task = self._make_task(rows, held_out)
+        self._prune(_TaskWithUnlabeled(**vars(task), unlabeled=unlabeled))
+        return self
+
+    def _check_unlabeled(self, X: Any) -> Any:
+        if X is None or count_rows(X := as_rows(X)) == 0:
+            return None
+        schema = map(vars(self).get, ("feature_names_in_", "n_features_in_"))
+        try:
+            return check_columns(X, *schema)
+        except ValueError as error:
+            raise ValueError(f"X_unlabeled must have X's columns. {error}") from error
+
+    def _check_settings(self) -> None:
+        check_option(self.target, "target", ("pool", "labels"))
+        if not isinstance(self.regrow, bool | np.bool_ | str) or (
+            isinstance(self.regrow, str) and self.regrow != "auto"
+        ):
+            raise ValueError(
+                f"regrow must be 'auto', True or False; got {self.regrow!r}."
+            )
+
+    def _is_nested(self) -> bool:
+        return False
+
+    def _auto_validation(self, pool: Any) -> Any:
+        return "train"
+
+    def _candidates(
+        self, task: Task, sizes: Sequence[int | None]
+    ) -> Iterator[Candidate]:
+        check_rebuildable(task.pool)
+        pool = task.pool
+        if self.combiner != "auto":
+            pool = pool.with_rule(self.combiner)
+        # Without its parent, AdaBoost gives vote shares, not its nearly flat softmax.
+        bare = replace(pool, steps=[], feature_names=None, parent=None)
+        X, weights, labels = _gather_rows(task)
+        self.regrown_ = self._regrows(bare, X)
+        self._say(f"Labelling synthetic rows around {X.shape[0]} real ones")
+        rng = np.random.default_rng(task.seed)
+        taught = labels if self.target == "labels" else None
+        lesson = make_lesson(bare, X, weights, taught, rng, self.n_jobs)
+        binned = bin_lesson(bare, lesson) if self.regrown_ else None
+        if task.selecting is task.training and task.mask is None:
+            evidence = _synthetic_evidence(bare, lesson)
+        else:
+            evidence = gather_evidence(task, pool, self.n_jobs)
+        evidence = replace(evidence, rule="mean", member_weights=None)
+        for indices in iter_selections(
+            evidence, sizes, search="forward", criterion="brier"
+        ):
+            kept = replace(pool, parent=None).take(indices)
+            self._say(f"Fitting {len(kept)} trees to {len(lesson)} rows")
+            if binned is None:
+                trees = refit(kept, lesson)
+            else:
+                # A size gets the same trees whichever sizes came before it.
+                rng = np.random.default_rng([task.seed, len(kept)])
+                trees = regrow(kept, lesson, *binned, rng)
+            yield indices, build_forest(trees, kept)
+
+    def _regrows(self, pool: Members, X: Any) -> bool:
+        if isinstance(self.regrow, str):
+            return not sparse.issparse(X) and _coverage(pool, X) >= _MIN_COVERAGE
+        if self.regrow and sparse.issparse(X):
+            raise ValueError(
+                f"regrow=True needs dense rows, and these are sparse with more than "
+                f"{_NARROW} columns. Pass X.toarray(), or use regrow='auto'."
+            )
+        return bool(self.regrow)
+
+
+def _gather_rows(task: Task) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Return the real rows as trees read them, their weights, and the first's labels."""
+    parts = [task.training]
+    if task.selecting is not task.training:
+        parts.append(task.selecting)
+    blocks = [task.pool._prepare(part.X) for part in parts]
+    labels = np.concatenate([encode(p.y, task.pool.classes, "y") for p in parts])
+    weights = np.concatenate(
+        [np.ones(len(p.y)) if p.weights is None else p.weights for p in parts]
+    )
+    weights /= weights.max()
+    # Weights that float32 sums would lose count as zero.
+    present = weights > 1e-12
+    labels = labels[present]
+    if (unlabeled := getattr(task, "unlabeled", None)) is not None:
+        blocks.append(task.pool._prepare(unlabeled))
+        weights = np.append(
+            weights, np.full(blocks[-1].shape[0], weights[present].mean())
+        )
+        present = np.append(present, np.ones(blocks[-1].shape[0], bool))
+    if sparse.issparse(blocks[0]) and blocks[0].shape[1] > _NARROW:
+        X = as_rows(sparse.vstack(list(map(sparse.csr_matrix, blocks)), format="csr"))
+    else:
+        dense = [b.toarray() if sparse.issparse(b) else b for b in blocks]
+        X = dense[0] if len(dense) == 1 else np.concatenate(dense)
+    return X if present.all() else X[present], weights[present], labels
+
+
+def _coverage(pool: Members, X: np.ndarray) -> float:
+    """Return the share of a few trees' training weight in leaves that X reaches."""
+    few = pool.take(np.arange(min(4, len(pool))))
+    shares = []
+    for index, leaves in enumerate(find_leaves(few, X)):
+        weight = read_nodes(few, index).weight
+        reached = np.bincount(leaves, minlength=len(weight)) > 0
+        shares.append(weight[reached].sum() / weight.sum())
+    return float(np.mean(shares))
+
+
+def _synthetic_evidence(pool: Members, lesson: Lesson) -> Evidence:
+    """Judge the trees on synthetic rows, where none is right by rote."""
+    affordable = max(200, _SELECTING_CELLS // (len(pool) * len(pool.classes)))
+    count = min(_SELECTING_ROWS, affordable, len(lesson.step))
+    X = lesson.synthetic(slice(0, count))
+    pure = pool._packed is not None and pool._packed.is_pure
+    return Evidence(
+        y=lesson.targets[lesson.X.shape[0] :][:count].argmax(axis=1),
+        classes=pool.classes,
+        codes=pool.predict_codes(X),
+        get_probas=None if pure else partial(pool.predict_members_proba, X),
+    )
