@@ -9,8 +9,8 @@ across batches.
 import numpy as np
 
 WINDOW = 512  # about this many of the latest rows decide the exponent
-_GRID = 2.0 ** np.linspace(-1, 9, 31)
-_PRIOR = 0.5 * np.log(_GRID / 8) ** 2
+_GRID = 2.0 ** np.linspace(-1, 9, 21)
+_PRIOR = 0.5 * np.log(_GRID / 8) ** 2  # log-normal; it rules when rows are very few
 
 
 def no_evidence() -> np.ndarray:
@@ -23,9 +23,9 @@ def add_evidence(losses: np.ndarray, scores: np.ndarray, y: np.ndarray) -> np.nd
     logits = _logits(scores).astype(np.float32)
     own = logits[np.arange(len(y)), y]
     known = np.isfinite(own)  # a class with no category yet says nothing about k
-    grid = _GRID.astype(np.float32)
-    totals = np.exp(np.maximum(grid[:, None, None] * logits[known].T, -30)).sum(axis=1)
-    added = np.log(totals).sum(axis=1) - _GRID * own[known].sum()
+    terms = np.multiply.outer(_GRID.astype(np.float32), logits[known].T.copy())
+    np.exp(np.maximum(terms, -30, out=terms), out=terms)  # underflow is slow
+    added = np.log(terms.sum(axis=1)).sum(axis=1) - _GRID * own[known].sum()
     return losses * np.exp(-len(y) / WINDOW) + added
 
 
@@ -44,5 +44,6 @@ def probabilities(scores: np.ndarray, winners: np.ndarray, k: float) -> np.ndarr
 
 
 def _logits(scores: np.ndarray) -> np.ndarray:
+    """Return the log of each class's odds against the best one, at k = 1."""
     distance = np.log(1.01 - scores)
     return distance.min(axis=1, keepdims=True) - distance

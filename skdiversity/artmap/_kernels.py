@@ -51,8 +51,7 @@ class Rule(NamedTuple):
     least_choice: float  # that of the uncommitted node if it competes, or else 0
 
 
-@intrinsic
-def _sum_minima(_: Any, row: Any, block: Any, out: Any) -> Any:
+def _emit_sum_minima(_: Any, row: Any, block: Any, out: Any) -> Any:
     """Set ``out[lane]`` to the sum over k of ``min(row[k], block[k, lane])``.
 
     The sums stay in vector registers, which numba does not manage for a plain loop.
@@ -82,6 +81,9 @@ def _sum_minima(_: Any, row: Any, block: Any, out: Any) -> Any:
         builder.store(builder.load(total), target, align=2)
 
     return types.void(row, block, out), build
+
+
+_sum_minima: Any = intrinsic(_emit_sum_minima)
 
 
 @inline
@@ -190,13 +192,12 @@ def present(
             return i, count
         _code(X[i], bounds, A)
         blocks = (count + BLOCK - 1) // BLOCK
-        bounded = blocks > 2 and scale > 0
+        bounded = blocks > 1 and scale > 0
         scored[:blocks] = False
         if bounded:
             for k in range(2 * d):
                 levels[k] = np.int32(np.ceil(A[k] * scale))
             for b in range(blocks):
-                b = b if i % 2 else blocks - 1 - b  # begin with what is still in cache
                 _sum_minima(levels, net.levels[b], sums[b])
         work += (blocks + 1) * 2 * d
 

@@ -43,7 +43,7 @@ class Network:
 
     @property
     def piece(self) -> int:
-        """How many rows can be scored in a fraction of a second and in little memory."""
+        """How many rows take a fraction of a second and little memory to score."""
         work = (self.count // BLOCK + 8) * (self._bounds.size + BLOCK)
         return min(max(MAX_WORK // work, 1), _MAX_ROWS)
 
@@ -127,7 +127,7 @@ class Network:
 
 def _plain(array: np.ndarray) -> np.ndarray:
     """Return the one kind of array that the kernels are compiled for."""
-    return np.require(array, np.float64, "CAWE")
+    return np.require(array, np.float64, ["C", "ALIGNED", "WRITEABLE", "ENSUREARRAY"])
 
 
 def _aligned(shape: tuple[int, ...], fill: int, dtype: Any) -> np.ndarray:

@@ -67,6 +67,7 @@ def _check_bounds(given: Any, n_features: int) -> np.ndarray:
 
 
 def _warn_if_mostly_outside(X: np.ndarray, bounds: np.ndarray) -> None:
+    X = X[:: len(X) // 256 | 1]  # a sample is enough to see a mistake in the units
     outside = np.count_nonzero((X < bounds[0]) | (X > bounds[1]), axis=0)
     if 2 * outside.max() > len(X):
         warnings.warn(

@@ -31,7 +31,7 @@ class Trainer:
         patience: int = 1,
         validation: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> int:
-        """Run up to ``epochs`` epochs; keep the first best one and return its number."""
+        """Run up to ``epochs`` epochs; keep the first best, and return its number."""
         self._first_epoch(X, y)
         best_epoch = 1
         if epochs > 1:
