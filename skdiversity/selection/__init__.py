@@ -1,6 +1,7 @@
 """Choose a small ensemble from a large pool."""
 
 from skdiversity._core.storage import publish
+from skdiversity.selection._compressor import ForestCompressor
 from skdiversity.selection._front import kappa_error_front
 from skdiversity.selection._kappa import kappa_pruning
 from skdiversity.selection._select import select_members
@@ -11,6 +12,7 @@ from skdiversity.selection._selectors import (
 )
 
 __all__ = [
+    "ForestCompressor",
     "KappaPruner",
     "OverproduceAndSelect",
     "ParetoKappaErrorSelector",
