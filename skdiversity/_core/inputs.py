@@ -70,11 +70,11 @@ def check_columns(
     """Refuse columns other than those seen in fit; with options, make an array."""
     if not array_options and _same_columns(X, names, n_features):
         return X
-    fitted = Ensemble()
+    fitted: Any = Ensemble()
     if names is not None:
-        vars(fitted)["feature_names_in_"] = names
+        fitted.feature_names_in_ = names
     if n_features is not None and (array_options or len(getattr(X, "shape", ())) != 1):
-        vars(fitted)["n_features_in_"] = n_features
+        fitted.n_features_in_ = n_features
     return validate_data(
         fitted, X, reset=False, skip_check_array=not array_options, **array_options
     )

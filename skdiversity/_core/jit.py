@@ -12,7 +12,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     Python sees Ctrl-C only between kernel calls, so callers hand a kernel its
     work in pieces of well under a second.
     """
-    options = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:

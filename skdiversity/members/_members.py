@@ -1,6 +1,5 @@
 """One description of any ensemble: its members, and how they are fed and combined."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -300,9 +299,14 @@ class Members(Versioned):
             return check_columns(X, *schema) if checked else X
         if self._packed:
             return as_tree_input(X, *schema, self.allow_nan)
-        finite = not self.allow_nan
-        options = {"accept_sparse": "csr", "allow_nd": True, "dtype": None}
-        return check_columns(X, *schema, ensure_all_finite=finite, **options)
+        return check_columns(
+            X,
+            *schema,
+            accept_sparse="csr",
+            allow_nd=True,
+            dtype=None,
+            ensure_all_finite=not self.allow_nan,
+        )
 
     def _codes(self, X: Any, n_jobs: int | None) -> np.ndarray:
         dtype = code_dtype(len(self.classes))
@@ -328,7 +332,7 @@ class Members(Versioned):
         return np.stack(run_jobs(job, self._jobs(), n_jobs, prefer="threads"), axis=1)
 
     def _jobs(self) -> list[tuple[Any, ...]]:
-        features: Sequence[Any] = self.features or [None] * len(self)
+        features: Any = [None] * len(self) if self.features is None else self.features
         return list(
             zip(self.estimators, features, self.encoded, self.names, strict=True)
         )
