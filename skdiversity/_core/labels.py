@@ -300,7 +300,7 @@ def keys(classes: np.ndarray) -> list[Any]:
 
 
 def positions(found: np.ndarray, classes: np.ndarray, name: str) -> np.ndarray:
-    """Return the position in ``classes`` of each of the labels ``found`` in ``name``."""
+    """Return the position in ``classes`` of each label ``found`` in ``name``."""
     index = {key: code for code, key in enumerate(keys(classes))}
     if unknown := [key for key in keys(found) if key not in index]:
         raise ValueError(
@@ -354,7 +354,7 @@ def check_comparable(
 
 
 def _are_codes(codes: list[Any], names: list[Any], confusion: Counter) -> bool:
-    """Tell if ``codes`` match ``names`` clearly better as positions than as they are."""
+    """Tell if ``codes`` match ``names`` clearly better when read as positions."""
     if len(names) < 2 or codes[0] < 0 or set(codes) <= set(names):
         return False
     readings = []

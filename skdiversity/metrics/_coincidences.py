@@ -1,6 +1,5 @@
 """Every pair's table of label against label, and the information in it."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from skdiversity._core.jit import kernel
 from skdiversity._core.labels import code_dtype, recode
 from skdiversity._core.memory import check_fits
 from skdiversity.metrics._bits import Count, add_counts, pack
-from skdiversity.metrics._pieces import Piece
+from skdiversity.metrics._pieces import Piece, lazy
 from skdiversity.metrics._tallies import FEWER_MEMBERS, Sums, Tally
 
 # Tables this small are quicker to count on bits than row by row.
@@ -74,7 +73,7 @@ class Coincidences(Tally):
             tables[np.ix_(members, own, members, own)] += sums["tables"]
         return tables
 
-    @cached_property
+    @lazy
     def _rows(self) -> tuple[np.ndarray, np.ndarray]:
         """All the rows kept, as (n_members, n_rows) codes, and their weights."""
         classes, rows = self.sums["classes"], self.sums["rows"]

@@ -1,8 +1,8 @@
 """Validated input, read a bounded piece of rows at a time."""
 
 from collections import Counter
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,20 @@ from skdiversity.metrics._bits import pack, pack_codes
 _MOST_REPEATS = 4
 # Wide enough for probabilities that were rounded or stored in half precision.
 _SUM_TOLERANCE = 0.02
+
+
+Value = TypeVar("Value")
+
+
+class lazy(Generic[Value]):
+    """A ``cached_property`` without the lock that stalls threads before Python 3.12."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Value:
+        value = vars(instance)[self.compute.__name__] = self.compute(instance)
+        return value
 
 
 class Rows:
@@ -116,28 +130,28 @@ class Piece:
         self.truth = None if self.truth is None else self.truth[kept]
         self.mask = None if self.mask is None else self.mask[kept]
 
-    @cached_property
+    @lazy
     def row_weights(self) -> np.ndarray:
         return np.ones(len(self.outputs)) if self.weights is None else self.weights
 
-    @cached_property
+    @lazy
     def wrong(self) -> np.ndarray:
         assert self.truth is not None
         return self.outputs != self.truth[:, None]
 
-    @cached_property
+    @lazy
     def valid_bits(self) -> np.ndarray:
         if self.mask is not None:
             return pack(self.mask)
         column = pack(np.ones((len(self.outputs), 1), bool))
         return np.repeat(column, self.n_members, axis=1)
 
-    @cached_property
+    @lazy
     def wrong_bits(self) -> np.ndarray:
         bits = pack(self.wrong)
         return bits if self.mask is None else bits & self.valid_bits
 
-    @cached_property
+    @lazy
     def planes(self) -> np.ndarray:
         return pack_codes(self.outputs, len(self.classes))
 

@@ -5,7 +5,6 @@ large for memory and the accumulator.
 """
 
 import math
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from skdiversity._core.jit import kernel
 from skdiversity._core.memory import check_fits
 from skdiversity.metrics._bits import Count, add_counts, pack
-from skdiversity.metrics._pieces import Piece
+from skdiversity.metrics._pieces import Piece, lazy
 
 Sums = dict[Any, Any]
 
@@ -168,7 +167,7 @@ class LabelPairs(Tally):
                 terms["class", label] = Count(said, valid, weights, full=True)
         return terms
 
-    @cached_property
+    @lazy
     def _totals(self) -> tuple[np.ndarray, np.ndarray, float]:
         totals = np.array(self.by_class("class"))
         n = totals[:, 0].sum()

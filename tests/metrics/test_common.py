@@ -340,3 +340,11 @@ def test_mean_too_large_is_refused_unless_it_forms_no_pairs():
     with pytest.raises(MemoryError, match="forms no pairs"):
         metrics.q_statistic([0, 1], outputs)
     assert metrics.disagreement([0, 1], outputs) == close(500_000 / 999_999)
+
+
+def test_ten_thousand_members():
+    y, outputs = make_input(MEASURES["kappa"], n_members=2)
+    q = reference.value(MEASURES["q_statistic"], y, outputs)
+    # Of all pairs among 5,000 copies of each, 5,000 in 9,999 are not two copies of one.
+    found = metrics.q_statistic(y, np.tile(outputs, 5000))
+    assert found == close((5000 * q + 4999) / 9999)
