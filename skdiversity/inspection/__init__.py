@@ -1,8 +1,26 @@
-"""See an ensemble: a report, plots, and what pruning or resampling would show."""
+"""See an ensemble: a report, plots, and what pruning or refitting would show."""
 
 from skdiversity._core.storage import publish
+from skdiversity.inspection._accuracy_diversity import AccuracyDiversityDisplay
+from skdiversity.inspection._kappa_error import KappaErrorDisplay
+from skdiversity.inspection._matrix import DiversityMatrixDisplay
+from skdiversity.inspection._projection import ProjectionSpaceDisplay
 from skdiversity.inspection._pruning_curve import PruningCurve, pruning_curve
+from skdiversity.inspection._pruning_display import PruningCurveDisplay
+from skdiversity.inspection._report import DiversityReport, diversity_report
+from skdiversity.inspection._resampling import estimate_bias_variance_diversity
 
-__all__ = ["PruningCurve", "pruning_curve"]
+__all__ = [
+    "AccuracyDiversityDisplay",
+    "DiversityMatrixDisplay",
+    "DiversityReport",
+    "KappaErrorDisplay",
+    "ProjectionSpaceDisplay",
+    "PruningCurve",
+    "PruningCurveDisplay",
+    "diversity_report",
+    "estimate_bias_variance_diversity",
+    "pruning_curve",
+]
 
 publish(globals())

@@ -1,0 +1,330 @@
+"""Many ensembles' gain in accuracy against their diversity."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skdiversity._core.checks import check_option, check_real
+from skdiversity._core.storage import Versioned
+from skdiversity.inspection._outputs import (
+    Outputs,
+    check_names,
+    read_estimator,
+    read_predictions,
+)
+from skdiversity.inspection._plotting import (
+    FEW_MEMBERS,
+    get_axes,
+    literal,
+    measure_label,
+    name_points,
+    next_series,
+    require_matplotlib,
+)
+from skdiversity.metrics import get_measure
+from skdiversity.scoring._scorer import score_name
+
+_OVER = {"mean": "the mean member", "best": "the best member"}
+
+
+class AccuracyDiversityDisplay(Versioned):
+    """One point for each ensemble: its gain over a single classifier, by its diversity.
+
+    Draw several families on one ``ax`` to compare them. Build it with
+    :meth:`from_estimator`, :meth:`from_predictions` or :meth:`from_cv_results`.
+
+    Parameters
+    ----------
+    diversity : array-like of shape (n_ensembles,)
+        Each ensemble's value of the measure.
+    gain : array-like of shape (n_ensembles,)
+        Its score less that of the single classifier.
+    measure : str or callable, default="q_statistic"
+        The measure in :data:`~skdiversity.metrics.MEASURES`.
+    gain_label : str, default="Gain in accuracy"
+        The label of the vertical axis.
+    names : list of str, default=None
+        The ensembles' names, shown for up to 12.
+    name : str, default=None
+        The family's name in the legend.
+
+    Attributes
+    ----------
+    scatter_ : matplotlib PathCollection
+        The points. One that is not finite, such as a failed fit, is not drawn.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
+
+    Examples
+    --------
+    >>> from skdiversity.inspection import AccuracyDiversityDisplay
+    >>> apart = [[0, 1], [0, 0], [1, 1], [1, 1]]
+    >>> alike = [[0, 0], [1, 1], [1, 1], [1, 1]]
+    >>> display = AccuracyDiversityDisplay.from_predictions(
+    ...     [0, 0, 1, 1], [apart, alike], measure="disagreement"
+    ... )
+    >>> display.diversity.tolist(), display.gain.tolist()
+    ([0.25, 0.0], [0.125, 0.0])
+    """
+
+    def __init__(
+        self,
+        diversity: ArrayLike,
+        gain: ArrayLike,
+        *,
+        measure: Any = "q_statistic",
+        gain_label: str = "Gain in accuracy",
+        names: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self.diversity = np.asarray(diversity, dtype=np.float64)
+        self.gain = np.asarray(gain, dtype=np.float64)
+        if not (
+            self.gain.size
+            and self.diversity.shape == (self.gain.size,) == self.gain.shape
+        ):
+            raise ValueError(
+                f"diversity has shape {self.diversity.shape} and gain "
+                f"{self.gain.shape}. Pass one of each for at least one ensemble."
+            )
+        self.measure = get_measure(measure).name
+        self.gain_label = gain_label
+        self.names = None if names is None else check_names(names, len(self.gain))
+        self.name = name
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> "AccuracyDiversityDisplay":
+        """Draw the points.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default a new figure.
+        **kwargs : dict
+            Passed to matplotlib's ``scatter``.
+
+        Returns
+        -------
+        AccuracyDiversityDisplay
+            This display.
+        """
+        ax = get_axes(ax)
+        style = next_series(ax) | {"s": np.clip(300 / len(self.gain) ** 0.5, 4, 36)}
+        style |= {"alpha": 0.75, "label": self.name and literal(self.name)}
+        if "c" in kwargs:
+            del style["color"]
+        self.scatter_ = ax.scatter(self.diversity, self.gain, **style | kwargs)
+        points = np.column_stack([self.diversity, self.gain])
+        drawn = np.flatnonzero(np.isfinite(points).all(axis=1))
+        if self.names is not None and 0 < len(drawn) <= FEW_MEMBERS:
+            name_points(ax, points[drawn], [self.names[i] for i in drawn])
+        if self.gain_label.startswith("Gain"):
+            ax.axhline(0, color="0.45", ls="--", lw=1, zorder=0)
+        ax.margins(0.08)
+        ax.set_xlabel(measure_label(get_measure(self.measure)))
+        ax.set_ylabel(literal(self.gain_label))
+        if self.name:
+            ax.legend(fontsize="small")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        measure: Any = "q_statistic",
+        baseline: str | float = "mean",
+        sample_weight: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        name: str | None = None,
+        **plot_options: Any,
+    ) -> "AccuracyDiversityDisplay":
+        """Draw fitted ensembles, each under its own rule.
+
+        Parameters
+        ----------
+        estimator : fitted ensemble, or list or dict of them
+            A dict's keys name the points. A list is always several ensembles: nest a
+            list of models that is to count as one.
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows that the members did not learn from.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        measure : str or callable, default="q_statistic"
+            Any measure.
+        baseline : {"mean", "best"} or float, default="mean"
+            The single classifier: each ensemble's mean or best member, or the accuracy
+            of a model that you fitted.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        n_jobs : int, default=None
+            Number of joblib workers.
+        name : str, default=None
+            The family's name in the legend.
+        **plot_options : dict
+            Passed to :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        AccuracyDiversityDisplay
+            The display, drawn.
+        """
+        require_matplotlib()
+        many = isinstance(estimator, list | tuple | Mapping)
+        names, items = _split(estimator if many else [estimator])
+        read = (read_estimator(item, X, y, sample_weight, n_jobs) for item in items)
+        display = cls._from_outputs(read, measure, baseline, names=names, name=name)
+        return display.plot(**plot_options)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_preds: Any,
+        *,
+        measure: Any = "q_statistic",
+        baseline: str | float = "mean",
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        name: str | None = None,
+        **plot_options: Any,
+    ) -> "AccuracyDiversityDisplay":
+        """Draw ensembles whose members vote, or average their probabilities.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            True labels.
+        y_preds : list or dict of array-like
+            For each ensemble, the members' labels or probabilities, of shape
+            (n_samples, n_members[, n_classes]).
+        measure, baseline, sample_weight : as for :meth:`from_estimator`
+            The horizontal axis, the single classifier, and row weights.
+        labels : array-like of shape (n_classes,), default=None
+            All the labels that the members can predict; see :ref:`measure_input`.
+        name : str, default=None
+            The family's name in the legend.
+        **plot_options : dict
+            Passed to :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        AccuracyDiversityDisplay
+            The display, drawn.
+        """
+        require_matplotlib()
+        names, items = _split(y_preds)
+        if hasattr(y_preds, "columns") or any(np.ndim(p) < 2 for p in items[:1]):
+            raise ValueError(
+                "y_preds must hold one (n_samples, n_members) table for each ensemble. "
+                "Put a single table in a list."
+            )
+        read = (
+            read_predictions(y_true, item, sample_weight=sample_weight, labels=labels)
+            for item in items
+        )
+        display = cls._from_outputs(read, measure, baseline, names=names, name=name)
+        return display.plot(**plot_options)
+
+    @classmethod
+    def from_cv_results(
+        cls,
+        cv_results: Any,
+        *,
+        measure: Any = "q_statistic",
+        score: str = "accuracy",
+        baseline: str | float | None = "mean",
+        name: str | None = None,
+        **plot_options: Any,
+    ) -> "AccuracyDiversityDisplay":
+        """Draw the candidates of a search that scored accuracy and diversity.
+
+        Parameters
+        ----------
+        cv_results : dict or frame
+            The ``cv_results_`` of a search whose ``scoring`` includes
+            :func:`~skdiversity.scoring.diversity_scorers`.
+        measure : str or callable, default="q_statistic"
+            A measure that was scored. A negated score gets its own sign back.
+        score : str, default="accuracy"
+            The key in ``scoring`` for the vertical axis.
+        baseline : "mean", float or None, default="mean"
+            The single classifier's score. "mean" is the mean member's accuracy, which
+            follows from "disagreement" and "double_fault" if both were scored. None
+            draws the score itself.
+        name : str, default=None
+            The family's name in the legend.
+        **plot_options : dict
+            Passed to :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        AccuracyDiversityDisplay
+            The display, drawn.
+        """
+        require_matplotlib()
+
+        def column(key: str, cure: str = "") -> np.ndarray:
+            if f"mean_test_{key}" not in cv_results:
+                raise ValueError(
+                    f"cv_results has no mean_test_{key}. Search with scoring="
+                    f"{{{score!r}: ..., **diversity_scorers()}}{cure}."
+                )
+            return np.asarray(cv_results[f"mean_test_{key}"], dtype=np.float64)
+
+        def value(measure: Any, cure: str = "") -> np.ndarray:
+            sign = 1 if get_measure(measure).ascending else -1
+            return sign * column(score_name(measure), cure)
+
+        diversity, gain, label = value(measure), column(score), f"Mean test {score}"
+        if isinstance(baseline, str):
+            check_option(baseline, "baseline", ("mean",))
+            cure = ", or pass a single classifier's score (or None) as baseline"
+            if score != "accuracy":
+                raise ValueError(f"baseline='mean' needs score='accuracy'{cure}.")
+            error = value("double_fault", cure) + value("disagreement", cure) / 2
+            gain, label = gain - (1 - error), f"Gain in accuracy over {_OVER['mean']}"
+        elif baseline is not None:
+            gain = gain - check_real(baseline, "baseline")
+            label = f"Gain in {score} over the single classifier"
+        names = None
+        if "params" in cv_results:
+            names = [
+                ", ".join(f"{k.split('__')[-1]}={v}" for k, v in params.items())
+                for params in cv_results["params"]
+            ]
+        return cls(
+            diversity, gain, measure=measure, gain_label=label, names=names, name=name
+        ).plot(**plot_options)
+
+    @classmethod
+    def _from_outputs(
+        cls, ensembles: Iterable[Outputs], measure: Any, baseline: Any, **names: Any
+    ) -> "AccuracyDiversityDisplay":
+        found, diversity, gain = get_measure(measure), [], []
+        if isinstance(baseline, str):
+            over = _OVER[check_option(baseline, "baseline", _OVER)]
+        else:
+            over, baseline = (
+                "the single classifier",
+                check_real(baseline, "baseline", 0, 1),
+            )
+        for outputs in ensembles:
+            members = outputs.member_accuracy()
+            single = {"mean": members.mean(), "best": members.max()}.get(
+                baseline, baseline
+            )
+            gain.append(outputs.mean(outputs.combined() == outputs.truth) - single)
+            diversity.append(outputs.value(found))
+        label = f"Gain in accuracy over {over}"
+        return cls(diversity, gain, measure=measure, gain_label=label, **names)
+
+
+def _split(items: Any) -> tuple[list[Any] | None, list[Any]]:
+    if isinstance(items, Mapping):
+        return list(items), list(items.values())
+    return None, list(items)

@@ -1,0 +1,191 @@
+"""The numbers in a report."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from skdiversity.inspection._outputs import Outputs
+from skdiversity.inspection._projection import disagreements
+from skdiversity.inspection._subsets import judge_subsets
+from skdiversity.inspection._uncertainty import (
+    ALPHA,
+    bootstrap_margins,
+    compare,
+    share_interval,
+)
+from skdiversity.metrics import (
+    MEASURES,
+    DiversityAccumulator,
+    Measure,
+    good_bad_diversity,
+    pairwise_diversity,
+)
+from skdiversity.metrics._registry import VALUE_RECIPES
+
+Table = dict[str, list[Any]]
+
+MOST_PAIRED = 1000
+# These count a table by class for every pair, which costs far more than the rest.
+_BY_CLASS = ("label_mutual_information", "proba_correlation")
+_MEMBERS_TIMES_CLASSES, _PROBA_CELLS, _FEWEST_ROWS = 2**11, 2**22, 200
+_N_PAIRS = 10
+
+
+def find(outputs: Outputs, rng: np.random.RandomState) -> dict[str, Any]:
+    """Return the fields of a report that hold numbers."""
+    truth, codes, w = outputs.truth, outputs.codes, outputs.row_weights
+    combined, wrong = outputs.combined(), codes != truth[:, None]
+    member_order, row_order = rng.permutation(wrong.shape[1]), rng.permutation(len(w))
+    paired = np.sort(member_order[:MOST_PAIRED])
+    margins = bootstrap_margins(wrong, w, rng)
+    accuracy = outputs.member_accuracy()
+    best = int(accuracy.argmax())
+
+    def share(right: np.ndarray) -> tuple[float, ...]:
+        value = float(outputs.mean(right))
+        return value, *share_interval(value, w)
+
+    mean = float(accuracy.mean())
+    accuracies = [
+        ("ensemble", *share(combined == truth)),
+        ("mean member", *_interval(mean, margins.get("mean member"), (0, 1))),
+        ("best member", *_interval(float(accuracy[best]), None, (0, 1))),
+        ("oracle", *share(~wrong.all(axis=1))),
+    ]
+    subsets = judge_subsets(outputs)
+    whole = subsets.first[:, -1]
+    shortfall, p_first = compare(whole, subsets.first, w)
+    contribution, p_member = compare(whole, subsets.without, w)
+    _, p_best = compare(combined == truth, ~wrong[:, [best]], w)
+    good, bad = good_bad_diversity(truth, codes, y_ensemble=combined, **outputs.options)
+    twin = _first_twins(codes)
+    distances = disagreements(outputs, combined, paired)
+    options = outputs.options | {"n_jobs": outputs.n_jobs}
+    return {
+        "n_samples": len(truth),
+        "accuracy": _table("of value low high", accuracies),
+        "measures": _measures(outputs, member_order, row_order, margins),
+        "good_diversity": good,
+        "bad_diversity": bad,
+        "members": {
+            "member": outputs.names,
+            "weight": outputs.weights.tolist(),
+            "accuracy": accuracy.tolist(),
+            "contribution": contribution.tolist(),
+            "beyond_chance": (p_member < ALPHA / len(p_member)).tolist(),
+        },
+        "growth": {
+            "n_members": subsets.sizes,
+            "accuracy": outputs.mean(subsets.first).tolist(),
+            "shortfall": shortfall.tolist(),
+            "beyond_chance": (p_first < ALPHA).tolist(),
+        },
+        "pairs": _closest_pairs(distances[:-2, :-2], paired, twin, outputs.names),
+        "duplicates": [
+            [outputs.names[i] for i in np.flatnonzero(twin == first)]
+            for first in np.flatnonzero(np.bincount(twin) > 1)
+        ],
+        "_details": {
+            "p_best": float(p_best[0]),
+            "paired": paired,
+            "distances": distances.astype(np.float32),
+            "kappa": pairwise_diversity(
+                None, codes[:, paired], "label_kappa", **options
+            ).astype(np.float32),
+        },
+    }
+
+
+def _measures(
+    outputs: Outputs,
+    member_order: np.ndarray,
+    row_order: np.ndarray,
+    margins: dict[str, float],
+) -> Table:
+    """Compute every measure; the costly ones on a sample of members or rows."""
+    n_samples, n_members = outputs.codes.shape
+    some_rows = max(_FEWEST_ROWS, _PROBA_CELLS // (n_members * outputs.n_classes))
+    sample = np.sort(row_order[:some_rows])
+    groups: dict[tuple[bool, int], list[Measure]] = {}
+    for name, measure in MEASURES.items():
+        most = MOST_PAIRED if VALUE_RECIPES[name].pairwise else n_members
+        if name in _BY_CLASS:
+            most = min(most, max(20, _MEMBERS_TIMES_CLASSES // outputs.n_classes))
+        if measure.output != "proba" or outputs.read_proba is not None:
+            key = measure.output == "proba", min(most, n_members)
+            groups.setdefault(key, []).append(measure)
+
+    totals = {
+        key: DiversityAccumulator(
+            measures,
+            labels=None if key[0] else outputs.options["labels"],
+            n_jobs=outputs.n_jobs,
+        )
+        for key, measures in groups.items()
+    }
+
+    def add(soft: bool, truth: Any, values: np.ndarray, rows: Any) -> None:
+        w = outputs.sample_weight
+        for (is_soft, size), total in totals.items():
+            if is_soft == soft:
+                some = slice(None) if size == n_members else member_order[:size]
+                total.update(
+                    truth, values[:, some], sample_weight=w if w is None else w[rows]
+                )
+
+    add(False, outputs.truth, outputs.codes, slice(None))
+    if outputs.read_proba is not None:
+        for block in outputs.blocks():
+            if len(rows := sample[block]):
+                add(True, None, outputs.proba(rows), rows)
+    found = {
+        m.name: (
+            m.name,
+            *_interval(totals[soft, size].result(m), margins.get(m.name), m.range),
+            "higher" if m.ascending else "lower",
+            len(sample) if soft else n_samples,
+            size,
+        )
+        for (soft, size), measures in groups.items()
+        for m in measures
+    }
+    columns = "measure value low high more_diverse n_samples n_members"
+    return _table(columns, [found[name] for name in MEASURES if name in found])
+
+
+def _first_twins(codes: np.ndarray) -> np.ndarray:
+    """Return, for each member, the first one that gives the same label on every row."""
+    first: dict[bytes, int] = {}
+    digests = (hashlib.blake2b(column.tobytes()).digest() for column in codes.T)
+    return np.array([first.setdefault(key, i) for i, key in enumerate(digests)])
+
+
+def _closest_pairs(
+    distances: np.ndarray, paired: np.ndarray, twin: np.ndarray, names: list[str]
+) -> Table:
+    """List the pairs that differ least. A copy pairs only with its original."""
+    _, first, group = np.unique(twin[paired], return_index=True, return_inverse=True)
+    i, j = np.triu_indices(len(paired), 1)
+    original = first[group]
+    wanted = (original[i] == i) & ((original[j] == j) | (original[j] == i))
+    i, j = i[wanted], j[wanted]
+    closest = np.argsort(distances[i, j], kind="stable")[:_N_PAIRS]
+    rows = [
+        (names[paired[a]], names[paired[b]], float(distances[a, b]))
+        for a, b in zip(i[closest], j[closest], strict=True)
+    ]
+    return _table("first second label_disagreement", rows)
+
+
+def _interval(
+    value: float, margin: float | None, limits: tuple[float, float]
+) -> tuple[float, ...]:
+    # Resamples that all agree show that the rows lack variety, not that all is certain.
+    if margin is None or margin < 1e-12:
+        return value, np.nan, np.nan
+    return value, max(limits[0], value - margin), min(limits[1], value + margin)
+
+
+def _table(columns: str, rows: list[tuple[Any, ...]]) -> Table:
+    return {name: [row[k] for row in rows] for k, name in enumerate(columns.split())}

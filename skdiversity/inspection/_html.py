@@ -1,0 +1,174 @@
+"""A report as HTML that needs no other file, and no script."""
+
+import base64
+import html
+import io
+from collections.abc import Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from skdiversity.inspection._kappa_error import KappaErrorDisplay
+from skdiversity.inspection._matrix import DiversityMatrixDisplay
+from skdiversity.inspection._plotting import COLOURS, require_matplotlib
+from skdiversity.inspection._projection import ProjectionSpaceDisplay
+from skdiversity.inspection._sections import Section, sections, summary
+
+if TYPE_CHECKING:
+    from skdiversity.inspection._report import DiversityReport
+
+_MOST_MAPPED = 300
+# Scoped to the report and in inherited colours, so as to suit any notebook's theme.
+_STYLE = """<style>
+.skdiversity { max-width: 68rem; font: 15px/1.45 system-ui, sans-serif;
+  overflow-wrap: anywhere }
+.skdiversity h2 { margin: 0 }
+.skdiversity h3 { margin: 1.2em 0 .4em; font-size: 1.1em }
+.skdiversity .skd-grid { display: grid; gap: 0 2.5rem;
+  grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)) }
+.skdiversity table { border-collapse: collapse; width: 100%; margin: 0;
+  table-layout: auto; font-variant-numeric: tabular-nums }
+.skdiversity th, .skdiversity td { padding: .15em .5em; text-align: right;
+  white-space: nowrap; border-bottom: 1px solid #8884 }
+.skdiversity .skd-text { text-align: left; white-space: pre-wrap }
+.skdiversity .skd-small { font-size: .87em; opacity: .8; margin: .4em 0 }
+.skdiversity .skd-warning { padding: .6em 1em; border-left: 5px solid #D55E00;
+  background: #D55E0022 }
+.skdiversity img { width: 100%; height: auto }
+</style>"""
+
+
+def as_fragment(report: "DiversityReport", plots: str) -> str:
+    """Return the report as an element of a page, such as a notebook."""
+    parts = sections(report)
+    warning = report.warning and f"<b>Warning.</b> {_escape(report.warning)}"
+    *tables, measures = (_section(part) for part in parts if part.table)
+    return "\n".join(
+        [
+            '<div class="skdiversity tex2jax_ignore mathjax_ignore">',
+            _STYLE,
+            f"<h2>Diversity report: {_escape(report.name)}</h2>",
+            f'<p class="skd-small">{_escape(summary(report))}</p>',
+            f'<p class="skd-warning">{warning}</p>' if warning else "",
+            *(_section(part) for part in parts if not part.table),
+            f'<div class="skd-grid">{"".join(tables)}</div>',
+            plots,
+            measures,
+            "</div>",
+        ]
+    )
+
+
+def as_page(report: "DiversityReport", fragment: str) -> str:
+    return (
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>Diversity report: {html.escape(report.name)}</title>\n</head>\n"
+        f'<body style="max-width: 68rem; margin: 2rem auto; padding: 0 1rem">\n'
+        f"{fragment}\n</body>\n</html>\n"
+    )
+
+
+def draw_plots(report: "DiversityReport") -> str:
+    """Return the plots as inline images. pyplot and its state are left alone."""
+    require_matplotlib()
+    blocks = []
+    for title, caption, plot in _plots(report):
+        figure = import_module("matplotlib.figure").Figure(
+            (5.6, 4.2), layout="constrained"
+        )
+        plot(figure.add_subplot())
+        figure.savefig(png := io.BytesIO(), format="png", dpi=130)
+        source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+        blocks.append(
+            f'<div><h3>{title}</h3><img alt="{title}" src="{source}">'
+            f'<p class="skd-small">{caption}</p></div>'
+        )
+    return f'<div class="skd-grid">{"".join(blocks)}</div>'
+
+
+def _plots(report: "DiversityReport") -> Iterator[tuple[str, str, Any]]:
+    paired, distances = report._details["paired"], report._details["distances"]
+    size = len(report.members["member"])
+    names = [report.members["member"][i] for i in paired]
+
+    def sampled(count: int) -> str:
+        return f" It shows {count:,} of the {size:,} members." * (count < size)
+
+    yield (
+        "Accuracy as members join",
+        "Where the line is flat, more members add little.",
+        lambda ax: _plot_growth(report, ax),
+    )
+    yield (
+        "Kappa and error",
+        "A pair that is accurate and diverse lies low and left." + sampled(len(names)),
+        KappaErrorDisplay(
+            report._details["kappa"], distances[-1, :-2], names=names
+        ).plot,
+    )
+    yield (
+        "Who agrees with whom",
+        "Dark blocks are groups of similar members." + sampled(len(names)),
+        DiversityMatrixDisplay(
+            distances[:-2, :-2], measure="label_disagreement", names=names
+        ).plot,
+    )
+    some = (
+        np.linspace(0, len(names) - 1, min(len(names), _MOST_MAPPED))
+        .round()
+        .astype(int)
+    )
+    points = np.append(some, [-2, -1])
+    yield (
+        "Projection space",
+        "Points lie about as far apart as they disagree; the higher the stress, the "
+        "rougher the picture." + sampled(len(some)),
+        ProjectionSpaceDisplay(
+            distances[np.ix_(points, points)], names=[names[i] for i in some]
+        ).plot,
+    )
+
+
+def _plot_growth(report: "DiversityReport", ax: Any) -> None:
+    sizes, accuracy = report.growth["n_members"], report.growth["accuracy"]
+    ensemble, mean, best, _ = report.accuracy["value"]
+    ax.plot(sizes, accuracy, "o-", color=COLOURS[0], label="The first members")
+    ax.axhline(ensemble, color="k", lw=1, label="Ensemble")
+    ax.axhline(best, color=COLOURS[1], ls="--", label="Best member")
+    ax.axhline(mean, color="0.45", ls=":", label="Mean member")
+    ax.set(xscale="log", xlabel="Members", ylabel="Accuracy")
+    ticks = [size for size in sizes if 1.45 * size < sizes[-1]][:: 1 + len(sizes) // 12]
+    ax.set_xticks([*ticks, sizes[-1]], [f"{size:,}" for size in [*ticks, sizes[-1]]])
+    ax.set_xticks([], minor=True)
+    ax.legend(fontsize="small")
+
+
+def _section(section: Section) -> str:
+    parts = [f"<h3>{_escape(section.title)}</h3>"]
+    if section.points:
+        points = "".join(f"<li>{_escape(point)}</li>" for point in section.points)
+        parts.append(f"<ul>{points}</ul>")
+    if section.table:
+        header, *body = section.table
+        rows = [_row(header, "th", section), *(_row(r, "td", section) for r in body)]
+        parts.append(f"<table>{''.join(rows)}</table>")
+        parts.append(f'<p class="skd-small">{_escape(section.caption)}</p>')
+    return f"<div>{''.join(parts)}</div>"
+
+
+def _row(cells: Any, tag: str, section: Section) -> str:
+    kinds = [
+        ' class="skd-text"' * (k < section.n_text_columns) for k in range(len(cells))
+    ]
+    tags = (
+        f"<{tag}{kind}>{_escape(c)}</{tag}>"
+        for kind, c in zip(kinds, cells, strict=True)
+    )
+    return f"<tr>{''.join(tags)}</tr>"
+
+
+def _escape(text: str) -> str:
+    """Escape markup, and set dollars apart so that notebooks see no formula."""
+    return html.escape(text).replace("$", "<span>$</span>")

@@ -1,0 +1,318 @@
+"""The kappa-error diagram."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skdiversity._core.checks import check_option
+from skdiversity._core.memory import check_fits
+from skdiversity._core.storage import Versioned
+from skdiversity.inspection._outputs import (
+    Outputs,
+    check_names,
+    check_square,
+    read_estimator,
+    read_predictions,
+)
+from skdiversity.inspection._plotting import (
+    get_axes,
+    literal,
+    measure_label,
+    name_points,
+    next_series,
+    require_matplotlib,
+)
+from skdiversity.members._read import unwrap
+from skdiversity.metrics import Measure, get_measure
+from skdiversity.selection._front import front_pairs
+from skdiversity.theory import kappa_error_bound
+
+_MOST_DOTS, _MOST_NAMED = 10_000, 10
+_BOUND = "Kuncheva's bound"
+
+
+class KappaErrorDisplay(Versioned):
+    """Margineantu and Dietterich's diagram: each pair's kappa against its mean error.
+
+    Good pairs lie low and to the left. The Pareto set is ringed, a line follows its
+    convex hull, and no pair can lie left of Kuncheva's bound. Draw several ensembles
+    on one ``ax`` to compare them. Build it with :meth:`from_estimator` or
+    :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    kappa : array-like of shape (n_members, n_members)
+        Kappa between each two members.
+    error : array-like of shape (n_members,)
+        Each member's error rate.
+    measure : {"label_kappa", "kappa"}, default="label_kappa"
+        Whether kappa compares the labels, or right and wrong.
+    selected : array-like of int, or fitted selector, default=None
+        Members whose pairs are marked, or a selector that chose from this pool.
+    names : list of str, default=None
+        The members' names, shown for up to five; by default their positions.
+    name : str, default=None
+        The ensemble's name in the legend.
+
+    Attributes
+    ----------
+    pareto_, hull_ : ndarray of shape (n_pairs, 2)
+        The members of the pairs on each front, by ascending kappa.
+    cloud_ : matplotlib collection
+        The dots, or the density.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
+
+    Examples
+    --------
+    >>> from skdiversity.inspection import KappaErrorDisplay
+    >>> y_pred = [[0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 1, 0]]
+    >>> KappaErrorDisplay.from_predictions([0, 0, 1, 1], y_pred).pareto_.tolist()
+    [[0, 2], [0, 1]]
+    """
+
+    def __init__(
+        self,
+        kappa: ArrayLike,
+        error: ArrayLike,
+        *,
+        measure: str = "label_kappa",
+        selected: Any = None,
+        names: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self.error = np.asarray(error, dtype=np.float64)
+        if self.error.ndim != 1 or not ((self.error >= 0) & (self.error <= 1)).all():
+            raise ValueError("error must hold one rate in [0, 1] for each member.")
+        self.kappa = check_square(kappa, "kappa", max(2, len(self.error)))
+        self.measure = _kappa(measure).name
+        self.selected = _as_indices(selected, len(self.error))
+        self.names = check_names(names, len(self.error))
+        self.name = name
+
+    def plot(
+        self, ax: Any = None, *, density: bool | None = None, color: Any = None
+    ) -> "KappaErrorDisplay":
+        """Draw the diagram.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default a new figure.
+        density : bool, default=None
+            Shade by the logarithm of the number of pairs, in place of a dot for each.
+            By default, beyond 10,000 pairs.
+        color : matplotlib colour, default=None
+            By default the next of a colour-blind-safe palette.
+
+        Returns
+        -------
+        KappaErrorDisplay
+            This display.
+        """
+        ax = get_axes(ax)
+        pairs = np.column_stack(np.triu_indices(len(self.error), 1))
+        x, y = self.kappa[pairs[:, 0], pairs[:, 1]], self.error[pairs].mean(axis=1)
+        pareto = front_pairs(x, y, "pareto")
+        hull = pareto[front_pairs(x[pareto], y[pareto], "hull")]
+        self.pareto_, self.hull_ = pairs[pareto], pairs[hull]
+
+        style = next_series(ax)
+        style["color"] = style["color"] if color is None else color
+        label = literal("Pairs" if self.name is None else self.name)
+        if len(x) > _MOST_DOTS if density is None else density:
+            self.cloud_ = _shade(ax, x, y, style["color"])
+            ax.scatter([], [], label=label, **style)
+        else:
+            size, alpha = np.clip(400 / len(x) ** 0.5, 6, 30), min(1, len(x) ** -0.15)
+            self.cloud_ = ax.scatter(x, y, size, alpha=alpha, lw=0, **style)
+            ax.scatter(
+                [], [], color=style["color"], marker=style["marker"], label=label
+            )
+        if len(x) <= _MOST_NAMED:
+            names = [f"{self.names[i]} + {self.names[j]}" for i, j in pairs]
+            name_points(ax, np.column_stack([x, y]), names)
+        if self.selected is not None:
+            kept = np.isin(pairs, self.selected).all(axis=1)
+            size = np.clip(200 / max(1, kept.sum()) ** 0.5, 3, 50)
+            label = _once(ax, "Selected pairs")
+            ax.scatter(x[kept], y[kept], size, "k", marker="x", lw=0.9, label=label)
+        # Coinciding pairs, of which identical members make many, are drawn once.
+        ring, line = (np.unique([x[f], y[f]], axis=1) for f in (pareto, hull))
+        ax.plot(*ring, "ko", ms=9, mfc="none", mew=0.8, label=_once(ax, "Pareto set"))
+        ax.plot(*line, "k-", lw=1, label=_once(ax, "Convex hull"))
+        self._draw_bound(ax, y)
+        ax.set_xlabel(measure_label(get_measure(self.measure)))
+        ax.set_ylabel("Mean error of the pair")
+        ax.margins(0.07)
+        # Searching for the best place is slow among many dots.
+        ax.legend(
+            fontsize="small", loc="best" if len(x) <= _MOST_DOTS else "upper right"
+        )
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    def _draw_bound(self, ax: Any, errors: np.ndarray) -> None:
+        """Draw one bound over the errors of every ensemble on the axes."""
+        span = [errors.min() - 0.01, errors.max() + 0.01]
+        for line in [line for line in ax.lines if line.get_label() == _BOUND]:
+            span += list(line.get_ydata())
+            line.remove()
+        error = np.linspace(max(0, min(span)), min(1, max(span)), 200)
+        output = get_measure(self.measure).output
+        bound = kappa_error_bound(error, output=output)
+        ax.plot(bound, error, "--", color="0.45", lw=1.2, label=_BOUND)
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        measure: str = "label_kappa",
+        selected: Any = None,
+        sample_weight: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        name: str | None = None,
+        **plot_options: Any,
+    ) -> "KappaErrorDisplay":
+        """Draw the pairs of a fitted ensemble.
+
+        Parameters
+        ----------
+        estimator : fitted ensemble or list of fitted classifiers
+            Anything that :func:`~skdiversity.members.get_members` accepts. A selector
+            shows its kept members; to see them in their pool, pass the pool here and
+            the selector as `selected`.
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows that the members did not learn from.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        measure, selected : as for the class
+            The kind of kappa, and the members to mark.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        n_jobs : int, default=None
+            Number of joblib workers.
+        name : str, default=None
+            The name in the legend; by default the ensemble's type.
+        **plot_options : dict
+            Passed to :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        KappaErrorDisplay
+            The display, drawn.
+        """
+        require_matplotlib()
+        outputs = read_estimator(estimator, X, y, sample_weight, n_jobs)
+        if name is None and not isinstance(estimator, list | tuple):
+            name = type(unwrap(estimator)[1]).__name__
+        return cls._from_outputs(outputs, measure, selected, name).plot(**plot_options)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        *,
+        measure: str = "label_kappa",
+        selected: Any = None,
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        names: Any = None,
+        name: str | None = None,
+        **plot_options: Any,
+    ) -> "KappaErrorDisplay":
+        """Draw the pairs of members whose predictions you have.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            True labels.
+        y_pred : array-like of shape (n_samples, n_members[, n_classes])
+            The members' labels, or their probabilities.
+        measure, selected : as for the class
+            The kind of kappa, and the members to mark.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        labels : array-like of shape (n_classes,), default=None
+            All the labels that the members can predict; see :ref:`measure_input`.
+        names, name : as for the class
+            The members' names (by default a frame's columns), and the ensemble's.
+        **plot_options : dict
+            Passed to :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        KappaErrorDisplay
+            The display, drawn.
+        """
+        require_matplotlib()
+        outputs = read_predictions(
+            y_true, y_pred, sample_weight=sample_weight, labels=labels, names=names
+        )
+        return cls._from_outputs(outputs, measure, selected, name).plot(**plot_options)
+
+    @classmethod
+    def _from_outputs(
+        cls, outputs: Outputs, measure: str, selected: Any, name: str | None
+    ) -> "KappaErrorDisplay":
+        shape = (len(outputs.names),) * 2
+        check_fits(shape, 80, "A diagram of all pairs", "Draw a sample of the members.")
+        return cls(
+            outputs.pairwise(_kappa(measure)),
+            1 - outputs.member_accuracy(),
+            measure=measure,
+            selected=selected,
+            names=outputs.names,
+            name=name,
+        )
+
+
+def _kappa(measure: Any) -> Measure:
+    found = get_measure(measure)
+    check_option(found.name, "kind of kappa", ("label_kappa", "kappa"))
+    return found
+
+
+def _as_indices(selected: Any, n_members: int) -> np.ndarray | None:
+    if selected is None:
+        return None
+    selector = unwrap(selected)[1]
+    if getattr(selector, "pool_size_", n_members) != n_members:
+        raise ValueError(
+            f"The selector chose from a pool of {selector.pool_size_}, and this "
+            f"ensemble has {n_members} members. Draw the pool that it was given."
+        )
+    indices = np.asarray(getattr(selector, "selected_", selected))
+    if not (
+        indices.ndim == 1
+        and indices.dtype.kind in "iu"
+        and ((indices >= 0) & (indices < n_members)).all()
+    ):
+        raise ValueError(
+            f"selected must be a fitted selector, or integers from 0 to "
+            f"{n_members - 1}; got {selected!r}."
+        )
+    return indices
+
+
+def _once(ax: Any, label: str) -> str | None:
+    """Return a label, unless the legend has it already."""
+    return None if label in ax.get_legend_handles_labels()[1] else label
+
+
+def _shade(ax: Any, x: np.ndarray, y: np.ndarray, color: Any) -> Any:
+    """Draw the density in one see-through colour, so that clouds can overlap."""
+    colors = require_matplotlib().colors
+    ends = [colors.to_rgba(color, alpha) for alpha in (0.15, 0.95)]
+    cmap = colors.LinearSegmentedColormap.from_list("density", ends)
+    # Errors come in steps of half a row, which finer cells would show as stripes.
+    n_rows = int(np.clip(len(np.unique(y.round(9))) // 4, 3, 35))
+    extent = (x.min() - 0.002, x.max() + 0.002, y.min() - 0.001, y.max() + 0.001)
+    return ax.hexbin(
+        x, y, gridsize=(45, n_rows), extent=extent, bins="log", cmap=cmap, lw=0
+    )

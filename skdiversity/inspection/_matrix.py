@@ -1,0 +1,224 @@
+"""A pairwise measure as a heat map."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+
+from skdiversity._core.memory import check_fits
+from skdiversity._core.storage import Versioned
+from skdiversity.inspection._outputs import (
+    Outputs,
+    check_names,
+    check_square,
+    read_estimator,
+    read_predictions,
+)
+from skdiversity.inspection._plotting import (
+    get_axes,
+    literal,
+    measure_label,
+    require_matplotlib,
+)
+from skdiversity.metrics import get_measure
+
+_MOST_VALUES, _MOST_TICKS, _MOST_OPTIMAL = 8, 30, 300
+
+
+class DiversityMatrixDisplay(Versioned):
+    """A pairwise measure for every pair, with similar members side by side.
+
+    Whatever the measure's direction, bright cells are diverse pairs, and dark blocks
+    on the diagonal are groups of members that do the same job. Build it with
+    :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    matrix : array-like of shape (n_members, n_members)
+        As :func:`~skdiversity.metrics.pairwise_diversity` returns it.
+    measure : str or callable, default="q_statistic"
+        The measure in :data:`~skdiversity.metrics.MEASURES` that it holds.
+    names : list of str, default=None
+        The members' names, shown for up to 30; by default their positions.
+
+    Attributes
+    ----------
+    order_ : ndarray of shape (n_members,)
+        The members in the order drawn.
+    image_ : matplotlib AxesImage
+        The heat map. Infinite values take the colour at the end of its scale.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
+
+    Examples
+    --------
+    >>> from skdiversity.inspection import DiversityMatrixDisplay
+    >>> display = DiversityMatrixDisplay.from_predictions(
+    ...     None, [["a", "b", "a"], ["a", "a", "a"]], measure="label_disagreement"
+    ... )
+    >>> display.matrix[0].tolist()
+    [0.0, 0.5, 0.0]
+    """
+
+    def __init__(
+        self, matrix: ArrayLike, *, measure: Any = "q_statistic", names: Any = None
+    ) -> None:
+        self.matrix = check_square(matrix, "matrix")
+        self.measure = get_measure(measure).name
+        self.names = check_names(names, len(self.matrix))
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        cluster: bool = True,
+        cmap: Any = None,
+        colorbar: bool = True,
+    ) -> "DiversityMatrixDisplay":
+        """Draw the matrix, with a blank diagonal.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default a new figure.
+        cluster : bool, default=True
+            Order the members by average-linkage clustering, or else as they came.
+        cmap : str or matplotlib Colormap, default=None
+            By default viridis, turned so that bright is diverse.
+        colorbar : bool, default=True
+            Whether to add the scale.
+
+        Returns
+        -------
+        DiversityMatrixDisplay
+            This display.
+        """
+        ax = get_axes(ax)
+        measure, size = get_measure(self.measure), len(self.matrix)
+        pairs = squareform(self.matrix, checks=False)
+        finite = pairs[np.isfinite(pairs)]
+        low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
+        self.order_ = np.arange(size)
+        if cluster:
+            pairs = pairs.clip(low, high)
+            gaps = pairs - low if measure.ascending else high - pairs
+            tree = linkage(gaps, "average", optimal_ordering=size <= _MOST_OPTIMAL)
+            self.order_ = leaves_list(tree)
+        ordered = self.matrix[np.ix_(self.order_, self.order_)]
+        if cmap is None:
+            cmap = "viridis" if measure.ascending else "viridis_r"
+        cells = np.ma.array(ordered.clip(low, high), mask=np.eye(size, dtype=bool))
+        if low == high:  # one value sets no scale
+            low, high = measure.range[0], min(measure.range[1], 2 * high + 1)
+        self.image_ = ax.imshow(cells, cmap=cmap, vmin=low, vmax=high)
+        if colorbar:
+            ax.figure.colorbar(self.image_, ax=ax, label=measure_label(measure))
+        if size <= _MOST_VALUES:
+            for i, j in np.argwhere(~cells.mask):
+                is_dark = np.dot(self.image_.to_rgba(cells[i, j]), [3, 6, 1, 0]) < 5
+                text, color = f"{ordered[i, j]:.2f}", "w" if is_dark else "k"
+                ax.text(j, i, text, ha="center", va="center", color=color)
+        if size <= _MOST_TICKS:
+            names = [literal(self.names[i]) for i in self.order_]
+            crowded = max(map(len, names)) * size > 40
+            slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+            ax.set_xticks(range(size), names, size="small", **slant if crowded else {})
+            ax.set_yticks(range(size), names, size="small")
+        elif cluster:  # numbers on the axes would pass for the members' positions
+            ax.set(xticks=[], yticks=[])
+        label = f"{size:,} members" + ", ordered by clustering" * bool(cluster)
+        ax.set(xlabel=label, ylabel="Member")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike | None = None,
+        *,
+        measure: Any = "q_statistic",
+        sample_weight: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        **plot_options: Any,
+    ) -> "DiversityMatrixDisplay":
+        """Draw the matrix of a fitted ensemble.
+
+        Parameters
+        ----------
+        estimator : fitted ensemble or list of fitted classifiers
+            Anything that :func:`~skdiversity.members.get_members` accepts.
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows that the members did not learn from.
+        y : array-like of shape (n_samples,), default=None
+            Their labels, if the measure needs them.
+        measure : str or callable, default="q_statistic"
+            Any pairwise measure.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        n_jobs : int, default=None
+            Number of joblib workers.
+        **plot_options : dict
+            Passed to :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        DiversityMatrixDisplay
+            The display, drawn.
+        """
+        require_matplotlib()
+        outputs = read_estimator(estimator, X, y, sample_weight, n_jobs, needs_y=False)
+        return cls._from_outputs(outputs, measure).plot(**plot_options)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike | None,
+        y_pred: ArrayLike,
+        *,
+        measure: Any = "q_statistic",
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        names: Any = None,
+        **plot_options: Any,
+    ) -> "DiversityMatrixDisplay":
+        """Draw the matrix of members whose predictions you have.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,) or None
+            True labels, if the measure needs them.
+        y_pred : array-like of shape (n_samples, n_members[, n_classes])
+            The members' labels, or their probabilities.
+        measure : str or callable, default="q_statistic"
+            Any pairwise measure.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        labels : array-like of shape (n_classes,), default=None
+            All the labels that the members can predict; see :ref:`measure_input`.
+        names : list of str, default=None
+            The members' names; by default a frame's columns, or their positions.
+        **plot_options : dict
+            Passed to :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        DiversityMatrixDisplay
+            The display, drawn.
+        """
+        require_matplotlib()
+        options = {"sample_weight": sample_weight, "labels": labels, "names": names}
+        outputs = read_predictions(y_true, y_pred, needs_y=False, **options)
+        return cls._from_outputs(outputs, measure).plot(**plot_options)
+
+    @classmethod
+    def _from_outputs(cls, outputs: Outputs, measure: Any) -> "DiversityMatrixDisplay":
+        shape = (len(outputs.names),) * 2
+        check_fits(
+            shape, 100, "A picture of all pairs", "Draw a sample of the members."
+        )
+        matrix = outputs.pairwise(get_measure(measure))
+        return cls(matrix, measure=measure, names=outputs.names)

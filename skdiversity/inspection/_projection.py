@@ -1,0 +1,214 @@
+"""The classifier projection space."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skdiversity._core.memory import check_fits
+from skdiversity._core.storage import Versioned
+from skdiversity.inspection._outputs import (
+    Outputs,
+    check_names,
+    check_square,
+    read_estimator,
+    read_predictions,
+)
+from skdiversity.inspection._plotting import (
+    COLOURS,
+    FEW_MEMBERS,
+    get_axes,
+    name_points,
+    require_matplotlib,
+)
+from skdiversity.inspection._sammon import sammon
+from skdiversity.metrics import pairwise_diversity
+
+
+class ProjectionSpaceDisplay(Versioned):
+    """Members, their ensemble and the truth as points, as far apart as they disagree.
+
+    This is our reading of Pekalska, Duin and Skurichina's classifier projection space:
+    label disagreement, laid out by Sammon's mapping. A point's distance from the truth
+    is its error. Many members cannot keep their distances in a plane, so each is
+    coloured by its exact error, and the stress is shown. Build it with
+    :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    distances : array-like of shape (n_members + 2, n_members + 2)
+        Disagreement among the members, then the ensemble, then the truth.
+    names : list of str, default=None
+        The members' names, shown for up to 12; by default their positions.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_members + 2, 2)
+        The points, with the truth at the origin.
+    stress_ : float
+        Sammon's stress, ``sum((d - e)**2 / d) / sum(d)`` for distances ``d`` drawn as
+        ``e``. It is 0 for a faithful picture.
+    scatter_ : matplotlib PathCollection
+        The members' points.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
+
+    Examples
+    --------
+    >>> from skdiversity.inspection import ProjectionSpaceDisplay
+    >>> y_pred = [[0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 1, 0]]
+    >>> ProjectionSpaceDisplay.from_predictions([0, 0, 1, 1], y_pred).embedding_.shape
+    (5, 2)
+    """
+
+    def __init__(self, distances: ArrayLike, *, names: Any = None) -> None:
+        d = self.distances = check_square(distances, "distances")
+        if len(d) < 4 or d.min() < 0 or d.diagonal().any() or np.isinf(d).any():
+            raise ValueError(
+                "distances must be finite, not negative and zero on the diagonal, for "
+                "at least two members, the ensemble and the truth."
+            )
+        self.names = check_names(names, len(d) - 2)
+
+    def plot(
+        self, ax: Any = None, *, cmap: Any = "viridis", colorbar: bool = True
+    ) -> "ProjectionSpaceDisplay":
+        """Lay the points out and draw them.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default a new figure.
+        cmap : str or matplotlib Colormap, default="viridis"
+            The colours of the members' errors.
+        colorbar : bool, default=True
+            Whether to add their scale.
+
+        Returns
+        -------
+        ProjectionSpaceDisplay
+            This display.
+        """
+        ax = get_axes(ax)
+        points, self.stress_ = sammon(self.distances)
+        self.embedding_ = points - points[-1]
+        members, (ensemble, truth) = self.embedding_[:-2], self.embedding_[-2:]
+        errors, size = (
+            self.distances[-1, :-2],
+            np.clip(300 / len(members) ** 0.5, 9, 60),
+        )
+        limits = {"vmin": 0, "vmax": 1} if np.ptp(errors) == 0 else {}
+        self.scatter_ = ax.scatter(
+            *members.T, size, errors, cmap=cmap, lw=0, zorder=3, **limits
+        )
+        ax.plot([], [], "o", color="0.5", label="Members")
+        ax.plot(
+            *ensemble, "D", ms=10, mfc="none", mew=2, c=COLOURS[1], label="Ensemble"
+        )
+        ax.plot(*truth, "k*", ms=14, label="Truth")
+        if len(members) <= FEW_MEMBERS:
+            name_points(ax, members, self.names)
+        if colorbar:
+            ax.figure.colorbar(self.scatter_, ax=ax, label="Member's error")
+        ax.set_xlabel("Sammon axis 1 (distance is disagreement)")
+        ax.set_ylabel("Sammon axis 2")
+        ax.set_aspect("equal", adjustable="datalim")
+        ax.margins(0.12)
+        title = f"Stress {self.stress_:.3f}"
+        ax.legend(title=title, fontsize="small", title_fontsize="small")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        **plot_options: Any,
+    ) -> "ProjectionSpaceDisplay":
+        """Draw the members of a fitted ensemble, and its own predictions.
+
+        Parameters
+        ----------
+        estimator : fitted ensemble or list of fitted classifiers
+            Anything that :func:`~skdiversity.members.get_members` accepts.
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows that the members did not learn from.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        n_jobs : int, default=None
+            Number of joblib workers.
+        **plot_options : dict
+            Passed to :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        ProjectionSpaceDisplay
+            The display, drawn.
+        """
+        require_matplotlib()
+        outputs = read_estimator(estimator, X, y, sample_weight, n_jobs)
+        return cls._from_outputs(outputs).plot(**plot_options)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        *,
+        y_ensemble: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        names: Any = None,
+        **plot_options: Any,
+    ) -> "ProjectionSpaceDisplay":
+        """Draw members whose predictions you have.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            True labels.
+        y_pred : array-like of shape (n_samples, n_members[, n_classes])
+            The members' labels, or their probabilities.
+        y_ensemble : array-like of shape (n_samples,), default=None
+            The ensemble's labels; by default the plurality vote, or the class of
+            highest mean probability.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        labels : array-like of shape (n_classes,), default=None
+            All the labels that the members can predict; see :ref:`measure_input`.
+        names : list of str, default=None
+            The members' names; by default a frame's columns, or their positions.
+        **plot_options : dict
+            Passed to :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        ProjectionSpaceDisplay
+            The display, drawn.
+        """
+        require_matplotlib()
+        options = {"sample_weight": sample_weight, "labels": labels, "names": names}
+        outputs = read_predictions(y_true, y_pred, y_ensemble=y_ensemble, **options)
+        return cls._from_outputs(outputs).plot(**plot_options)
+
+    @classmethod
+    def _from_outputs(cls, outputs: Outputs) -> "ProjectionSpaceDisplay":
+        shape = (len(outputs.names),) * 2
+        check_fits(shape, 80, "A map of the members", "Draw a sample of them.")
+        return cls(disagreements(outputs, outputs.combined()), names=outputs.names)
+
+
+def disagreements(
+    outputs: Outputs, combined: np.ndarray, members: Any = slice(None)
+) -> np.ndarray:
+    """Return the label disagreement among ``members``, the ensemble and the truth."""
+    combined = combined.astype(outputs.codes.dtype)
+    points = np.column_stack([outputs.codes[:, members], combined, outputs.truth])
+    return pairwise_diversity(None, points, "label_disagreement", **outputs.options)

@@ -1,0 +1,301 @@
+"""One call that says how an ensemble's members differ, and what to do about it."""
+
+import warnings
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from skdiversity._core.memory import check_fits
+from skdiversity._core.storage import Versioned
+from skdiversity.inspection._advice import advise
+from skdiversity.inspection._findings import MOST_PAIRED, Table, find
+from skdiversity.inspection._html import as_fragment, as_page, draw_plots
+from skdiversity.inspection._outputs import Outputs, read_estimator, read_predictions
+from skdiversity.inspection._sections import as_text
+from skdiversity.inspection._seen_rows import find_evidence
+from skdiversity.members._read import unwrap
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DiversityReport(Versioned):
+    """The result of :func:`diversity_report` or of :meth:`from_predictions`.
+
+    Print it, show it in a notebook, or :meth:`save` it. It keeps neither the rows nor
+    the ensemble. Each table is a dict of columns, which ``pandas.DataFrame`` takes;
+    an interval that is not given is NaN. :ref:`report` explains the numbers.
+
+    Attributes
+    ----------
+    name, combiner : str
+        What was examined, and how it combines its members.
+    n_samples : int
+        Number of rows, without those of weight zero.
+    warning : str or None
+        Why the rows look like the members' training rows, if they do.
+    advice, notes : list of str
+        What the numbers suggest, and what limits them.
+    accuracy : dict of str to list
+        Of the ensemble, the mean member, the best member and the oracle. Columns:
+        "of", "value", and the 95% interval "low" and "high".
+    measures : dict of str to list
+        "measure", "value", "low", "high", "more_diverse" ("higher" or "lower"), and
+        the "n_samples" and "n_members" that went into the value.
+    good_diversity, bad_diversity : float
+        See :func:`~skdiversity.metrics.good_bad_diversity`.
+    members : dict of str to list
+        In the ensemble's order: "member", "weight", "accuracy", "contribution" (the
+        accuracy lost without it) and "beyond_chance".
+    growth : dict of str to list
+        For the first members alone: "n_members", "accuracy", "shortfall" from all
+        members, and "beyond_chance".
+    pairs : dict of str to list
+        The ten most redundant: "first", "second" and "label_disagreement".
+    duplicates : list of list of str
+        Groups of members that give the same label on every row.
+
+    Examples
+    --------
+    >>> from skdiversity.inspection import DiversityReport
+    >>> y_pred = [[0, 0, 1], [0, 0, 1], [1, 1, 1], [0, 0, 1]]
+    >>> report = DiversityReport.from_predictions([0, 0, 1, 1], y_pred)
+    >>> report.accuracy["value"][0], report.duplicates
+    (0.75, [['0', '1']])
+    """
+
+    name: str
+    combiner: str
+    n_samples: int
+    warning: str | None
+    advice: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    accuracy: Table
+    measures: Table
+    good_diversity: float
+    bad_diversity: float
+    members: Table
+    growth: Table
+    pairs: Table
+    duplicates: list[list[str]]
+    _details: dict[str, Any]
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        *,
+        rule: str | None = None,
+        weights: ArrayLike | None = None,
+        y_ensemble: ArrayLike | None = None,
+        names: Any = None,
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> "DiversityReport":
+        """Report on members whose predictions you have.
+
+        Predictions alone cannot show whether the members learnt from these rows.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            True labels.
+        y_pred : array-like of shape (n_samples, n_members[, n_classes])
+            The members' labels, or their probabilities.
+        rule : str, default=None
+            As in :func:`~skdiversity.members.combine`. By default labels vote, and
+            probabilities are averaged.
+        weights : array-like of shape (n_members,), default=None
+            The members' weights under that rule.
+        y_ensemble : array-like of shape (n_samples,), default=None
+            The ensemble's labels, if no rule gives them. `rule` then stands in for
+            it wherever members are left out.
+        names : list of str, default=None
+            The members' names; by default a frame's columns, or their positions.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        labels : array-like of shape (n_classes,), default=None
+            All the labels that the members can predict; see :ref:`measure_input`.
+        n_jobs : int, default=None
+            Number of threads.
+        random_state : int, RandomState or None, default=0
+            Seeds the bootstrap, and any sample of members or rows.
+
+        Returns
+        -------
+        DiversityReport
+            The report.
+        """
+        outputs = read_predictions(
+            y_true,
+            y_pred,
+            sample_weight=sample_weight,
+            labels=labels,
+            names=names,
+            rule=rule,
+            weights=weights,
+            y_ensemble=y_ensemble,
+            n_jobs=n_jobs,
+        )
+        return _build(outputs, "predictions", random_state)
+
+    def to_html(self, *, plots: bool = True) -> str:
+        """Return one self-contained HTML page.
+
+        Parameters
+        ----------
+        plots : bool, default=True
+            Whether to draw the plots. Without matplotlib, a line says how to get them.
+
+        Returns
+        -------
+        str
+            The page.
+        """
+        return as_page(self, as_fragment(self, self._plots() if plots else ""))
+
+    def save(self, path: str | PathLike[str], *, plots: bool = True) -> None:
+        """Write the page of :meth:`to_html` to a file.
+
+        Parameters
+        ----------
+        path : str or path
+            The file, which is replaced if it exists.
+        plots : bool, default=True
+            Whether to draw the plots.
+        """
+        Path(path).write_bytes(self.to_html(plots=plots).encode(errors="replace"))
+
+    def _plots(self) -> str:
+        if "_cached_plots" not in vars(self):
+            try:
+                self._cached_plots = draw_plots(self)
+            except ImportError as error:
+                return f"<p>{error}</p>"
+        return self._cached_plots
+
+    def _repr_html_(self) -> str:
+        return as_fragment(self, self._plots())
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+
+def diversity_report(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> DiversityReport:
+    """Tell whether an ensemble is redundant, which members matter, and what to try.
+
+    It warns if the rows look like those that the members learnt from. If you have
+    only the members' predictions, use :meth:`DiversityReport.from_predictions`.
+
+    Parameters
+    ----------
+    estimator : fitted ensemble or list of fitted classifiers
+        Anything that :func:`~skdiversity.members.get_members` accepts.
+    X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        Rows that played no part in fitting or choosing the members.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Row weights. For intervals and tests a row is one case, whatever its weight.
+    n_jobs : int, default=None
+        Number of joblib workers.
+    random_state : int, RandomState or None, default=0
+        Seeds the bootstrap, and any sample of members or rows.
+
+    Returns
+    -------
+    DiversityReport
+        Tables and advice, which print as text and render as HTML with plots.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from skdiversity.inspection import diversity_report
+    >>> X, y = load_digits(return_X_y=True)
+    >>> forest = RandomForestClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> print(diversity_report(forest, X[1::2], y[1::2]))
+    Diversity report: RandomForestClassifier
+    100 members, 898 rows, rule 'mean'
+    <BLANKLINE>
+    What to do next
+    ---------------
+    * Combining pays: the ensemble beats its best member ...
+    """
+    outputs = read_estimator(estimator, X, y, sample_weight, n_jobs)
+    is_list = isinstance(estimator, list | tuple)
+    name = "a list of models" if is_list else type(unwrap(estimator)[1]).__name__
+    report = _build(outputs, name, random_state, estimator)
+    if report.warning is not None:
+        warnings.warn(report.warning, stacklevel=2)
+    return report
+
+
+def _build(
+    outputs: Outputs, name: str, random_state: Any, estimator: Any = None
+) -> DiversityReport:
+    check_fits(
+        outputs.codes.shape, 5, "The report's tables", "Pass a sample of the rows."
+    )
+    warning = None
+    if estimator is not None and (evidence := find_evidence(estimator, outputs)):
+        warning = (
+            f"Many of these rows look like the members' training rows: {evidence}. On "
+            "such rows accuracy is too high, and diversity is not that of new rows."
+        )
+    own_rule = f"rule {outputs.rule!r}" + " with weights" * bool(
+        np.ptp(outputs.weights)
+    )
+    report = DiversityReport(
+        name=name,
+        combiner=own_rule if outputs.is_own_rule else "its own combiner",
+        warning=warning,
+        **find(outputs, check_random_state(random_state)),
+    )
+    report.notes = _notes(report, outputs)
+    report.advice = advise(report, outputs.is_own_rule)
+    return report
+
+
+def _notes(report: DiversityReport, outputs: Outputs) -> list[str]:
+    notes = []
+    if report.warning is None and report.accuracy["value"][0] == 1:
+        notes.append(
+            "The ensemble makes no error here. Either the task is easy or the members "
+            "have learnt from these rows; in both cases the rows can show little."
+        )
+    if unknown := np.count_nonzero(outputs.truth >= outputs.n_classes):
+        notes.append(
+            f"No member can predict the label of {unknown:,} of the rows. Check that y "
+            "holds the labels that the members learnt."
+        )
+    if not outputs.is_own_rule:
+        notes.append(
+            "The ensemble's accuracy is its own, but its combiner cannot run with "
+            f"members missing. So the rule {outputs.rule!r} stands in for it where "
+            "members are left out: in what each adds, and for the first members alone."
+        )
+    if len(outputs.names) > MOST_PAIRED:
+        notes.append(
+            f"Pairs are compared among {MOST_PAIRED:,} members drawn at random. "
+            "Duplicates are sought among all."
+        )
+    if np.isnan(report.measures["low"]).all():
+        notes.append(
+            "The members err on too few rows for the measures to get intervals."
+        )
+    return notes

@@ -1,0 +1,159 @@
+"""Bias, variance and diversity of an estimator, by refitting it on resampled rows."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from skdiversity._core.checks import (
+    check_count,
+    check_option,
+    check_real,
+    check_weights,
+)
+from skdiversity._core.fitting import fit_weighted, seeded_clone
+from skdiversity._core.inputs import check_rows, take_rows
+from skdiversity._core.labels import factorize
+from skdiversity._core.memory import check_fits
+from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.splitting import hold_out
+from skdiversity.members import get_members
+from skdiversity.members._adapters import check_is_ensemble
+from skdiversity.members._read import unwrap
+from skdiversity.metrics import BiasVarianceDiversity, bias_variance_diversity
+from skdiversity.selection._task import is_frozen
+
+
+def estimate_bias_variance_diversity(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    loss: str = "zero_one",
+    n_trials: int = 20,
+    test_size: float = 0.3,
+    smoothing: float = 1e-3,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+) -> BiasVarianceDiversity:
+    """Estimate an ensemble's bias, variance and diversity by refitting it many times.
+
+    Some rows are held out. Each trial fits a freshly seeded clone on a bootstrap
+    sample of the others, drawn within each class, and
+    :func:`~skdiversity.metrics.bias_variance_diversity` splits the held-out loss.
+
+    That loss is of the members combined equally, in the loss's own way, which need not
+    be the estimator's rule: there is a warning if it weights or stacks its members.
+    A bootstrap sample holds about 63% of the distinct rows, so the loss is a little
+    pessimistic; and few trials mistake some variance for bias.
+
+    Parameters
+    ----------
+    estimator : ensemble
+        Any ensemble that can be cloned and fitted. It is not changed.
+    X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        Rows.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    loss : {"zero_one", "squared", "cross_entropy"}, default="zero_one"
+        The loss to split. The last two read the members' probabilities.
+    n_trials : int, default=20
+        Number of fits.
+    test_size : float, default=0.3
+        The share of the rows to hold out.
+    smoothing : float, default=1e-3
+        For "cross_entropy", the share of each prediction that is spread evenly over
+        the classes. Where members give zeros, as trees do, the terms depend on it.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Row weights, for fitting and for the loss.
+    n_jobs : int, default=None
+        Number of trials to run at once.
+    random_state : int, RandomState or None, default=None
+        Seeds the hold-out, the samples and the clones, in place of their own seeds.
+
+    Returns
+    -------
+    BiasVarianceDiversity
+        The named tuple ``(loss, bias, variance, diversity)``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from skdiversity.inspection import estimate_bias_variance_diversity
+    >>> X, y = load_wine(return_X_y=True)
+    >>> terms = estimate_bias_variance_diversity(
+    ...     RandomForestClassifier(10), X, y, loss="squared", n_trials=5, random_state=0
+    ... )
+    >>> terms.variance > terms.bias
+    True
+    """
+    check_option(loss, "loss", ("zero_one", "squared", "cross_entropy"))
+    check_count(n_trials, "n_trials", 2)
+    check_real(test_size, "test_size", 0, 1, ends="()")
+    check_real(smoothing, "smoothing", 0, 1, ends="[)")
+    if isinstance(estimator, list | tuple) or is_frozen(estimator):
+        raise ValueError(
+            "Variance shows only when the members are fitted again, so they cannot be "
+            "frozen or fitted already. Pass the ensemble itself, or a PoolClassifier."
+        )
+    check_is_ensemble(unwrap(estimator, fitted=False)[1])
+    X, labels = check_rows(X, y)
+    weights = check_weights(sample_weight, len(labels))
+    codes, classes = factorize(labels, "y")
+    split_seed, *seeds = draw_seeds(random_state, 1 + n_trials)
+    train, test = hold_out(codes, test_size, split_seed)
+    strata = [train[codes[train] == code] for code in range(len(classes))]
+    data = (X, labels, weights, strata, test)
+    trial = partial(_trial, estimator, data, loss != "zero_one")
+
+    first, is_equal = trial(seeds[0])
+    shape = (n_trials, *first.shape)
+    check_fits(shape, 4 * first.itemsize, "The trials' outputs", "Hold out fewer rows.")
+    others = [outputs for outputs, _ in run_jobs(trial, seeds[1:], n_jobs)]
+    if len(sizes := {outputs.shape[1] for outputs in (first, *others)}) > 1:
+        raise ValueError(
+            f"The trials have from {min(sizes)} to {max(sizes)} members, and the terms "
+            "need the same number in each. Fix the size; for boosting that stops "
+            "early, use fewer rounds or weaker members."
+        )
+    if not is_equal:
+        warnings.warn(
+            "This ensemble weights or stacks its members. The terms are those of the "
+            "same members combined equally, so the loss is not the ensemble's own.",
+            stacklevel=2,
+        )
+    outputs = np.stack([first, *others])
+    if loss == "cross_entropy":
+        outputs = (1 - smoothing) * outputs + smoothing / len(classes)
+    return bias_variance_diversity(
+        codes[test],
+        outputs,
+        loss=loss,
+        sample_weight=take_rows(weights, test),
+        labels=np.arange(len(classes)),
+    )
+
+
+def _trial(
+    estimator: Any, data: tuple[Any, ...], soft: bool, seed: int
+) -> tuple[np.ndarray, bool]:
+    """Return the members' held-out outputs, and whether all have an equal say."""
+    X, y, weights, strata, test = data
+    rng = check_random_state(seed)
+    rows = rng.permutation(np.concatenate([rng.choice(s, len(s)) for s in strata]))
+    model = seeded_clone(estimator, draw_seeds(rng, 1)[0], override=True)
+    fit_weighted(model, take_rows(X, rows), y[rows], take_rows(weights, rows))
+    members = get_members(model)
+    if len(members.classes) != len(strata):
+        raise ValueError(
+            f"The ensemble knows {len(members.classes)} classes, and y has "
+            f"{len(strata)}. Its members must be fitted on these labels."
+        )
+    predict = members.predict_members_proba if soft else members.predict_codes
+    is_stack = hasattr(members.parent, "final_estimator_")
+    return predict(take_rows(X, test)), not (is_stack or np.ptp(members.total_weights))

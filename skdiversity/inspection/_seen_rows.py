@@ -1,0 +1,153 @@
+"""Evidence that an ensemble has learnt from the rows on which it is judged.
+
+High accuracy is no evidence, as the task may be easy. Each test here looks for a trace
+that the training rows leave inside a fitted model.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.special import pdtr
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from skdiversity._core.inputs import count_rows, take_rows
+from skdiversity.inspection._outputs import Outputs
+from skdiversity.members import Members, get_members
+from skdiversity.members._bags import _bags, is_training_data
+from skdiversity.members._members import _take_columns
+from skdiversity.members._read import unwrap
+
+_MOST_MEMBERS, _MOST_ROWS = 50, 200
+
+
+def find_evidence(estimator: Any, outputs: Outputs) -> str | None:
+    """Say why the rows look like training rows, or return None."""
+    members, X, truth = get_members(estimator), outputs.X, outputs.truth
+    if found := _search(members, X, truth):
+        return found
+    if is_training_data(estimator, X):
+        return "they fill the leaves of a tree as its bootstrap sample did"
+    if _err_only_out_of_bag(estimator, members, outputs.codes != truth[:, None]):
+        return "members err on a row only where their bootstrap sample left a row out"
+    return None
+
+
+def _search(members: Members, X: Any, truth: np.ndarray) -> str | None:
+    """Look into the members, through Pipelines and ensembles within the ensemble."""
+    X, trees, asked = members._prepare(X), _LeafCensus(truth), set()
+    for index, member in enumerate(members.estimators[:_MOST_MEMBERS]):
+        steps, model = unwrap(member)
+        is_tree = isinstance(model, DecisionTreeClassifier)
+        if trees.refuted if is_tree else type(model) in asked:
+            continue
+        asked.add(type(model))  # one of a kind is enough
+        rows = _take_columns(X, members.features and members.features[index])
+        for _, step in steps:
+            if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
+                rows = step.transform(rows)
+        if is_tree:
+            found = trees.add(model, rows)
+        elif (inner := _as_ensemble(model)) is not None:
+            found = _search(inner, rows, truth)
+        else:
+            found = _stored_rows(model, rows)
+        if found:
+            return found
+    return None
+
+
+def _as_ensemble(model: Any) -> Members | None:
+    try:
+        return get_members(model)
+    except (TypeError, ValueError):
+        return None
+
+
+class _LeafCensus:
+    """Compare the rows that reach each leaf with the number that it was grown on."""
+
+    def __init__(self, truth: np.ndarray) -> None:
+        self.truth = truth.astype(np.intp)
+        self.refuted = False
+        # A leaf is known by the sum of its rows' marks, so that it counts once.
+        self.marks = np.random.RandomState(0).random_sample(len(truth))
+        self.exact: set[float] = set()
+        self.risks: dict[float, float] = {}
+
+    def add(self, tree: Any, X: Any) -> str | None:
+        nodes, reached = tree.tree_, tree.apply(X)
+        grown = nodes.n_node_samples
+        # New rows often go wrong in leaves that were grown on one row.
+        if len(np.unique(reached[grown[reached] == 1])) >= 25:
+            said = nodes.value[:, 0].argmax(axis=1)[reached]
+            if _kinds(said, self.truth) == _kinds(said) == _kinds(self.truth):
+                return "a tree with many one-row leaves gets every one of them right"
+        leaves = np.flatnonzero(nodes.children_left < 0)
+        found = np.bincount(reached, minlength=nodes.node_count)
+        self.refuted = bool((found < grown)[leaves].any())
+        if self.refuted:
+            return None
+        mark = np.bincount(reached, self.marks, nodes.node_count)
+        if len(reached) == grown[0]:
+            # Leaves that hold whole classes would match in any stratified half.
+            cell = reached * (self.truth.max() + 1) + self.truth
+            _, cells, sizes = np.unique(cell, return_inverse=True, return_counts=True)
+            splits_class = sizes[cells] < np.bincount(self.truth)[self.truth]
+            self.exact.update(mark[reached[splits_class]].tolist())
+        # The chance that as many new rows would leave a small leaf short.
+        small = leaves[grown[leaves] <= 5]
+        risk = pdtr(grown[small] - 1, grown[small] * len(reached) / grown[0])
+        self.risks.update(zip(mark[small].tolist(), risk.tolist(), strict=True))
+        if len(self.exact) >= 12 or sum(self.risks.values()) >= 10:
+            return "they fill every leaf of the trees with all the rows it was grown on"
+        return None
+
+
+def _kinds(*columns: np.ndarray) -> int:
+    """Count the distinct combinations of some columns of small integers."""
+    shape = [int(column.max()) + 1 for column in columns]
+    return len(np.unique(np.ravel_multi_index(columns, shape)))
+
+
+def _stored_rows(model: Any, X: Any) -> str | None:
+    """Look for the rows among those that a model keeps."""
+    is_knn = isinstance(model, KNeighborsClassifier) and model.metric != "precomputed"
+    vectors = getattr(model, "support_vectors_", np.empty(0))
+    if issparse(X) or issparse(vectors) or not (is_knn or len(vectors) >= 10):
+        return None
+    rows = np.ascontiguousarray(X, dtype=np.float64)
+    distinct = {row.tobytes() for row in rows}
+    # Where rows repeat one another, new ones repeat the training rows too.
+    if len(rows) < 50 or len(distinct) < 0.98 * len(rows):
+        return None
+    if is_knn:
+        sample = take_rows(X, np.arange(0, len(rows), -(-count_rows(X) // _MOST_ROWS)))
+        gaps = model.kneighbors(sample, min(2, model.n_samples_fit_))[0]
+        if np.mean(gaps[:, 0] < 1e-3 * gaps[:, -1]) > 0.5:
+            return "a nearest-neighbour member has most of them stored"
+    elif np.mean([row.tobytes() in distinct for row in vectors]) > 0.9:
+        return "they include a member's support vectors"
+    return None
+
+
+def _err_only_out_of_bag(estimator: Any, members: Members, wrong: np.ndarray) -> bool:
+    """Tell if each contested row's errors fit one training row's absence from bags.
+
+    This finds any part of the training rows, in any order, if members memorise.
+    """
+    n_wrong = wrong.sum(axis=1)
+    if np.mean(2 * n_wrong > len(members)) > 0.005:
+        return False
+    try:
+        bags = _bags(estimator, members)
+    except ValueError:
+        return False
+    in_bag = np.zeros((len(bags), max(bag.max() for bag in bags) + 1), dtype=bool)
+    for row, bag in zip(in_bag, bags, strict=True):
+        row[bag] = True
+    chance = in_bag.shape[1] * (1 - in_bag.mean()) ** n_wrong
+    contested = np.flatnonzero((n_wrong > 0) & (chance < 0.02))[:30]
+    fits = [not in_bag[wrong[row]].any(axis=0).all() for row in contested]
+    return len(fits) >= 10 and sum(fits) >= 0.95 * len(fits)

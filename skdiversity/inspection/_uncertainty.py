@@ -1,0 +1,105 @@
+"""How far the report's numbers could move on other rows from the same source.
+
+The members are held fixed. Rows are the independent units, whatever their weights.
+"""
+
+import numpy as np
+from scipy.special import betainc, betaincinv
+
+from skdiversity.metrics import MEASURES
+from skdiversity.metrics._registry import VALUE_RECIPES, value_of
+from skdiversity.metrics._tallies import RightCounts
+
+ALPHA = 0.05
+MAIN_MEASURES = (
+    "q_statistic",
+    "disagreement",
+    "double_fault",
+    "kappa",
+    "entropy",
+    "generalized_diversity",
+)
+_RESAMPLES, _BATCHES, _PAIRED_MEMBERS = 300, 128, 80
+# Resampling cannot tell how rare an event is from a handful of cases.
+FEWEST_CASES = 20
+
+
+def bootstrap_margins(
+    wrong: np.ndarray, weights: np.ndarray, rng: np.random.RandomState
+) -> dict[str, float]:
+    """Return half-widths for the main measures and "mean member", if rows allow.
+
+    This is the symmetric bootstrap: the margin is the 95th percentile of the distance
+    from the sample's value, so it takes in a measure's bias as well as its spread.
+    Rows are dealt at random into batches, which are counted once and then resampled.
+    """
+    n_samples, n_members = wrong.shape
+    right = n_members - wrong.sum(axis=1)
+    # Double faults are the rarest cell, and all but one of the measures hang on them.
+    if np.count_nonzero(right < n_members - 1) < FEWEST_CASES:
+        return {}
+    order, n_batches = rng.permutation(n_samples), min(n_samples, _BATCHES)
+    batches = [order[start::n_batches] for start in range(n_batches)]
+    draws = np.ones((1 + _RESAMPLES, n_batches))  # first, the sample itself
+    draws[1:] = rng.multinomial(n_batches, draws[0] / n_batches, _RESAMPLES)
+
+    counts = [np.bincount(right[b], weights[b], n_members + 1) for b in batches]
+    tallies = [RightCounts(n_members, {"rows": rows}) for rows in draws @ counts]
+    paired = wrong[:, rng.permutation(n_members)[:_PAIRED_MEMBERS]]
+    cells = _pair_cells(paired, weights, batches, draws)
+    values = {"mean member": [t.read()[0] @ t.read()[1] / n_members for t in tallies]}
+    for name in MAIN_MEASURES:
+        recipe = VALUE_RECIPES[name]
+        if recipe.pairwise:
+            by_pair = recipe.apply(cells, MEASURES[name], "convention")
+            values[name] = by_pair.mean(axis=1)
+        else:
+            values[name] = [value_of(name, t, "convention", None) for t in tallies]
+    return {
+        name: float(np.quantile(np.abs(np.subtract(v[1:], v[0])), 1 - ALPHA))
+        for name, v in values.items()
+    }
+
+
+def _pair_cells(
+    wrong: np.ndarray, weights: np.ndarray, batches: list[np.ndarray], draws: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Return the a, b, c, d of every pair in every resample."""
+    i, j = np.triu_indices(wrong.shape[1], 1)
+    # Sums of whole numbers are exact, so an empty cell comes out as zero.
+    weights = np.ceil(weights / weights.sum() * 2.0**40)
+    both = np.array([(wrong[b].T * weights[b]) @ wrong[b] for b in batches])
+    errors = draws @ both.diagonal(axis1=1, axis2=2)
+    d = draws @ both[:, i, j]
+    b, c = errors[:, j] - d, errors[:, i] - d
+    total = draws @ [weights[batch].sum() for batch in batches]
+    return total[:, None] - b - c - d, b, c, d
+
+
+def share_interval(share: float, weights: np.ndarray) -> tuple[float, float]:
+    """Return Clopper and Pearson's interval, which stays honest at 0 and 1."""
+    n = weights.sum() ** 2 / (weights @ weights)
+    hits, misses = share * n, (1 - share) * n
+    low = betaincinv(hits, misses + 1, ALPHA / 2) if hits > 0 else 0
+    high = betaincinv(hits + 1, misses, 1 - ALPHA / 2) if misses > 0 else 1
+    return float(low), float(high)
+
+
+def compare(
+    right: np.ndarray, others: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lead of ``right`` over each column of ``others``, and its p-value.
+
+    It is the two-sided sign test on the rows where they differ (McNemar's exact
+    test), with the effective number of those rows if their weights are unequal.
+    """
+    differ = others != right[:, None]
+    won, lost, squares = (
+        np.einsum("i,ij->j", w, differ)
+        for w in (weights * right, weights * ~right, weights**2)
+    )
+    unit = np.divide(won + lost, squares, out=np.zeros_like(won), where=squares > 0)
+    more, fewer = np.maximum(won, lost) * unit, np.minimum(won, lost) * unit
+    p_value = 2 * betainc(np.maximum(more, 0.5), fewer + 1, 0.5)
+    # Rounding must not turn an even score into a lead.
+    return (won - lost).round(12) + 0.0, np.minimum(p_value, 1)
