@@ -15,7 +15,7 @@ from skdiversity.selection._search.ballots import Ballots
 
 @dataclass(kw_only=True, eq=False)
 class Evidence:
-    """The valid outputs of L members on n rows of C classes, and what follows from them.
+    """The valid outputs of L members on n rows of C classes, and what they imply.
 
     Parameters
     ----------
@@ -95,7 +95,7 @@ class Evidence:
         return 1 - self.match_rates(np.arange(len(self.y)), self.truth)
 
     def match_rates(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Return each member's rate of voting ``labels`` on ``rows``; 0 if it has none."""
+        """Return each member's rate of voting ``labels`` on its ``rows``, or 0."""
         present = self.ballots.presence(rows, self.row_weights)
         matched = self.ballots.matches(rows, labels, self.row_weights)
         return np.divide(
@@ -114,14 +114,14 @@ class Evidence:
 
     def pairwise(self, measure: str) -> np.ndarray:
         """Return a pairwise measure's (L, L) matrix, on each pair's shared rows."""
-        options = {
+        options: dict[str, Any] = {
             "sample_weight": self.sample_weight,
             "mask": self.mask,
             "n_jobs": self.n_jobs,
         }
         if get_measure(measure).output == "proba":
             probas = self.member_probas()
-            return pairwise_diversity(None, probas, measure=measure, **options)
+            return pairwise_diversity(None, probas, measure, **options)
         labels = np.arange(len(self.classes))
         return pairwise_diversity(
             self.truth, self.codes, measure=measure, labels=labels, **options

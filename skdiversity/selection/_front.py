@@ -72,7 +72,7 @@ def kappa_error_front(
 def select_by_front(
     evidence: Evidence, n_members: int | float | None, frontier: str
 ) -> np.ndarray:
-    """Return the members of the first front, or ``n_members`` from successive fronts."""
+    """Return the first front's members, or ``n_members`` from successive fronts."""
     check_option(frontier, "frontier", FRONTIERS)
     pool_size, errors = evidence.pool_size, evidence.errors
     size = None if n_members is None else check_n_members(n_members, pool_size)

@@ -373,12 +373,13 @@ def drep(pool, size, ratio):
 def kappa_pruning(kappas, errors):
     """Return the whole order of choice."""
     members = []
+
+    def closeness(member):
+        return sum(kappas[member, other] for other in members)
+
     for pair in ordered(combinations(range(len(kappas)), 2), lambda p: kappas[p]):
-        members += ordered(
-            [m for m in pair if m not in members],
-            lambda m: sum(kappas[m, other] for other in members),
-            errors.__getitem__,
-        )
+        newcomers = [m for m in pair if m not in members]
+        members.extend(ordered(newcomers, closeness, errors.__getitem__))
     return members
 
 

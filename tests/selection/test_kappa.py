@@ -24,7 +24,12 @@ def test_the_example_in_kunchevas_survey():
 
 
 def test_the_last_place_goes_to_the_newcomer_least_like_the_chosen():
-    kappas = [[1, 0, 0.9, 0.5], [0, 1, 0.6, 0.7], [0.9, 0.6, 1, 0.1], [0.5, 0.7, 0.1, 1]]
+    kappas = [
+        [1, 0, 0.9, 0.5],
+        [0, 1, 0.6, 0.7],
+        [0.9, 0.6, 1, 0.1],
+        [0.5, 0.7, 0.1, 1],
+    ]
     assert kappa_pruning(kappas, 3, precomputed=True).tolist() == [0, 1, 3]
 
 

@@ -49,7 +49,9 @@ def test_replacement(pool, criterion):
 
 def test_a_member_chosen_twice_weighs_double():
     # The first is right twice as often as the second, and never on the same row.
-    chosen = select_members([0, 0, 1], [[0, 1], [0, 1], [0, 1]], 3, search="replacement")
+    chosen = select_members(
+        [0, 0, 1], [[0, 1], [0, 1], [0, 1]], 3, search="replacement"
+    )
     assert chosen.tolist() == [0, 1, 0]
 
 
@@ -169,7 +171,9 @@ def test_genotype(quantile, eligible):
     points, members = np.array(genotypes), [0]
     while len(members) < min(4, eligible):
         rest = [m for m in range(eligible) if m not in members]
-        spread = [np.linalg.norm(points[members] - points[m], axis=1).sum() for m in rest]
+        spread = [
+            np.linalg.norm(points[members] - points[m], axis=1).sum() for m in rest
+        ]
         members.append(rest[np.argmax(spread)])
     assert found.tolist() == [*members, *range(eligible, 4)]
 

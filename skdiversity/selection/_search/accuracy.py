@@ -9,19 +9,16 @@ import numpy as np
 from skdiversity._core.jit import inline, kernel
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
-from skdiversity.selection._search.criterion import Criterion
+from skdiversity.selection._search.criterion import Incremental
 from skdiversity.selection._search.tally import SUM_TOLERANCE, SUPPORT_TOLERANCE, Tally
 
 
-class Accuracy(Criterion):
+class Accuracy(Incremental):
     """Accuracy, as the error rate on the rows where the subset has a voter."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.tally = Tally(evidence)
-
-    def loss(self, members: list[int]) -> float:
-        return float(self.losses(members[:-1], np.array(members[-1:]), 1)[0])
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
         evidence, tally = self.evidence, self.tally

@@ -17,7 +17,7 @@ def best(task: Task, sizes: Sizes) -> Subsets:
 
 
 def best_in_class(task: Task, sizes: Sizes) -> Subsets:
-    """Take the best member of each model type, then each one's second best, and so on."""
+    """Take the best member of each model type, then the second bests, and so on."""
     if task.evidence.kinds is None:
         raise ValueError(
             "search='best_in_class' needs each member's model type. Pass kinds=, or "

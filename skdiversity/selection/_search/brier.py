@@ -11,12 +11,12 @@ import numpy as np
 from skdiversity._core.memory import check_fits
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
-from skdiversity.selection._search.criterion import Criterion, RunningSum
+from skdiversity.selection._search.criterion import Incremental, RunningSum
 
 _BLOCK_CELLS = 2**20
 
 
-class VoteBrier(Criterion, RunningSum):
+class VoteBrier(Incremental, RunningSum):
     """The Brier score of vote shares. It computes only the rows of G that it needs."""
 
     def __init__(self, evidence: Evidence) -> None:
@@ -32,13 +32,7 @@ class VoteBrier(Criterion, RunningSum):
             self._rows[member] = self._sums(member) / self._shared_weight(member)
         self.products += times * self.evidence.vote_weights[member] * self._rows[member]
 
-    def loss(self, members: list[int]) -> float:
-        return float(self._stepped(members, np.zeros(1, np.intp), 0)[0])
-
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
-        return self._stepped(members, moved, sign)
-
-    def _stepped(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
         self.move_to(members)
         weights = self.evidence.vote_weights[members]
         step = sign * self.evidence.vote_weights[moved]

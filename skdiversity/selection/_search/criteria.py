@@ -81,6 +81,6 @@ def _by_callable(function: Callable[..., Any]) -> Factory:
         return partial(direct.by_scorer, scorer=function)
     raise ValueError(
         f"A callable criterion takes (subset), or (estimator, X, y) as a scorer does; "
-        f"{function!r} takes ({', '.join(required)}). Wrap a metric of (y_true, y_pred) "
+        f"{function!r} takes ({', '.join(required)}). Wrap a metric of labels "
         "in sklearn.metrics.make_scorer, which says whether greater is better."
     )

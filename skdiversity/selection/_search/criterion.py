@@ -18,6 +18,17 @@ class Criterion(ABC):
         return np.array([self.loss(after(members, int(m), sign)) for m in moved])
 
 
+class Incremental(Criterion):
+    """A criterion that judges all moves at once, faster than one by one."""
+
+    def loss(self, members: list[int]) -> float:
+        return float(self.losses(members[:-1], np.array(members[-1:]), 1)[0])
+
+    @abstractmethod
+    def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
+        """Return the loss after adding (sign 1) or removing (-1) each of ``moved``."""
+
+
 def after(members: list[int], member: int, sign: int) -> list[int]:
     """Return the subset that a move leads to."""
     if sign > 0:

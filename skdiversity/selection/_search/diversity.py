@@ -3,8 +3,10 @@
 import numpy as np
 
 from skdiversity.metrics import get_measure
+from skdiversity.metrics._registry import VALUE_RECIPES, value_of
+from skdiversity.metrics._tallies import RightCounts
 from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.criterion import Criterion, RunningSum
+from skdiversity.selection._search.criterion import Criterion, Incremental, RunningSum
 
 
 def by_measure(evidence: Evidence, name: str) -> Criterion:
@@ -16,10 +18,12 @@ def by_measure(evidence: Evidence, name: str) -> Criterion:
             f"criterion={name!r} needs all members on the same rows, and few rows are "
             "out of bag for all. Use a pairwise measure, or select on held-out rows."
         )
+    if VALUE_RECIPES[name].tally is RightCounts:
+        return OracleDiversity(evidence, name)
     return EnsembleDiversity(evidence, name)
 
 
-class PairwiseDiversity(Criterion, RunningSum):
+class PairwiseDiversity(Incremental, RunningSum):
     """The mean of a pairwise measure, read from one matrix."""
 
     def __init__(self, evidence: Evidence, name: str) -> None:
@@ -36,9 +40,6 @@ class PairwiseDiversity(Criterion, RunningSum):
         infinite = np.isinf(values := self._matrix[member])
         self.sums += times * np.array([np.where(infinite, 0, values), infinite])
 
-    def loss(self, members: list[int]) -> float:
-        return float(self.losses(members[:-1], np.array(members[-1:]), 1)[0])
-
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
         self.move_to(members)
         within = self.sums[:, members].sum(axis=1, keepdims=True) / 2
@@ -48,8 +49,41 @@ class PairwiseDiversity(Criterion, RunningSum):
         return self._sign * np.where(infinite > 0, np.inf, finite / n_pairs)
 
 
+class OracleDiversity(Incremental, RunningSum):
+    """A whole-ensemble measure that needs only the number of right members per row."""
+
+    def __init__(self, evidence: Evidence, name: str) -> None:
+        self.evidence = evidence
+        self._name = name
+        super().__init__()
+
+    def clear(self) -> None:
+        self.n_right = np.zeros(len(self.evidence.y), np.intp)
+
+    def add(self, member: int, times: int) -> None:
+        self.n_right += times * (self.evidence.codes[:, member] == self.evidence.truth)
+
+    def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
+        self.move_to(members)
+        evidence, size = self.evidence, len(members) + sign
+        # For each move, the weight of the rows on which 0, 1, ... members are right.
+        shares = np.zeros((len(moved), len(members) + 2))
+        for count in np.unique(self.n_right):
+            rows = np.flatnonzero(self.n_right == count)
+            weights, truth = evidence.row_weights, evidence.truth[rows]
+            shifted = evidence.ballots.matches(rows, truth, weights)[moved]
+            shares[:, count] += weights[rows].sum() - shifted
+            shares[:, count + sign] += shifted
+        shares[shares < 1e-13] = 0  # rounding must not make an undefined value defined
+        tallies = (RightCounts(size, {"rows": row[: size + 1]}) for row in shares)
+        values = np.array(
+            [value_of(self._name, t, "convention", None) for t in tallies]
+        )
+        return -values if get_measure(self._name).ascending else values
+
+
 class EnsembleDiversity(Criterion):
-    """A whole-ensemble measure, computed for each subset."""
+    """Any other whole-ensemble measure, computed anew for each subset."""
 
     def __init__(self, evidence: Evidence, name: str) -> None:
         self.evidence = evidence

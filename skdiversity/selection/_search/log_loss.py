@@ -6,15 +6,15 @@ from skdiversity._core.jit import kernel
 from skdiversity._core.memory import check_fits
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
-from skdiversity.selection._search.criterion import Criterion
+from skdiversity.selection._search.criterion import Incremental
 from skdiversity.selection._search.tally import Tally
 
 # Probabilities are raised to this floor, which lies well above rounding errors.
 FLOOR = 1e-12
-_LONGEST_RUN = 24  # FLOOR ** 24 does not underflow
+_SMALL_PRODUCT = 1e-150  # times FLOOR ** 12, it does not yet underflow
 
 
-class LogLoss(Criterion):
+class LogLoss(Incremental):
     """Log-loss on the rows where the subset has a voter."""
 
     def __init__(self, evidence: Evidence) -> None:
@@ -31,9 +31,6 @@ class LogLoss(Criterion):
             rows, labels = self._true_cells
             self._given = np.ascontiguousarray(probas[rows, :, labels])
             self._given[~self._known] = 0
-
-    def loss(self, members: list[int]) -> float:
-        return float(self.losses(members[:-1], np.array(members[-1:]), 1)[0])
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
         evidence, tally, ballots = self.evidence, self.tally, self.evidence.ballots
@@ -69,9 +66,8 @@ def _add_logs(
     absent: int,
     sums: np.ndarray,
 ) -> None:
-    # A run of rows of equal weight is multiplied up, and pays for one logarithm.
+    # A run of rows of equal weight is multiplied up, and pays for few logarithms.
     products = np.ones(len(steps))
-    run = 0
     for k, row in enumerate(rows):
         votes, shares = table[row], given[row]
         support, weight, count = own[row], total[row], float(voters[row])
@@ -81,10 +77,9 @@ def _add_logs(
             share = share if share > FLOOR else FLOOR
             left = count + (1.0 if step > 0 else 0.0) - (1.0 if step < 0 else 0.0)
             products[member] *= share if left > 0 else 1.0
-        run += 1
-        last = k + 1 == len(rows)
-        if run == _LONGEST_RUN or last or weights[rows[k + 1]] != weights[row]:
+        run_ends = k + 1 == len(rows) or weights[rows[k + 1]] != weights[row]
+        if run_ends or k % 12 == 0:
             for member in range(len(steps)):
-                sums[member] += weights[row] * np.log(products[member])
-                products[member] = 1.0
-            run = 0
+                if run_ends or products[member] < _SMALL_PRODUCT:
+                    sums[member] += weights[row] * np.log(products[member])
+                    products[member] = 1.0

@@ -19,7 +19,7 @@ class Combiner:
         self._tally = Tally(evidence) if evidence.is_additive else None
 
     def shares(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows on which a subset has a voter, and its probabilities there."""
+        """Return the rows where a subset has a voter, and its probabilities there."""
         if self._tally is not None:
             return self._tally.shares(members)
         evidence, rule = self.evidence, self.evidence.rule
@@ -44,7 +44,7 @@ class Combiner:
 
     @cached_property
     def y_true(self) -> np.ndarray:
-        """The true labels. One new label stands for the classes that no member knows."""
+        """The true labels. One new label stands for classes that no member knows."""
         classes = self.evidence.classes
         if (self.evidence.y < 0).any():
             last = np.sort(classes)[-1]

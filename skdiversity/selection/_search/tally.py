@@ -14,7 +14,7 @@ SUM_TOLERANCE = 0.02
 
 
 class Tally(RunningSum):
-    """Per row: each class's ``support``, the ``total`` weight, the number of ``voters``."""
+    """Per row: each class's ``support``, the ``total`` weight and the ``voters``."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence

@@ -60,7 +60,7 @@ class Task:
     def best_move(
         self, members: list[int], moved: np.ndarray, sign: int
     ) -> tuple[int, float]:
-        """Return which of ``moved`` is best added (sign 1) or removed (-1), and the loss."""
+        """Return the best of ``moved`` to add (sign 1) or remove (-1), and the loss."""
         losses = self.criterion.losses(members, moved, sign)
         return self.settle(members, moved[lowest(losses)], sign), float(losses.min())
 
