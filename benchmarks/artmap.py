@@ -139,11 +139,11 @@ def known_answers(folder):
 def scale(_):
     """Grow the rows, then the classes, of overlapping blobs in 16 features."""
     for epsilon in (-1e-3, -0.3):
-        for n, classes in [(20_000, 20), (200_000, 20), (20_000, 200)]:
+        for n, classes in [(5_000, 20), (50_000, 20), (5_000, 200)]:
             X, y = make_blobs(n, 16, centers=classes, cluster_std=5, random_state=0)
             model = FuzzyARTMAPClassifier(match_tracking=epsilon, random_state=0)
             fit, _ = best_time(partial(model.fit, X, y), repeat=1)
-            predict, _ = best_time(partial(model.predict, X[:10_000]), repeat=1)
+            predict, _ = best_time(partial(model.predict, X[:5_000]), repeat=1)
             tracemalloc.start()
             model.fit(X, y)
             peak = tracemalloc.get_traced_memory()[1]
@@ -158,7 +158,7 @@ def scale(_):
                     f"{fit / n / model.n_categories_ * 1e9:.2f}"
                 ),
                 "Fit memory (MB)": f"{peak / 1e6:.0f}",
-                "Predict 10,000 rows (s)": f"{predict:.3f}",
+                "Predict 5,000 rows (s)": f"{predict:.3f}",
             }
 
 

@@ -42,7 +42,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
     vigilance : float in [0, 1], default=0.85
         The baseline rho. A box's sides average at most ``1 - vigilance`` of the
         features' ranges, so higher values make more and smaller boxes.
-    choice : float above 0, default=1.0
+    choice : float above 0, default=0.01
         Alpha. Higher values favour a small box near the row over a large one around it.
     learning_rate : float in [0, 1], default=1.0
         Beta, in ``w = beta * min(A, w) + (1 - beta) * w``. A new category always
@@ -112,7 +112,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         self,
         *,
         vigilance: float = 0.85,
-        choice: float = 1.0,
+        choice: float = 0.01,
         learning_rate: float = 1.0,
         match_tracking: float = -0.001,
         uncommitted_node: bool = False,

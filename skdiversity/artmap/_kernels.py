@@ -8,6 +8,9 @@ break ties another way, so it is the categories that are vectorised, a block at 
 A large network first bounds every overlap from above in 16-bit integers ("levels"),
 four to a float64, and then scores only the blocks that could hold the winner. The
 bounds decide what is computed, never what comes out.
+
+Loops over a block take their length from an array, not from ``BLOCK``: the compiler
+would unroll a constant length into scalar code.
 """
 
 from typing import Any, NamedTuple
@@ -22,8 +25,7 @@ from skdiversity._core.jit import inline, kernel
 
 BLOCK = 32
 MAX_WORK = 2**23  # vectors of BLOCK values read in one call: about a tenth of a second
-NO_LABEL = -1
-_MAX_REFILTERS = 64
+_FEW_RESETS = 4
 _SLACK = 1e-6  # more than any rounding between a bound and what it bounds
 
 
@@ -87,6 +89,11 @@ _sum_minima: Any = intrinsic(_emit_sum_minima)
 
 
 @inline
+def _blocks(count: int) -> int:
+    return (count + BLOCK - 1) // BLOCK
+
+
+@inline
 def _scale(d: int) -> int:
     """The level of a weight of 1. A row's levels add up to at most d * (scale + 2)."""
     return max(65535 // d - 2, 0)
@@ -103,7 +110,14 @@ def _code(x: np.ndarray, bounds: np.ndarray, A: np.ndarray) -> None:
 
 
 @inline
-def _learn(net: Blocks, j: int, A: np.ndarray, beta: float, alpha: float) -> None:
+def _round_up(A: np.ndarray, levels: np.ndarray) -> None:
+    scale = _scale(len(A) // 2)
+    for k in range(len(A)):
+        levels[k] = np.int32(np.ceil(A[k] * scale))
+
+
+@inline
+def _update(net: Blocks, j: int, A: np.ndarray, beta: float, alpha: float) -> None:
     """Move category j towards ``min(A, w)``, and update what derives from w."""
     b, lane = np.uint64(j // BLOCK), np.uint64(j % BLOCK)
     scale, size = _scale(len(A) // 2), 0.0
@@ -122,18 +136,18 @@ def _learn(net: Blocks, j: int, A: np.ndarray, beta: float, alpha: float) -> Non
 def _score(net: Blocks, b: int, A: np.ndarray, overlaps: Any, T: Any) -> None:
     """Fill in the exact overlaps and choices of block b."""
     _sum_minima(A, net.weights[b], overlaps)
-    for lane in range(net.norms.shape[1]):  # a constant count would be left scalar
+    for lane in range(net.norms.shape[1]):
         T[lane] = overlaps[lane] / net.norms[b, lane]
 
 
 @inline
-def _exact_peak(T: np.ndarray, overlaps: np.ndarray, least: float) -> float:
-    """Return a block's greatest choice among overlaps of at least ``least``."""
+def _exact_peak(T: np.ndarray, overlaps: np.ndarray, least: float, cap: float) -> float:
+    """Return the greatest choice up to ``cap`` whose overlap reaches ``least``."""
     # Floats from zero up order as their bits do, and an integer max vectorises.
     peak = none = np.float64(-1).view(np.int64)
     for lane in range(len(T)):
         bits = np.float64(T[lane]).view(np.int64)
-        peak = max(peak, bits if overlaps[lane] >= least else none)
+        peak = max(peak, bits if (overlaps[lane] >= least) & (T[lane] <= cap) else none)
     return float(np.int64(peak).view(np.float64))
 
 
@@ -149,23 +163,31 @@ def _bound_peak(sums: np.ndarray, gains: np.ndarray, least: float) -> float:
 
 
 @inline
-def _first_max(values: np.ndarray, count: int) -> tuple[int, float]:
-    where, greatest = 0, -1.0
-    for i in range(count):
+def _first_max(values: np.ndarray, start: int, stop: int) -> tuple[int, float]:
+    where, greatest = start, -1.0
+    for i in range(start, stop):
         if values[i] > greatest:
             where, greatest = i, values[i]
     return where, greatest
+
+
+@inline
+def _find(values: np.ndarray, value: float) -> int:
+    where = 0
+    while values[where] != value:
+        where += 1
+    return where
 
 
 @kernel
 def load(net: Blocks, weights: np.ndarray, alpha: float) -> None:
     """Commit one unused lane to each row of ``weights``."""
     for j in range(len(weights)):
-        _learn(net, j, weights[j], 1.0, alpha)
+        _update(net, j, weights[j], 1.0, alpha)
 
 
 @kernel
-def present(
+def learn(
     X: np.ndarray,
     y: np.ndarray,
     bounds: np.ndarray,
@@ -173,86 +195,118 @@ def present(
     count: int,
     limit: int,
     rule: Rule,
-    winners: np.ndarray,
 ) -> tuple[int, int]:
-    """Find the category that resonates with each row; learn the rows that have a label.
+    """Teach each row to the category that resonates with it, or to a new one.
 
     Stops early after ``MAX_WORK``, or before a row that needs more than ``limit``
     categories. Returns the rows done and the new count of categories. The search stays
     in this function because numba would count references on each call of a helper.
     """
-    d, room = X.shape[1], len(net.labels)
+    d, (room, lanes) = X.shape[1], net.norms.shape
     scale, work = _scale(d), 0
     A, levels = np.empty(2 * d), np.empty(2 * d, np.uint16)
-    sums = np.empty((room, BLOCK), np.uint16)
-    T, overlaps = np.empty((room, BLOCK)), np.empty((room, BLOCK))
+    sums = np.empty((room, lanes), np.uint16)
+    T, overlaps = np.empty((room, lanes)), np.empty((room, lanes))
     peaks, scored = np.empty(room), np.empty(room, np.bool_)
+    tops, leaders = np.empty(room), np.empty(room, np.intp)
     for i in range(len(X)):
         if work > MAX_WORK:
             return i, count
         _code(X[i], bounds, A)
-        blocks = (count + BLOCK - 1) // BLOCK
+        blocks = _blocks(count)
         bounded = blocks > 1 and scale > 0
         scored[:blocks] = False
         if bounded:
-            for k in range(2 * d):
-                levels[k] = np.int32(np.ceil(A[k] * scale))
+            _round_up(A, levels)
             for b in range(blocks):
                 _sum_minima(levels, net.levels[b], sums[b])
         work += (blocks + 1) * 2 * d
 
         # Visit categories by descending choice, then by index. Each block offers its
-        # peak, and is scored exactly when a mere bound comes out on top.
+        # peak among matches of at least floor; a mere bound that leads is made exact.
         vigilance = floor = rule.vigilance
-        winner, resets, last = -1, 0, (-np.inf, 0)
+        winner, resets, peak, last = -1, 0, np.inf, (-np.inf, 0)
         start, stop = 0, blocks  # the peaks that are out of date
         while True:
             least = floor * d * (1 - _SLACK)
             for b in range(start, stop):
-                if scored[b]:
-                    peaks[b] = _exact_peak(T[b], overlaps[b], least)
-                elif bounded:
+                if bounded and not scored[b]:
                     peaks[b] = _bound_peak(sums[b], net.gains[b], least * scale)
-                else:
-                    peaks[b] = np.inf
-            b, peak = _first_max(peaks, blocks)
-            start, stop, work = b, b + 1, work + blocks + 2 * d + BLOCK
+                    if peaks[b] < peak:
+                        continue
+                if not scored[b]:
+                    _score(net, b, A, overlaps[b], T[b])
+                    scored[b], work = True, work + 2 * d
+                peaks[b] = _exact_peak(T[b], overlaps[b], least, peak)
+            # Blocks compete in heats, so that a long search costs about as a sort does.
+            for h in range(start // BLOCK, _blocks(stop)):
+                leaders[h], tops[h] = _first_max(
+                    peaks, h * BLOCK, min((h + 1) * BLOCK, blocks)
+                )
+            h, peak = _first_max(tops, 0, _blocks(blocks))
+            work += 4 * (stop - start + BLOCK)
             if peak < rule.least_choice:
                 break
+            b = leaders[h]
+            start, stop = b, b + 1
             if not scored[b]:
-                _score(net, b, A, overlaps[b], T[b])
-                scored[b] = True
                 continue
-            lane = 0
-            while T[b, lane] != peak:
-                lane += 1
+            lane = _find(T[b], peak)
             T[b, lane] = -1.0
             j, match = b * BLOCK + lane, overlaps[b, lane] / d
-            # MT- lowers the floor, which uncovers categories whose turn has passed.
-            if match < vigilance or (-peak, j) < last:
+            if (-peak, j) < last:  # a lower floor uncovered it, but its turn has passed
                 continue
-            if y[i] == NO_LABEL or y[i] == net.labels[b, lane]:
-                winner = j
-                break
-            vigilance, resets, last = (
-                match + rule.match_tracking,
-                resets + 1,
-                (-peak, j),
-            )
-            if resets <= _MAX_REFILTERS:  # after that, visiting them all costs less
-                floor = vigilance if resets < _MAX_REFILTERS else 0.0
-                start, stop = 0, blocks
+            passed = match >= vigilance
+            if passed:
+                if y[i] == net.labels[b, lane]:
+                    winner = j
+                    break
+                vigilance = match + rule.match_tracking
+                resets, last = resets + 1, (-peak, j)
+            # Moving the floor renews every peak, so long runs of resets go without.
+            wanted = 0.0 if passed and resets > _FEW_RESETS else vigilance
+            if wanted != floor:
+                floor, start, stop = wanted, 0, blocks
 
-        winners[i], beta = winner, rule.learning_rate
-        if y[i] == NO_LABEL:
-            continue
+        beta = rule.learning_rate
         if winner < 0:
             if count >= limit:
                 return i, count
             winner, count, beta = count, count + 1, 1.0  # fast commit
             net.labels[winner // BLOCK, winner % BLOCK] = y[i]
-        _learn(net, winner, A, beta, rule.choice)
+        _update(net, winner, A, beta, rule.choice)
     return len(X), count
+
+
+@kernel
+def choose(
+    X: np.ndarray, bounds: np.ndarray, net: Blocks, count: int, winners: np.ndarray
+) -> None:
+    """Find each row's first category of greatest choice."""
+    d, blocks, lanes = X.shape[1], _blocks(count), net.norms.shape[1]
+    A, levels = np.empty(2 * d), np.empty(2 * d, np.uint16)
+    T, overlaps = np.empty(lanes), np.empty(lanes)
+    sums, peaks = np.empty((blocks, lanes), np.uint16), np.empty(blocks)
+    peaks[:] = np.inf
+    for i in range(len(X)):
+        _code(X[i], bounds, A)
+        top = 0
+        if blocks > 2 and _scale(d) > 0:
+            _round_up(A, levels)
+            for b in range(blocks):
+                _sum_minima(levels, net.levels[b], sums[b])
+            for b in range(blocks):
+                peaks[b] = _bound_peak(sums[b], net.gains[b], 0.0)
+            top, _ = _first_max(peaks, 0, blocks)
+        greatest, winner = -1.0, 0
+        for step in range(blocks):  # the likeliest block first, to rule out the others
+            b = top if step == 0 else step - (step <= top)
+            if peaks[b] >= greatest:
+                _score(net, b, A, overlaps, T)
+                peak = _exact_peak(T, overlaps, 0.0, np.inf)
+                if peak > greatest or (peak == greatest and b * BLOCK < winner):
+                    greatest, winner = peak, b * BLOCK + _find(T, peak)
+        winners[i] = winner
 
 
 @kernel
@@ -270,7 +324,7 @@ def score_classes(
     for i in range(len(X)):
         _code(X[i], bounds, A[i])
         greatest[i] = -1.0
-    for b in range((count + BLOCK - 1) // BLOCK):
+    for b in range(_blocks(count)):
         for i in range(len(X)):
             _score(net, b, A[i], overlaps, T)
             for lane in range(min(BLOCK, count - b * BLOCK)):

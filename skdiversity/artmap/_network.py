@@ -9,7 +9,7 @@ import numpy as np
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import run_threads
 from skdiversity.artmap import _kernels
-from skdiversity.artmap._kernels import BLOCK, MAX_WORK, NO_LABEL, Blocks, Rule
+from skdiversity.artmap._kernels import BLOCK, MAX_WORK, Blocks, Rule
 
 _MAX_ROWS = 4096
 _CACHE_LINE = 64
@@ -73,13 +73,13 @@ class Network:
 
     def learn(self, X: np.ndarray, y: np.ndarray, rule: Rule, limit: int) -> None:
         """Learn the rows in order, with at most ``limit`` categories."""
-        X, unused = _plain(X), np.empty(len(X), np.intp)
+        X = _plain(X)
         while len(X):
             if self.count == self._net.labels.size:
                 self._store(self.weights, self.labels, min(2 * self.count, limit))
             room = min(self._net.labels.size, limit)
-            done, self.count = _kernels.present(
-                X, y, self._bounds, self._net, self.count, room, rule, unused
+            done, self.count = _kernels.learn(
+                X, y, self._bounds, self._net, self.count, room, rule
             )
             if not done:
                 raise ValueError(
@@ -91,13 +91,8 @@ class Network:
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """Return the label of each row's first category of greatest choice."""
-        X, y = _plain(X), np.full(len(X), NO_LABEL, np.intp)
-        rule = Rule(0.0, self.choice, 0.0, 0.0, 0.0)
-        winners, i = np.empty(len(X), np.intp), 0
-        while i < len(X):
-            i += _kernels.present(
-                X[i:], y[i:], self._bounds, self._net, self.count, 0, rule, winners[i:]
-            )[0]
+        winners = np.empty(len(X), np.intp)
+        _kernels.choose(_plain(X), self._bounds, self._net, self.count, winners)
         return self._net.labels.take(winners)
 
     def score(self, X: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -91,6 +91,15 @@ def test_long_searches(vigilance, match_tracking):
     assert_same(in_order(**rule).fit(X, y), NaiveARTMAP().learn(X, y, **rule), X[:50])
 
 
+def test_over_a_thousand_categories():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(60, size=(1400, 1)) / 59, rng.integers(300, size=1400)
+    rule = {"vigilance": 0.9, "match_tracking": -1e-3, "choice": 1, "learning_rate": 1}
+    model = in_order(**rule).fit(X, y)
+    assert model.n_categories_ > 1100
+    assert_same(model, NaiveARTMAP().learn(X, y, **rule), X[:50])
+
+
 @pytest.mark.parametrize("n_features", [257, 5_000, 21_845, 22_000, 70_000])
 def test_wide_rows_do_not_overflow_the_bounds(n_features):
     # Every row is its own category, and no other category matches it as well.
