@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from skdiversity._core.checks import check_count, check_n_members
 from skdiversity.members._combine import VOTE_RULES, WEIGHTED_RULES
 from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.criteria import criterion_factory, measure_name
+from skdiversity.selection._search.criteria import criterion_factory, judges_diversity
 from skdiversity.selection._search.inputs import read_evidence
 from skdiversity.selection._search.searches import check_search_params, get_search
 from skdiversity.selection._search.task import Task
@@ -185,7 +185,7 @@ def is_nested(search: str) -> bool:
 def min_size(search: str, criterion: Any = "auto") -> int:
     """Return the fewest members that can be asked for: diversity needs two."""
     get_search(search)
-    return 1 if measure_name(criterion) is None else 2
+    return 2 if judges_diversity(criterion) else 1
 
 
 def check_pair(search: Any, criterion: Any = "auto", search_params: Any = None) -> None:
@@ -200,10 +200,10 @@ def check_pair(search: Any, criterion: Any = "auto", search_params: Any = None) 
             f"search={search!r} is a fixed ordering and takes no criterion; got "
             f"{criterion!r}. Leave criterion='auto', or use search='forward'."
         )
-    if spec.accepts == "scores" and (measure := measure_name(criterion)):
+    if spec.accepts == "scores" and judges_diversity(criterion):
         raise ValueError(
             f"search={search!r} needs a criterion of how well members predict, and "
-            f"{measure!r} measures diversity. Use 'accuracy' or 'brier', or one of "
+            f"{criterion!r} measures diversity. Use 'accuracy' or 'brier', or one of "
             "the searches 'forward', 'backward', 'backfitting' and 'tabu'."
         )
 
@@ -212,9 +212,9 @@ def check_stops(search: str, criterion: Any = "auto") -> None:
     """Refuse a search and criterion that cannot choose their own size."""
     if not get_search(search).stops:
         raise ValueError(f"search={search!r} has no stopping rule. Set n_members.")
-    if measure := measure_name(criterion):
+    if judges_diversity(criterion):
         raise ValueError(
-            f"The criterion {measure!r} gives no stopping rule: the most diverse "
+            f"The criterion {criterion!r} gives no stopping rule: the most diverse "
             "subset is nearly always one pair. Set n_members."
         )
 

@@ -112,10 +112,18 @@ def test_a_measure_as_name_function_or_scorer():
         assert select(pool, 4, criterion=criterion) == expected
 
 
+def test_a_stock_scorer_of_diversity():
+    scorer = metrics.make_scorer(
+        q_statistic, response_method=["predict_members"], greater_is_better=False
+    )
+    pool = make_pool(0, rows=True)
+    assert select(pool, 4, criterion=scorer) == select(pool, 4, criterion=q_statistic)
+
+
 def test_a_scorer_can_read_the_members():
     pool = make_pool(0)
 
-    def score(estimator, X, y):
+    def score(estimator, X, y=None):
         outputs = estimator.predict_members(X)
         assert estimator.predict_members_proba(X).shape == (*outputs.shape, 3)
         return -q_statistic(y, outputs) if outputs.shape[1] > 1 else 0
@@ -134,7 +142,9 @@ def test_a_scorer_of_accuracy_picks_as_accuracy_does(setting):
 
 def test_scorers_see_the_users_labels():
     pool = make_pool(0, rows=True)
-    scorer = metrics.make_scorer(metrics.recall_score, labels=["bee"], average="macro")
+    scorer = metrics.make_scorer(
+        metrics.recall_score, labels=["bee"], average="macro", pos_label=None
+    )
 
     def loss(members):
         found = pool.vote(members)[1] == 1
@@ -168,6 +178,19 @@ def test_roc_auc():
         return -metrics.roc_auc_score(y, p[:, members].mean(axis=1))
 
     assert select(pool, 3, criterion="roc_auc") == ref.forward(pool, loss, 3)
+
+
+def test_tiny_probabilities_reach_the_criterion_unharmed():
+    p = np.array([[0.3, 1e-30, 3e-30], [0.7, 2e-40, 4e-40]])
+    seen = {}
+
+    def score(subset):
+        seen[tuple(subset.indices)] = subset.predict_proba()[:, 1]
+        return 0
+
+    probas = np.stack([1 - p, p], axis=2)
+    select_members([0, 1], probas, 1, search="backward", criterion=score)
+    np.testing.assert_allclose(seen[1, 2], [2e-30, 3e-40])
 
 
 def test_a_callable_sees_the_subset():

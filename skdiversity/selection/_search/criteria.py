@@ -33,7 +33,15 @@ _LOSSES: dict[str, tuple[Factory, direct.RowLoss]] = {
 }
 
 
-def measure_name(criterion: Any) -> str | None:
+def judges_diversity(criterion: Any) -> bool:
+    """Tell if ``criterion`` compares members with each other, and so needs two."""
+    # A stock scorer shows its response method only in its repr.
+    shown = repr(criterion)
+    stock = shown.startswith("make_scorer(") and "'predict_members" in shown
+    return stock or _measure_name(criterion) is not None
+
+
+def _measure_name(criterion: Any) -> str | None:
     """Return the diversity measure that ``criterion`` stands for, if it is one."""
     if isinstance(criterion, DiversityScorer):
         return criterion.measure
@@ -44,7 +52,7 @@ def measure_name(criterion: Any) -> str | None:
 
 def criterion_factory(criterion: Any) -> Factory:
     """Return a function from evidence to ``criterion``, or refuse an unknown one."""
-    if (measure := measure_name(criterion)) is not None:
+    if (measure := _measure_name(criterion)) is not None:
         return partial(by_measure, name=measure)
     if isinstance(criterion, str):
         if criterion in _LOSSES:
@@ -77,7 +85,7 @@ def _by_callable(function: Callable[..., Any]) -> Factory:
     ]
     if len(required) == 1:
         return partial(direct.Scored, score=function)
-    if len(required) == 3 and not required[0].startswith("y"):
+    if required == ["estimator", "X"] or (len(required) == 3 and required[0][0] != "y"):
         return partial(direct.by_scorer, scorer=function)
     raise ValueError(
         f"A callable criterion takes (subset), or (estimator, X, y) as a scorer does; "

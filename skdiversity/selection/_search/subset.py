@@ -16,12 +16,27 @@ class Combiner:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self._tally = Tally(evidence) if evidence.is_additive else None
+        self._tally = Tally(evidence)
+        self._tallied: list[int] = []
 
     def shares(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows where a subset has a voter, and its probabilities there."""
-        if self._tally is not None:
-            return self._tally.shares(members)
+        if self.evidence.is_additive:
+            return self._summed(members)
+        return self._combined(members)
+
+    def _summed(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        # Nothing is ever subtracted: a scorer that ranks rows would see the rounding.
+        *head, last = members
+        if head[: len(self._tallied)] != self._tallied:
+            self._tally.clear()
+            self._tallied = []
+        for member in head[len(self._tallied) :]:
+            self._tally.add(member, 1)
+        self._tallied = head
+        return self._tally.shares_with(last)
+
+    def _combined(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
         evidence, rule = self.evidence, self.evidence.rule
         probas, given = evidence.member_probas(members), evidence.member_weights
         weights = None if given is None else np.asarray(given)[members]

@@ -1,5 +1,7 @@
 """The running total of a subset's votes or probabilities."""
 
+from copy import copy
+
 import numpy as np
 
 from skdiversity._core.jit import kernel
@@ -44,13 +46,14 @@ class Tally(RunningSum):
         else:
             _add_probas(self.support, probas[:, member], amounts)
 
-    def shares(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows on which a subset can vote, and its probabilities there."""
-        self.move_to(members)
-        rows = np.flatnonzero(self.voters)
-        shares = self.support[rows] / self.total[rows, None]
-        shares[shares < SUPPORT_TOLERANCE * 1e-2] = 0  # what removals left behind
-        return rows, np.minimum(shares, 1, out=shares)
+    def shares_with(self, member: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that would have a voter with ``member``, and their shares."""
+        draft = copy(self)
+        draft.support, draft.total = self.support.copy(), self.total.copy()
+        draft.voters = self.voters.copy()
+        draft.add(member, 1)
+        rows = np.flatnonzero(draft.voters)
+        return rows, draft.support[rows] / draft.total[rows, None]
 
     def mean(self, sums: np.ndarray, moved: np.ndarray, sign: int) -> np.ndarray:
         """Divide by the weight of the rows that have a voter after each move.

@@ -86,7 +86,8 @@ class Task:
 
         Unless ``patient``, look no further than the first rise in the loss.
         """
-        best, least = [], np.inf
+        best: list[int] = []
+        least = np.inf
         for members in subsets:
             loss = self.criterion.loss(members)
             self.report(f"size {len(members)}, loss {loss:.6g}")
@@ -98,7 +99,8 @@ class Task:
 
     def prefixes(self, order: Iterable[int], sizes: Sizes) -> Subsets:
         """Yield the first members of ``order`` for each size, reading no further."""
-        picks, members = iter(order), []
+        picks = iter(order)
+        members: list[int] = []
         for size in sizes:
             for member in islice(picks, None if size is None else size - len(members)):
                 members.append(int(member))
