@@ -21,7 +21,8 @@ from skdiversity.members._rebuild import (
     read_nodes,
 )
 from skdiversity.selection._base import BaseSelector, Candidate
-from skdiversity.selection._compress.distil import bin_lesson, refit, regrow
+from skdiversity.selection._compress.bins import bin_lesson
+from skdiversity.selection._compress.distil import distil
 from skdiversity.selection._compress.lesson import Lesson, make_lesson
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._evidence import Evidence
@@ -62,8 +63,8 @@ class ForestCompressor(BaseSelector):
         How many trees to keep, or what fraction of the pool.
     target : {"pool", "labels"}, default="pool"
         What the trees are fitted to. "pool" is the pool's probabilities (for AdaBoost,
-        its shares of the vote), and resists wrong labels. "labels" can beat a pool that
-        underfits, such as one of small trees.
+        the softmax of its summed votes), and resists wrong labels. "labels" can beat a
+        pool that underfits, such as one of small trees.
     regrow : "auto" or bool, default="auto"
         Whether to grow new splits. If False, the selected trees keep theirs, and only
         their leaves change. "auto" regrows, unless the rows are too few to reach most
@@ -71,7 +72,8 @@ class ForestCompressor(BaseSelector):
     $tolerance
     validation : {"auto", "train", "oob"}, float or splitter, default="auto"
         Which rows select the trees. "auto" and "train" hold nothing out, and select on
-        synthetic rows. Rows that are held out from the pool still teach the kept trees.
+        synthetic rows (of a boosted pool, the first trees are taken). Rows that are
+        held out from the pool still teach the kept trees.
     combiner : str, default="auto"
         The rule, as in :func:`~skdiversity.members.combine`, that gives the pool's
         probabilities; "auto" is its own. The kept trees are always averaged.
@@ -82,6 +84,10 @@ class ForestCompressor(BaseSelector):
     regrown_ : bool
         Whether the trees have new splits. If so, each has from its place in
         `selected_` only the limit on its leaves.
+    contrast_ : float
+        1, or 0.25 if the trees were too small to reach their targets and did clearly
+        better on ``contrast_ * targets + (1 - contrast_) / n_classes``. The
+        probabilities are then as much flatter; calibrate them if you need them.
     $attributes
 
     Examples
@@ -201,32 +207,50 @@ class ForestCompressor(BaseSelector):
         pool = task.pool
         if self.combiner != "auto":
             pool = pool.with_rule(self.combiner)
-        # Without its parent, AdaBoost gives vote shares, not its nearly flat softmax.
+        # The bare pool reads the arrays that come out of any preprocessing.
         bare = replace(pool, steps=[], feature_names=None, parent=None)
         X, weights, labels = _gather_rows(task)
-        self.regrown_ = self._regrows(bare, X)
+        regrows = self._regrows(bare, X)
         self._say(f"Labelling synthetic rows around {X.shape[0]} real ones")
         rng = np.random.default_rng(task.seed)
         taught = labels if self.target == "labels" else None
         lesson = make_lesson(bare, X, weights, taught, rng, self.n_jobs)
-        binned = bin_lesson(bare, lesson) if self.regrown_ else None
-        if task.selecting is task.training and task.mask is None:
-            evidence = _synthetic_evidence(bare, lesson)
-        else:
-            evidence = gather_evidence(task, pool, self.n_jobs)
-        evidence = replace(evidence, rule="mean", member_weights=None)
-        for indices in iter_selections(
-            evidence, sizes, search="forward", criterion="brier"
-        ):
+        binned = bin_lesson(bare, lesson) if regrows else None
+        for indices in self._select(task, pool, bare, lesson, sizes):
+            if self.target == "pool" and len(indices) == len(pool):
+                yield indices, pool.take(indices)  # its own best likeness
+                continue
             kept = replace(pool, parent=None).take(indices)
             self._say(f"Fitting {len(kept)} trees to {len(lesson)} rows")
-            if binned is None:
-                trees = refit(kept, lesson)
-            else:
-                # A size gets the same trees whichever sizes came before it.
-                rng = np.random.default_rng([task.seed, len(kept)])
-                trees = regrow(kept, lesson, *binned, rng)
+            # A size gets the same trees whichever sizes came before it.
+            rng = np.random.default_rng([task.seed, len(kept)])
+            trees, self.contrast_ = distil(kept, lesson, binned, rng)
+            self.regrown_ = regrows
             yield indices, build_forest(trees, kept)
+
+    def _select(
+        self,
+        task: Task,
+        pool: Members,
+        bare: Members,
+        lesson: Lesson,
+        sizes: Sequence[Any],
+    ) -> Iterator[np.ndarray]:
+        """Yield the trees to start from, by forward selection on the Brier score."""
+        if task.selecting is not task.training or task.mask is not None:
+            evidence = gather_evidence(task, pool, self.n_jobs)
+            evidence = replace(evidence, rule="mean", member_weights=None)
+        elif pool.boosting:  # its first trees were grown to complement one another
+            return (np.arange(size) for size in sizes)
+        else:
+            evidence = _synthetic_evidence(bare, lesson)
+        return iter_selections(evidence, sizes, search="forward", criterion="brier")
+
+    def _keep(self, task: Task, candidate: Candidate) -> None:
+        indices, members = candidate
+        if members.estimators[0] is task.pool.estimators[indices[0]]:
+            self.regrown_, self.contrast_ = False, 1.0
+        super()._keep(task, candidate)
 
     def _regrows(self, pool: Members, X: Any) -> bool:
         if isinstance(self.regrow, str):
@@ -240,7 +264,7 @@ class ForestCompressor(BaseSelector):
 
 
 def _gather_rows(task: Task) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Return the real rows as trees read them, their weights, and the first's labels."""
+    """Return the real rows, their weights, and the labels of those that come first."""
     parts = [task.training]
     if task.selecting is not task.training:
         parts.append(task.selecting)

@@ -1,14 +1,35 @@
 """Rows as one byte a feature, which is what trees are regrown on."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skdiversity._core.jit import kernel
+from skdiversity._core.memory import check_fits
 from skdiversity.members import Members
 from skdiversity.members._rebuild import list_splits, round_down
+from skdiversity.selection._compress.lesson import Lesson
 
 MISSING = 255
 _CUTS_PER_SOURCE = 127
 _SAMPLE_ROWS = 2**14
+
+
+class Binned(NamedTuple):
+    """Each row's (n_rows, n_features) bins, and the cuts between the bins."""
+
+    bins: np.ndarray
+    cuts: np.ndarray
+
+
+def bin_lesson(pool: Members, lesson: Lesson) -> Binned:
+    """Bin the lesson's rows, which must be dense."""
+    shape = (len(lesson), lesson.X.shape[1])
+    check_fits(shape, 1, "The table of binned rows", "Compress on fewer rows.")
+    bins, cuts = np.empty(shape, np.uint8), choose_cuts(pool, lesson.X)
+    for rows, block in lesson.blocks():
+        fill_bins(np.array(block), cuts, bins[rows])
+    return Binned(bins, cuts)
 
 
 def choose_cuts(pool: Members, X: np.ndarray) -> np.ndarray:

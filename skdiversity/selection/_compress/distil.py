@@ -1,80 +1,110 @@
 """Teach a few trees a lesson: regrow them or keep their splits, then refit jointly."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from skdiversity._core.memory import check_fits
 from skdiversity.members import Members
 from skdiversity.members._rebuild import Nodes, depth_limit, find_leaves, read_nodes
-from skdiversity.selection._compress.bins import choose_cuts, fill_bins
+from skdiversity.selection._compress.bins import Binned
 from skdiversity.selection._compress.grow import grow_tree
 from skdiversity.selection._compress.leaves import add_leaves, fill_leaves, refit_leaves
 from skdiversity.selection._compress.lesson import Lesson
 
+# The share of the earlier trees' summed errors that a new tree sets out to undo.
 _CORRECTION = 0.45
-_PASSES = 1
 _RIDGE = 30.0
-_SWEEPS_REGROWN = 3
-_SWEEPS_KEPT = 8
-_TOO_BIG = "Compress on fewer rows."
+_SWEEPS = 3
+_SWEEPS_UNDERFIT = 8
+_LOW_CONTRAST = 0.25
+# What flatter probabilities must gain, in the target's probability of the answer.
+_WORTHWHILE = 0.015
+
+Fit = tuple[list[Nodes], np.ndarray]  # the trees, and the targets less their mean
 
 
-def bin_lesson(pool: Members, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lesson's rows as bins, and the cuts between the bins."""
-    shape = (len(lesson), lesson.X.shape[1])
-    check_fits(shape, 1, "The table of binned rows", _TOO_BIG)
-    bins, cuts = np.empty(shape, np.uint8), choose_cuts(pool, lesson.X)
-    for rows, block in lesson.blocks():
-        fill_bins(np.array(block), cuts, bins[rows])
-    return bins, cuts
+def distil(
+    kept: Members, lesson: Lesson, binned: Binned | None, rng: np.random.Generator
+) -> tuple[list[Nodes], float]:
+    """Return new trees, regrown if the rows are binned, and their targets' contrast.
+
+    A leaf of probabilities moves the mean of k trees by 1/k at most, so tiny trees
+    cannot reach sharp targets, and all repeat the same few splits in trying. They
+    get a second attempt, at targets drawn towards uniform, with the same argmax.
+    """
+    shape = (len(kept), len(lesson))
+    check_fits(shape, 4, "The table of leaves", "Compress on fewer rows.")
+    fit: Callable[[np.ndarray, bool], Fit]
+    if binned is None:
+        leaves = np.empty(shape, np.int32)
+        for rows, block in lesson.blocks():
+            leaves[:, rows] = find_leaves(kept, block)
+        fit = partial(_refit, kept, list(leaves), lesson.weights)
+    else:
+        fit = partial(_regrow, kept, binned, lesson.weights, rng)
+
+    def attempt(targets: np.ndarray, underfit: bool) -> tuple[list[Nodes], float]:
+        trees, residuals = fit(targets, underfit)
+        answers = (targets - residuals).argmax(axis=1)
+        reached = lesson.targets[np.arange(len(lesson)), answers]
+        lost = lesson.targets.max(axis=1) - reached
+        return trees, float(np.average(lost, weights=lesson.weights))
+
+    trees, regret = attempt(lesson.targets, False)
+    if regret > 2 * _WORTHWHILE:
+        floor = (1 - _LOW_CONTRAST) / len(kept.classes)
+        flatter, its_regret = attempt(_LOW_CONTRAST * lesson.targets + floor, True)
+        if its_regret < regret - _WORTHWHILE:
+            return flatter, _LOW_CONTRAST
+    return trees, 1.0
 
 
-def regrow(
+def _regrow(
     kept: Members,
-    lesson: Lesson,
-    bins: np.ndarray,
-    cuts: np.ndarray,
+    binned: Binned,
+    weights: np.ndarray,
     rng: np.random.Generator,
-) -> list[Nodes]:
+    targets: np.ndarray,
+    underfit: bool,
+) -> Fit:
     """Grow, for each kept tree, a new one with no more leaves, and refit them jointly.
 
-    Each aims at the targets plus a part of what the other trees got wrong, so errors
-    cancel where those of a forest only average out. A tree that is not grown yet
-    counts as making none.
+    Each aims at the targets plus a part of what the trees before it got wrong, so
+    errors cancel where those of a forest only average out.
     """
-    k, targets, weights = len(kept), lesson.targets, lesson.weights
-    check_fits((k, len(lesson)), 4, "The table of leaves", _TOO_BIG)
-    sizes = [len(read_nodes(kept, index).value) for index in range(k)]
-    errors = np.zeros_like(targets)  # summed over the trees
-    aims = np.empty_like(targets)
-    trees: list[Nodes] = []
-    leaves: list[np.ndarray] = []
-    for size in sizes * _PASSES:
-        if len(trees) == k:
-            errors -= targets
-            add_leaves(errors, leaves.pop(0), trees.pop(0).value)
-        np.multiply(errors, _CORRECTION, out=aims)
+    errors, aims = np.zeros_like(targets), np.empty_like(targets)
+    trees, leaves = [], []
+    for index in range(len(kept)):
+        np.multiply(errors, 1.0 if underfit else _CORRECTION, out=aims)
         aims += targets
-        tree, own = grow_tree(bins, cuts, aims, weights, size, depth_limit(kept), rng)
+        size = len(read_nodes(kept, index).value)
+        tree, own = grow_tree(binned, aims, weights, size, depth_limit(kept), rng)
         fill_leaves(tree, own, aims, weights)
         errors += targets
         add_leaves(errors, own, -tree.value)
         trees.append(tree)
         leaves.append(own)
-    errors /= k
-    refit_leaves(trees, leaves, errors, weights, _RIDGE, _SWEEPS_REGROWN)
-    return trees
+    errors /= len(kept)
+    n_sweeps = _SWEEPS_UNDERFIT if underfit else _SWEEPS
+    refit_leaves(trees, leaves, errors, weights, _RIDGE, n_sweeps)
+    return trees, errors
 
 
-def refit(kept: Members, lesson: Lesson) -> list[Nodes]:
+def _refit(
+    kept: Members,
+    leaves: list[np.ndarray],
+    weights: np.ndarray,
+    targets: np.ndarray,
+    underfit: bool,
+) -> Fit:
     """Refit the leaves of the kept trees jointly; their splits stay."""
-    k = len(kept)
-    check_fits((k, len(lesson)), 4, "The table of leaves", _TOO_BIG)
-    trees = [read_nodes(kept, index) for index in range(k)]
-    leaves = np.empty((k, len(lesson)), np.int32)
-    for rows, block in lesson.blocks():
-        leaves[:, rows] = find_leaves(kept, block)
-    residuals = lesson.targets.copy()
+    trees = [read_nodes(kept, index) for index in range(len(kept))]
+    residuals = targets.copy()
     for tree, own in zip(trees, leaves, strict=True):
-        add_leaves(residuals, own, -tree.value / k)
-    refit_leaves(trees, list(leaves), residuals, lesson.weights, _RIDGE, _SWEEPS_KEPT)
-    return trees
+        if underfit:  # leaves that no row reaches must not outshout the others
+            tree.value += (1 - _LOW_CONTRAST) * (1 / targets.shape[1] - tree.value)
+        add_leaves(residuals, own, -tree.value / len(kept))
+    refit_leaves(trees, leaves, residuals, weights, _RIDGE, _SWEEPS_UNDERFIT)
+    return trees, residuals

@@ -7,13 +7,14 @@ import numpy as np
 
 from skdiversity._core.jit import inline, kernel
 from skdiversity.members._rebuild import Nodes
+from skdiversity.selection._compress.bins import Binned
 
 _MISSING = 255  # as in bins.py; numba's cache would not see a change made there
 _N_GROUPS = 16
-_MAX_CLASSES = 6
+_MAX_CLASSES = 5
 _SAMPLE_ROWS = 512
 _MAX_STRIDE = 6
-_MIN_LEAF_ROWS = 2
+_MIN_SPLIT_ROWS = 4
 _FEATURES = 2.5
 _ROWS_PER_CALL = 2**22
 
@@ -32,8 +33,7 @@ _NODE = np.dtype(
 
 
 def grow_tree(
-    bins: np.ndarray,
-    cuts: np.ndarray,
+    binned: Binned,
     aims: np.ndarray,
     weights: np.ndarray,
     max_leaves: int,
@@ -41,11 +41,14 @@ def grow_tree(
     rng: np.random.Generator,
 ) -> tuple[Nodes, np.ndarray]:
     """Return a tree whose leaves are yet to be filled, and the leaf of each row."""
+    bins, cuts = binned
     nodes = np.zeros(2 * max_leaves - 1, _NODE)
     nodes["stop"][0] = len(bins)
     order = np.arange(len(bins), dtype=np.uint32)
-    n_tried = math.ceil(_FEATURES * math.sqrt(bins.shape[1]))
-    limits = n_tried, max_depth or max_leaves, _ROWS_PER_CALL // n_tried
+    # A tree with few splits can spare none for a poor draw of features.
+    width = bins.shape[1]
+    n_tried = math.ceil(max(_FEATURES * math.sqrt(width), 4 * width / max_leaves))
+    limits = n_tried, max_depth or max_leaves, 1 + _ROWS_PER_CALL // n_tried
     searched, count = 0, 1
     while searched < count < len(nodes):
         searched, count = _grow(
@@ -81,7 +84,7 @@ def _grow(
     limits: tuple[int, int, int],
     rng: np.random.Generator,
 ) -> tuple[int, int]:
-    """Split leaves for a bounded time; return how many nodes are searched, and exist."""
+    """Split leaves for a while; return how many nodes are searched, and exist."""
     n_tried, max_depth, allowance = limits
     queue = [
         (-nodes[i].gain, i)
@@ -95,7 +98,7 @@ def _grow(
         for index in range(searched, count):
             node = nodes[index]
             size = node.stop - node.start
-            if node.depth < max_depth and size >= 2 * _MIN_LEAF_ROWS:
+            if node.depth < max_depth and size >= _MIN_SPLIT_ROWS:
                 # A large node is judged on a regular sample of its rows.
                 stride = min(_MAX_STRIDE, 1 + size // _SAMPLE_ROWS)
                 first = node.start + int(rng.random() * stride)
@@ -144,7 +147,7 @@ def _partition(
 
 @kernel
 def _tabulate(aims: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return each row's weight, then its weighted aims for the classes that vary most."""
+    """Return each row's weight, then its weighted aims for the most varied classes."""
     n_classes = aims.shape[1]
     sums, spread = np.zeros(n_classes, np.float32), np.zeros(n_classes, np.float32)
     total = 0.0
@@ -164,7 +167,9 @@ def _tabulate(aims: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.nda
         classes[count] = spread.argmax()
         spread[classes[count]] = -np.inf
         count += 1
-    table = np.empty((len(rows), count + 1), np.float32)
+    if count == 0:
+        return np.zeros((0, 0))
+    table = np.zeros((len(rows), count + 2 - count % 2))  # of even width
     for i, row in enumerate(rows):
         table[i, 0] = weights[row]
         for c in range(count):
@@ -184,7 +189,7 @@ def _search(
 ) -> None:
     """Give the node its best split on ``n_tried`` random features that vary in it."""
     width = table.shape[1]
-    if width == 1:
+    if width == 0:
         return
     codes = np.empty(len(rows), np.uint8)
     # Sums of the table for groups of adjacent bins; the last is for missing values.
@@ -213,11 +218,7 @@ def _search(
             shift += 1
         low -= int(rng.random() * (1 << shift))  # trees differ in where groups begin
         n_groups = ((high - low) >> shift) + 1
-        groups[:] = 0
-        for i in range(len(rows)):
-            group = _N_GROUPS + 1 if codes[i] == _MISSING else (codes[i] - low) >> shift
-            for c in range(width):
-                groups[np.uint32(group), c] += table[i, c]
+        _sum_groups(codes, low, shift, table, groups)
         has_missing = top == _MISSING
         for missing_left in range(1 + has_missing):
             for c in range(width):
@@ -244,6 +245,24 @@ def _search(
         n_tried -= 1
         if n_tried <= 0:
             break
+
+
+@inline
+def _sum_groups(
+    codes: np.ndarray, low: int, shift: int, table: np.ndarray, groups: np.ndarray
+) -> None:
+    """Sum the table's rows by group; ``codes`` is overwritten with the groups."""
+    for i in range(len(codes)):
+        group = np.int32(codes[i] - low) >> np.int32(shift)
+        codes[i] = _N_GROUPS + 1 if codes[i] == _MISSING else group
+    groups.fill(0)
+    # Two columns a pass: a short loop of unknown length would be much slower.
+    for pair in range(table.shape[1] // 2):
+        first, second = np.uint32(2 * pair), np.uint32(2 * pair + 1)
+        for i in range(len(codes)):
+            group = codes[i]
+            groups[group, first] += table[i, first]
+            groups[group, second] += table[i, second]
 
 
 @inline

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from skdiversity._core.memory import check_fits
 from skdiversity.members import Members
@@ -19,8 +20,9 @@ _TAPER = 60_000
 _STEP = 0.5
 _JITTER = 0.5
 _FLOOR = 0.1
-_REAL_SHARE = 0.25
-_INHERITED = 0.4
+_REAL_WEIGHT = 3.0
+_LABELED_WEIGHT = 6.0
+_INHERITED = 0.5
 _INHERITED_LABELS = 0.8
 _BLOCK_CELLS = 2**20
 _SPARSE_BLOCK_ROWS = 4096
@@ -94,7 +96,7 @@ def make_lesson(
     guides = pool.take(np.arange(min(N_TREES, len(pool))))
     leaves = np.empty((len(guides), n_real), np.int32)
     for rows in _slices(X, n_real):
-        targets[rows] = pool.predict_proba(X[rows], n_jobs=n_jobs)
+        targets[rows] = _ask(pool, X[rows], n_jobs)
         leaves[:, rows] = find_leaves(guides, X[rows])
     neighbours = find_neighbours(leaves, rng)
 
@@ -106,8 +108,8 @@ def make_lesson(
     others = neighbours[
         origins, rng.integers(neighbours.shape[1], size=(3, n_synthetic))
     ]
-    real_weight = n_synthetic * _REAL_SHARE / (1 - _REAL_SHARE)
-    real_weights = weights * (max(real_weight, n_real) / weights.sum())
+    real_weight = _REAL_WEIGHT if labels is None else _LABELED_WEIGHT
+    real_weights = weights * (real_weight / weights.mean())
     lesson = Lesson(
         X,
         parents=np.vstack([origins, others]),
@@ -125,9 +127,18 @@ def make_lesson(
         own = slice(rows.start - n_real, rows.stop - n_real)
         x, a = targets[lesson.parents[:2, own]]
         between = x + lesson.step[own, None] * (a - x)
-        answers = pool.predict_proba(block, n_jobs=n_jobs)
+        answers = _ask(pool, block, n_jobs)
         targets[rows] = inherited * between + (1 - inherited) * answers
     return lesson
+
+
+def _ask(pool: Members, X: Any, n_jobs: int | None) -> np.ndarray:
+    """Return the probabilities of a pool that has no parent to speak for it."""
+    answers = pool.predict_proba(X, n_jobs=n_jobs)
+    if pool.boosting == "SAMME" and pool.rule == "weighted_vote":
+        # Its summed votes estimate log-probabilities; as shares, all look like ties.
+        return softmax(answers * pool.total_weights.sum(), axis=1)
+    return answers
 
 
 def _count_synthetic(X: Any) -> int:
