@@ -1,0 +1,55 @@
+"""A small instance of every public estimator, and data for the common tests."""
+
+import importlib
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import skdiversity
+from skdiversity import artmap, ensemble, selection
+
+FOREST = RandomForestClassifier(8)
+TREES = [(f"depth{d}", DecisionTreeClassifier(max_depth=d)) for d in (3, 6)]
+
+_ESTIMATORS = [
+    artmap.FuzzyARTMAPClassifier(),
+    ensemble.CoarseReclassificationClassifier(n_candidates=3),
+    ensemble.DeliberateMisclassificationClassifier(n_candidates=3),
+    ensemble.DiversityBaggingClassifier(n_estimators=4),
+    ensemble.DiversityBoostingClassifier(n_estimators=5),
+    ensemble.GenotypeEnsembleClassifier(n_estimators=3, n_particles=3, max_iter=1),
+    ensemble.PoolClassifier(TREES),
+    ensemble.RandomSubspaceClassifier(n_estimators=5),
+    ensemble.SwarmEnsembleClassifier(n_estimators=3, n_particles=4, max_iter=1),
+    selection.ForestCompressor(FOREST, 3),
+    selection.KappaPruner(FOREST, 3),
+    selection.OverproduceAndSelect(FOREST, 3),
+    selection.ParetoKappaErrorSelector(FOREST),
+]
+ESTIMATORS = {type(e).__name__: e.set_params(random_state=0) for e in _ESTIMATORS}
+
+
+def public_objects():
+    """Yield the dotted name and the value of everything public."""
+    for name in skdiversity.__all__:
+        package = importlib.import_module(f"skdiversity.{name}")
+        for item in package.__all__:
+            yield f"{name}.{item}", getattr(package, item)
+
+
+def public_estimators():
+    return {
+        item.__name__
+        for _, item in public_objects()
+        if isinstance(item, type) and issubclass(item, BaseEstimator)
+    }
+
+
+def small_data():
+    """Three digits by six pixels, all whole numbers: X, y, X_test, y_test."""
+    X, y = load_digits(n_class=3, return_X_y=True)
+    X = np.ascontiguousarray(X[:, 18:24])
+    return X[:120], y[:120], X[120:180], y[120:180]

@@ -1,0 +1,65 @@
+"""scikit-learn's own checks, on every estimator."""
+
+import pytest
+from sklearn import clone
+from sklearn.utils import estimator_checks
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from tests.estimators import ESTIMATORS, public_estimators
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*look alike")
+
+VARIANTS = [
+    clone(ESTIMATORS["DiversityBoostingClassifier"]).set_params(algorithm="arc-x4"),
+    clone(ESTIMATORS["ForestCompressor"]).set_params(target="labels"),
+    clone(ESTIMATORS["OverproduceAndSelect"]).set_params(search="replacement"),
+]
+TRANSFORMERS = {name: e for name, e in ESTIMATORS.items() if hasattr(e, "transform")}
+
+
+def expected_failures(estimator):
+    draws_rows = (
+        hasattr(estimator, "bootstrap")
+        or hasattr(estimator, "n_members")  # around a forest
+        or getattr(estimator, "algorithm", None) == "arc-x4"
+    )
+    reason = "As in forests and bagging, repeating a row changes the random draws."
+    checks = [
+        f"check_sample_weight_equivalence_on_{k}_data" for k in ("dense", "sparse")
+    ]
+    return dict.fromkeys(checks, reason) if draws_rows else {}
+
+
+def test_no_estimator_escapes_the_checks():
+    assert set(ESTIMATORS) == public_estimators()
+
+
+@parametrize_with_checks(
+    [*ESTIMATORS.values(), *VARIANTS], expected_failed_checks=expected_failures
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_column_names(name):
+    estimator_checks.check_dataframe_column_names_consistency(name, ESTIMATORS[name])
+
+
+@pytest.mark.parametrize("name", TRANSFORMERS)
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_get_feature_names_out_error",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_global_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_set_output_transform_polars",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_transformer_checks(name, check):
+    getattr(estimator_checks, check)(name, clone(TRANSFORMERS[name]))

@@ -1,0 +1,161 @@
+"""Threads, processes, interruptions, and machines short of disk or memory."""
+
+import _thread
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Timer
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn import clone
+from sklearn.exceptions import NotFittedError
+
+import skdiversity
+from tests.estimators import ESTIMATORS, small_data
+
+X, y, X_test, y_test = small_data()
+every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
+
+
+def run_python(code, **options):
+    run = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, **options
+    )
+    assert run.returncode == 0, run.stderr
+    return run.stdout.split()
+
+
+def test_importing_is_light():
+    loaded = run_python(
+        "import sys, skdiversity\n"
+        "print('numba' in sys.modules)\n"
+        "import skdiversity.inspection\n"
+        "print('matplotlib' in sys.modules)"
+    )
+    assert loaded == ["False", "False"]
+
+
+@every_estimator
+def test_concurrent_predictions(name):
+    batches = [X_test[i:] for i in range(16)]
+    serial = clone(ESTIMATORS[name]).fit(X, y)
+    fresh = clone(ESTIMATORS[name]).fit(X, y)  # its caches fill in the race
+    with ThreadPoolExecutor(8) as threads:
+        results = list(threads.map(fresh.predict_proba, batches))
+    for batch, result in zip(batches, results, strict=True):
+        assert_array_equal(result, serial.predict_proba(batch))
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_worker_processes(method):
+    models = [clone(estimator).fit(X, y) for estimator in ESTIMATORS.values()]
+    expected = [model.predict_proba(X_test) for model in models]
+    with multiprocessing.get_context(method).Pool(1) as workers:
+        for model, probas in zip(models, expected, strict=True):
+            refitted = workers.apply_async(clone(model).fit, (X, y)).get(600)
+            result = workers.apply_async(refitted.predict_proba, (X_test,)).get(600)
+            assert_array_equal(result, probas)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, e in ESTIMATORS.items() if hasattr(e, "n_jobs")]
+)
+def test_same_result_at_any_n_jobs(name):
+    one, two = (clone(ESTIMATORS[name]).set_params(n_jobs=n).fit(X, y) for n in (1, 2))
+    assert_array_equal(one.predict_proba(X_test), two.predict_proba(X_test))
+
+
+@every_estimator
+def test_a_failed_fit_changes_nothing(name):
+    model = clone(ESTIMATORS[name])
+    broken = np.full((len(y), 2), np.inf)
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(broken, y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    before = joblib.hash([model.fit(X, y), X, y])
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(broken, y + 1)
+    assert joblib.hash([model, X, y]) == before
+
+
+@every_estimator
+def test_an_interrupted_fit_changes_nothing(name):
+    model = clone(ESTIMATORS[name]).fit(X, y)
+    expected = model.predict_proba(X_test)
+    rng = np.random.default_rng(0)
+    rows, labels = rng.random((60_000, 20)), rng.integers(0, 5, 60_000)
+    ctrl_c = Timer(0.1, _thread.interrupt_main)
+    try:
+        ctrl_c.start()
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(rows, labels)
+    finally:
+        ctrl_c.cancel()
+    assert model.n_features_in_ == X.shape[1]
+    assert_array_equal(model.predict_proba(X_test), expected)
+
+
+def test_an_install_where_no_cache_can_be_written(tmp_path):
+    # A file where each cache folder would go stops even a superuser.
+    package = tmp_path / "skdiversity"
+    source = Path(skdiversity.__file__).parent
+    shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in package.glob("**/__init__.py"):
+        (folder.parent / "__pycache__").touch()
+    blocked = str(package / "__pycache__")
+    environment = os.environ | dict.fromkeys(
+        ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked
+    )
+    printed = run_python(
+        "import skdiversity.selection, skdiversity.artmap\n"
+        "print(skdiversity.__file__)\n"
+        "print(skdiversity.metrics.q_statistic([1] * 3, [[1, 0], [0, 1], [1, 1]]))",
+        cwd=tmp_path,
+        env=environment,
+    )
+    assert printed == [str(package / "__init__.py"), "-1.0"]
+    assert not list(tmp_path.glob("**/*.nbi"))
+
+
+UNDER_A_CAP = """
+import resource
+import numpy as np, psutil
+from sklearn.ensemble import RandomForestClassifier
+from skdiversity import inspection, members, metrics, selection
+
+rng = np.random.default_rng(0)
+y, wide = rng.integers(0, 2, 64), rng.integers(0, 2, (64, 40_000))
+forest = RandomForestClassifier(100).fit(rng.random((400, 1)), np.arange(400) // 4)
+metrics.q_statistic(y, wide[:, :3])
+cap = psutil.Process().memory_info().vms + 10**9
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+
+print(abs(metrics.q_statistic(y, wide[:, :10_000])) < 0.01)
+for request in (
+    lambda: metrics.pairwise_diversity(y, wide, measure="q_statistic"),
+    lambda: metrics.pair_counts(y, wide),
+    lambda: selection.kappa_pruning(wide, 5),
+    lambda: selection.kappa_error_front(y, wide),
+    lambda: selection.select_members(y, wide, 5, search="clustering"),
+    lambda: inspection.DiversityMatrixDisplay.from_predictions(y, wide),
+    lambda: members.predict_members_proba(forest, np.zeros((100_000, 1))),
+):
+    try:
+        request()
+    except MemoryError as error:
+        print("GB is available" in str(error))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The cap is Linux's RLIMIT_AS.")
+def test_requests_that_cannot_fit_are_refused_under_a_memory_cap():
+    assert run_python(UNDER_A_CAP) == ["True"] * 8

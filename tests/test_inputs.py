@@ -1,0 +1,328 @@
+"""Every estimator, scorer and measure, on input as users bring it."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from imblearn.ensemble import BalancedRandomForestClassifier
+from lightgbm import LGBMClassifier
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import clone
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+from xgboost import XGBClassifier
+
+from skdiversity.ensemble import PoolClassifier
+from skdiversity.inspection import diversity_report
+from skdiversity.members import get_members, predict_members, predict_members_proba
+from skdiversity.metrics import MEASURES
+from skdiversity.scoring import make_diversity_scorer
+from skdiversity.selection import (
+    KappaPruner,
+    OverproduceAndSelect,
+    ParetoKappaErrorSelector,
+)
+from tests.estimators import ESTIMATORS, FOREST, TREES, small_data
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(look alike|training rows)")
+
+X, y, X_test, y_test = small_data()
+WORDS = np.array(["ant", "bee", "cat"])
+
+
+def frame(values):
+    index = [f"row{i % 7}" for i in range(len(values))]  # not unique, not in order
+    return pd.DataFrame(values, index=index).add_prefix("c")
+
+
+def read_only(values, _):
+    values = values.copy()
+    values.flags.writeable = False
+    return values
+
+
+def memory_map(values, folder):
+    path = folder / f"{len(list(folder.iterdir()))}.npy"
+    np.save(path, values)
+    return np.load(path, mmap_mode="r")
+
+
+TABLES = {
+    "list": lambda v, _: v.tolist(),
+    "Fortran order": lambda v, _: np.asfortranarray(v),
+    "strided": lambda v, _: np.repeat(v, 2, axis=1)[:, ::2],
+    "read-only": read_only,
+    "memory-mapped": memory_map,
+    "float32": lambda v, _: v.astype(np.float32),
+    "uint8": lambda v, _: v.astype(np.uint8),
+    "pandas": lambda v, _: frame(v),
+    "pandas nullable": lambda v, _: frame(v).astype("Int64"),
+    "pandas categorical": lambda v, _: frame(v).astype("category"),
+    "polars": lambda v, _: pl.DataFrame(v, orient="row"),
+}
+# Each keeps the order of the classes, so that ties fall as they do for 0, 1, 2.
+LABELS = {
+    "list": lambda c: WORDS[c].tolist(),
+    "from one": lambda c: c + 1,
+    "negative": lambda c: (c * 100 - 100).astype(np.int8),
+    "huge": lambda c: c + 2**60,
+    "float": lambda c: c * 2.0,
+    "str": lambda c: WORDS[c],
+    "object": lambda c: WORDS.astype(object)[c],
+    "pandas, odd index": lambda c: pd.Series(WORDS[c], index=-np.arange(len(c))),
+    "pandas string": lambda c: pd.Series(WORDS[c], dtype="string"),
+    "pandas nullable": lambda c: pd.Series(c + 5, dtype="Int64"),
+    "pandas categorical": lambda c: pd.Series(
+        pd.Categorical(WORDS[c], categories=["cat", "unused", "ant", "bee"])
+    ),
+    "polars": lambda c: pl.Series(WORDS[c]),
+    "polars categorical": lambda c: pl.Series(WORDS[c], dtype=pl.Categorical),
+}
+SPARSE = [sparse.csr_matrix, sparse.csc_array, sparse.coo_array, sparse.lil_matrix]
+every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
+
+
+def fit(name, *data, **options):
+    return clone(ESTIMATORS[name]).fit(*data, **options)
+
+
+@cache
+def clean(name):
+    return fit(name, X, y)
+
+
+@cache
+def pool():
+    return clone(FOREST).set_params(max_depth=3, random_state=0).fit(X, y)
+
+
+def outputs_for(measure):
+    soft = MEASURES[measure].output == "proba"
+    return (predict_members_proba if soft else predict_members)(pool(), X_test)
+
+
+def clean_value(measure):
+    return pytest.approx(MEASURES[measure].function(y_test, outputs_for(measure)))
+
+
+@every_estimator
+@pytest.mark.parametrize("table", TABLES)
+def test_estimators_on_tables(name, table, tmp_path):
+    model = fit(name, TABLES[table](X, tmp_path), y)
+    probas = model.predict_proba(TABLES[table](X_test, tmp_path))
+    assert_allclose(probas, clean(name).predict_proba(X_test), atol=1e-6)
+
+
+@every_estimator
+@pytest.mark.parametrize("kind", LABELS)
+def test_estimators_on_labels(name, kind):
+    model = fit(name, X, LABELS[kind](y))
+    expected = LABELS[kind](clean(name).predict(X_test))
+    assert model.predict(X_test).tolist() == list(expected)
+    if hasattr(model, "diversity"):
+        value = model.diversity(X_test, LABELS[kind](y_test), "double_fault")
+        assert value == clean(name).diversity(X_test, y_test, "double_fault")
+
+
+@every_estimator
+def test_boolean_labels(name):
+    predicted = fit(name, X, y == 1).predict(X_test)
+    assert predicted.dtype == bool
+    assert_array_equal(predicted, fit(name, X, (y == 1) * 1).predict(X_test))
+
+
+@every_estimator
+@pytest.mark.parametrize("container", SPARSE)
+def test_sparse_input(name, container):
+    if not get_tags(ESTIMATORS[name]).input_tags.sparse:
+        with pytest.raises((TypeError, ValueError), match=r"[Ss]parse"):
+            fit(name, container(X), y)
+        return
+    # Trees grow a little differently on sparse rows, so only the formats must agree.
+    expected = fit(name, sparse.csr_array(X), y).predict_proba(X_test)
+    assert_allclose(
+        fit(name, container(X), y).predict_proba(container(X_test)), expected
+    )
+
+
+@every_estimator
+def test_missing_values(name):
+    holes = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    nullable = frame(holes).astype("Float64")
+    if not get_tags(ESTIMATORS[name]).input_tags.allow_nan:
+        for rows in (holes, nullable):
+            with pytest.raises(ValueError, match="NaN"):
+                fit(name, rows, y)
+        return
+    model = fit(name, holes, y)
+    assert model.score(holes, y) > 0.8
+    assert_allclose(
+        fit(name, nullable, y).predict_proba(nullable), model.predict_proba(holes)
+    )
+
+
+@every_estimator
+def test_a_string_column_is_refused_or_encoded_by_a_pipeline(name):
+    rows = frame(X).assign(c0=WORDS[X[:, 0].astype(int) % 3])
+    with pytest.raises(ValueError, match="string"):
+        fit(name, rows, y)
+    encoder = make_column_transformer(
+        (OrdinalEncoder(), ["c0"]), remainder="passthrough"
+    )
+    model = make_pipeline(encoder, clone(ESTIMATORS[name])).fit(rows, y)
+    plain = np.column_stack([X[:, 0] % 3, X[:, 1:]])
+    assert_allclose(model.predict_proba(rows), fit(name, plain, y).predict_proba(plain))
+
+
+@every_estimator
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (y + 0.5, "continuous"),
+        (np.where(y == 0, np.nan, y), "NaN"),
+        (pd.Series(WORDS[y], dtype="string").mask(y == 0), "missing"),
+        ([1, "a"] * 60, "mixes"),
+        (y[1:], "inconsistent|rows"),
+        (np.column_stack([y, y]), "1d"),
+    ],
+)
+def test_bad_labels(name, labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        fit(name, X, labels)
+
+
+@every_estimator
+@pytest.mark.parametrize("case", ["one row of a class", "300 classes"])
+@pytest.mark.filterwarnings("ignore:The (least populated|number of unique)")
+def test_very_rare_and_very_many_classes(name, case):
+    if case == "300 classes":
+        labels = np.arange(1200) // 4
+        rows = np.column_stack([labels, labels % 17, labels % 5]).astype(float)
+    else:
+        rows, labels = X, np.where(np.arange(len(y)) == 5, -1, y)
+    model = fit(name, rows, labels)
+    probas = model.predict_proba(rows)
+    assert_array_equal(model.classes_, np.unique(labels))
+    assert_allclose(probas.sum(axis=1), 1)
+    assert_array_equal(model.classes_[probas.argmax(axis=1)], model.predict(rows))
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, e in ESTIMATORS.items() if has_fit_parameter(e, "sample_weight")]
+)
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_the_labels_of_rows_of_weight_zero_do_not_matter(name):
+    weights = np.arange(len(y)) % 3
+    spoilt = np.where(weights == 0, (y + 1) % 3, y)
+    assert_allclose(
+        fit(name, X, spoilt, sample_weight=weights).predict_proba(X_test),
+        fit(name, X, y, sample_weight=weights).predict_proba(X_test),
+    )
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+def test_measures_and_scorers_on_tables(measure, tmp_path):
+    function, outputs = MEASURES[measure].function, outputs_for(measure)
+    sign = 1 if MEASURES[measure].ascending else -1
+    for kind, convert in TABLES.items():
+        if outputs.ndim == 2 or not kind.startswith(("pandas", "polars", "uint")):
+            assert function(y_test, convert(outputs, tmp_path)) == clean_value(measure)
+        model = clone(pool()).fit(convert(X, tmp_path), y)
+        score = make_diversity_scorer(measure)(model, convert(X_test, tmp_path), y_test)
+        assert sign * score == clean_value(measure), kind
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_measures_and_scorers_on_labels(kind):
+    convert = LABELS[kind]
+    model = clone(pool()).fit(X, convert(y))
+    columns = {str(j): convert(c) for j, c in enumerate(outputs_for("kappa").T)}
+    table = (pl if kind.startswith("polars") else pd).DataFrame(columns)
+    for name, measure in MEASURES.items():
+        outputs = outputs_for(name) if measure.output == "proba" else table
+        assert measure.function(convert(y_test), outputs) == clean_value(name), name
+        score = make_diversity_scorer(name)(model, X_test, convert(y_test))
+        assert (score if measure.ascending else -score) == clean_value(name), name
+
+
+@pytest.mark.parametrize("kind", ["str", "from one", "polars"])
+def test_members_from_other_libraries(kind):
+    members = [
+        ("xgboost", XGBClassifier(n_estimators=3, n_jobs=1)),
+        ("lightgbm", LGBMClassifier(n_estimators=3, n_jobs=1, verbose=-1)),
+        ("imblearn", BalancedRandomForestClassifier(3, random_state=0)),
+    ]
+    convert = LABELS[kind]
+    mixed = PoolClassifier(members).fit(frame(X), convert(y))
+    for j, (_, member) in enumerate(members):
+        expected = convert(member.fit(frame(X), y).predict(frame(X_test)))
+        assert mixed.predict_members(frame(X_test))[:, j].tolist() == list(expected)
+    pruner = KappaPruner(FrozenEstimator(mixed), 2).fit(frame(X_test), convert(y_test))
+    assert_array_equal(pruner.to_sklearn().predict(frame(X)), pruner.predict(frame(X)))
+    assert "lightgbm" in str(diversity_report(mixed, frame(X_test), convert(y_test)))
+
+
+def test_a_pool_of_pipelines_gets_the_users_own_frame():
+    rows = frame(X).assign(c0=WORDS[X[:, 0].astype(int) % 3])
+    encoder = make_column_transformer(
+        (OrdinalEncoder(), ["c0"]), remainder="passthrough"
+    )
+    members = [(name, make_pipeline(encoder, tree)) for name, tree in TREES]
+    for table in (rows, pl.DataFrame({c: rows[c].to_numpy().tolist() for c in rows})):
+        selector = OverproduceAndSelect(PoolClassifier(members), 1, random_state=0)
+        assert selector.fit(table, y).score(table, y) > 0.8
+
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=8)
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+@seeded
+@given(seed=st.integers(0, 2**16))
+def test_measures_are_invariant(measure, seed):
+    rng = np.random.default_rng(seed)
+    function, outputs = MEASURES[measure].function, outputs_for(measure)
+    rows, members = (rng.permutation(n) for n in outputs.shape[:2])
+    assert function(y_test[rows], outputs[rows][:, members]) == clean_value(measure)
+    order = rng.permutation(3)
+    renamed = (
+        outputs[..., order.argsort()] if outputs.ndim == 3 else WORDS[order][outputs]
+    )
+    assert function(WORDS[order][y_test], renamed) == clean_value(measure)
+    weights = rng.integers(0, 4, len(y_test))
+    repeated = function(y_test.repeat(weights), outputs.repeat(weights, axis=0))
+    assert function(y_test, outputs, sample_weight=weights) == pytest.approx(repeated)
+
+
+@pytest.mark.parametrize(
+    "selector", [KappaPruner, OverproduceAndSelect, ParetoKappaErrorSelector]
+)
+@seeded
+@given(seed=st.integers(0, 2**16))
+def test_selectors_are_invariant(selector, seed):
+    rng = np.random.default_rng(seed)
+    trees = get_members(pool()).estimators
+
+    def chosen(models, *data):
+        kept = selector(models, 4).fit(*data).estimators_
+        return {id(model) for model in kept}
+
+    weights = rng.integers(0, 4, len(y_test))
+    expected = chosen(trees, X_test, y_test, weights)
+    rows = rng.permutation(np.arange(len(y_test)).repeat(weights))
+    assert chosen(trees, X_test[rows], y_test[rows]) == expected
+    # Reordering members may change which of two tied ones is kept, so avoid ties.
+    weights = rng.random(len(y_test))
+    shuffled = [trees[i] for i in rng.permutation(len(trees))]
+    assert chosen(shuffled, X_test, y_test, weights) == chosen(
+        trees, X_test, y_test, weights
+    )
