@@ -129,19 +129,24 @@ def encode_outputs(
     """
     y = None if y_true is None else as_labels(y_true, "y_true")
     outputs = as_outputs(y_pred, None if y is None else len(y))
+    check_fits(outputs.shape, 2, "Encoding y_pred", "Pass fewer rows.")
+    parts = [(rows, *factorize(outputs[rows], "y_pred")) for rows in _chunks(outputs)]
     if labels is None:
-        found = [factorize(outputs[chunk], "y_pred")[1] for chunk in _chunks(outputs)]
-        classes = union(found, "y_pred")
+        classes = union([found for _, _, found in parts], "y_pred")
     else:
         classes = as_classes(labels)
+    if y is not None:
+        truth = factorize(y, "y_true")[1]
+        confusion = sample_confusion(y, outputs) if labels is None else None
+        check_comparable(truth, classes, confusion)
+        if labels is None:
+            classes = union([truth, classes], "y_pred")
+    codes = np.empty_like(outputs, code_dtype(len(classes)), subok=False)
+    for rows, local, found in parts:
+        codes[rows] = recode(local, positions(found, classes, "y_pred"))
     if y is None:
-        return None, encode(outputs, classes), classes
-    truth = factorize(y, "y_true")[1]
-    confusion = sample_confusion(y, outputs) if labels is None else None
-    check_comparable(truth, classes, confusion)
-    if labels is None:
-        classes = union([truth, classes], "y_pred")
-    codes, known = encode(outputs, classes), set(keys(classes))
+        return None, codes, classes
+    known = set(keys(classes))
     if len(others := truth[[key not in known for key in keys(truth)]]):
         classes = np.concatenate([classes, others])
     y_codes = encode(y, classes, "y_true")

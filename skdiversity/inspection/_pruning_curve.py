@@ -261,6 +261,7 @@ def _run_fold(
     for name, method in methods.items():
         selector, task = start(method)
         sizes = [k for k in wanted if selector._min_size() <= k <= len(task.pool)]
+        # With no sizes, zip never starts the selector.
         for size, candidate in zip(
             sizes, selector._candidates(task, sizes), strict=False
         ):

@@ -222,21 +222,73 @@ class Members(Versioned):
         return replace(self, rule=rule, weights=weights, parent=None)
 
     def predict_members(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """Return each member's labels; see :func:`predict_members`."""
+        """Predict with each member.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, as the ensemble takes them.
+        n_jobs : int, default=None
+            Number of joblib workers.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_members)
+            Labels.
+        """
         codes = self.predict_codes(X, n_jobs=n_jobs)
         check_fits(codes.shape, self.classes.itemsize, *_TOO_BIG)
         return self.classes.take(codes.T).T
 
     def predict_codes(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """Return each member's label as its position in `classes`."""
+        """Predict with each member, in the least memory.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, as the ensemble takes them.
+        n_jobs : int, default=None
+            Number of joblib workers.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_members)
+            Positions in `classes`.
+        """
         return self._codes(self._prepare(X), n_jobs)
 
     def predict_members_proba(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """Return each member's probabilities; see :func:`predict_members_proba`."""
+        """Predict probabilities with each member.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, as the ensemble takes them.
+        n_jobs : int, default=None
+            Number of joblib workers.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_members, n_classes)
+            The last axis follows `classes`.
+        """
         return self._probas(self._prepare(X), n_jobs)
 
     def predict_proba(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """Return the ensemble's probabilities, or its shares of the vote."""
+        """Predict the ensemble's probabilities.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, as the ensemble takes them.
+        n_jobs : int, default=None
+            Number of joblib workers.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, or shares of the vote.
+        """
         if combines_itself(self.parent):
             return self.parent.predict_proba(self._preprocess(X))
         X = self._prepare(X)
@@ -259,7 +311,20 @@ class Members(Versioned):
         return np.concatenate(parts)
 
     def predict(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """Return the ensemble's labels; a tie goes to the first of `classes`."""
+        """Predict with the ensemble.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, as the ensemble takes them.
+        n_jobs : int, default=None
+            Number of joblib workers.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels; a tie goes to the first of `classes`.
+        """
         if combines_itself(self.parent):
             return self.parent.predict(self._preprocess(X))
         return self.classes.take(self.predict_proba(X, n_jobs=n_jobs).argmax(axis=1))

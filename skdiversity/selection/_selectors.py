@@ -81,7 +81,8 @@ class KappaPruner(SubsetSelector):
     def _choose(
         self, evidence: Evidence, sizes: Sequence[Any], seed: int
     ) -> Iterator[np.ndarray]:
-        return (select_by_kappa(evidence, size) for size in sizes)
+        order = select_by_kappa(evidence, sizes[-1])
+        return (order[:size] for size in sizes)
 
 
 @with_shared_docs
@@ -155,7 +156,8 @@ class ParetoKappaErrorSelector(SubsetSelector):
     def _choose(
         self, evidence: Evidence, sizes: Sequence[int | None], seed: int
     ) -> Iterator[np.ndarray]:
-        return (select_by_front(evidence, size, self.frontier) for size in sizes)
+        order = select_by_front(evidence, sizes[-1], self.frontier)
+        return (order[:size] for size in sizes)
 
 
 @with_shared_docs
