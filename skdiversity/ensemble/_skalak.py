@@ -10,17 +10,19 @@ from sklearn.ensemble import StackingClassifier
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import Tags, check_array, check_random_state, gen_batches
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_count
 from skdiversity._core.fitting import seeded_clone
-from skdiversity._core.inputs import check_fit_input, take_rows
+from skdiversity._core.inputs import check_fit_input, count_rows, take_rows
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity.ensemble._breeding import check_member
 from skdiversity.members import get_members
 from skdiversity.members._mixin import EnsembleMixin
+
+_CELLS_A_CALL = 2**28
 
 Self = TypeVar("Self", bound="_PrototypePair")
 
@@ -80,7 +82,11 @@ class _PrototypePair(EnsembleMixin, BaseEstimator):
 
         base = KNeighborsClassifier(k, n_jobs=self.n_jobs).fit(X, labels)
         left_out = np.zeros((len(codes), len(classes)))
-        for neighbours in base.kneighbors(return_distance=False).T:
+        near = _search(base, X, k + 1)[1]
+        # Drop the row itself or, where its duplicates hide it, one of them.
+        itself = (near == np.arange(len(codes))[:, np.newaxis]).argmax(axis=1)
+        others = near[np.arange(k + 1) != itself[:, np.newaxis]].reshape(-1, k)
+        for neighbours in others.T:
             left_out[np.arange(len(codes)), codes[neighbours]] += 1
         targets = self._targets(base, array, codes, left_out.argmax(axis=1) != codes)
         rows = self._choose_prototypes(array, targets, rng)
@@ -127,6 +133,15 @@ class _PrototypePair(EnsembleMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _search(index: Any, X: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``index.kneighbors``, in calls short enough for Ctrl-C to be seen."""
+    step = max(1, _CELLS_A_CALL // (index.n_samples_fit_ * index.n_features_in_))
+    batches = gen_batches(count_rows(X), step)
+    found = [index.kneighbors(take_rows(X, batch), k) for batch in batches]
+    distances, rows = zip(*found, strict=True)
+    return np.concatenate(distances), np.concatenate(rows)
 
 
 def _count_right(X: Any, targets: np.ndarray, rows: np.ndarray) -> int:
@@ -268,7 +283,7 @@ class DeliberateMisclassificationClassifier(_PrototypePair):
         altered, errors = codes.copy(), np.flatnonzero(wrong)
         if len(errors):
             index = NearestNeighbors(n_jobs=self.n_jobs).fit(X)
-            distances, near = index.kneighbors(X[errors], reach)  # itself among them
+            distances, near = _search(index, X[errors], reach)  # itself among them
             order = np.argsort(distances, axis=None, kind="stable")
             rows, nearest = np.unique(near.ravel()[order], return_index=True)
             altered[rows] = codes[errors[order[nearest] // reach]]
