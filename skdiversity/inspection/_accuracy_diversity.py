@@ -117,11 +117,11 @@ class AccuracyDiversityDisplay(Versioned):
         self.scatter_ = ax.scatter(self.diversity, self.gain, **style | kwargs)
         points = np.column_stack([self.diversity, self.gain])
         drawn = np.flatnonzero(np.isfinite(points).all(axis=1))
-        if self.names is not None and 0 < len(drawn) <= FEW_MEMBERS:
-            name_points(ax, points[drawn], [self.names[i] for i in drawn])
         if self.gain_label.startswith("Gain"):
             ax.axhline(0, color="0.45", ls="--", lw=1, zorder=0)
         ax.margins(0.08)
+        if self.names is not None and 0 < len(drawn) <= FEW_MEMBERS:
+            name_points(ax, points[drawn], [self.names[i] for i in drawn])
         ax.set_xlabel(measure_label(get_measure(self.measure)))
         ax.set_ylabel(literal(self.gain_label))
         if self.name:

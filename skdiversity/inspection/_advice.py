@@ -87,14 +87,14 @@ def _on_members(report: "DiversityReport") -> Iterator[str]:
     clear = np.flatnonzero(report.members["beyond_chance"])
     clear = clear[np.argsort(-np.abs(effect[clear]), kind="stable")]
     help_, harm = (
-        [f"{names[i]} ({-effect[i]:+.3f})" for i in clear if sign * effect[i] > 0]
+        [f"{names[i]} ({abs(effect[i]):.3f})" for i in clear if sign * effect[i] > 0]
         for sign in (1, -1)
     )
     if help_:
-        yield f"Members that matter, as accuracy falls without them: {listed(help_)}."
+        yield f"These members matter (accuracy lost without each): {listed(help_)}."
     if harm:
         yield (
-            f"Members that hurt, as accuracy rises without them: {listed(harm)}. Try "
+            f"These members hurt (accuracy won without each): {listed(harm)}. Try "
             "dropping one at a time, and confirm on other rows."
         )
     if not len(clear):
@@ -108,8 +108,8 @@ def _on_duplicates(report: "DiversityReport") -> Iterator[str]:
     if copies := sum(len(group) - 1 for group in report.duplicates):
         repeat = "member repeats" if copies == 1 else "members repeat"
         yield (
-            f"{copies:,} {repeat} another's labels on every row. If that holds on "
-            "other rows, one of each group, with their summed weight, votes alike."
+            f"{copies:,} {repeat} another's labels on every row. A copy only adds "
+            "weight to its original's vote: consider keeping one of each group."
         )
 
 

@@ -104,9 +104,9 @@ def _plots(report: "DiversityReport") -> Iterator[tuple[str, str, Any]]:
     yield (
         "Kappa and error",
         "A pair that is accurate and diverse lies low and left." + sampled(len(names)),
-        KappaErrorDisplay(
+        lambda ax: KappaErrorDisplay(
             report._details["kappa"], distances[-1, :-2], names=names
-        ).plot,
+        ).plot(ax, bound=False),
     )
     yield (
         "Who agrees with whom",
@@ -138,6 +138,7 @@ def _plot_growth(report: "DiversityReport", ax: Any) -> None:
     ax.axhline(ensemble, color="k", lw=1, label="Ensemble")
     ax.axhline(best, color=COLOURS[1], ls="--", label="Best member")
     ax.axhline(mean, color="0.45", ls=":", label="Mean member")
+    ax.autoscale()
     ax.set(xscale="log", xlabel="Members", ylabel="Accuracy")
     ticks = [size for size in sizes if 1.45 * size < sizes[-1]][:: 1 + len(sizes) // 12]
     ax.set_xticks([*ticks, sizes[-1]], [f"{size:,}" for size in [*ticks, sizes[-1]]])

@@ -51,7 +51,7 @@ class KappaErrorDisplay(Versioned):
     selected : array-like of int, or fitted selector, default=None
         Members whose pairs are marked, or a selector that chose from this pool.
     names : list of str, default=None
-        The members' names, shown for up to five; by default their positions.
+        The members' names, shown for up to five unless they are mere numbers.
     name : str, default=None
         The ensemble's name in the legend.
 
@@ -92,7 +92,12 @@ class KappaErrorDisplay(Versioned):
         self.name = name
 
     def plot(
-        self, ax: Any = None, *, density: bool | None = None, color: Any = None
+        self,
+        ax: Any = None,
+        *,
+        density: bool | None = None,
+        bound: bool = True,
+        color: Any = None,
     ) -> "KappaErrorDisplay":
         """Draw the diagram.
 
@@ -103,6 +108,8 @@ class KappaErrorDisplay(Versioned):
         density : bool, default=None
             Shade by the logarithm of the number of pairs, in place of a dot for each.
             By default, beyond 10,000 pairs.
+        bound : bool, default=True
+            Whether to draw the bound. Without it, the cloud fills the axes.
         color : matplotlib colour, default=None
             By default the next of a colour-blind-safe palette.
 
@@ -123,6 +130,9 @@ class KappaErrorDisplay(Versioned):
         label = literal("Pairs" if self.name is None else self.name)
         if len(x) > _MOST_DOTS if density is None else density:
             self.cloud_ = _shade(ax, x, y, style["color"])
+            # Unseen dots keep the legend off the cloud.
+            step = 1 + len(x) // 1000
+            ax.scatter(x[::step], y[::step], s=0, lw=0)
             ax.scatter([], [], label=label, **style)
         else:
             size, alpha = np.clip(400 / len(x) ** 0.5, 6, 30), min(1, len(x) ** -0.15)
@@ -130,9 +140,6 @@ class KappaErrorDisplay(Versioned):
             ax.scatter(
                 [], [], color=style["color"], marker=style["marker"], label=label
             )
-        if len(x) <= _MOST_NAMED:
-            names = [f"{self.names[i]} + {self.names[j]}" for i, j in pairs]
-            name_points(ax, np.column_stack([x, y]), names)
         if self.selected is not None:
             kept = np.isin(pairs, self.selected).all(axis=1)
             size = np.clip(200 / max(1, kept.sum()) ** 0.5, 3, 50)
@@ -140,16 +147,24 @@ class KappaErrorDisplay(Versioned):
             ax.scatter(x[kept], y[kept], size, "k", marker="x", lw=0.9, label=label)
         # Coinciding pairs, of which identical members make many, are drawn once.
         ring, line = (np.unique([x[f], y[f]], axis=1) for f in (pareto, hull))
-        ax.plot(*ring, "ko", ms=9, mfc="none", mew=0.8, label=_once(ax, "Pareto set"))
+        ax.plot(
+            *ring,
+            "ko",
+            ms=9 if len(x) < 100 else 6,
+            mfc="none",
+            mew=0.7,
+            label=_once(ax, "Pareto set"),
+        )
         ax.plot(*line, "k-", lw=1, label=_once(ax, "Convex hull"))
-        self._draw_bound(ax, y)
+        if bound:
+            self._draw_bound(ax, y)
         ax.set_xlabel(measure_label(get_measure(self.measure)))
         ax.set_ylabel("Mean error of the pair")
         ax.margins(0.07)
-        # Searching for the best place is slow among many dots.
-        ax.legend(
-            fontsize="small", loc="best" if len(x) <= _MOST_DOTS else "upper right"
-        )
+        if len(x) <= _MOST_NAMED and not all(map(str.isdigit, self.names)):
+            names = [f"{self.names[i]} + {self.names[j]}" for i, j in pairs]
+            name_points(ax, np.column_stack([x, y]), names)
+        ax.legend(fontsize="small", loc="best")
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

@@ -1,6 +1,7 @@
 """What all plots share. matplotlib is imported only when one is drawn."""
 
 from importlib import import_module
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 # Up to so many members, plots name each one.
 FEW_MEMBERS = 12
+_RISES = sorted(range(-66, 67, 11), key=abs)
 _SERIES = "skdiversity-series"
 
 
@@ -55,21 +57,34 @@ def next_series(ax: Any) -> dict[str, Any]:
 
 
 def name_points(ax: Any, points: np.ndarray, names: list[str]) -> None:
-    """Write names beside points; those on one spot share a label."""
-    spots: dict[tuple[float, ...], list[str]] = {}
-    for point, name in zip(points.tolist(), names, strict=True):
-        spots.setdefault(tuple(point), []).append(name)
-    middle = (points[:, 0].min() + points[:, 0].max()) / 2
-    for spot, shared in spots.items():
-        side = -1 if spot[0] > middle else 1  # inwards, so that it stays on the axes
+    """Name the first points, clear of all points and names. Set the limits first."""
+    ax.autoscale_view()
+    size = ax.bbox.size * 72 / ax.figure.dpi  # all lengths here are in points
+    spots = ax.transLimits.transform(points) * size
+    taken = [(x - 3, x + 3, y) for x, y in spots]
+    for point, (x, y), name in zip(points, spots, names, strict=False):
+        width, inwards = 5 * len(name), 1 if x < size[0] / 2 else -1
+        for rise, side in product(_RISES, (inwards, -inwards)):
+            left, right = sorted((x + 7 * side, x + (7 + width) * side))
+            fits = left > 0 and right < size[0] and 5 < y + rise < size[1] - 5
+            if fits and not any(
+                a < right and left < b and abs(y + rise - at) < 10 for a, b, at in taken
+            ):
+                taken.append((left, right, y + rise))
+                break
+        else:
+            rise, side = 0, inwards
+        line = {"arrowstyle": "-", "lw": 0.5, "color": "0.5", "relpos": (side < 0, 0.5)}
         ax.annotate(
-            literal("; ".join(shared[:3]) + "; ..." * (len(shared) > 3)),
-            spot,
-            xytext=(4 * side, 5),
+            literal(name),
+            point,
+            xytext=(7 * side, rise),
             textcoords="offset points",
             ha="right" if side < 0 else "left",
-            fontsize="small",
-        )
+            va="center",
+            size="small",
+            arrowprops=line | {"shrinkA": 0, "patchA": None} if rise else None,
+        ).set_in_layout(False)
 
 
 def measure_label(measure: Measure) -> str:

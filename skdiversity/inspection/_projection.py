@@ -106,16 +106,20 @@ class ProjectionSpaceDisplay(Versioned):
             *ensemble, "D", ms=10, mfc="none", mew=2, c=COLOURS[1], label="Ensemble"
         )
         ax.plot(*truth, "k*", ms=14, label="Truth")
-        if len(members) <= FEW_MEMBERS:
-            name_points(ax, members, self.names)
         if colorbar:
             ax.figure.colorbar(self.scatter_, ax=ax, label="Member's error")
         ax.set_xlabel("Sammon axis 1 (distance is disagreement)")
         ax.set_ylabel("Sammon axis 2")
-        ax.set_aspect("equal", adjustable="datalim")
-        ax.margins(0.12)
-        title = f"Stress {self.stress_:.3f}"
-        ax.legend(title=title, fontsize="small", title_fontsize="small")
+        low, high = self.embedding_.min(axis=0), self.embedding_.max(axis=0)
+        (x, y), reach = (low + high) / 2, 0.6 * (high - low).max() or 0.1
+        ax.set_xlim(x - 1.1 * reach, x + 1.1 * reach)
+        ax.set_ylim(y - reach, y + 1.2 * reach)  # with room for the legend
+        ax.set_aspect("equal")
+        if len(members) <= FEW_MEMBERS:
+            name_points(ax, self.embedding_, self.names)
+        ax.legend(fontsize="small", loc="upper center", ncols=3, markerscale=0.75)
+        stress = f"Stress {self.stress_:.3f}"
+        ax.text(0.98, 0.02, stress, size="small", ha="right", transform=ax.transAxes)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

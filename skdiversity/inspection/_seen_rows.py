@@ -27,7 +27,7 @@ def find_evidence(estimator: Any, outputs: Outputs) -> str | None:
     members, X, truth = get_members(estimator), outputs.X, outputs.truth
     if found := _search(members, X, truth):
         return found
-    if is_training_data(estimator, X):
+    if _has_small_leaves(members) and is_training_data(estimator, X):
         return "they fill the leaves of a tree as its bootstrap sample did"
     if _err_only_out_of_bag(estimator, members, outputs.codes != truth[:, None]):
         return "members err on a row only where their bootstrap sample left a row out"
@@ -56,6 +56,15 @@ def _search(members: Members, X: Any, truth: np.ndarray) -> str | None:
         if found:
             return found
     return None
+
+
+def _has_small_leaves(members: Members) -> bool:
+    """Tell if the first tree has leaves that new rows would not fill just as well."""
+    if not members._packed:
+        return False
+    nodes = members.estimators[0].tree_
+    sizes = nodes.n_node_samples[nodes.children_left < 0]
+    return bool(np.sqrt(sizes).sum() > 0.12 * sizes.sum())
 
 
 def _as_ensemble(model: Any) -> Members | None:

@@ -4,7 +4,7 @@ The members are held fixed. Rows are the independent units, whatever their weigh
 """
 
 import numpy as np
-from scipy.special import betainc, betaincinv
+from scipy.special import betainc, betaincinv, ndtri, stdtrit
 
 from skdiversity.metrics import MEASURES
 from skdiversity.metrics._registry import VALUE_RECIPES, value_of
@@ -35,7 +35,7 @@ def bootstrap_margins(
     """
     n_samples, n_members = wrong.shape
     right = n_members - wrong.sum(axis=1)
-    # Double faults are the rarest cell, and all but one of the measures hang on them.
+    # Rows with a double fault are the rarest kind that the measures depend on.
     if np.count_nonzero(right < n_members - 1) < FEWEST_CASES:
         return {}
     order, n_batches = rng.permutation(n_samples), min(n_samples, _BATCHES)
@@ -55,10 +55,25 @@ def bootstrap_margins(
             values[name] = by_pair.mean(axis=1)
         else:
             values[name] = [value_of(name, t, "convention", None) for t in tallies]
+    widen = _widening((n_members - right) ** 2.0, weights, n_batches)
     return {
-        name: float(np.quantile(np.abs(np.subtract(v[1:], v[0])), 1 - ALPHA))
+        name: widen * float(np.quantile(np.abs(np.subtract(v[1:], v[0])), 1 - ALPHA))
         for name, v in values.items()
     }
+
+
+def _widening(terms: np.ndarray, weights: np.ndarray, n_batches: int) -> float:
+    """Return Student's allowance for a spread that is itself only estimated.
+
+    A few hard rows often make most of the spread, so the degrees of freedom are
+    Satterthwaite's, from the rows' ``terms``.
+    """
+    squares = (weights * (terms - np.average(terms, weights=weights))) ** 2
+    if not squares.any():
+        return 1.0
+    squares /= squares.max()
+    freedom = np.clip(squares.sum() ** 2 / (squares @ squares), 3, n_batches - 1)
+    return float(stdtrit(freedom, 1 - ALPHA / 2) / ndtri(1 - ALPHA / 2))
 
 
 def _pair_cells(

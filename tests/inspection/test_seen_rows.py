@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import load_digits, make_blobs, make_classification
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    ExtraTreesClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
+from sklearn.model_selection import train_test_split
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from skdiversity.inspection import diversity_report
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+FOREST = RandomForestClassifier(10, random_state=0)
+
+
+def beside_bayes(model):
+    return VotingClassifier([("bayes", GaussianNB()), ("other", model)])
+
+
+ENSEMBLES = {
+    "forest": make_pipeline(StandardScaler(), FOREST),
+    "extra trees": ExtraTreesClassifier(5, random_state=0),
+    "bagging": BaggingClassifier(max_features=0.5, random_state=0),
+    "stumps": AdaBoostClassifier(n_estimators=30, random_state=0),
+    "nested forest": beside_bayes(FOREST),
+    "neighbours": beside_bayes(KNeighborsClassifier()),
+    "svm": beside_bayes(make_pipeline(StandardScaler(), SVC())),
+}
+
+
+def halves(X, y):
+    return train_test_split(X, y, test_size=0.5, stratify=y, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def digits():
+    X, y = load_digits(return_X_y=True)
+    return halves(X[:1200], y[:1200])
+
+
+def assert_warns(estimator, X, y):
+    with pytest.warns(UserWarning, match="look like the members' training rows"):
+        report = diversity_report(estimator, X, y)
+    assert "WARNING" in str(report)
+    assert "training rows" in report.to_html(plots=False)
+    assert len(report.advice) == 1
+
+
+@pytest.mark.parametrize("name", ENSEMBLES)
+def test_training_rows_are_found_in_any_order(name, digits):
+    X, X_new, y, y_new = digits
+    fitted = clone(ENSEMBLES[name]).fit(X, y)
+    assert_warns(fitted, X[::-1], y[::-1])
+    assert diversity_report(fitted, X_new, y_new).warning is None
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
+def test_part_of_the_training_rows_and_a_mixture_are_found(kind, digits):
+    X, X_new, y, y_new = digits
+    forest = kind(60, random_state=0).fit(X, y)
+    assert_warns(forest, X[::2], y[::2])
+    assert_warns(forest, np.vstack([X_new[:200], X]), np.r_[y_new[:200], y])
+
+
+def easy(kind):
+    if kind == "repeated rows":
+        X = np.random.RandomState(0).randint(0, 3, (800, 3))
+        return X, X.max(axis=1)
+    spread = {"separate classes": 0.1, "weak members": 4}[kind]
+    return make_blobs(750, 40, centers=15, cluster_std=spread, random_state=0)
+
+
+@pytest.mark.parametrize("kind", ["separate classes", "weak members", "repeated rows"])
+@pytest.mark.parametrize("name", ENSEMBLES)
+def test_easy_data_raises_no_alarm(name, kind):
+    X, X_new, y, y_new = halves(*easy(kind))
+    fitted = clone(ENSEMBLES[name]).fit(X, y)
+    assert diversity_report(fitted, X_new, y_new).warning is None
+
+
+def test_a_flawless_ensemble_gets_a_note_only():
+    X, X_new, y, y_new = halves(*easy("weak members"))
+    forest = RandomForestClassifier(100, random_state=0).fit(X, y)
+    right = forest.predict(X_new) == y_new
+    report = diversity_report(forest, X_new[right], y_new[right])
+    assert report.accuracy["value"][1] < 0.9
+    assert "makes no error" in report.notes[0]
+
+
+def test_many_new_rows_fill_large_leaves_as_the_training_rows_did():
+    X, X_new, y, y_new = halves(*make_classification(100_000, 6, random_state=0))
+    forest = RandomForestClassifier(2, max_depth=5, random_state=0).fit(X, y)
+    assert diversity_report(forest, X_new, y_new).warning is None

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from skdiversity.inspection._uncertainty import (
+    MAIN_MEASURES,
+    bootstrap_margins,
+    compare,
+    share_interval,
+)
+from skdiversity.metrics import MEASURES
+
+
+def draw(rng, n_rows, n_members=7):
+    """Draw errors that gather on hard rows, as real ones do."""
+    return rng.rand(n_rows, n_members) < rng.beta(0.6, 2.5, (n_rows, 1))
+
+
+def values(wrong, weights=None):
+    y, options = np.zeros(len(wrong), int), {"labels": [0, 1], "sample_weight": weights}
+    found = [
+        MEASURES[m].function(y, wrong.astype(int), **options) for m in MAIN_MEASURES
+    ]
+    return np.array([1 - np.average(wrong.mean(axis=1), weights=weights), *found])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_margins_match_the_spread_over_fresh_samples(weighted):
+    rng = np.random.RandomState(0)
+
+    def sample():
+        w = rng.exponential(size=600) if weighted else np.ones(600)
+        return draw(rng, 600), w / w.sum()
+
+    truth = values(draw(rng, 200_000))
+    misses = np.abs([values(*sample()) - truth for _ in range(250)])
+    margins = [list(bootstrap_margins(*sample(), rng).values()) for _ in range(12)]
+    ratio = np.mean(margins, axis=0) / np.quantile(misses, 0.95, axis=0)
+    assert ((ratio > 0.85) & (ratio < 1.35)).all(), ratio
+
+
+def test_no_margins_from_a_handful_of_errors():
+    wrong = np.zeros((500, 4), dtype=bool)
+    wrong[:19] = True
+    assert bootstrap_margins(wrong, np.ones(500), np.random.RandomState(0)) == {}
+
+
+@pytest.mark.parametrize("hits", [0, 1, 17, 40])
+def test_share_interval_is_clopper_pearson(hits):
+    expected = tuple(binomtest(hits, 40).proportion_ci())
+    assert share_interval(hits / 40, np.full(40, 0.025)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("won", "lost"), [(0, 0), (1, 0), (4, 4), (9, 1), (2, 13)])
+def test_compare_is_the_exact_sign_test(won, lost):
+    first = np.repeat([True, False, True], [won, lost, 30 - won - lost])
+    second = np.repeat([False, True, True], [won, lost, 30 - won - lost])
+    (lead,), (p_value,) = compare(first, second[:, None], np.full(30, 1 / 30))
+    assert lead == pytest.approx((won - lost) / 30)
+    assert p_value == pytest.approx(binomtest(won, won + lost).pvalue if won else 1)
