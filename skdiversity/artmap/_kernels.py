@@ -117,6 +117,15 @@ def _round_up(A: np.ndarray, levels: np.ndarray) -> None:
 
 
 @inline
+def _covers(net: Blocks, j: int, A: np.ndarray) -> bool:
+    """Tell if the row lies in the box of category j."""
+    b, lane, outside = np.uint64(j // BLOCK), np.uint64(j % BLOCK), False
+    for k in range(len(A)):
+        outside |= A[k] < net.weights[b, k, lane]
+    return not outside
+
+
+@inline
 def _update(net: Blocks, j: int, A: np.ndarray, beta: float, alpha: float) -> None:
     """Move category j towards ``min(A, w)``, and update what derives from w."""
     b, lane = np.uint64(j // BLOCK), np.uint64(j % BLOCK)
@@ -274,6 +283,8 @@ def learn(
                 return i, count
             winner, count, beta = count, count + 1, 1.0  # fast commit
             net.labels[winner // BLOCK, winner % BLOCK] = y[i]
+        elif beta == 1 and _covers(net, winner, A):
+            continue
         _update(net, winner, A, beta, rule.choice)
     return len(X), count
 

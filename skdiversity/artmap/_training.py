@@ -8,7 +8,7 @@ from skdiversity.artmap import _calibration
 from skdiversity.artmap._kernels import Rule
 from skdiversity.artmap._network import Network
 
-_STAGES = 4  # the rows that calibrate are scored, then learnt, in this many turns
+_STAGES = 2  # the rows that calibrate are scored, then learnt, in this many turns
 
 
 @dataclass

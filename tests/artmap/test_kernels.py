@@ -91,6 +91,15 @@ def test_long_searches(vigilance, match_tracking):
     assert_same(in_order(**rule).fit(X, y), NaiveARTMAP().learn(X, y, **rule), X[:50])
 
 
+def test_a_category_passed_over_is_not_tried_again():
+    # For the row 0.5, the box [0.25, 0.75] and the point 0.25 tie at choice 0.5. The
+    # box comes first and fails vigilance; MT- at the point does not bring it back.
+    model = in_order(vigilance=0, choice=0.5, match_tracking=-1)
+    model.fit([[0.25], [0.75], [0.25]], [0, 0, 1])
+    model.set_params(vigilance=0.6).partial_fit([[0.5]], [0])
+    assert_array_equal(model.weights_, [[0.25, 0.25], [0.25, 0.75], [0.5, 0.5]])
+
+
 def test_over_a_thousand_categories():
     rng = np.random.default_rng(0)
     X, y = rng.integers(60, size=(1400, 1)) / 59, rng.integers(300, size=1400)
