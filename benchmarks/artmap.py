@@ -56,13 +56,14 @@ def speed(folder):
         span = np.where(high > low, high - low, 1)
         units = ((rows.clip(low, high) - low) / span for rows in (X, X_test))
         A, A_test = (np.hstack([a, 1 - a]) for a in units)
+        timed = partial(best_time, repeat=5 if name == "letter" else 15)
         for rho in (0.0, 0.9):
             peer = FuzzyARTMAP(rho, TEXTBOOK["choice"], 1.0)
             ours = FuzzyARTMAPClassifier(**TEXTBOOK | {"vigilance": rho}, shuffle=False)
-            peer_fit, _ = best_time(partial(peer.fit, A, y))
-            our_fit, _ = best_time(partial(ours.fit, X, y))
-            peer_predict, expected = best_time(partial(peer.predict, A_test))
-            our_predict, predicted = best_time(partial(ours.predict, X_test))
+            peer_fit, _ = timed(partial(peer.fit, A, y))
+            our_fit, _ = timed(partial(ours.fit, X, y))
+            peer_predict, expected = timed(partial(peer.predict, A_test))
+            our_predict, predicted = timed(partial(ours.predict, X_test))
             np.testing.assert_array_equal(ours.weights_, peer.module_a.W)
             np.testing.assert_array_equal(predicted, expected)
             yield {
