@@ -57,6 +57,12 @@ def depth_limit(members: Members) -> int | None:
     return members.estimators[0].max_depth
 
 
+def leaf_sizes(members: Members, index: int) -> np.ndarray:
+    """Return how many distinct training rows each leaf of one tree had."""
+    tree = members.estimators[index].tree_
+    return tree.n_node_samples[tree.children_left < 0]
+
+
 def list_splits(members: Members) -> tuple[np.ndarray, np.ndarray]:
     """Return the feature and the threshold of every split of every tree."""
     features, thresholds = [], []

@@ -18,7 +18,7 @@ from skdiversity.members._rebuild import (
     build_forest,
     check_rebuildable,
     find_leaves,
-    read_nodes,
+    leaf_sizes,
 )
 from skdiversity.selection._base import BaseSelector, Candidate
 from skdiversity.selection._compress.bins import bin_lesson
@@ -33,6 +33,10 @@ from skdiversity.selection._task import Task
 # Sparse rows up to this width are treated as dense ones.
 _NARROW = 256
 _MIN_COVERAGE = 0.9
+_ROWS_TO_FILL_A_LEAF = 50
+# The share of a synthetic row's target that comes from the real rows around it.
+_INHERITED = 0.5
+_INHERITED_LABELS = 0.8
 _SELECTING_ROWS = 2000
 _SELECTING_CELLS = 2**22
 
@@ -67,8 +71,8 @@ class ForestCompressor(BaseSelector):
         pool that underfits, such as one of small trees.
     regrow : "auto" or bool, default="auto"
         Whether to grow new splits. If False, the selected trees keep theirs, and only
-        their leaves change. "auto" regrows, unless the rows are too few to reach most
-        of the pool's leaves, or are sparse with more than 256 columns.
+        their leaves change. "auto" regrows if the rows fill the pool's leaves, as its
+        training rows do, unless they are sparse with more than 256 columns.
     $tolerance
     validation : {"auto", "train", "oob"}, float or splitter, default="auto"
         Which rows select the trees. "auto" and "train" hold nothing out, and select on
@@ -213,8 +217,11 @@ class ForestCompressor(BaseSelector):
         regrows = self._regrows(bare, X)
         self._say(f"Labelling synthetic rows around {X.shape[0]} real ones")
         rng = np.random.default_rng(task.seed)
-        taught = labels if self.target == "labels" else None
-        lesson = make_lesson(bare, X, weights, taught, rng, self.n_jobs)
+        if self.target == "labels":
+            taught, inherited = labels, _INHERITED_LABELS
+        else:
+            taught, inherited = None, _INHERITED if regrows else 0.0
+        lesson = make_lesson(bare, X, weights, taught, inherited, rng, self.n_jobs)
         binned = bin_lesson(bare, lesson) if regrows else None
         for indices in self._select(task, pool, bare, lesson, sizes):
             if self.target == "pool" and len(indices) == len(pool):
@@ -292,13 +299,16 @@ def _gather_rows(task: Task) -> tuple[Any, np.ndarray, np.ndarray]:
 
 
 def _coverage(pool: Members, X: np.ndarray) -> float:
-    """Return the share of a few trees' training weight in leaves that X reaches."""
+    """Return how far X refills a few trees' leaves: 1 for their own training rows.
+
+    What the pool learnt where X has no rows would be lost in regrowing.
+    """
     few = pool.take(np.arange(min(4, len(pool))))
     shares = []
     for index, leaves in enumerate(find_leaves(few, X)):
-        weight = read_nodes(few, index).weight
-        reached = np.bincount(leaves, minlength=len(weight)) > 0
-        shares.append(weight[reached].sum() / weight.sum())
+        needed = np.minimum(leaf_sizes(few, index), _ROWS_TO_FILL_A_LEAF)
+        found = np.bincount(leaves, minlength=len(needed))
+        shares.append(np.minimum(found / needed, 1).mean())
     return float(np.mean(shares))
 
 

@@ -151,9 +151,9 @@ def test_neighbours_are_other_rows_nearby():
     assert (neighbours != np.arange(600)[:, None]).mean() > 0.99
 
 
-def lesson_for(X, y, weights=None):
-    weights = np.ones(len(y)) if weights is None else weights
-    return make_lesson(forest(X, y), X, weights, None, np.random.default_rng(0), None)
+def lesson_for(X, y):
+    rng = np.random.default_rng(0)
+    return make_lesson(forest(X, y), X, np.ones(len(y)), None, 0.5, rng, None)
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered in reduce")  # the pool's fit

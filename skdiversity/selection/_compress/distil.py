@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -53,12 +54,18 @@ def distil(
         return trees, float(np.average(lost, weights=lesson.weights))
 
     trees, regret = attempt(lesson.targets, False)
-    if regret > 2 * _WORTHWHILE:
+    if regret > 2 * _WORTHWHILE and _are_small(kept):
         floor = (1 - _LOW_CONTRAST) / len(kept.classes)
         flatter, its_regret = attempt(_LOW_CONTRAST * lesson.targets + floor, True)
         if its_regret < regret - _WORTHWHILE:
             return flatter, _LOW_CONTRAST
     return trees, 1.0
+
+
+def _are_small(kept: Members) -> bool:
+    """Tell whether the trees were stopped well short of fitting their own rows."""
+    tree = read_nodes(kept, 0)
+    return bool(np.average(tree.value.max(axis=1), weights=tree.weight) < 0.97)
 
 
 def _regrow(
@@ -72,17 +79,19 @@ def _regrow(
     """Grow, for each kept tree, a new one with no more leaves, and refit them jointly.
 
     Each aims at the targets plus a part of what the trees before it got wrong, so
-    errors cancel where those of a forest only average out.
+    errors cancel where those of a forest only average out. A tree that is not
+    grown yet counts as exact or, if trees underfit, as uniform, which is boosting.
     """
-    errors, aims = np.zeros_like(targets), np.empty_like(targets)
+    unborn: Any = np.float32(1 / targets.shape[1]) if underfit else targets
+    errors, aims = len(kept) * (targets - unborn), np.empty_like(targets)
     trees, leaves = [], []
     for index in range(len(kept)):
         np.multiply(errors, 1.0 if underfit else _CORRECTION, out=aims)
-        aims += targets
+        aims += unborn
         size = len(read_nodes(kept, index).value)
         tree, own = grow_tree(binned, aims, weights, size, depth_limit(kept), rng)
         fill_leaves(tree, own, aims, weights)
-        errors += targets
+        errors += unborn
         add_leaves(errors, own, -tree.value)
         trees.append(tree)
         leaves.append(own)

@@ -13,17 +13,17 @@ from skdiversity.members import Members
 from skdiversity.members._rebuild import find_leaves
 from skdiversity.selection._compress.neighbours import N_TREES, find_neighbours
 
+# Synthetic rows: a fixed number, which small sets can afford, and some per real row.
 _BASE_ROWS = 16_000
 _BASE_CELLS = 2**21
 _PER_ROW = 4
 _TAPER = 60_000
-_STEP = 0.5
-_JITTER = 0.5
-_FLOOR = 0.1
+_STEP = 0.5  # the largest
+_JITTER = 0.5  # a standard deviation
+_FLOOR = 0.1  # the odds of a row with no doubt about it
+# An average real row's weight, a synthetic row's being 1.
 _REAL_WEIGHT = 3.0
 _LABELED_WEIGHT = 6.0
-_INHERITED = 0.5
-_INHERITED_LABELS = 0.8
 _BLOCK_CELLS = 2**20
 _SPARSE_BLOCK_ROWS = 4096
 
@@ -80,12 +80,15 @@ def make_lesson(
     X: Any,
     weights: np.ndarray,
     labels: np.ndarray | None,
+    inherited: float,
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> Lesson:
     """Draw the synthetic rows, and set every row's target and weight.
 
     ``labels``, if they are the target, are the class positions of X's first rows.
+    A synthetic row takes the share ``inherited`` of its target from x and a, in
+    proportion, and the rest from the pool.
     """
     n_real, n_classes = X.shape[0], len(pool.classes)
     n_synthetic = _count_synthetic(X)
@@ -119,10 +122,8 @@ def make_lesson(
         targets=targets,
     )
 
-    inherited = _INHERITED
     if labels is not None:
         targets[: len(labels)] = labels[:, None] == np.arange(n_classes)
-        inherited = _INHERITED_LABELS
     for rows, block in lesson.synthetic_blocks():
         own = slice(rows.start - n_real, rows.stop - n_real)
         x, a = targets[lesson.parents[:2, own]]

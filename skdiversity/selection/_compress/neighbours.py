@@ -5,7 +5,7 @@ import numpy as np
 from skdiversity._core.jit import kernel
 
 N_TREES = 32
-_N_NEIGHBOURS = 8
+_N_NEIGHBOURS = 12
 _REACH = 10
 _BLOCK_ROWS = 2**16
 
