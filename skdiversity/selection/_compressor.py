@@ -13,6 +13,7 @@ from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_option
 from skdiversity._core.inputs import as_rows, check_columns, count_rows
 from skdiversity._core.labels import encode
+from skdiversity._core.memory import check_fits
 from skdiversity.members import Members
 from skdiversity.members._rebuild import (
     build_forest,
@@ -89,7 +90,7 @@ class ForestCompressor(BaseSelector):
         Whether the trees have new splits. If so, each has from its place in
         `selected_` only the limit on its leaves.
     contrast_ : float
-        1, or 0.25 if the trees were too small to reach their targets and did clearly
+        1, or 0.25 if the trees were too small to reach their targets and did
         better on ``contrast_ * targets + (1 - contrast_) / n_classes``. The
         probabilities are then as much flatter; calibrate them if you need them.
     $attributes
@@ -293,6 +294,9 @@ def _gather_rows(task: Task) -> tuple[Any, np.ndarray, np.ndarray]:
     if sparse.issparse(blocks[0]) and blocks[0].shape[1] > _NARROW:
         X = as_rows(sparse.vstack(list(map(sparse.csr_matrix, blocks)), format="csr"))
     else:
+        if len(blocks) > 1 or sparse.issparse(blocks[0]):
+            shape = (len(weights), blocks[0].shape[1])
+            check_fits(shape, 8, "A dense copy of the rows", "Compress on fewer rows.")
         dense = [b.toarray() if sparse.issparse(b) else b for b in blocks]
         X = dense[0] if len(dense) == 1 else np.concatenate(dense)
     return X if present.all() else X[present], weights[present], labels

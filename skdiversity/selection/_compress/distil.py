@@ -8,7 +8,13 @@ import numpy as np
 
 from skdiversity._core.memory import check_fits
 from skdiversity.members import Members
-from skdiversity.members._rebuild import Nodes, depth_limit, find_leaves, read_nodes
+from skdiversity.members._rebuild import (
+    Nodes,
+    depth_limit,
+    find_leaves,
+    leaf_sizes,
+    read_nodes,
+)
 from skdiversity.selection._compress.bins import Binned
 from skdiversity.selection._compress.grow import grow_tree
 from skdiversity.selection._compress.leaves import add_leaves, fill_leaves, refit_leaves
@@ -20,6 +26,8 @@ _RIDGE = 30.0
 _SWEEPS = 3
 _SWEEPS_UNDERFIT = 8
 _LOW_CONTRAST = 0.25
+_TINY_LEAVES = 16
+_PASSES_TINY = 3
 # What flatter probabilities must gain, in the target's probability of the answer.
 _WORTHWHILE = 0.015
 
@@ -54,10 +62,12 @@ def distil(
         return trees, float(np.average(lost, weights=lesson.weights))
 
     trees, regret = attempt(lesson.targets, False)
-    if regret > 2 * _WORTHWHILE and _are_small(kept):
+    # A boosted pool has no calibrated probabilities to lose.
+    worthwhile = 0 if kept.boosting else _WORTHWHILE
+    if regret > 2 * worthwhile and _are_small(kept):
         floor = (1 - _LOW_CONTRAST) / len(kept.classes)
         flatter, its_regret = attempt(_LOW_CONTRAST * lesson.targets + floor, True)
-        if its_regret < regret - _WORTHWHILE:
+        if its_regret < regret - worthwhile:
             return flatter, _LOW_CONTRAST
     return trees, 1.0
 
@@ -84,11 +94,17 @@ def _regrow(
     """
     unborn: Any = np.float32(1 / targets.shape[1]) if underfit else targets
     errors, aims = len(kept) * (targets - unborn), np.empty_like(targets)
-    trees, leaves = [], []
-    for index in range(len(kept)):
+    sizes = [len(leaf_sizes(kept, index)) for index in range(len(kept))]
+    trees: list[Nodes] = []
+    leaves: list[np.ndarray] = []
+    # Further passes, in which each tree is grown anew, only where they cost little.
+    n_passes = _PASSES_TINY if underfit and max(sizes) <= _TINY_LEAVES else 1
+    for size in sizes * n_passes:
+        if len(trees) == len(sizes):
+            errors -= unborn
+            add_leaves(errors, leaves.pop(0), trees.pop(0).value)
         np.multiply(errors, 1.0 if underfit else _CORRECTION, out=aims)
         aims += unborn
-        size = len(read_nodes(kept, index).value)
         tree, own = grow_tree(binned, aims, weights, size, depth_limit(kept), rng)
         fill_leaves(tree, own, aims, weights)
         errors += unborn
