@@ -17,10 +17,12 @@ from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 from xgboost import XGBClassifier
 
+from skdiversity import ensemble
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.inspection import diversity_report
 from skdiversity.members import get_members, predict_members, predict_members_proba
@@ -280,6 +282,27 @@ def test_a_pool_of_pipelines_gets_the_users_own_frame():
     for table in (rows, pl.DataFrame({c: rows[c].to_numpy().tolist() for c in rows})):
         selector = OverproduceAndSelect(PoolClassifier(members), 1, random_state=0)
         assert selector.fit(table, y).score(table, y) > 0.8
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda tree: PoolClassifier([("a", tree), ("b", tree)]),
+        lambda tree: ensemble.RandomSubspaceClassifier(tree, 3),
+        lambda tree: ensemble.DiversityBoostingClassifier(
+            tree, n_estimators=3, algorithm="arc-x4"
+        ),
+        lambda tree: ensemble.GenotypeEnsembleClassifier(
+            tree, {"min_impurity_decrease": (0.9, 1.0)}, layout="spread", n_estimators=3
+        ),
+    ],
+)
+def test_class_weights_of_members_are_keyed_by_the_users_labels(wrap):
+    # A tree of one leaf predicts its heaviest class.
+    tree = DecisionTreeClassifier(min_samples_split=999, class_weight={1: 1e9})
+    assert set(wrap(tree).fit(X, y + 1).predict(X)) == {1}
+    with pytest.raises(ValueError, match="names a class that y lacks"):
+        wrap(tree).fit(X, WORDS[y])
 
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=8)

@@ -9,6 +9,8 @@ from sklearn.ensemble import AdaBoostClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 
+from skdiversity._core.labels import keys
+
 
 def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) -> Any:
     """Clone, and seed each ``random_state`` inside that is None (or all of them).
@@ -26,17 +28,38 @@ def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) ->
     return copy
 
 
+def for_codes(estimator: Any, classes: np.ndarray) -> Any:
+    """Re-key, in place, each ``class_weight`` of a clone that will learn codes."""
+    code = {label: position for position, label in enumerate(keys(classes))}
+    for name, value in estimator.get_params().items():
+        if name.split("__")[-1] == "class_weight" and isinstance(value, dict):
+            if not value.keys() <= code.keys():
+                raise ValueError(
+                    f"{name}={value} names a class that y lacks. Key it by y's own "
+                    f"labels, {list(code)[:20]}."
+                )
+            estimator.set_params(**{name: {code[k]: w for k, w in value.items()}})
+    return estimator
+
+
 def fit_weighted(
-    estimator: Any, X: Any, y: np.ndarray, sample_weight: np.ndarray | None
+    estimator: Any,
+    X: Any,
+    y: np.ndarray,
+    sample_weight: np.ndarray | None,
+    groups: np.ndarray | None = None,
 ) -> Any:
-    """Fit ``estimator`` in place, with weights if there are any, and return it."""
+    """Fit ``estimator`` in place, with any weights, and groups if its ``cv`` asks."""
+    splitter = get_routing_for_object(getattr(estimator, "cv", None))
+    wanted = groups is not None and splitter.consumes("split", ["groups"])
+    extra = {"groups": groups} if wanted else {}
     if sample_weight is None:
-        estimator.fit(X, y)
+        estimator.fit(X, y, **extra)
     elif _routes_weights(estimator):
-        estimator.fit(X, y, sample_weight=sample_weight)
+        estimator.fit(X, y, sample_weight=sample_weight, **extra)
     else:
         with config_context(enable_metadata_routing=False):
-            estimator.fit(X, y, **{_weight_argument(estimator): sample_weight})
+            estimator.fit(X, y, **{_weight_argument(estimator): sample_weight}, **extra)
     return estimator
 
 

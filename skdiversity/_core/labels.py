@@ -131,14 +131,13 @@ def encode_outputs(
     outputs = as_outputs(y_pred, None if y is None else len(y))
     check_fits(outputs.shape, 2, "Encoding y_pred", "Pass fewer rows.")
     parts = [(rows, *factorize(outputs[rows], "y_pred")) for rows in _chunks(outputs)]
-    if labels is None:
-        classes = union([found for _, _, found in parts], "y_pred")
-    else:
-        classes = as_classes(labels)
+    predicted = union([found for _, _, found in parts], "y_pred")
+    classes = predicted if labels is None else as_classes(labels)
     if y is not None:
         truth = factorize(y, "y_true")[1]
-        confusion = sample_confusion(y, outputs) if labels is None else None
-        check_comparable(truth, classes, confusion)
+        check_comparable(truth, classes, None)
+        if not are_listed(truth, None if labels is None else classes):
+            check_comparable(truth, predicted, sample_confusion(y, outputs))
         if labels is None:
             classes = union([truth, classes], "y_pred")
     codes = np.empty_like(outputs, code_dtype(len(classes)), subok=False)
@@ -321,6 +320,11 @@ def union(parts: list[np.ndarray], name: str) -> np.ndarray:
     if {part.dtype.kind for part in parts} >= {"i", "u"}:  # numpy would make floats
         return np.array(sorted({key for part in parts for key in keys(part)}))
     return np.unique(np.concatenate(parts))
+
+
+def are_listed(truth: np.ndarray, labels: np.ndarray | None) -> bool:
+    """Tell if ``labels`` holds every true class, which rules out a mix-up of codes."""
+    return labels is not None and set(keys(truth)) <= set(keys(labels))
 
 
 def sample_confusion(y: np.ndarray, outputs: np.ndarray) -> Counter[tuple[Any, Any]]:

@@ -14,11 +14,17 @@ def hold_out(
 
     The split is stratified, and keeps at least one row of each class, however
     rare (scikit-learn's stratified splitters refuse such classes). With
-    ``groups``, whole groups are held out instead.
+    ``groups``, whole groups are held out, and it is not stratified.
     """
     if groups is not None:
-        splitter = GroupShuffleSplit(1, test_size=fraction, random_state=random_state)
-        return next(splitter.split(y, y, groups))
+        splitter = GroupShuffleSplit(50, test_size=fraction, random_state=random_state)
+        for kept, held in splitter.split(y, y, groups):
+            if len(lost := np.setdiff1d(y, y[kept])) == 0:
+                return kept, held
+        raise ValueError(
+            f"Holding out {fraction:.0%} of the groups leaves no rows of a class, such "
+            f"as {lost.tolist()[0]!r}. Hold out fewer, or pass rows as X_val and y_val."
+        )
     order = check_random_state(random_state).permutation(len(y))
     order = order[np.argsort(y[order], kind="stable")]
     spare = order[1:][y[order[1:]] == y[order[:-1]]]

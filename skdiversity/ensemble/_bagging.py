@@ -27,7 +27,8 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
     Parameters
     ----------
     estimator : classifier, default=None
-        The model to bag; by default a decision tree.
+        The model to bag; by default a decision tree. As in scikit-learn, it learns
+        positions in `classes_`, so key any ``class_weight`` of its own by those.
     n_estimators : int, default=10
         Number of members.
     max_samples : int or float, default=None

@@ -12,7 +12,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_count, check_option
-from skdiversity._core.fitting import fit_weighted, seeded_clone
+from skdiversity._core.fitting import fit_weighted, for_codes, seeded_clone
 from skdiversity._core.inputs import check_fit_input
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds
@@ -30,7 +30,7 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
     ----------
     estimator : classifier, default=None
         The model to boost; by default a decision stump. SAMME needs one that takes
-        ``sample_weight``.
+        ``sample_weight``, and gives it y's own labels.
     n_estimators : int, default=50
         Number of rounds. SAMME stops early at a perfect or a useless member.
     algorithm : {"SAMME", "arc-x4"}, default="SAMME"
@@ -190,7 +190,7 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
             emphasis = prior * arc_x4_emphasis(mistakes)
             rows = rng.choice(len(y), len(y), p=emphasis / emphasis.sum())
             member = seeded_clone(self._member(), seed, override=True)
-            fitted.append(member.fit(X[rows], codes[rows]))
+            fitted.append(for_codes(member, classes).fit(X[rows], codes[rows]))
             mistakes += member.predict(X) != codes
         return Members(
             fitted,

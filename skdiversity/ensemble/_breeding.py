@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import Tags, get_tags
 
 from skdiversity._core.checks import check_option, check_real
-from skdiversity._core.fitting import seeded_clone
+from skdiversity._core.fitting import for_codes, seeded_clone
 from skdiversity._core.inputs import check_fit_input, check_rows, take_rows
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import hold_out
@@ -103,6 +103,8 @@ class Breeder:
         if start is not None:
             member = copy.deepcopy(start).set_params(**member.get_params(deep=False))
         y = encode(rows.y, self.classes).astype(np.intp) if self.encoded else rows.y
+        if self.encoded:
+            for_codes(member, self.classes)
         try:
             member.set_params(**settings)
             if self.incremental:

@@ -11,7 +11,7 @@ from sklearn.utils import Bunch, Tags
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_option
-from skdiversity._core.fitting import fit_weighted, seeded_clone
+from skdiversity._core.fitting import fit_weighted, for_codes, seeded_clone
 from skdiversity._core.inputs import check_fit_input, take_rows
 from skdiversity._core.labels import as_labels, keys
 from skdiversity._core.parallel import draw_seeds, run_jobs
@@ -114,7 +114,8 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
         if self.random_state is not None:
             seeds = draw_seeds(self.random_state, len(models))
         fresh = [
-            seeded_clone(models[i], seeds[i]) for i in np.flatnonzero(~np.array(frozen))
+            for_codes(seeded_clone(models[i], seeds[i]), classes)
+            for i in np.flatnonzero(~np.array(frozen))
         ]
         codes = np.searchsorted(classes, labels)
         job = partial(fit_weighted, X=X, y=codes, sample_weight=sample_weight)

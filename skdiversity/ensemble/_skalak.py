@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_array, check_random_state, gen_batches
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_count
-from skdiversity._core.fitting import seeded_clone
+from skdiversity._core.fitting import for_codes, seeded_clone
 from skdiversity._core.inputs import check_fit_input, count_rows, take_rows
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds, run_jobs
@@ -103,7 +103,7 @@ class _PrototypePair(EnsembleMixin, BaseEstimator):
         ).fit(*prototypes)
         first = int(len(classes) == 2)  # of two columns, a stack keeps the second
         outputs = [left_out[:, first:] / k, partner.predict_proba(X)[:, first:]]
-        final = seeded_clone(final, draw_seeds(rng, 1)[0])
+        final = for_codes(seeded_clone(final, draw_seeds(rng, 1)[0]), classes)
         stack.final_estimator = clone(final)
         stack.final_estimator_ = final.fit(np.hstack(outputs), codes)
         self.final_estimator_ = stack.final_estimator_

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_count, check_real
-from skdiversity._core.fitting import fit_weighted, seeded_clone
+from skdiversity._core.fitting import fit_weighted, for_codes, seeded_clone
 from skdiversity._core.inputs import check_fit_input
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity.ensemble._breeding import check_member
@@ -108,6 +108,7 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEstimator):
         classes, codes = np.unique(labels, return_inverse=True)
         array = check_array(X, "csc", dtype=None, ensure_all_finite=False)
         rng = check_random_state(self.random_state)
+        member = for_codes(clone(member), classes)
         fresh = [seeded_clone(member, s, override=True) for s in draw_seeds(rng, size)]
 
         # Stock bagging draws the subspaces and later holds the members, for export.

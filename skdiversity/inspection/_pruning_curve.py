@@ -20,6 +20,7 @@ from skdiversity._core.fitting import fit_weighted
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.storage import Versioned
 from skdiversity.members._read import unwrap
+from skdiversity.scoring import DiversityScorer
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
 from skdiversity.selection._base import BaseSelector
 from skdiversity.selection._task import Rows, planned_size
@@ -260,7 +261,8 @@ def _run_fold(
     outcomes: Outcomes = {}
     for name, method in methods.items():
         selector, task = start(method)
-        sizes = [k for k in wanted if selector._min_size() <= k <= len(task.pool)]
+        least = 2 if isinstance(scorer, DiversityScorer) else selector._min_size()
+        sizes = [k for k in wanted if least <= k <= len(task.pool)]
         # With no sizes, zip never starts the selector.
         for size, candidate in zip(
             sizes, selector._candidates(task, sizes), strict=False

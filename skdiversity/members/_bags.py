@@ -117,15 +117,17 @@ def _fill_the_bags(
     never_drawn = counted[last + 1 :].sum()
     # So long a tail of rows in no bag would be a chance in a billion.
     same = last < len(counted) and never_drawn * sum(map(len, bags)) < 21 * last + 21
-    if same and members._packed:
-        # A tree's own rows fill its leaves as they did in fit.
-        tree = members.estimators[0]
-        rows = take_rows(members._prepare(X), np.unique(bags[0]))
-        rows = rows if members.features is None else rows[:, members.features[0]]
+    if not (same and members._packed):
+        return bool(same)
+    X = members._prepare(X)
+    for index, tree in enumerate(members.estimators[:3]):
+        # A tree's own rows fill its leaves as in fit, which skipped weightless ones.
+        rows = take_rows(X, np.unique(bags[index]))
+        rows = rows if members.features is None else rows[:, members.features[index]]
         found = np.bincount(tree.apply(rows), minlength=tree.tree_.node_count)
-        missing = (tree.tree_.n_node_samples - found)[tree.tree_.children_left < 0]
-        same = missing.clip(0).sum() <= 0.02 * rows.shape[0]
-    return bool(same)
+        if (found < tree.tree_.n_node_samples)[tree.tree_.children_left < 0].any():
+            return False
+    return True
 
 
 def _check_coverage(mask: np.ndarray, y: np.ndarray) -> None:

@@ -290,7 +290,7 @@ class Members(Versioned):
             Probabilities, or shares of the vote.
         """
         if combines_itself(self.parent):
-            return self.parent.predict_proba(self._preprocess(X))
+            return self.parent.predict_proba(self._for_parent(X))
         X = self._prepare(X)
         # Summing in pool order makes rounding, and so ties, the parent's own.
         order = self.positions.argsort()
@@ -326,7 +326,7 @@ class Members(Versioned):
             Labels; a tie goes to the first of `classes`.
         """
         if combines_itself(self.parent):
-            return self.parent.predict(self._preprocess(X))
+            return self.parent.predict(self._for_parent(X))
         return self.classes.take(self.predict_proba(X, n_jobs=n_jobs).argmax(axis=1))
 
     @property
@@ -354,6 +354,12 @@ class Members(Versioned):
         for _, step in self.steps:
             X = step.transform(X)
         return as_rows(X) if X is None or issparse(X) else X
+
+    def _for_parent(self, X: Any) -> Any:
+        X = self._preprocess(X)
+        if self.feature_names is not None:
+            check_columns(X, self.feature_names, self.n_features)
+        return X
 
     def _prepare(self, X: Any) -> Any:
         """Turn the user's X into the members' input, validating it once."""

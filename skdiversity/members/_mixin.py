@@ -1,5 +1,6 @@
 """The methods that all of our ensembles and selectors share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,14 @@ class EnsembleMixin(Versioned, ClassifierMixin):
     """Gives an estimator its predictions, once ``fit`` has called ``_adopt``."""
 
     def _adopt(self, members: Members) -> None:
+        if not members.steps:
+            # Scorers and reports go straight to the members, which may not check.
+            names, width = map(vars(self).get, ("feature_names_in_", "n_features_in_"))
+            members = replace(
+                members,
+                feature_names=members.feature_names if names is None else names,
+                n_features=members.n_features or width,
+            )
         self._members = members
         self.estimators_ = members.estimators
         self.classes_ = members.classes
@@ -30,10 +39,9 @@ class EnsembleMixin(Versioned, ClassifierMixin):
     def _members_for(self, X: Any) -> Members:
         """Return the members, having checked any columns that they will not check."""
         members = self.__skdiversity_members__()
-        names = vars(self).get("feature_names_in_")
-        unchecked = members.steps or members.n_features is None
-        if unchecked or (names is None) != (members.feature_names is None):
-            check_columns(X, names, vars(self).get("n_features_in_"))
+        if members.steps:
+            schema = map(vars(self).get, ("feature_names_in_", "n_features_in_"))
+            check_columns(X, *schema)
         return members
 
     @property

@@ -23,7 +23,7 @@ def unwrap(estimator: Any, *, fitted: bool = True) -> tuple[list[tuple[str, Any]
         elif isinstance(estimator, Pipeline):
             steps += estimator.steps[:-1]
             estimator = estimator.steps[-1][1]
-        elif not all(hasattr(estimator, a) for a in ("estimator", "refit", "cv")):
+        elif not _is_search(estimator):
             return steps, estimator
         elif not estimator.refit:
             raise ValueError(
@@ -34,6 +34,11 @@ def unwrap(estimator: Any, *, fitted: bool = True) -> tuple[list[tuple[str, Any]
             estimator = estimator.best_estimator_
         else:
             estimator = estimator.estimator
+
+
+def _is_search(estimator: Any) -> bool:
+    # Their base class is private, and other libraries' searches follow the name.
+    return any(base.__name__.endswith("SearchCV") for base in type(estimator).__mro__)
 
 
 def get_members(estimator: Any) -> Members:
@@ -178,6 +183,11 @@ def diversity(
     """
     found = get_measure(measure)
     members = get_members(estimator)
+    if len(members) < 2:
+        raise ValueError(
+            "This ensemble has one member, and diversity needs at least two. Raise "
+            "n_members or n_estimators."
+        )
     soft = found.output == "proba"
     predict = members.predict_members_proba if soft else members.predict_members
     return found.function(

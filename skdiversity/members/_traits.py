@@ -97,7 +97,16 @@ def sample_distributions(
     if sample_weight is not None:
         with np.errstate(divide="ignore"):
             logs = logs + np.log(sample_weight)
-    return softmax(logs, axis=1)
+    distributions = softmax(logs, axis=1)
+    errors = (distributions * wrong).sum(axis=1)
+    recorded = getattr(members.parent, "estimator_errors_", errors)[: len(errors)]
+    if not np.allclose(errors, recorded, atol=1e-4):
+        raise ValueError(
+            "Boosting's sample distributions are rebuilt from its training rows and "
+            "weights, and these do not give the errors that it recorded. Pass the ones "
+            "that it was fitted on, or use DiversityBoostingClassifier."
+        )
+    return distributions
 
 
 def arc_x4_emphasis(mistakes: np.ndarray) -> np.ndarray:

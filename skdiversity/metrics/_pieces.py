@@ -8,6 +8,7 @@ import numpy as np
 
 from skdiversity._core.checks import check_weights
 from skdiversity._core.labels import (
+    are_listed,
     as_array,
     as_classes,
     as_labels,
@@ -172,7 +173,7 @@ def join_labels(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]
 
 def note_confusion(seen: dict[str, Any], rows: Rows) -> None:
     """Record the evidence that tells codes from labels, if there is any doubt."""
-    if rows.y is None or rows.proba or rows.labels is not None:
+    if rows.y is None or rows.proba or are_listed(seen["true"], rows.labels):
         return
     if keys(seen["true"]) != keys(seen["predicted"]):
         seen["confusion"] = sample_confusion(rows.y, rows.outputs)
@@ -182,10 +183,10 @@ def check_labels(seen: dict[str, Any], labels: np.ndarray | None) -> None:
     """Refuse a record whose predicted labels cannot be the true ones."""
     if seen["true"] is None:
         return
-    if labels is None:
-        check_comparable(seen["true"], seen["predicted"], seen["confusion"])
-    else:
+    if labels is not None:
         check_comparable(seen["true"], labels, None)
+    if not (are_listed(seen["true"], labels) or seen["predicted"] is None):
+        check_comparable(seen["true"], seen["predicted"], seen["confusion"])
 
 
 def check_row_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:

@@ -267,7 +267,8 @@ def _document(
         labels="The class of each column of probabilities."
         if proba
         else "All the labels that the members can predict. If given, ``y_pred`` is\n"
-        "    checked against it, in place of a guess whether it holds codes.",
+        "    checked against it. If it lists every true class too, there is no guess\n"
+        "    whether either side holds codes.",
         result="The mean over all pairs of members."
         if recipe.pairwise
         else "The value for the whole ensemble.",

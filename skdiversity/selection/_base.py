@@ -1,6 +1,8 @@
 """What all selectors share: the pool, the rows, the size, and the fitted result."""
 
+import copy
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,6 +37,7 @@ from skdiversity.selection._task import (
     Task,
     check_validation,
     is_frozen,
+    learns_nothing,
     make_task,
     planned_size,
 )
@@ -155,7 +158,9 @@ class BaseSelector(EnsembleMixin, TransformerMixin, BaseEstimator):
         self._check_settings()
         validation = self.validation if held_out is None else held_out
         if isinstance(validation, str) and validation == "auto":
-            validation = "train" if is_frozen(pool) else self._auto_validation(pool)
+            validation = (
+                "train" if learns_nothing(pool) else self._auto_validation(pool)
+            )
         if not is_frozen(pool):
             pool = seeded_clone(pool, None if self.random_state is None else pool_seed)
             self._say(f"Fitting the pool, {type(pool).__name__}")
@@ -185,6 +190,9 @@ class BaseSelector(EnsembleMixin, TransformerMixin, BaseEstimator):
         elif (planned := planned_size(pool)) is not None and planned > 1:
             self._size(planned)
 
+    def _combined(self, pool: Members) -> Members:
+        return pool if self.combiner == "auto" else pool.with_rule(self.combiner)
+
     def _sizes_itself(self) -> bool:
         return isinstance(self.n_members, str)
 
@@ -203,6 +211,8 @@ class BaseSelector(EnsembleMixin, TransformerMixin, BaseEstimator):
     def _keep(self, task: Task, candidate: Candidate) -> None:
         """Set the fitted attributes."""
         indices, members = candidate
+        if members.steps:  # The user may refit a frozen Pipeline, steps and all.
+            members = replace(members, steps=copy.deepcopy(members.steps))
         self._adopt(members)
         self.selected_ = np.array(list(dict.fromkeys(indices.tolist())), dtype=np.intp)
         self.weights_ = members.total_weights
@@ -218,25 +228,26 @@ class BaseSelector(EnsembleMixin, TransformerMixin, BaseEstimator):
             predicted = members.predict(judging.X, n_jobs=self.n_jobs)
             return accuracy_score(judging.y, predicted, sample_weight=judging.weights)
 
-        pool_score = accuracy(task.pool)
-        sizes = list(self._ladder(len(task.pool)))
+        pool = self._combined(task.pool)
+        pool_score = accuracy(pool)
+        sizes = list(self._ladder(len(pool)))
         scores: list[float] = []
-        candidates = self._candidates(task, sizes)
-        for size in sizes:
-            candidate = next(candidates)
+        best: tuple[int, Candidate] | None = None
+        # The first size to pass is often just lucky, so it must hold up to twice that.
+        for size, candidate in zip(sizes, self._candidates(task, sizes), strict=False):
             scores.append(accuracy(candidate[1]))
             self._say(f"{size} members: {scores[-1]:.4f} against {pool_score:.4f}")
-            if scores[-1] >= pool_score - self.tolerance - 1e-12:
+            passes = scores[-1] >= pool_score - self.tolerance - 1e-12
+            best = (best or (size, candidate)) if passes else None
+            if best and size >= 2 * best[0]:
                 break
-        else:
-            everyone = np.arange(len(task.pool))
-            candidate = everyone, task.pool.take(everyone)
         self.size_search_ = {
             "n_members": np.array(sizes[: len(scores)]),
             "accuracy": np.array(scores),
             "pool_accuracy": pool_score,
         }
-        return candidate
+        everyone = np.arange(len(pool))
+        return best[1] if best else (everyone, pool.take(everyone))
 
     def _ladder(self, pool_size: int) -> Iterator[int]:
         size = self._min_size()

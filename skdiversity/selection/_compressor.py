@@ -47,6 +47,13 @@ class _TaskWithUnlabeled(Task):
     unlabeled: Any
 
 
+class _Distilled(Candidate):
+    """A candidate that remembers how its trees were made."""
+
+    regrown: bool
+    contrast: float
+
+
 @with_shared_docs
 class ForestCompressor(BaseSelector):
     """Distil a pool of trees into a small forest that keeps most of its accuracy.
@@ -209,9 +216,7 @@ class ForestCompressor(BaseSelector):
         self, task: Task, sizes: Sequence[int | None]
     ) -> Iterator[Candidate]:
         check_rebuildable(task.pool)
-        pool = task.pool
-        if self.combiner != "auto":
-            pool = pool.with_rule(self.combiner)
+        pool = self._combined(task.pool)
         # The bare pool reads the arrays that come out of any preprocessing.
         bare = replace(pool, steps=[], feature_names=None, parent=None)
         X, weights, labels = _gather_rows(task)
@@ -232,9 +237,10 @@ class ForestCompressor(BaseSelector):
             self._say(f"Fitting {len(kept)} trees to {len(lesson)} rows")
             # A size gets the same trees whichever sizes came before it.
             rng = np.random.default_rng([task.seed, len(kept)])
-            trees, self.contrast_ = distil(kept, lesson, binned, rng)
-            self.regrown_ = regrows
-            yield indices, build_forest(trees, kept)
+            trees, contrast = distil(kept, lesson, binned, rng)
+            candidate = _Distilled((indices, build_forest(trees, kept)))
+            candidate.regrown, candidate.contrast = regrows, contrast
+            yield candidate
 
     def _select(
         self,
@@ -255,10 +261,9 @@ class ForestCompressor(BaseSelector):
         return iter_selections(evidence, sizes, search="forward", criterion="brier")
 
     def _keep(self, task: Task, candidate: Candidate) -> None:
-        indices, members = candidate
-        if members.estimators[0] is task.pool.estimators[indices[0]]:
-            self.regrown_, self.contrast_ = False, 1.0
         super()._keep(task, candidate)
+        self.regrown_ = getattr(candidate, "regrown", False)
+        self.contrast_ = getattr(candidate, "contrast", 1.0)
 
     def _regrows(self, pool: Members, X: Any) -> bool:
         if isinstance(self.regrow, str):

@@ -17,9 +17,10 @@ _BLOCKS = {
     "tolerance": """
         tolerance : float, default=0.01
             With ``n_members="auto"``, the accuracy that may be lost. The smallest size
-            within it is kept, or else the whole pool. Sizes are judged on rows that
-            neither fit nor select: a fifth of ``fit``'s rows or, with a frozen pool, a
-            splitter or ``X_val``, half of the selecting rows.
+            is kept that is within it and stays so up to twice that size; or else the
+            whole pool. Sizes are judged on rows that neither fit nor select: a fifth of
+            ``fit``'s rows or, with a frozen pool, a splitter or ``X_val``, half of the
+            selecting rows.
     """,
     "validation": """
         validation : {"auto", "train", "oob"}, float or splitter, default="auto"
@@ -60,8 +61,8 @@ _BLOCKS = {
             Number of members that the pool had.
         size_search_ : dict
             With ``n_members="auto"``: the ``"n_members"`` tried, the ``"accuracy"`` of
-            each on the judging rows, and the ``"pool_accuracy"`` there. The last
-            accuracy chose the size, so it is optimistic.
+            each on the judging rows, and the ``"pool_accuracy"`` there. These chose
+            the size, so the kept size's accuracy is optimistic.
         classes_ : ndarray of shape (n_classes,)
             The labels.
         n_features_in_ : int

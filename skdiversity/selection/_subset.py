@@ -9,6 +9,7 @@ import numpy as np
 from skdiversity._core.labels import keys
 from skdiversity.members import Members, member_genotypes
 from skdiversity.members._export import refit_stack
+from skdiversity.members._read import unwrap
 from skdiversity.members._traits import member_kinds, sample_distributions
 from skdiversity.selection._base import BaseSelector, Candidate
 from skdiversity.selection._evidence import Evidence
@@ -33,9 +34,7 @@ class SubsetSelector(BaseSelector):
     def _candidates(
         self, task: Task, sizes: Sequence[int | None]
     ) -> Iterator[Candidate]:
-        pool = task.pool
-        if self.combiner != "auto":
-            pool = pool.with_rule(self.combiner)
+        pool = self._combined(task.pool)
         evidence = gather_evidence(task, pool, self.n_jobs)
         if self._needs_genotypes():
             evidence.genotypes = member_genotypes(pool)
@@ -49,7 +48,7 @@ class SubsetSelector(BaseSelector):
 
 def gather_evidence(task: Task, pool: Members, n_jobs: int | None) -> Evidence:
     """Collect the pool's outputs on the selecting rows."""
-    rows, training = task.selecting, task.training
+    rows = task.selecting
     if pool.needs_proba and not pool.has_proba:
         raise ValueError(
             f"combiner={pool.rule!r} needs predict_proba from every member. Use "
@@ -61,9 +60,7 @@ def gather_evidence(task: Task, pool: Members, n_jobs: int | None) -> Evidence:
     if pool.has_proba and not (pool._packed and pool._packed.is_pure):
         get_probas = partial(pool.predict_members_proba, rows.X, n_jobs=n_jobs)
     if pool.boosting:
-        get_distributions = partial(
-            sample_distributions, pool, training.X, training.y, training.weights
-        )
+        get_distributions = partial(_distributions, task)
     weighted = pool.weights is not None or pool.counts.max() > 1
     return Evidence(
         y=np.array([position.get(label, -1) for label in keys(present)])[inverse],
@@ -80,12 +77,21 @@ def gather_evidence(task: Task, pool: Members, n_jobs: int | None) -> Evidence:
     )
 
 
+def _distributions(task: Task) -> np.ndarray:
+    kept = getattr(unwrap(task.estimator)[1], "sample_distributions_", None)
+    if kept is not None:
+        return kept
+    rows = task.training
+    return sample_distributions(task.pool, rows.X, rows.y, rows.weights)
+
+
 def _warn_if_perfect(evidence: Evidence) -> None:
     perfect = int((evidence.errors < 1e-12).sum())
-    if 4 * perfect > evidence.pool_size:
+    others_err = np.median(evidence.errors) * len(evidence.y) >= 10
+    if 4 * perfect > evidence.pool_size or (perfect and others_err):
         warnings.warn(
             f"{perfect} of {evidence.pool_size} members make no error on the selecting "
-            "rows, so they all look alike there. If these are their training rows, "
+            "rows, so they look alike, and best. If these are their training rows, "
             "select on others: validation=0.25, or fresh rows for a frozen pool.",
             UserWarning,
             stacklevel=2,

@@ -14,13 +14,14 @@ from skdiversity._core.checks import check_option, check_real
 from skdiversity._core.inputs import take_rows
 from skdiversity._core.labels import keys
 from skdiversity._core.splitting import hold_out
+from skdiversity.ensemble import PoolClassifier
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._bags import is_training_data
 
 HOLD_OUT = 0.25
 _JUDGING = 0.2
 
-PoolFitter = Callable[[Any, Any, np.ndarray, np.ndarray | None], Any]
+PoolFitter = Callable[..., Any]  # with the arguments of fit_weighted
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ class Task:
     out-of-bag cells, if only those may be used. ``judging`` took no other part.
     """
 
+    estimator: Any
     pool: Members
     training: Rows
     selecting: Rows
@@ -60,7 +62,17 @@ class Task:
 
 def is_frozen(pool: Any) -> bool:
     """Tell whether a pool is used as it is: frozen, or a list of fitted models."""
+    if isinstance(pool, Pipeline):
+        steps = [step for _, step in pool.steps if step not in (None, "passthrough")]
+        return all(map(is_frozen, steps))
     return isinstance(pool, FrozenEstimator | list | tuple)
+
+
+def learns_nothing(pool: Any) -> bool:
+    """Tell whether fit's rows cannot reach the members, so none need be held out."""
+    if isinstance(pool, PoolClassifier):
+        return all(m == "drop" or is_frozen(m) for m in pool._named().values())
+    return is_frozen(pool)
 
 
 def planned_size(pool: Any) -> int | None:
@@ -89,19 +101,17 @@ def make_task(
     fit_pool: PoolFitter,
 ) -> Task:
     """Fit ``pool`` unless it is frozen; ``validation`` may also be the rows to use."""
-    frozen = is_frozen(pool)
+    given, frozen = pool, is_frozen(pool)
     if frozen:
         _check_known(get_members(pool), rows.y, "y")
-    if judged and frozen and not isinstance(validation, Rows):
-        _check_unseen(pool, rows, validation)
     judging = None
-    if judged and not frozen and isinstance(validation, str | Real):
+    if judged and not learns_nothing(pool) and isinstance(validation, str | Real):
         rows, judging = rows.split(_JUDGING, seed)
     training, selecting = _deal(rows, validation, seed)
     if judged and judging is None:
         selecting, judging = selecting.split(0.5, seed)
     if not frozen:
-        pool = fit_pool(pool, training.X, training.y, training.weights)
+        pool = fit_pool(pool, training.X, training.y, training.weights, training.groups)
 
     members = get_members(pool)
     if len(members) < 2:
@@ -111,6 +121,8 @@ def make_task(
         )
     if isinstance(validation, Rows):
         _check_known(members, validation.y, "y_val")
+    elif judged and learns_nothing(given):
+        _check_unseen(pool, rows, validation)
     for part in (selecting, judging):
         if part is not None and part.weights is not None and not part.weights.any():
             raise ValueError(
@@ -119,7 +131,7 @@ def make_task(
     mask = None
     if isinstance(validation, str) and validation == "oob":
         mask = out_of_bag_mask(pool, rows.X, rows.y, sample_weight=rows.weights)
-    return Task(members, training, selecting, mask, judging, seed)
+    return Task(pool, members, training, selecting, mask, judging, seed)
 
 
 def _deal(rows: Rows, validation: Any, seed: int) -> tuple[Rows, Rows]:

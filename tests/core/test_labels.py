@@ -180,9 +180,10 @@ def test_small_random_folds_are_rarely_refused():
 
 
 def test_labels_replace_the_guess():
-    truth, codes, classes = encode_outputs(
-        [1, 2, 3], [[0, 0], [1, 1], [2, 2]], [2, 1, 0]
-    )
+    y, y_pred = [1, 2, 3], [[0, 0], [1, 1], [2, 2]]
+    with pytest.raises(ValueError, match="codes"):
+        encode_outputs(y, y_pred, [2, 1, 0])  # 3 is not listed, so the doubt remains
+    truth, codes, classes = encode_outputs(y, y_pred, [2, 1, 0, 3])
     assert classes.tolist() == [2, 1, 0, 3]
     assert (truth.tolist(), codes[:, 0].tolist()) == ([1, 0, 3], [2, 1, 0])
 

@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.ensemble import BaggingClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    ExtraTreesClassifier,
+    RandomForestClassifier,
+)
 
 from skdiversity.members import out_of_bag_mask, predict_members_proba
 from tests.pools import digits, fitted, forest
@@ -67,3 +71,20 @@ def test_thin_coverage():
         pytest.skip("In this scikit-learn, weights do not drive the bootstrap.")
     with pytest.raises(ValueError, match="class 'rare'"):
         out_of_bag_mask(pool, X, labels, sample_weight=weights)
+
+
+def test_fresh_rows_are_told_from_training_rows_even_with_large_leaves():
+    rows = np.random.default_rng(0).random((40_000, 2))
+    labels = rows.sum(axis=1) > 1
+    pool = forest(3, max_leaf_nodes=20).fit(rows[:20_000], labels[:20_000])
+    assert out_of_bag_mask(pool, rows[:20_000], labels[:20_000]).shape == (20_000, 3)
+    with pytest.raises(ValueError, match="not the pool's training rows"):
+        out_of_bag_mask(pool, rows[20_000:], labels[20_000:])
+
+
+@pytest.mark.parametrize("kind", [ExtraTreesClassifier, RandomForestClassifier])
+def test_training_rows_with_missing_values_and_zero_weights_are_recognised(kind):
+    rng = np.random.default_rng(0)
+    rows, weights = X.mask(rng.random(X.shape) < 0.2), rng.integers(0, 3, len(y))
+    pool = kind(5, bootstrap=True, random_state=0).fit(rows, y, sample_weight=weights)
+    assert out_of_bag_mask(pool, rows, y, sample_weight=weights).any()

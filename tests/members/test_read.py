@@ -233,3 +233,17 @@ def test_genotypes_of_any_pool():
     assert_allclose(member_genotypes(models), [[0, 0], [1, 0.25], [1 / 3, 1]])
     with pytest.raises(ValueError, match="no genotype"):
         member_genotypes(BaggingClassifier().fit(X, y))
+
+
+def test_codes_as_the_truth_are_refused():
+    codes = np.unique(y, return_inverse=True)[1]
+    pool = forest().fit(X, codes + 1)
+    with pytest.raises(ValueError, match="codes"):
+        diversity(pool, X, codes)
+    # A class that the pool never saw is no mix-up.
+    assert diversity(pool, X, np.where(codes == 0, 9, codes + 1), "double_fault") > 0.15
+
+
+def test_one_member_has_no_diversity():
+    with pytest.raises(ValueError, match="has one member"):
+        diversity(forest(1).fit(X, y), X, y)

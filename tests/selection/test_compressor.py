@@ -317,8 +317,10 @@ def test_auto_size_stops_within_the_tolerance():
     _, _, X, y = data()
     model = compressor(n_members="auto", tolerance=0.03).fit(X[:1500], y[:1500])
     search = model.size_search_
-    assert len(model.estimators_) == search["n_members"][-1] < 10
-    assert search["accuracy"][-1] >= search["pool_accuracy"] - 0.03
+    kept = search["n_members"].tolist().index(len(model.estimators_))
+    assert search["accuracy"][kept] >= search["pool_accuracy"] - 0.03
+    assert len(model.estimators_) < 10
+    assert model.regrown_
 
 
 @pytest.mark.parametrize(

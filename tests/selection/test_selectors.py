@@ -9,12 +9,24 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    TunedThresholdClassifierCV,
+)
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdiversity.ensemble import PoolClassifier
-from skdiversity.members import out_of_bag_mask, predict_members, predict_members_proba
+from skdiversity.members import (
+    diversity,
+    get_members,
+    out_of_bag_mask,
+    predict_members,
+    predict_members_proba,
+)
 from skdiversity.selection import (
     KappaPruner,
     OverproduceAndSelect,
@@ -213,13 +225,11 @@ def test_auto_size_is_the_smallest_within_tolerance_on_other_rows(tolerance):
     for selects in (groups == 0, groups == 1):
         order = select_members(y_test[selects], probas[selects], 30)
         goal = pool.score(X_test[~selects], y_test[~selects]) - tolerance
-        for size in range(1, 31):
-            votes = pool.classes_[probas[~selects][:, order[:size]].mean(1).argmax(1)]
-            if (votes == y_test[~selects]).mean() >= goal - 1e-12:
-                answers.append(sorted(order[:size]))
-                break
+        votes = pool.classes_[probas[~selects][:, order].cumsum(axis=1).argmax(axis=2)]
+        passes = (votes.T == y_test[~selects]).mean(axis=1) >= goal - 1e-12
+        size = next(k for k in range(1, 31) if passes[k - 1 : 2 * k].all())
+        answers.append(sorted(order[:size]))
     assert sorted(selector.selected_) in answers
-    assert selector.size_search_["n_members"][-1] == len(selector.selected_)
 
 
 def test_auto_size_judges_on_rows_that_the_pool_has_not_seen():
@@ -293,6 +303,63 @@ def test_columns_are_checked_even_if_the_frozen_pool_has_no_names():
         pruner = KappaPruner(pool, 3).fit(X_test, y_test)
     with pytest.raises(ValueError, match="same order"):
         pruner.predict(X[X.columns[::-1]])
+    with pytest.raises(ValueError, match="same order"):
+        diversity(pruner, X[X.columns[::-1]], y)
+
+
+def test_one_member_that_memorised_the_selecting_rows_warns():
+    models = [tree(depth).fit(X, y) for depth in (2, 3, 3, 4, None)]
+    with pytest.warns(UserWarning, match="1 of 5 members"):
+        OverproduceAndSelect(models, 2).fit(X, y)
+
+
+def test_kl_pruning_never_replays_boosting_on_other_rows():
+    with pytest.raises(ValueError, match="training rows"):
+        OverproduceAndSelect(frozen("adaboost"), 4, search="kl").fit(X_test, y_test)
+    selector = OverproduceAndSelect(frozen("our boosting"), 4, search="kl")
+    on_training_rows = selector.fit(X, y).selected_
+    assert_array_equal(selector.fit(X_test, y_test).selected_, on_training_rows)
+
+
+def test_auto_size_keeps_the_combiner_with_the_whole_pool():
+    pair = [tree(depth).fit(X, y) for depth in (2, 3)]
+    pruner = KappaPruner(pair, "auto", combiner="min").fit(X_test, y_test)
+    assert (get_members(pruner).rule, len(pruner.estimators_)) == ("min", 2)
+
+
+def test_a_tuned_threshold_is_a_member_and_not_a_search():
+    options = {"cv": "prefit", "refit": False}
+    models = [tree(depth).fit(X, y == "two") for depth in (2, 3)]
+    models[1] = TunedThresholdClassifierCV(models[1], **options).fit(X, y == "two")
+    assert len(KappaPruner(models, 2).fit(X_test, y_test == "two").estimators_) == 2
+
+
+def test_refitting_a_frozen_pipeline_later_leaves_the_selector_alone():
+    pipeline = clone(FAMILIES["pipeline"]).fit(X, y)
+    pruner = KappaPruner(FrozenEstimator(pipeline), 3).fit(X_test, y_test)
+    before = pruner.predict(X_test)
+    pipeline.fit(X * 9 + 50, y)
+    assert_array_equal(pruner.predict(X_test), before)
+
+
+def test_groups_reach_a_search_and_a_hold_out_loses_no_class():
+    groups = np.arange(len(y)) % 4
+    rare = np.where(np.isin(np.arange(len(y)), [0, 4]), "rare", y)
+    for seed in range(6):
+        pruner = KappaPruner(forest(4), 2, validation=0.5, random_state=seed)
+        assert "rare" in pruner.fit(X, rare, groups=groups).classes_
+    search = GridSearchCV(forest(4), {}, cv=GroupKFold(2))
+    assert KappaPruner(search, 2).fit(X, y, groups=groups).pool_size_ == 4
+
+
+def test_a_pool_of_frozen_models_selects_on_all_the_rows():
+    models = [
+        (str(depth), FrozenEstimator(tree(depth).fit(X, y))) for depth in range(2, 9)
+    ]
+    expected = OverproduceAndSelect(models, 4).fit(X_test, y_test).selected_
+    for seed in range(3):
+        selector = OverproduceAndSelect(PoolClassifier(models), 4, random_state=seed)
+        assert_array_equal(selector.fit(X_test, y_test).selected_, expected)
 
 
 def test_verbose(capsys):

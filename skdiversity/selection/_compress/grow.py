@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ _MAX_CLASSES = 5
 _SAMPLE_ROWS = 512
 _MAX_STRIDE = 6
 _MIN_SPLIT_ROWS = 4
-_FEATURES = 2.5
+_FEATURES = 2.5  # tried at a node, times the square root of their number
 _ROWS_PER_CALL = 2**22
 
 _NODE = np.dtype(
@@ -128,7 +129,7 @@ def _grow(
 
 @inline
 def _partition(
-    bins: np.ndarray, order: np.ndarray, spare: np.ndarray, node: np.void
+    bins: np.ndarray, order: np.ndarray, spare: np.ndarray, node: Any
 ) -> int:
     """Move the rows that go left to the front of the node's, keeping their order."""
     rows, column = order[node.start : node.stop], bins[:, node.feature]
@@ -184,7 +185,7 @@ def _search(
     table: np.ndarray,
     features: np.ndarray,
     n_tried: int,
-    node: np.void,
+    node: Any,
     rng: np.random.Generator,
 ) -> None:
     """Give the node its best split on ``n_tried`` random features that vary in it."""

@@ -21,7 +21,7 @@ def find_neighbours(leaves: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     candidates = np.empty((N_TREES, n_rows), np.int32)
     for index, proposed in enumerate(candidates):
         order = np.argsort(leaves[index % len(leaves)] + rng.random(n_rows))
-        steps = 1 + (_REACH * rng.random(n_rows) ** 2).astype(np.intp)
+        steps = 1 + (_REACH * np.square(rng.random(n_rows))).astype(np.intp)
         places = np.arange(n_rows) + np.where(rng.random(n_rows) < 0.5, steps, -steps)
         proposed[order] = order.take(places, mode="clip")
     by_row = np.ascontiguousarray(leaves.T)
