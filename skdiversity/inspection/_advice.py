@@ -97,10 +97,12 @@ def _on_members(report: "DiversityReport") -> Iterator[str]:
             f"These members hurt (accuracy won without each): {listed(harm)}. Try "
             "dropping one at a time, and confirm on other rows."
         )
-    if not len(clear):
+    if not effect.any():
+        yield "No member stands out: dropping any one leaves accuracy as it is."
+    elif not len(clear):
         yield (
             "No member stands out: dropping any one moves accuracy by at most "
-            f"{np.abs(effect).max():.3f}, which chance could explain."
+            f"{np.abs(effect).max():.4f}, which chance could explain."
         )
 
 

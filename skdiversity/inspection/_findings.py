@@ -61,7 +61,7 @@ def find(outputs: Outputs, rng: np.random.RandomState) -> dict[str, Any]:
     good, bad = good_bad_diversity(truth, codes, y_ensemble=combined, **outputs.options)
     twin = _first_twins(codes)
     distances = disagreements(outputs, combined, paired)
-    options = outputs.options | {"n_jobs": outputs.n_jobs}
+    options: dict[str, Any] = outputs.options | {"n_jobs": outputs.n_jobs}
     return {
         "n_samples": len(truth),
         "accuracy": _table("of value low high", accuracies),

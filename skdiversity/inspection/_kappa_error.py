@@ -143,8 +143,8 @@ class KappaErrorDisplay(Versioned):
         if self.selected is not None:
             kept = np.isin(pairs, self.selected).all(axis=1)
             size = np.clip(200 / max(1, kept.sum()) ** 0.5, 3, 50)
-            label = _once(ax, "Selected pairs")
-            ax.scatter(x[kept], y[kept], size, "k", marker="x", lw=0.9, label=label)
+            key = _once(ax, "Selected pairs")
+            ax.scatter(x[kept], y[kept], size, "k", marker="x", lw=0.9, label=key)
         # Coinciding pairs, of which identical members make many, are drawn once.
         ring, line = (np.unique([x[f], y[f]], axis=1) for f in (pareto, hull))
         ax.plot(

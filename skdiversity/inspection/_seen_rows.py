@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from scipy.special import pdtr
+from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -27,8 +28,8 @@ def find_evidence(estimator: Any, outputs: Outputs) -> str | None:
     members, X, truth = get_members(estimator), outputs.X, outputs.truth
     if found := _search(members, X, truth):
         return found
-    if _has_small_leaves(members) and is_training_data(estimator, X):
-        return "they fill the leaves of a tree as its bootstrap sample did"
+    if is_training_data(estimator, X):
+        return "they fill the leaves of the trees as their bootstrap samples did"
     if _err_only_out_of_bag(estimator, members, outputs.codes != truth[:, None]):
         return "members err on a row only where their bootstrap sample left a row out"
     return None
@@ -38,12 +39,15 @@ def _search(members: Members, X: Any, truth: np.ndarray) -> str | None:
     """Look into the members, through Pipelines and ensembles within the ensemble."""
     X, trees, asked = members._prepare(X), _LeafCensus(truth), set()
     for index, member in enumerate(members.estimators[:_MOST_MEMBERS]):
-        steps, model = unwrap(member)
+        try:
+            steps, model = unwrap(member)
+        except NotFittedError:  # a wrapper that only resembles a search
+            continue
         is_tree = isinstance(model, DecisionTreeClassifier)
         if trees.refuted if is_tree else type(model) in asked:
             continue
         asked.add(type(model))  # one of a kind is enough
-        rows = _take_columns(X, members.features and members.features[index])
+        rows = _take_columns(X, members.features[index] if members.features else None)
         for _, step in steps:
             if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
                 rows = step.transform(rows)
@@ -58,15 +62,6 @@ def _search(members: Members, X: Any, truth: np.ndarray) -> str | None:
     return None
 
 
-def _has_small_leaves(members: Members) -> bool:
-    """Tell if the first tree has leaves that new rows would not fill just as well."""
-    if not members._packed:
-        return False
-    nodes = members.estimators[0].tree_
-    sizes = nodes.n_node_samples[nodes.children_left < 0]
-    return bool(np.sqrt(sizes).sum() > 0.12 * sizes.sum())
-
-
 def _as_ensemble(model: Any) -> Members | None:
     try:
         return get_members(model)
@@ -79,11 +74,11 @@ class _LeafCensus:
 
     def __init__(self, truth: np.ndarray) -> None:
         self.truth = truth.astype(np.intp)
-        self.refuted = False
+        self.refuted, self.all_full = False, True
         # A leaf is known by the sum of its rows' marks, so that it counts once.
         self.marks = np.random.RandomState(0).random_sample(len(truth))
         self.exact: set[float] = set()
-        self.risks: dict[float, float] = {}
+        self.risks: dict[float, np.ndarray] = {}
 
     def add(self, tree: Any, X: Any) -> str | None:
         nodes, reached = tree.tree_, tree.apply(X)
@@ -95,22 +90,28 @@ class _LeafCensus:
                 return "a tree with many one-row leaves gets every one of them right"
         leaves = np.flatnonzero(nodes.children_left < 0)
         found = np.bincount(reached, minlength=nodes.node_count)
-        self.refuted = bool((found < grown)[leaves].any())
+        self.refuted = not found[leaves].all()
+        # A tree that was grown on repeated rows counts more than there are.
+        self.all_full &= bool((found >= grown)[leaves].all())
         if self.refuted:
             return None
         mark = np.bincount(reached, self.marks, nodes.node_count)
-        if len(reached) == grown[0]:
+        if self.all_full and len(reached) == grown[0]:
             # Leaves that hold whole classes would match in any stratified half.
             cell = reached * (self.truth.max() + 1) + self.truth
             _, cells, sizes = np.unique(cell, return_inverse=True, return_counts=True)
             splits_class = sizes[cells] < np.bincount(self.truth)[self.truth]
             self.exact.update(mark[reached[splits_class]].tolist())
-        # The chance that as many new rows would leave a small leaf short.
+        # The chances that as many new rows would leave a small leaf empty, and short.
         small = leaves[grown[leaves] <= 5]
-        risk = pdtr(grown[small] - 1, grown[small] * len(reached) / grown[0])
-        self.risks.update(zip(mark[small].tolist(), risk.tolist(), strict=True))
-        if len(self.exact) >= 12 or sum(self.risks.values()) >= 10:
-            return "they fill every leaf of the trees with all the rows it was grown on"
+        expected = grown[small] * len(reached) / grown[0]
+        # A leaf that many rows reach was small by accident, as with repeated rows.
+        crowd = np.maximum(expected, found[small])
+        risks = np.column_stack([pdtr(0, crowd), pdtr(grown[small] - 1, expected)])
+        self.risks.update(zip(mark[small].tolist(), risks, strict=True))
+        empty, short = sum(self.risks.values(), np.zeros(2))
+        if len(self.exact) >= 12 or (short if self.all_full else empty) >= 10:
+            return "they fill every leaf of the trees, as new rows would not"
         return None
 
 

@@ -5,7 +5,6 @@ from sklearn.datasets import load_wine
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
     AdaBoostClassifier,
-    BaggingClassifier,
     RandomForestClassifier,
     VotingClassifier,
 )
@@ -57,12 +56,10 @@ def test_seed_alone_decides(loss):
 
 def test_a_class_of_one_row_and_weights():
     y = np.r_[Y[:-1], 9]
-    bagging = BaggingClassifier(n_estimators=3)
+    priors = VotingClassifier([("a", DummyClassifier()), ("b", DummyClassifier())])
     only_first = (y == 0) + 1e-9
-    terms = estimate(
-        bagging, X, y, n_trials=3, sample_weight=only_first, random_state=0
-    )
-    assert terms.loss < 1e-6 < estimate(bagging, X, y, n_trials=3, random_state=0).loss
+    terms = estimate(priors, X, y, n_trials=3, sample_weight=only_first, random_state=0)
+    assert terms.loss < 1e-6 < estimate(priors, X, y, n_trials=3, random_state=0).loss
 
 
 def test_weighted_members_get_a_warning():

@@ -9,13 +9,15 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     VotingClassifier,
 )
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import TunedThresholdClassifierCV, train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
+from skdiversity.ensemble import DiversityBoostingClassifier
 from skdiversity.inspection import diversity_report
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -32,6 +34,9 @@ ENSEMBLES = {
     "extra trees": ExtraTreesClassifier(5, random_state=0),
     "bagging": BaggingClassifier(max_features=0.5, random_state=0),
     "stumps": AdaBoostClassifier(n_estimators=30, random_state=0),
+    "resampled rows": DiversityBoostingClassifier(
+        DecisionTreeClassifier(), n_estimators=10, algorithm="arc-x4", random_state=0
+    ),
     "nested forest": beside_bayes(FOREST),
     "neighbours": beside_bayes(KNeighborsClassifier()),
     "svm": beside_bayes(make_pipeline(StandardScaler(), SVC())),
@@ -101,3 +106,18 @@ def test_many_new_rows_fill_large_leaves_as_the_training_rows_did():
     X, X_new, y, y_new = halves(*make_classification(100_000, 6, random_state=0))
     forest = RandomForestClassifier(2, max_depth=5, random_state=0).fit(X, y)
     assert diversity_report(forest, X_new, y_new).warning is None
+
+
+def test_a_member_that_cannot_be_looked_into_is_passed_over():
+    X, X_new, y, y_new = halves(*make_classification(random_state=0))
+    fitted = beside_bayes(TunedThresholdClassifierCV(GaussianNB())).fit(X, y)
+    assert diversity_report(fitted, X_new, y_new).warning is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_new_rows_fill_every_leaf_where_there_are_few_distinct_rows(seed):
+    rng = np.random.RandomState(seed)
+    X = rng.randint(0, 3, (1200, 4))
+    X, X_new, y, y_new = halves(X, (X.sum(axis=1) + (rng.rand(1200) < 0.1)) % 2)
+    fitted = clone(ENSEMBLES["resampled rows"]).set_params(n_estimators=30).fit(X, y)
+    assert diversity_report(fitted, X_new, y_new).warning is None
