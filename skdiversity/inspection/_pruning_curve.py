@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,10 +21,11 @@ from skdiversity._core.fitting import fit_weighted
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.storage import Versioned
 from skdiversity.members._read import unwrap
+from skdiversity.members._seen_rows import why_seen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
 from skdiversity.selection._base import BaseSelector
-from skdiversity.selection._task import Rows, planned_size
+from skdiversity.selection._task import Rows, is_frozen, planned_size
 
 FIRST_K = "first-k"
 FULL_POOL = "full pool"
@@ -171,6 +173,13 @@ def pruning_curve(
         n_members = _sizes(n_members, planned)
 
     rows = whole._check_rows(X, y, sample_weight, groups)
+    if is_frozen(estimator) and (why := why_seen(estimator, rows.X, rows.y)):
+        warnings.warn(
+            f"These look like the frozen pool's training rows ({why}), so every score "
+            "is too good. Pass fresh rows, or the pool unfrozen.",
+            UserWarning,
+            stacklevel=2,
+        )
     splitter = check_cv(cv, rows.y, classifier=True)
     splits = list(splitter.split(rows.X, rows.y, rows.groups))
     jobs = zip(splits, draw_seeds(random_state, len(splits)), strict=True)

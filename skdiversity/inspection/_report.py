@@ -17,8 +17,8 @@ from skdiversity.inspection._findings import MOST_PAIRED, Table, find
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._outputs import Outputs, read_estimator, read_predictions
 from skdiversity.inspection._sections import as_text
-from skdiversity.inspection._seen_rows import find_evidence
 from skdiversity.members._read import unwrap
+from skdiversity.members._seen_rows import find_evidence
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -252,7 +252,9 @@ def _build(
         outputs.codes.shape, 5, "The report's tables", "Pass a sample of the rows."
     )
     warning = None
-    if estimator is not None and (evidence := find_evidence(estimator, outputs)):
+    if estimator is not None and (
+        evidence := find_evidence(estimator, outputs.X, outputs.truth, outputs.codes)
+    ):
         warning = (
             f"Many of these rows look like the members' training rows: {evidence}. On "
             "such rows accuracy is too high, and diversity is not that of new rows."

@@ -59,7 +59,7 @@ def out_of_bag_mask(
     weights = check_weights(sample_weight, len(labels))
     counted = np.full(len(labels), True) if weights is None else weights > 0
     members = get_members(estimator)
-    bags = _bags(estimator, members)
+    bags = bags_of(estimator, members)
     if not _fill_the_bags(members, X, bags, counted):
         raise _refusal("X is not the pool's training rows in their original order")
     mask = np.ones((len(members), len(labels)), dtype=bool)
@@ -75,7 +75,7 @@ def is_training_data(estimator: Any, X: Any) -> bool:
     if not members._packed or members.estimators[0].get_n_leaves() < 16:
         return False
     try:
-        bags = _bags(estimator, members)
+        bags = bags_of(estimator, members)
     except ValueError:
         return False
     return _fill_the_bags(members, X, bags, np.full(count_rows(X), True))
@@ -93,7 +93,8 @@ def selects_on_training_rows(estimator: Any) -> bool:
     )
 
 
-def _bags(estimator: Any, members: Members) -> list[np.ndarray]:
+def bags_of(estimator: Any, members: Members) -> list[np.ndarray]:
+    """Return the training rows that each member drew, or raise if they are unknown."""
     parent = members.parent
     if any(hasattr(step, "fit_resample") for _, step in unwrap(estimator)[0]):
         raise _refusal("a sampler in the Pipeline changed the training rows")

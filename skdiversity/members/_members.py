@@ -16,7 +16,7 @@ from skdiversity._core.inputs import (
     count_rows,
     take_rows,
 )
-from skdiversity._core.labels import as_classes, code_dtype, encode
+from skdiversity._core.labels import as_classes, code_dtype
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import run_jobs
 from skdiversity._core.storage import Versioned
@@ -28,6 +28,7 @@ from skdiversity.members._combine import (
     vote_shares,
 )
 from skdiversity.members._cut import combines_itself, cut_parent
+from skdiversity.members._outputs import member_codes, member_probas, to_codes
 from skdiversity.members._trees import PackedTrees, are_trees
 
 _BATCH_CELLS = 2**25
@@ -348,7 +349,7 @@ class Members(Versioned):
     def _columns(self, index: int) -> np.ndarray:
         """Return where each class of a member stands among the ensemble's."""
         learnt = np.asarray(self.estimators[index].classes_)
-        return _to_codes(learnt, self.classes, self.encoded[index], self.names[index])
+        return to_codes(learnt, self.classes, self.encoded[index], self.names[index])
 
     def _preprocess(self, X: Any) -> Any:
         for _, step in self.steps:
@@ -384,7 +385,7 @@ class Members(Versioned):
         check_fits((count_rows(X), len(self)), 2 * dtype.itemsize, *_TOO_BIG)
         if trees := self._trees_for(X):
             return trees.codes(X, n_jobs)
-        job = partial(_predict_codes, X, self.classes)
+        job = partial(member_codes, X, self.classes)
         return np.stack(run_jobs(job, self._jobs(), n_jobs, prefer="threads")).T
 
     def _probas(self, X: Any, n_jobs: int | None) -> np.ndarray:
@@ -399,7 +400,7 @@ class Members(Versioned):
         check_fits(shape, 8 if trees else 16, *_TOO_BIG)
         if trees:
             return trees.probas(X, n_jobs)
-        job = partial(_predict_probas, X, self.classes)
+        job = partial(member_probas, X, self.classes)
         return np.stack(run_jobs(job, self._jobs(), n_jobs, prefer="threads"), axis=1)
 
     def _jobs(self) -> list[tuple[Any, ...]]:
@@ -413,39 +414,3 @@ _TOO_BIG = (
     "The table of the members' outputs",
     "Pass the rows in batches; a DiversityAccumulator adds batches up.",
 )
-
-
-def _predict_codes(X: Any, classes: np.ndarray, job: tuple[Any, ...]) -> np.ndarray:
-    member, features, encoded, name = job
-    predicted = np.asarray(member.predict(_take_columns(X, features)))
-    return _to_codes(predicted.reshape(count_rows(X)), classes, encoded, name)
-
-
-def _predict_probas(X: Any, classes: np.ndarray, job: tuple[Any, ...]) -> np.ndarray:
-    member, features, encoded, name = job
-    aligned = np.zeros((count_rows(X), len(classes)))
-    columns = _to_codes(np.asarray(member.classes_), classes, encoded, name)
-    aligned[:, columns] = member.predict_proba(_take_columns(X, features))
-    return aligned
-
-
-def _take_columns(X: Any, features: np.ndarray | None) -> Any:
-    if features is None:
-        return X
-    return _safe_indexing(np.asarray(X) if isinstance(X, list) else X, features, axis=1)
-
-
-def _to_codes(
-    values: np.ndarray, classes: np.ndarray, encoded: bool, name: str
-) -> np.ndarray:
-    if not encoded:
-        return encode(values, classes, f"The output of member {name}")
-    if values.dtype.kind not in "biuf" or not (
-        0 <= values.min() <= values.max() < len(classes)
-    ):
-        raise ValueError(
-            f"Member {name} should predict positions among {len(classes)} classes, "
-            f"but gave {np.unique(values)[:6]}. If it learnt the labels themselves, "
-            "describe it with encoded=False."
-        )
-    return values.astype(code_dtype(len(classes)))

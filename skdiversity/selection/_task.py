@@ -16,7 +16,7 @@ from skdiversity._core.labels import keys
 from skdiversity._core.splitting import hold_out
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.members import Members, get_members, out_of_bag_mask
-from skdiversity.members._bags import is_training_data
+from skdiversity.members._seen_rows import why_seen
 
 HOLD_OUT = 0.25
 _JUDGING = 0.2
@@ -164,9 +164,9 @@ def _check_known(pool: Members, y: np.ndarray, name: str) -> None:
 
 def _check_unseen(pool: Any, rows: Rows, validation: Any) -> None:
     oob = isinstance(validation, str) and validation == "oob"
-    if oob or is_training_data(pool, rows.X):
+    if why := "you ask for out-of-bag rows" if oob else why_seen(pool, rows.X, rows.y):
         raise ValueError(
             "n_members='auto' judges sizes on rows that the pool has not seen, and "
-            "these are the frozen pool's training rows. Fit on fresh rows, or pass "
-            "them as X_val and y_val."
+            f"these look like the frozen pool's training rows: {why}. Pass fresh rows "
+            "as X_val and y_val."
         )

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import cross_val_score
 
 from skdiversity.inspection import pruning_curve
+from skdiversity.scoring import make_diversity_scorer
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
-from tests.pools import FAMILIES, digits, forest
+from tests.pools import FAMILIES, digits, fitted, forest
 from tests.selection.test_selectors import CountingForest
 
 X, y, _, _ = digits()
@@ -74,3 +76,14 @@ def test_same_seed_at_any_n_jobs(family):
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         pruning_curve(forest(), X, y, **options)
+
+
+def test_a_frozen_pool_on_its_training_rows_warns():
+    with pytest.warns(UserWarning, match="every score is too good"):
+        pruning_curve(FrozenEstimator(fitted("forest")), X, y, selectors=[], cv=2)
+
+
+def test_one_member_has_no_diversity_score():
+    scorer = make_diversity_scorer("disagreement")
+    curve = pruning_curve(forest(), X, y, n_members=[1, 3], cv=2, scoring=scorer)
+    assert curve.n_members.tolist() == [3]

@@ -236,8 +236,16 @@ def test_auto_size_judges_on_rows_that_the_pool_has_not_seen():
     selector = KappaPruner(CountingForest(20), "auto", random_state=0).fit(X, y)
     assert selector.to_sklearn().n_rows_ == 400
     assert selector.size_search_["pool_accuracy"] < 0.99
+
+
+@pytest.mark.parametrize("family", ["forest", "extra trees", "soft voting", "pipeline"])
+def test_auto_size_refuses_a_frozen_pools_training_rows_in_any_order(family):
+    pool = frozen(family)
+    if family == "pipeline":
+        pool = make_pipeline(*(FrozenEstimator(fitted(family)[i]) for i in (0, 2)))
     with pytest.raises(ValueError, match="frozen pool's training rows"):
-        KappaPruner(frozen("forest"), "auto").fit(X, y)
+        KappaPruner(pool, "auto").fit(X[::-1], y[::-1])
+    assert len(KappaPruner(pool, "auto").fit(X_test, y_test).estimators_) >= 2
 
 
 @pytest.mark.parametrize("validation", ["auto", 0.3])

@@ -9,28 +9,39 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from scipy.special import pdtr
-from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity._core.inputs import count_rows, take_rows
-from skdiversity.inspection._outputs import Outputs
-from skdiversity.members import Members, get_members
-from skdiversity.members._bags import _bags, is_training_data
-from skdiversity.members._members import _take_columns
-from skdiversity.members._read import unwrap
+from skdiversity._core.labels import encode_outputs
+from skdiversity.members._bags import bags_of, is_training_data
+from skdiversity.members._members import Members
+from skdiversity.members._outputs import take_columns
+from skdiversity.members._read import get_members, unwrap
 
 _MOST_MEMBERS, _MOST_ROWS = 50, 200
 
 
-def find_evidence(estimator: Any, outputs: Outputs) -> str | None:
+def why_seen(estimator: Any, X: Any, y: np.ndarray) -> str | None:
     """Say why the rows look like training rows, or return None."""
-    members, X, truth = get_members(estimator), outputs.X, outputs.truth
+    members = get_members(estimator)
+    codes = members.predict_codes(X)
+    truth: Any = encode_outputs(y, members.classes[codes[:, [0, -1]]], members.classes)[
+        0
+    ]
+    return find_evidence(estimator, X, truth, codes)
+
+
+def find_evidence(
+    estimator: Any, X: Any, truth: np.ndarray, codes: np.ndarray
+) -> str | None:
+    """Do as ``why_seen``, given the codes of the truth and of the members' labels."""
+    members = get_members(estimator)
     if found := _search(members, X, truth):
         return found
     if is_training_data(estimator, X):
         return "they fill the leaves of the trees as their bootstrap samples did"
-    if _err_only_out_of_bag(estimator, members, outputs.codes != truth[:, None]):
+    if _err_only_out_of_bag(estimator, members, codes != truth[:, None]):
         return "members err on a row only where their bootstrap sample left a row out"
     return None
 
@@ -39,15 +50,12 @@ def _search(members: Members, X: Any, truth: np.ndarray) -> str | None:
     """Look into the members, through Pipelines and ensembles within the ensemble."""
     X, trees, asked = members._prepare(X), _LeafCensus(truth), set()
     for index, member in enumerate(members.estimators[:_MOST_MEMBERS]):
-        try:
-            steps, model = unwrap(member)
-        except NotFittedError:  # a wrapper that only resembles a search
-            continue
+        steps, model = unwrap(member)
         is_tree = isinstance(model, DecisionTreeClassifier)
         if trees.refuted if is_tree else type(model) in asked:
             continue
         asked.add(type(model))  # one of a kind is enough
-        rows = _take_columns(X, members.features[index] if members.features else None)
+        rows = take_columns(X, members.features[index] if members.features else None)
         for _, step in steps:
             if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
                 rows = step.transform(rows)
@@ -151,7 +159,7 @@ def _err_only_out_of_bag(estimator: Any, members: Members, wrong: np.ndarray) ->
     if np.mean(2 * n_wrong > len(members)) > 0.005:
         return False
     try:
-        bags = _bags(estimator, members)
+        bags = bags_of(estimator, members)
     except ValueError:
         return False
     in_bag = np.zeros((len(bags), max(bag.max() for bag in bags) + 1), dtype=bool)
