@@ -17,11 +17,12 @@ from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_count, check_option, check_real
 from skdiversity._core.labels import as_array, as_labels, encode, factorize, union
 from skdiversity._core.memory import check_fits
+from skdiversity._core.splitting import hold_out
 from skdiversity._core.storage import Versioned
 from skdiversity.artmap import _calibration, _scaling
 from skdiversity.artmap._kernels import Rule
 from skdiversity.artmap._network import Network
-from skdiversity.artmap._training import Trainer, hold_out
+from skdiversity.artmap._training import Trainer
 
 
 class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
@@ -59,8 +60,8 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         training rows) are all predicted right or stop improving. The first of the
         best epochs is kept.
     validation_fraction : float in (0, 1), default=None
-        The share of rows that `fit` holds out at random to choose the epoch. Each
-        class keeps a training row. Not used when `fit` is given `X_val`.
+        The share of rows that `fit` holds out, class by class, to choose the epoch.
+        Each class keeps a training row. Not used when `fit` is given `X_val`.
     n_iter_no_change : int, default=3
         The number of epochs without improvement after which `fit` stops.
     shuffle : bool, default=True
@@ -168,7 +169,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         """
         X, y = self._check_rows(X, y, reset=True)
         codes, self.classes_ = factorize(y, "y")
-        self.bounds_ = _scaling.find_bounds(X, self.bounds, None)
+        self.bounds_ = self._find_bounds(X, None)
         trainer = self._trainer(np.empty((0, 2 * X.shape[1])), codes[:0], None)
         patience = check_count(self.n_iter_no_change, "n_iter_no_change")
         validation = None
@@ -176,8 +177,8 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
             validation = self._check_validation(X_val, y_val)
         elif (share := self.validation_fraction) is not None:
             share = check_real(share, "validation_fraction", 0, 1, ends="()")
-            held = hold_out(codes, share, trainer.rng)
-            validation, X, codes = (X[held], codes[held]), X[~held], codes[~held]
+            kept, held = hold_out(codes, share, trainer.rng)
+            validation, X, codes = (X[held], codes[held]), X[kept], codes[kept]
         if isinstance(self.max_epochs, str):
             check_option(self.max_epochs, "max_epochs", ["auto"])
             epochs = 1 if validation is None else 100
@@ -217,7 +218,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         self.classes_ = union(known, "y, with the classes known so far,")
         codes = encode(y, self.classes_, "y")
         before = None if first else self.bounds_
-        self.bounds_ = _scaling.find_bounds(X, self.bounds, before)
+        self.bounds_ = self._find_bounds(X, before)
         if before is None:
             trainer = self._trainer(np.empty((0, 2 * X.shape[1])), codes[:0], None)
         else:
@@ -275,8 +276,12 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return _scaling.to_boxes(self.weights_, self.bounds_)
 
-    def _check_X(self, X: ArrayLike, reset: bool) -> np.ndarray:
-        return validate_data(self, X, dtype=[np.float64, np.float32], reset=reset)
+    def _check_X(self, X: Any, reset: bool) -> np.ndarray:
+        floats = [np.float64, np.float32]
+        # The full check of an array can take as long as a small network's prediction.
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in floats
+        clean = plain and X.size > 0 and np.isfinite(X).all()
+        return validate_data(self, X, reset=reset, skip_check_array=clean, dtype=floats)
 
     def _check_rows(
         self, X: Any, y: Any, reset: bool, name: str = "y"
@@ -287,6 +292,10 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         y = as_labels(y, name)
         check_consistent_length(X, y)
         return X, y
+
+    def _find_bounds(self, X: np.ndarray, before: np.ndarray | None) -> np.ndarray:
+        _scaling.check_order(self.bounds, getattr(self, "feature_names_in_", []))
+        return _scaling.find_bounds(X, self.bounds, before)
 
     def _check_validation(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that some epoch could get right, and their codes."""

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+_FOLD = 64
+
 
 def find_bounds(X: np.ndarray, given: Any, before: np.ndarray | None) -> np.ndarray:
     """Return the ``given`` bounds, or else the range of ``X`` and of ``before``."""
@@ -15,7 +17,7 @@ def find_bounds(X: np.ndarray, given: Any, before: np.ndarray | None) -> np.ndar
         bounds = _check_bounds(given, X.shape[1])
         _warn_if_mostly_outside(X, bounds)
     else:
-        bounds = np.array([X.min(axis=0), X.max(axis=0)], dtype=np.float64)
+        bounds = _range(X)
         if before is not None:
             np.minimum(bounds[0], before[0], out=bounds[0])
             np.maximum(bounds[1], before[1], out=bounds[1])
@@ -23,6 +25,17 @@ def find_bounds(X: np.ndarray, given: Any, before: np.ndarray | None) -> np.ndar
         if np.isinf(bounds[1] - bounds[0]).any():
             raise ValueError("A feature's range overflows float64. Scale X down.")
     return bounds
+
+
+def check_order(given: Any, names: Any) -> None:
+    """Refuse bounds that are Series with the columns' ``names`` in another order."""
+    for end in given if isinstance(given, tuple | list) else ():
+        index = list(end.index) if hasattr(end, "iloc") else []
+        if index != list(names) and set(index) == set(names):
+            raise ValueError(
+                "bounds names the columns of X in another order, and is read by "
+                "position. Reorder it, as in (low[X.columns], high[X.columns])."
+            )
 
 
 def to_boxes(weights: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -47,6 +60,18 @@ def rescale(weights: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray
     np.divide(gaps, span, out=recoded, where=span > 0)
     moved = np.tile((old != new).any(axis=0), 2)
     return np.where(moved, recoded.clip(0, 1), weights)
+
+
+def _range(X: np.ndarray) -> np.ndarray:
+    """Return each column's least and greatest value."""
+    low = high = X
+    if X.flags.c_contiguous and len(X) >= _FOLD:
+        # numpy reduces long rows much faster, so lay several end to end first.
+        d, odd = X.shape[1], len(X) % _FOLD
+        long = X[odd:].reshape(-1, _FOLD * d)
+        low = np.vstack([X[:odd], long.min(axis=0).reshape(-1, d)])
+        high = np.vstack([X[:odd], long.max(axis=0).reshape(-1, d)])
+    return np.array([low.min(axis=0), high.max(axis=0)], dtype=np.float64)
 
 
 def _check_bounds(given: Any, n_features: int) -> np.ndarray:
@@ -74,5 +99,5 @@ def _warn_if_mostly_outside(X: np.ndarray, bounds: np.ndarray) -> None:
             f"Most values of feature {outside.argmax()} lie outside bounds and are "
             "clipped. Widen bounds, or pass bounds=None to learn them from the data.",
             UserWarning,
-            stacklevel=5,
+            stacklevel=6,
         )

@@ -76,17 +76,3 @@ class Trainer:
     def _count_errors(self, X: np.ndarray, y: np.ndarray) -> int:
         predicted = self.network.map(self.network.predict, X, np.empty_like(y))
         return int(np.count_nonzero(predicted != y))
-
-
-def hold_out(y: np.ndarray, share: float, rng: np.random.RandomState) -> np.ndarray:
-    """Return a mask of about ``share`` of the rows, sparing one row of each class."""
-    order = rng.permutation(len(y))
-    spare = np.delete(order, np.unique(y[order], return_index=True)[1])
-    if not len(spare):
-        raise ValueError(
-            "validation_fraction cannot hold out a row, as each class has only one. "
-            "Pass more rows, or validation_fraction=None."
-        )
-    held = np.zeros(len(y), bool)
-    held[spare[: max(1, round(share * len(y)))]] = True
-    return held

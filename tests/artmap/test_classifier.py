@@ -67,11 +67,12 @@ def test_by_hand():
     ],
 )
 def test_circle_in_the_square(n, max_epochs, published):
-    # Runs scatter widely, so the error may differ from the published one by half.
+    # At 10,000 rows, one epoch's accuracy runs from 94% to 97% with the order alone.
     model = artmap(**TEXTBOOK, bounds=(0, 1), max_epochs=max_epochs)
     test = circle_in_square(10_000, seed=100)
-    scores = [model.fit(*circle_in_square(n, seed)).score(*test) for seed in range(5)]
-    assert np.mean(scores) == pytest.approx(published, abs=(1 - published) / 2)
+    scores = [model.fit(*circle_in_square(n, seed)).score(*test) for seed in range(20)]
+    assert min(scores) < published < max(scores)
+    assert np.mean(scores) == pytest.approx(published, abs=(1 - published) * 0.4)
 
 
 def test_uncommitted_node_competes():
@@ -122,6 +123,12 @@ def test_hold_out_is_not_learnt_and_spares_rare_classes():
     model = artmap(vigilance=1, validation_fraction=0.7).fit(X, y)
     assert model.n_categories_ == 30
     assert set(model.category_labels_) == set(y)
+
+
+def test_hold_out_takes_its_share_of_each_class():
+    X, y = np.arange(200.0)[:, None], np.arange(200) % 10
+    model = artmap(vigilance=1, validation_fraction=0.25).fit(X, y)
+    assert np.bincount(model.category_labels_).tolist() == [15] * 10
 
 
 def test_validation_rows_of_an_unseen_class_change_nothing():
@@ -410,3 +417,21 @@ def test_inside_bagging_and_a_search():
     assert bagging.score(*test) > clone(single).fit(X, y).score(*test)
     search = GridSearchCV(single, {"vigilance": [0, 0.95]}, scoring="neg_log_loss")
     assert search.fit(X, y).best_score_ > -0.3
+
+
+@pytest.mark.parametrize("n", [2, 63, 64, 65, 200])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_learnt_bounds_see_every_row(n, order):
+    for row in (0, n // 2, n - 1):
+        X = np.zeros((n, 3), order=order)
+        X[row] = [-1, 0, 2]
+        model = artmap().fit(X, np.arange(n) % 2)
+        assert model.bounds_.tolist() == [[-1, 0, 0], [0, 0, 2]]
+
+
+def test_bounds_named_in_another_order_are_refused():
+    X = pd.DataFrame({"a": [0.0, 4.0], "b": [1.0, 3.0]})
+    model = artmap(bounds=(X.min(), X.max())).fit(X, [0, 1])
+    assert model.bounds_.tolist() == [[0, 1], [4, 3]]
+    with pytest.raises(ValueError, match="another order"):
+        model.fit(X[["b", "a"]], [0, 1])
