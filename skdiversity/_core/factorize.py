@@ -1,5 +1,6 @@
 """Turn labels of any type and shape into codes and sorted classes, quickly."""
 
+import math
 from numbers import Real
 from typing import Any
 
