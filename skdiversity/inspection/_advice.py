@@ -12,14 +12,16 @@ if TYPE_CHECKING:
 
 # The loss of accuracy that counts as small, as it does for the selectors.
 _TOLERANCE = 0.01
+# Where one class dominates, 0.01 can be all that the ensemble has learnt.
+_SHARE_OF_LEAD = 0.1
 _FEW_ROWS = 100
 
 
-def advise(report: "DiversityReport", is_own_rule: bool) -> list[str]:
+def advise(report: "DiversityReport", is_own_rule: bool, votes: bool) -> list[str]:
     """Return the advice, most useful first."""
     if report.warning is not None:
         return ["Run the report again on rows that no member has learnt from."]
-    advice = [*_on_gain(report)]
+    advice = [*_on_commonest_class(report), *_on_gain(report)]
     if is_own_rule:
         advice += [*_on_size(report), *_on_members(report)]
     else:
@@ -27,10 +29,24 @@ def advise(report: "DiversityReport", is_own_rule: bool) -> list[str]:
             "To learn whether members can go, refit the combiner without them: "
             "pruning_curve does so for a stack."
         )
-    advice += [*_on_duplicates(report), *_on_shared_errors(report)]
+    advice += [
+        *_on_duplicates(report, votes and is_own_rule),
+        *_on_shared_errors(report),
+    ]
     if report.n_samples < _FEW_ROWS:
         advice.append(f"{report.n_samples} rows settle little. Use more if you can.")
     return advice
+
+
+def _on_commonest_class(report: "DiversityReport") -> Iterator[str]:
+    ensemble, commonest = report.accuracy["value"][0], report._details["commonest"]
+    if commonest < 1 - 1e-9 and ensemble - commonest < 2 * _TOLERANCE:
+        yield (
+            f"Always naming the commonest class scores {commonest:.3f}, and the "
+            f"ensemble {ensemble:.3f}. If rarer classes matter, accuracy hides them: "
+            'pass sample_weight=compute_sample_weight("balanced", y), from '
+            "sklearn.utils.class_weight."
+        )
 
 
 def _on_gain(report: "DiversityReport") -> Iterator[str]:
@@ -38,7 +54,7 @@ def _on_gain(report: "DiversityReport") -> Iterator[str]:
     names = report.members["member"]
     name = names[int(np.argmax(report.members["accuracy"]))]
     scores = f"({ensemble:.3f} against {best:.3f} for member {name})"
-    p_value = report._details["p_best"]
+    p_value, picked = report._details["p_best"], report._details["picked"]
     if ensemble > best and p_value < ALPHA:
         yield f"Combining pays: the ensemble beats its best member {scores}."
     # The best of many members flatters itself on the rows that picked it.
@@ -46,6 +62,12 @@ def _on_gain(report: "DiversityReport") -> Iterator[str]:
         yield (
             f"The ensemble is worse than its best member {scores}. Try that member "
             "alone, other weights, or a selector."
+        )
+    elif ensemble > picked and report._details["p_picked"] < ALPHA:
+        yield (
+            f"Combining pays: the ensemble scores {ensemble:.3f}, and a member picked "
+            f"as the best on other rows {picked:.3f}. The {best:.3f} of member {name} "
+            "is flattered by picking it on these rows."
         )
     else:
         yield (
@@ -61,14 +83,19 @@ def _on_size(report: "DiversityReport") -> Iterator[str]:
     # Among a handful of members, the order is an accident and each has its own line.
     if sizes[-1] < 10 or not halves:
         return
-    enough = [i for i in halves if max(shortfall[i:]) <= _TOLERANCE]
-    at = enough[0] if enough else halves[-1]
+    lead = accuracy[-1] - report._details["commonest"]
+    tolerance = np.clip(_SHARE_OF_LEAD * lead, 0, _TOLERANCE)
+    enough = [i for i in halves if max(shortfall[i:]) <= tolerance]
+    # Otherwise quote the first size, from half on, that falls short.
+    short = (i for i in range(halves[-1], len(sizes)) if shortfall[i] > tolerance)
+    at = enough[0] if enough else next(short)
     first = "first member scores" if sizes[at] == 1 else f"first {sizes[at]:,} score"
     fact = f"the {first} {accuracy[at]:.3f}, and all {sizes[-1]:,} {accuracy[-1]:.3f}"
     if enough:
+        loss = ", a small loss but beyond chance" * (clear[at] and shortfall[at] > 0)
         yield (
-            f"It looks redundant: {fact}. Check a smaller ensemble, or a selector, "
-            "with pruning_curve before you cut."
+            f"It looks redundant: {fact}{loss}. Check a smaller ensemble, or a "
+            "selector, with pruning_curve before you cut."
         )
     elif clear[at]:
         yield (
@@ -106,13 +133,16 @@ def _on_members(report: "DiversityReport") -> Iterator[str]:
         )
 
 
-def _on_duplicates(report: "DiversityReport") -> Iterator[str]:
+def _on_duplicates(report: "DiversityReport", votes: bool) -> Iterator[str]:
     if copies := sum(len(group) - 1 for group in report.duplicates):
         repeat = "member repeats" if copies == 1 else "members repeat"
-        yield (
-            f"{copies:,} {repeat} another's labels on every row. A copy only adds "
-            "weight to its original's vote: consider keeping one of each group."
+        cure = (
+            "One of each group, given the group's total weight, would vote the same "
+            "on these rows. Simply dropping the copies can change it."
+            if votes
+            else "Their probabilities may still differ, so test before you drop any."
         )
+        yield f"{copies:,} {repeat} another's labels on every row. {cure}"
 
 
 def _on_shared_errors(report: "DiversityReport") -> Iterator[str]:

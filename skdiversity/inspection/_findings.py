@@ -29,7 +29,7 @@ MOST_PAIRED = 1000
 # These count a table by class for every pair, which costs far more than the rest.
 _BY_CLASS = ("label_mutual_information", "proba_correlation")
 _MEMBERS_TIMES_CLASSES, _PROBA_CELLS, _FEWEST_ROWS = 2**11, 2**22, 200
-_N_PAIRS = 10
+_N_PAIRS, _N_FOLDS = 10, 5
 
 
 def find(outputs: Outputs, rng: np.random.RandomState) -> dict[str, Any]:
@@ -57,7 +57,8 @@ def find(outputs: Outputs, rng: np.random.RandomState) -> dict[str, Any]:
     whole = subsets.first[:, -1]
     shortfall, p_first = compare(whole, subsets.first, w)
     contribution, p_member = compare(whole, subsets.without, w)
-    _, p_best = compare(combined == truth, ~wrong[:, [best]], w)
+    singles = np.column_stack([~wrong[:, best], _picked_right(wrong, w, row_order)])
+    _, (p_best, p_picked) = compare(combined == truth, singles, w)
     good, bad = good_bad_diversity(truth, codes, y_ensemble=combined, **outputs.options)
     twin = _first_twins(codes)
     distances = disagreements(outputs, combined, paired)
@@ -87,7 +88,10 @@ def find(outputs: Outputs, rng: np.random.RandomState) -> dict[str, Any]:
             for first in np.flatnonzero(np.bincount(twin) > 1)
         ],
         "_details": {
-            "p_best": float(p_best[0]),
+            "p_best": float(p_best),
+            "picked": float(outputs.mean(singles[:, 1])),
+            "p_picked": float(p_picked),
+            "commonest": float(np.bincount(truth, w).max()),
             "paired": paired,
             "distances": distances.astype(np.float32),
             "kappa": pairwise_diversity(
@@ -152,6 +156,17 @@ def _measures(
     }
     columns = "measure value low high more_diverse n_samples n_members"
     return _table(columns, [found[name] for name in MEASURES if name in found])
+
+
+def _picked_right(wrong: np.ndarray, w: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Tell for each row if the member that is best on the other folds is right."""
+    folds = np.array_split(order, _N_FOLDS)
+    errors = np.array([np.einsum("i,ij->j", w[rows], wrong[rows]) for rows in folds])
+    picks = (errors.sum(axis=0) - errors).round(12).argmin(axis=1)
+    right = np.empty(len(wrong), dtype=bool)
+    for rows, pick in zip(folds, picks, strict=True):
+        right[rows] = ~wrong[rows, pick]
+    return right
 
 
 def _first_twins(codes: np.ndarray) -> np.ndarray:

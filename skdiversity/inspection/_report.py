@@ -17,6 +17,7 @@ from skdiversity.inspection._findings import MOST_PAIRED, Table, find
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._outputs import Outputs, read_estimator, read_predictions
 from skdiversity.inspection._sections import as_text
+from skdiversity.members._combine import VOTE_RULES
 from skdiversity.members._read import unwrap
 from skdiversity.members._seen_rows import find_evidence
 
@@ -269,7 +270,7 @@ def _build(
         **find(outputs, check_random_state(random_state)),
     )
     report.notes = _notes(report, outputs)
-    report.advice = advise(report, outputs.is_own_rule)
+    report.advice = advise(report, outputs.is_own_rule, outputs.rule in VOTE_RULES)
     return report
 
 
@@ -290,6 +291,12 @@ def _notes(report: DiversityReport, outputs: Outputs) -> list[str]:
             "The ensemble's accuracy is its own, but its combiner cannot run with "
             f"members missing. So the rule {outputs.rule!r} stands in for it where "
             "members are left out: in what each adds, and for the first members alone."
+        )
+    is_plain_vote = outputs.rule in VOTE_RULES and not np.ptp(outputs.weights)
+    if is_plain_vote and any(report.members["beyond_chance"]):
+        notes.append(
+            "Votes can tie, with or without a member, and a tie goes to the first "
+            "class. So even a weak member can seem to add much, by breaking ties."
         )
     if len(outputs.names) > MOST_PAIRED:
         notes.append(

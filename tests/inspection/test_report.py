@@ -231,6 +231,66 @@ def test_advice_follows_the_numbers(accuracies, said, unsaid):
     assert unsaid not in advice
 
 
+def test_the_luckiest_of_many_equal_members_is_not_recommended():
+    y, y_pred = noisy(200, [0.7] * 300)
+    y_ensemble = y ^ (np.arange(200) < 38)
+    report = from_predictions(y, y_pred, y_ensemble=y_ensemble)
+    ensemble, _, best, _ = report.accuracy["value"]
+    assert ensemble == 0.81 == pytest.approx(best, abs=0.03)
+    assert "is flattered" in report.advice[0]
+    y_pred[:, 0] = y ^ (np.arange(200) >= 166)  # a member that really is as good
+    y_pred[:, 1:] = noisy(200, [0.55] * 299)[1]
+    report = from_predictions(y, y_pred, y_ensemble=y_ensemble)
+    assert "one model may be enough" in report.advice[0]
+
+
+def test_members_that_find_a_rare_class_are_not_called_redundant():
+    y = np.arange(2000) < 18
+    y_pred = np.column_stack([np.zeros(2000, bool)] * 5 + [y] * 7)
+    advice = from_predictions(y, y_pred).advice
+    assert "commonest class scores 0.991" in advice[0]
+    assert "later members are not idle" in advice[2]
+    balanced = from_predictions(y, y_pred, sample_weight=np.where(y, 1982, 18))
+    assert "commonest" not in str(balanced)
+
+
+def test_a_small_but_real_loss_is_named():
+    y = np.arange(2000) % 2
+    y_pred = np.column_stack([y ^ (np.arange(2000) < 18)] + [y] * 11)
+    said = "first member scores 0.991, and all 12 1.000, a small loss but beyond chance"
+    assert said in from_predictions(y, y_pred).advice[1]
+
+
+def test_a_cut_that_gains_is_not_said_to_cost():
+    y = np.arange(400) % 2
+    wrong = np.zeros((400, 15), dtype=bool)
+    wrong[:40, 5:] = True  # all 15 err here, and the first five do not
+    wrong[40:160, 4:10] = True  # only the first ten err here
+    advice = " ".join(from_predictions(y, y[:, None] ^ wrong).advice)
+    assert "the first 10 score 0.650, and all 15 0.900" in advice
+
+
+def test_advice_on_duplicates_keeps_the_vote():
+    y, base = noisy(300, [0.9, 0.6, 0.6])
+    y_pred = base[:, [0, 0, 0, 1, 2]]
+    merged = combine(base, "weighted_vote", weights=[3, 1, 1])
+    assert (merged == combine(y_pred)).all()
+    assert (merged != combine(base)).any()
+    assert "group's total weight" in " ".join(from_predictions(y, y_pred).advice)
+    p = np.abs(y_pred - np.array([0.1, 0.2, 0.3, 0.1, 0.1]))
+    soft = from_predictions(y, np.stack([1 - p, p], axis=2))
+    assert "probabilities may still differ" in " ".join(soft.advice)
+
+
+def test_a_guesser_that_only_breaks_ties_comes_with_a_note():
+    y, y_pred = noisy(1000, [0.9, 0.9, 0.5])
+    rare = (y == 1) | (np.arange(1000) < 100)
+    report = from_predictions(y[rare], y_pred[rare])
+    assert report.members["beyond_chance"][2]
+    assert report.members["contribution"][2] > 0
+    assert "by breaking ties" in report.notes[0]
+
+
 def test_advice_on_members_that_fail_together():
     y, y_pred = noisy(500, [0.8])
     advice = " ".join(from_predictions(y, y_pred.repeat(3, axis=1)).advice)
