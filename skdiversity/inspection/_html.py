@@ -123,8 +123,8 @@ def _plots(report: "DiversityReport") -> Iterator[tuple[str, str, Any]]:
     points = np.append(some, [-2, -1])
     yield (
         "Projection space",
-        "Points lie about as far apart as they disagree; the higher the stress, the "
-        "rougher the picture." + sampled(len(some)),
+        "Points lie about as far apart as they disagree. Among many members, the "
+        "ensemble looks nearer the truth than it is." + sampled(len(some)),
         ProjectionSpaceDisplay(
             distances[np.ix_(points, points)], names=[names[i] for i in some]
         ).plot,

@@ -25,6 +25,7 @@ from skdiversity.inspection._plotting import (
 from skdiversity.metrics import get_measure
 
 _MOST_VALUES, _MOST_TICKS, _MOST_OPTIMAL = 8, 30, 300
+_NAME_END = 14
 
 
 class DiversityMatrixDisplay(Versioned):
@@ -41,7 +42,8 @@ class DiversityMatrixDisplay(Versioned):
     measure : str or callable, default="q_statistic"
         The measure in :data:`~skdiversity.metrics.MEASURES` that it holds.
     names : list of str, default=None
-        The members' names, shown for up to 30; by default their positions.
+        The members' names, shown for up to 30; by default their positions. A long
+        name is shown without its middle.
 
     Attributes
     ----------
@@ -112,16 +114,17 @@ class DiversityMatrixDisplay(Versioned):
         cells = np.ma.array(ordered.clip(low, high), mask=np.eye(size, dtype=bool))
         if low == high:  # one value sets no scale
             low, high = measure.range[0], min(measure.range[1], 2 * high + 1)
-        self.image_ = ax.imshow(cells, cmap=cmap, vmin=low, vmax=high)
+        self.image_ = ax.imshow(cells, cmap=cmap, vmin=low, vmax=high, aspect="auto")
         if colorbar:
-            ax.figure.colorbar(self.image_, ax=ax, label=measure_label(measure))
+            scale = measure_label(measure).replace(" (", "\n(")
+            ax.figure.colorbar(self.image_, ax=ax, label=scale)
         if size <= _MOST_VALUES:
             for i, j in np.argwhere(~cells.mask):
                 is_dark = np.dot(self.image_.to_rgba(cells[i, j]), [3, 6, 1, 0]) < 5
                 text, color = f"{ordered[i, j]:.2f}", "w" if is_dark else "k"
                 ax.text(j, i, text, ha="center", va="center", color=color)
         if size <= _MOST_TICKS:
-            names = [literal(self.names[i]) for i in self.order_]
+            names = [literal(_shorten(self.names[i])) for i in self.order_]
             crowded = max(map(len, names)) * size > 40
             slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
             ax.set_xticks(range(size), names, size="small", **slant if crowded else {})
@@ -222,3 +225,10 @@ class DiversityMatrixDisplay(Versioned):
         )
         matrix = outputs.pairwise(get_measure(measure))
         return cls(matrix, measure=measure, names=outputs.names)
+
+
+def _shorten(name: str) -> str:
+    """Drop the middle of a name that would leave the picture no room."""
+    if len(name) <= 2 * _NAME_END + 1:
+        return name
+    return f"{name[:_NAME_END]}\N{HORIZONTAL ELLIPSIS}{name[-_NAME_END:]}"

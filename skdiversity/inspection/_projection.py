@@ -30,8 +30,9 @@ class ProjectionSpaceDisplay(Versioned):
 
     This is our reading of Pekalska, Duin and Skurichina's classifier projection space:
     label disagreement, laid out by Sammon's mapping. A point's distance from the truth
-    is its error. Many members cannot keep their distances in a plane, so each is
-    coloured by its exact error, and the stress is shown. Build it with
+    stands for its error. Many points cannot keep their distances in a plane, and the
+    ensemble is then drawn much too near the truth. So members are coloured by their
+    exact error, and the ensemble's is written beside the stress. Build it with
     :meth:`from_estimator` or :meth:`from_predictions`.
 
     Parameters
@@ -118,8 +119,9 @@ class ProjectionSpaceDisplay(Versioned):
         if len(members) <= FEW_MEMBERS:
             name_points(ax, self.embedding_, self.names)
         ax.legend(fontsize="small", loc="upper center", ncols=3, markerscale=0.75)
-        stress = f"Stress {self.stress_:.3f}"
-        ax.text(0.98, 0.02, stress, size="small", ha="right", transform=ax.transAxes)
+        note = f"Ensemble's error {self.distances[-1, -2]:.3f}, "
+        note += f"stress {self.stress_:.3f}"
+        ax.text(0.98, 0.02, note, size="small", ha="right", transform=ax.transAxes)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

@@ -186,6 +186,14 @@ def test_the_matrix_gathers_groups_and_shows_diverse_as_bright(measure):
     assert alike < apart
 
 
+def test_long_names_leave_the_matrix_room(y_pred):
+    names = [f"Pipeline({'StandardScaler(), ' * 5}SVC(C={c}))" for c in (1, 2, 3)]
+    display = DiversityMatrixDisplay.from_predictions(Y, y_pred[:, :3], names=names)
+    assert "SVC(C=2))" in shown(display)
+    assert display.ax_.get_position().width > 0.3
+    assert display.names == names
+
+
 def test_the_projection_holds_the_ensemble_and_the_truth():
     boosting = AdaBoostClassifier(n_estimators=6, random_state=0).fit(*FIT)
     display = ProjectionSpaceDisplay.from_estimator(boosting, X, Y)
@@ -193,6 +201,7 @@ def test_the_projection_holds_the_ensemble_and_the_truth():
     expected = (points[:, None] != points).mean(axis=2)
     np.testing.assert_allclose(display.distances, expected)
     assert display.embedding_[-1].tolist() == [0, 0]
+    assert f"Ensemble's error {1 - boosting.score(X, Y):.3f}" in shown(display)
     assert np.corrcoef(pdist(display.embedding_), squareform(expected))[0, 1] > 0.9
 
 
