@@ -42,8 +42,8 @@ _ = axes[1].legend()
 # %%
 # The range grows with the ensemble
 # ---------------------------------
-# The members' accuracy alone says little about the vote. Adding independent members
-# drives it towards 1, but also lowers the worst case.
+# The members' accuracy alone says little about the vote. More members that beat a
+# coin drive it towards 1 if they are independent, but can do worse if they are not.
 
 accuracy = np.linspace(0, 1, 201)
 fig, axes = plt.subplots(1, 3, figsize=(10, 3.4), sharey=True, layout="constrained")
