@@ -53,11 +53,12 @@ class Rule(NamedTuple):
     least_choice: float  # that of the uncommitted node if it competes, or else 0
 
 
-def _emit_sum_minima(_: Any, row: Any, block: Any, out: Any) -> Any:
-    """Set ``out[lane]`` to the sum over k of ``min(row[k], block[k, lane])``.
+def _summer(lanes: int) -> Any:
+    """Return a function of ``(row, block, out)`` for a block's first ``lanes`` lanes.
 
-    The sums stay in vector registers, which numba does not manage for a plain loop.
-    The arrays are contiguous, and all float64 or all uint16.
+    It sets ``out[lane]`` to the sum over k of ``min(row[k], block[k, lane])``. The sums
+    stay in vector registers, which numba does not manage for a plain loop. The arrays
+    are contiguous, and all float64 or all uint16.
     """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -65,27 +66,29 @@ def _emit_sum_minima(_: Any, row: Any, block: Any, out: Any) -> Any:
             context.make_array(kind)(context, builder, arg)
             for kind, arg in zip(signature.args, args, strict=True)
         )
-        real = row.dtype == types.float64
+        dtype = signature.args[0].dtype
+        real = dtype == types.float64
         less = builder.fcmp_ordered if real else builder.icmp_unsigned
         add = builder.fadd if real else builder.add
-        vector = ir.VectorType(context.get_data_type(row.dtype), BLOCK)
-        zeros = ir.VectorType(cgutils.int32_t, BLOCK)(None)
-        first = builder.bitcast(columns.data, vector.as_pointer())
+        vector = ir.VectorType(context.get_data_type(dtype), lanes)
+        zeros = ir.VectorType(cgutils.int32_t, lanes)(None)
+        line = ir.ArrayType(vector, BLOCK // lanes)
+        first = builder.bitcast(columns.data, line.as_pointer())
         total = cgutils.alloca_once_value(builder, vector(None))
         with cgutils.for_range(builder, values.nitems) as loop:
             a = builder.load(builder.gep(values.data, [loop.index]))
             a = builder.insert_element(vector(None), a, cgutils.int32_t(0))
             a = builder.shuffle_vector(a, a, zeros)
-            w = builder.load(builder.gep(first, [loop.index]), align=2)
+            w = builder.load(cgutils.gep(builder, first, loop.index, 0), align=2)
             least = builder.select(less("<", a, w), a, w)
             builder.store(add(builder.load(total), least), total)
         target = builder.bitcast(sums.data, vector.as_pointer())
         builder.store(builder.load(total), target, align=2)
 
-    return types.void(row, block, out), build
+    return intrinsic(lambda _, row, block, out: (types.void(row, block, out), build))
 
 
-_sum_minima: Any = intrinsic(_emit_sum_minima)
+_sum_minima, _sum_half_minima = _summer(BLOCK), _summer(BLOCK // 2)
 
 
 @inline
@@ -144,7 +147,12 @@ def _update(net: Blocks, j: int, A: np.ndarray, beta: float, alpha: float) -> No
 @inline
 def _score(net: Blocks, b: int, A: np.ndarray, overlaps: Any, T: Any) -> None:
     """Fill in the exact overlaps and choices of block b."""
-    _sum_minima(A, net.weights[b], overlaps)
+    if net.norms[b, BLOCK // 2] < 0:  # half is unused, as in a very small network
+        for lane in range(BLOCK // 2, BLOCK):
+            overlaps[lane] = 1.0
+        _sum_half_minima(A, net.weights[b], overlaps)
+    else:
+        _sum_minima(A, net.weights[b], overlaps)
     for lane in range(net.norms.shape[1]):
         T[lane] = overlaps[lane] / net.norms[b, lane]
 

@@ -435,3 +435,14 @@ def test_bounds_named_in_another_order_are_refused():
     assert model.bounds_.tolist() == [[0, 1], [4, 3]]
     with pytest.raises(ValueError, match="another order"):
         model.fit(X[["b", "a"]], [0, 1])
+
+
+@pytest.mark.parametrize("count", [15, 16, 17, 48, 49])
+def test_blocks_about_half_full(count):
+    X, y = np.random.default_rng(count).random((count, 3)), np.arange(count)
+    model = artmap(**TEXTBOOK, bounds=(0, 1), shuffle=False).fit(X, y)
+    naive, rows = NaiveARTMAP().learn(X, y, **TEXTBOOK), np.vstack([X, 1 - X])
+    expected = naive.predict(rows, TEXTBOOK["choice"])
+    assert model.n_categories_ == count
+    assert model.predict(rows).tolist() == expected
+    assert model.predict_proba(rows).argmax(axis=1).tolist() == expected
