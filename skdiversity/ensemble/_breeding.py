@@ -124,7 +124,16 @@ class Breeder:
         member = self.fit(training, candidate)
         if self.encoded:
             member = _Decoded(member, self.classes)
-        score = float(self.scorer(member, *scoring))
+        try:
+            score = float(self.scorer(member, *scoring))
+        except ValueError as error:
+            if absent := np.setdiff1d(self.classes, scoring.y).tolist():
+                raise ValueError(
+                    f"{error}\nThe rows that score the search lack the classes "
+                    f"{absent[:10]}. Pass more rows of those, or a scoring that does "
+                    "without them, such as 'accuracy'."
+                ) from error
+            raise
         if not math.isfinite(score):
             raise ValueError(
                 f"The score at {self.space.decode(candidate.genotype)} is {score}. "

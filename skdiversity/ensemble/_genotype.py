@@ -1,5 +1,6 @@
 """An ensemble of one model at several settings of its hyperparameters."""
 
+import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -176,6 +177,13 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
         else:
             points = spread(n_genes, size, rng)
         points = breeder.space.realise(points)
+        if cube and radius and not np.ptp(points, axis=0).any():
+            warnings.warn(
+                f"At radius={radius}, every corner rounds to the centre, so all "
+                "members have the same settings. Raise radius, or widen space.",
+                UserWarning,
+                stacklevel=3,
+            )
         candidates = map(Candidate, points, seeds)
         fitted = run_jobs(partial(breeder.fit, rows), candidates, self.n_jobs)
         breeder.install(self, fitted, points)

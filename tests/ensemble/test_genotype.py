@@ -22,6 +22,7 @@ X, codes = load_iris(return_X_y=True)
 y = np.array(["setosa", "versicolor", "virginica"])[codes]
 MIDDLE = {"choice": 1, "learning_rate": 0.5, "match_tracking": 0, "vigilance": 0.5}
 QUICK = {"n_particles": 4, "max_iter": 2, "random_state": 0}
+WIDE = {**QUICK, "radius": 0.25}  # a whole step of DEPTH
 DEPTH = {"max_depth": (1, 5, "int")}
 
 
@@ -103,7 +104,7 @@ def test_which_rows_are_learnt_and_which_score():
         seen.add((member.tree_.n_node_samples[0], len(y)))
         return member.score(X, y)
 
-    model = Genotype(DecisionTreeClassifier(), DEPTH, scoring=scoring, **QUICK)
+    model = Genotype(DecisionTreeClassifier(), DEPTH, scoring=scoring, **WIDE)
     model.set_params(validation_fraction=0.2).fit(X, y)
     assert seen == {(120, 30)}
     assert model.estimators_[0].tree_.n_node_samples[0] == 150
@@ -120,7 +121,7 @@ def test_a_scorer_sees_the_users_labels():
         seen.extend([*y_true, *y_pred])
         return recall_score(y_true, y_pred, pos_label=1)
 
-    model = Genotype(DecisionTreeClassifier(), DEPTH, **QUICK)
+    model = Genotype(DecisionTreeClassifier(), DEPTH, **WIDE)
     model.set_params(scoring=make_scorer(recall)).fit(X, y + 1)
     assert set(seen) == {1, 2}
     for scoring in ("roc_auc", "neg_log_loss"):
@@ -132,7 +133,7 @@ def test_a_scorer_sees_the_users_labels():
 def test_xgboost_gets_codes():
     xgboost = pytest.importorskip("xgboost")
     member = xgboost.XGBClassifier(n_estimators=3, n_jobs=1)
-    assert Genotype(member, DEPTH, **QUICK).fit(X, y).score(X, y) > 0.9
+    assert Genotype(member, DEPTH, **WIDE).fit(X, y).score(X, y) > 0.9
 
 
 def test_same_result_at_any_n_jobs_and_after_pickling():
@@ -184,3 +185,15 @@ def test_bad_parameters(params, message):
 def test_bad_validation_rows(params, validation, message):
     with pytest.raises(ValueError, match=message):
         Genotype(**params).fit(X, y, **validation)
+
+
+def test_a_cube_that_rounds_to_a_point_warns():
+    model = Genotype(DecisionTreeClassifier(), DEPTH, center={"max_depth": 3})
+    with pytest.warns(UserWarning, match="every corner rounds to the centre"):
+        assert model.fit(X, y).genotype_diversity_ == 0
+
+
+def test_a_class_too_rare_to_score_is_named():
+    model = Genotype(scoring="neg_log_loss", **QUICK)
+    with pytest.raises(ValueError, match=r"lack the classes \['rare'\]"):
+        model.fit(X, ["rare", *y[1:]])
