@@ -1,11 +1,15 @@
 """scikit-learn's own checks, on every estimator."""
 
 import pytest
+from numpy.testing import assert_allclose
 from sklearn import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tests.estimators import ESTIMATORS, public_estimators
+from skdiversity.inspection import diversity_report
+from skdiversity.selection import OverproduceAndSelect
+from tests.estimators import ESTIMATORS, public_estimators, small_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*look alike")
 
@@ -44,6 +48,19 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_column_names(name):
     estimator_checks.check_dataframe_column_names_consistency(name, ESTIMATORS[name])
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, e in ESTIMATORS.items() if hasattr(e, "predict_members")]
+)
+def test_our_ensembles_work_with_our_tools(name):
+    X, y, X_test, y_test = small_data()
+    model = clone(ESTIMATORS[name]).fit(X, y)
+    report = diversity_report(model, X_test, y_test)
+    assert report.accuracy["value"][0] == pytest.approx(model.score(X_test, y_test))
+    for size in ("auto", 1.0):
+        pruned = OverproduceAndSelect(FrozenEstimator(model), size).fit(X_test, y_test)
+    assert_allclose(pruned.predict_proba(X), model.predict_proba(X))
 
 
 @pytest.mark.parametrize("name", TRANSFORMERS)

@@ -1,4 +1,4 @@
-"""Checks of parameters and weights. Each error names the cause and the cure."""
+"""Checks of parameters and arrays. Each error names the cause and the cure."""
 
 import math
 from collections.abc import Collection
@@ -6,6 +6,11 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from skdiversity._core.labels import as_array
+
+# Wide enough for probabilities that were rounded or stored in half precision.
+SUM_TOLERANCE = 0.02
 
 
 def check_option(value: Any, name: str, options: Collection[str]) -> str:
@@ -84,6 +89,36 @@ def check_weights(
             f"{name} is zero everywhere. Give at least one {per} a weight above zero."
         )
     return np.ascontiguousarray(weights)
+
+
+def check_proba(proba: np.ndarray, name: str = "y_pred") -> None:
+    """Refuse values that are not distributions along the last axis."""
+    if not proba.size:
+        return
+    if proba.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold probabilities; got dtype {proba.dtype}.")
+    totals = np.einsum("...k->...", proba, dtype=np.float64, casting="unsafe")
+    if not (proba.min() >= 0 and np.isfinite(totals).all()):
+        raise ValueError(
+            f"{name} holds NaN, infinite or negative values. Pass probabilities, as "
+            "skdiversity.members.predict_members_proba gives."
+        )
+    if np.abs(totals - 1).max() > SUM_TOLERANCE:
+        raise ValueError(
+            f"{name} does not sum to 1 along its last axis. Pass probabilities, with "
+            "the members on the last axis but one and the classes on the last."
+        )
+
+
+def check_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Return ``mask`` as a boolean array of ``shape``."""
+    mask = as_array(mask, "mask")
+    if mask.dtype != bool or mask.shape != shape:
+        raise ValueError(
+            f"mask must be boolean of shape {shape}, True where a row counts for a "
+            f"member, as when out of bag; got {mask.dtype} of shape {mask.shape}."
+        )
+    return mask
 
 
 def _is_number(value: Any, kind: type) -> bool:

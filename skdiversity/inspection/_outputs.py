@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.checks import check_weights
+from skdiversity._core.checks import check_proba, check_weights
 from skdiversity._core.inputs import as_rows, check_rows, count_rows, take_rows
 from skdiversity._core.labels import (
     as_array,
@@ -26,7 +26,6 @@ from skdiversity.members._combine import (
     vote_shares,
 )
 from skdiversity.metrics import Measure, pairwise_diversity
-from skdiversity.metrics._pieces import check_proba
 
 _BLOCK_CELLS = 2**21
 

@@ -98,11 +98,10 @@ def bags_of(estimator: Any, members: Members) -> list[np.ndarray]:
     parent = members.parent
     if any(hasattr(step, "fit_resample") for _, step in unwrap(estimator)[0]):
         raise _refusal("a sampler in the Pipeline changed the training rows")
-    if not hasattr(type(parent), "estimators_samples_"):
-        raise _refusal("only forests and bagging record the rows of each member")
     if hasattr(parent, "samplers_"):
         raise _refusal("a balanced forest does not record the rows of each tree")
-    bags = parent.estimators_samples_
+    if (bags := getattr(parent, "estimators_samples_", None)) is None:
+        raise _refusal("only forests and bagging, as fitted, record each member's rows")
     if len(bags) != len(parent.estimators_):
         raise _refusal("warm-started bagging forgets the rows of its earlier members")
     order = np.argsort(members.positions)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from skdiversity._core.checks import check_option, check_weights
+from skdiversity._core.checks import check_option, check_proba, check_weights
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import as_array, as_classes, encode, factorize
 from skdiversity._core.memory import check_fits
@@ -67,7 +67,8 @@ def combine(
         )
     checked = check_rule(rule, weights, values.shape[1])
     if values.ndim == 3:
-        return combine_probas(_check_probas(values), rule, checked)
+        check_proba(values, "outputs")
+        return combine_probas(values.astype(np.float64, copy=False), rule, checked)
     if rule not in VOTE_RULES:
         raise ValueError(
             f"rule={rule!r} needs probabilities of shape (n_samples, n_members, "
@@ -136,15 +137,3 @@ def _add_votes(codes: np.ndarray, weights: np.ndarray, votes: np.ndarray) -> Non
         for member in range(n_members):
             for row in range(start, min(start + 256, n_samples)):
                 votes[row, codes[row, member]] += weights[member]
-
-
-def _check_probas(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind in "biuf":
-        probas = values.astype(np.float64, copy=False)
-        if probas.min() >= 0 and np.abs(probas.sum(axis=2) - 1).max() < 1e-3:
-            return probas
-    raise ValueError(
-        "outputs of three dimensions must be probabilities: not negative, not NaN, "
-        "and summing to 1 over the last axis, in the shape (n_samples, n_members, "
-        "n_classes). Apply a softmax to scores first."
-    )

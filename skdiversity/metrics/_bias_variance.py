@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
-from skdiversity._core.checks import check_option
+from skdiversity._core.checks import check_option, check_proba
 from skdiversity._core.labels import (
     as_array,
     as_classes,
@@ -19,7 +19,6 @@ from skdiversity._core.labels import (
 )
 from skdiversity.metrics._good_bad import plurality
 from skdiversity.metrics._pieces import (
-    check_proba,
     check_row_weights,
 )
 

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from skdiversity._core.checks import check_weights
+from skdiversity._core.checks import check_mask, check_proba, check_weights
 from skdiversity._core.labels import (
     are_listed,
     as_array,
@@ -27,8 +27,6 @@ from skdiversity.metrics._bits import pack, pack_codes
 
 # Up to this mean, whole weights are cheaper to repeat than to weigh.
 _MOST_REPEATS = 4
-# Wide enough for probabilities that were rounded or stored in half precision.
-_SUM_TOLERANCE = 0.02
 
 
 Value = TypeVar("Value")
@@ -68,7 +66,7 @@ class Rows:
             self.outputs = as_outputs(y_pred, n_samples)
         self.n_samples, self.n_members = self.outputs.shape[:2]
         self.weights = check_row_weights(sample_weight, self.n_samples)
-        self.mask = None if mask is None else _as_mask(mask, self.outputs.shape[:2])
+        self.mask = None if mask is None else check_mask(mask, self.outputs.shape[:2])
 
     def slices(self) -> list[slice]:
         """Cut the rows into pieces, long enough to pay for a pass over all pairs."""
@@ -197,28 +195,6 @@ def check_row_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:
     return weights
 
 
-def check_proba(proba: np.ndarray) -> None:
-    """Refuse values that are not distributions along the last axis."""
-    if not proba.size:
-        return
-    if proba.dtype.kind not in "biuf":
-        raise ValueError(f"y_pred must hold probabilities; got dtype {proba.dtype}.")
-    if not (proba.min() >= 0 and np.isfinite(totals := _totals(proba)).all()):
-        raise ValueError(
-            "y_pred holds NaN, infinite or negative values. Pass probabilities, as "
-            "skdiversity.members.predict_members_proba gives."
-        )
-    if np.abs(totals - 1).max() > _SUM_TOLERANCE:
-        raise ValueError(
-            "y_pred does not sum to 1 along its last axis. Pass probabilities, with "
-            "the members on the last axis but one and the classes on the last."
-        )
-
-
-def _totals(proba: np.ndarray) -> np.ndarray:
-    return np.einsum("...k->...", proba, dtype=np.float64, casting="unsafe")
-
-
 def _as_proba(
     y_pred: Any, n_samples: int | None, labels: np.ndarray | None
 ) -> np.ndarray:
@@ -239,13 +215,3 @@ def _as_proba(
             f"{len(labels)} classes. Pass one label per column."
         )
     return proba
-
-
-def _as_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
-    mask = as_array(mask, "mask")
-    if mask.dtype != bool or mask.shape != shape:
-        raise ValueError(
-            f"mask must be boolean of shape {shape}, True where a row counts for a "
-            f"member; got {mask.dtype} of shape {mask.shape}."
-        )
-    return mask

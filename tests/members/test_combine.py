@@ -49,7 +49,7 @@ def test_ties_go_to_the_first_class():
         ([[0, 1]], {"rule": "weighted_vote"}, "needs weights"),
         ([[0, 1]], {"weights": [1, 2]}, "takes no weights"),
         ([[0, 1]], {"rule": "weighted_vote", "weights": [1]}, "one weight per member"),
-        ([[[2.0, -1.0]]], {"rule": "mean"}, "must be probabilities"),
+        ([[[2.0, -1.0]]], {"rule": "mean"}, "negative"),
     ],
 )
 def test_bad_input(outputs, options, message):
