@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.dummy import DummyClassifier
 
 from skdiversity.members import combine
 from skdiversity.metrics import MEASURES, q_statistic
@@ -140,6 +141,18 @@ def test_a_scorer_of_accuracy_picks_as_accuracy_does(setting):
     assert select(pool, 4, criterion=scorer) == ref.forward(pool, pool.accuracy, 4)
 
 
+@pytest.mark.parametrize(
+    "scorer",
+    [
+        metrics.check_scoring(DummyClassifier()),
+        lambda model, X, y=None, sample_weight=None: model.score(X, y, sample_weight),
+    ],
+)
+def test_scorers_of_other_signatures(scorer):
+    pool = make_pool(2, rows=True)
+    assert select(pool, 4, criterion=scorer) == ref.forward(pool, pool.accuracy, 4)
+
+
 def test_scorers_see_the_users_labels():
     pool = make_pool(0, rows=True)
     scorer = metrics.make_scorer(
@@ -211,6 +224,7 @@ def test_a_callable_sees_the_subset():
         (metrics.accuracy_score, "votes", "make_scorer"),
         (lambda y_true, y_pred, weights: 0, "votes", "make_scorer"),
         (lambda subset: np.nan, "votes", "not NaN"),
+        (metrics.check_scoring(None, ["accuracy", "f1_macro"]), "votes", "one number"),
         (lambda subset: None, "votes", "one number"),
         (lambda subset: subset.indices, "votes", "one number"),
         (lambda estimator, X, y: X[:, 0].mean(), "votes", "not read"),

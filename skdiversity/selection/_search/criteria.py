@@ -77,16 +77,23 @@ def _by_loss(evidence: Evidence, name: str) -> Criterion:
 
 def _by_callable(function: Callable[..., Any]) -> Factory:
     """Tell f(subset) from a scorer, and both from a metric, by what they require."""
+    parameters = inspect.signature(function).parameters.values()
     required = [
         p.name
-        for p in inspect.signature(function).parameters.values()
+        for p in parameters
         if p.default is p.empty
         and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
     ]
+    # The scorers of check_scoring take (estimator, *args).
+    forwards = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    if (
+        (required == ["estimator"] and forwards)
+        or required[1:] == ["X"]
+        or (len(required) == 3 and required[0][0] != "y")
+    ):
+        return partial(direct.by_scorer, scorer=function)
     if len(required) == 1:
         return partial(direct.Scored, score=function)
-    if required == ["estimator", "X"] or (len(required) == 3 and required[0][0] != "y"):
-        return partial(direct.by_scorer, scorer=function)
     raise ValueError(
         f"A callable criterion takes (subset), or (estimator, X, y) as a scorer does; "
         f"{function!r} takes ({', '.join(required)}). Wrap a metric of labels "
