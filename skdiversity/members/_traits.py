@@ -1,5 +1,6 @@
 """What is known about members apart from their outputs."""
 
+import math
 from numbers import Real
 from typing import Any
 
@@ -24,8 +25,9 @@ def member_genotypes(estimator: Any) -> np.ndarray:
     """Return the hyperparameters in which an ensemble's members differ, in [0, 1].
 
     Genotype and swarm ensembles know their own space. For other pools, each numeric
-    parameter that every member has (seeds and job counts aside) is scaled by its
-    range in the pool; logarithmically if it is positive and spans a factor of 100.
+    parameter that differs (seeds and job counts aside) is scaled by its range in the
+    pool; logarithmically if it is positive and spans a factor of 100. A member with no
+    number there, as with ``max_depth=None``, stands one step beyond the largest.
 
     Parameters
     ----------
@@ -48,35 +50,50 @@ def member_genotypes(estimator: Any) -> np.ndarray:
     members = get_members(estimator)
     if members.genotypes is not None:
         return members.genotypes
-    settings = [_numeric_parameters(member) for member in members.estimators]
+    settings = [_parameters(member) for member in members.estimators]
     genes = []
-    for name in sorted(set(settings[0]).intersection(*settings)):
-        values = np.array([setting[name] for setting in settings], dtype=np.float64)
-        if values.min() < values.max():
-            if 0 < 100 * values.min() <= values.max():
-                values = np.log(values)
-            genes.append((values - values.min()) / np.ptp(values))
+    for name in sorted(set().union(*settings)):
+        values = np.array([setting.get(name, np.nan) for setting in settings])
+        if (
+            len(np.unique([setting[name] for setting in settings if name in setting]))
+            > 1
+        ):
+            genes.append(_scale(values))
     if not genes:
         raise ValueError(
-            "The members have no genotype: no numeric hyperparameter that all of them "
-            "have differs between them. Use a pool of one model at several settings, "
-            "such as a GenotypeEnsembleClassifier."
+            "The members have no genotype: no numeric hyperparameter differs between "
+            "them. Use a pool of models at several settings, such as a "
+            "GenotypeEnsembleClassifier."
         )
     return np.column_stack(genes)
 
 
-def _numeric_parameters(member: Any) -> dict[str, Real]:
+def _parameters(member: Any) -> dict[str, float]:
+    """Return a member's hyperparameters, with NaN for each that is not a number."""
     while isinstance(member, FrozenEstimator):
         member = member.estimator
     parameters = member.get_params() if hasattr(member, "get_params") else {}
     return {
-        name: value
+        name: float(value) if _is_number(value) else np.nan
         for name, value in parameters.items()
         if name.split("__")[-1] not in _NOT_GENES
-        and isinstance(value, Real)
-        and not isinstance(value, bool)
-        and np.isfinite(float(value))
     }
+
+
+def _is_number(value: Any) -> bool:
+    return (
+        isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    )
+
+
+def _scale(values: np.ndarray) -> np.ndarray:
+    """Map values to [0, 1], with NaN one average step beyond the largest."""
+    if 0 < 100 * np.nanmin(values) <= np.nanmax(values):
+        values = np.log(values)
+    levels = np.unique(values[~np.isnan(values)])
+    step = np.diff(levels).mean() if len(levels) > 1 else 1.0
+    values = np.where(np.isnan(values), levels[-1] + step, values)
+    return (values - values.min()) / np.ptp(values)
 
 
 def sample_distributions(

@@ -231,6 +231,9 @@ def test_genotypes_of_any_pool():
         for depth, alpha in [(2, 1e-4), (3, 1e-1), (6, 1e-3)]
     ]
     assert_allclose(member_genotypes(models), [[0, 0], [1, 0.25], [1 / 3, 1]])
+    unlike = [*(tree(depth) for depth in (1, 3, None)), GaussianNB()]
+    genotypes = member_genotypes([model.fit(X, y) for model in unlike])
+    assert_allclose(genotypes, [[0], [0.5], [1], [1]])
     with pytest.raises(ValueError, match="no genotype"):
         member_genotypes(BaggingClassifier().fit(X, y))
 

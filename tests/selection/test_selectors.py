@@ -209,7 +209,8 @@ def test_selection_by_genotype_on_a_plain_pool():
     pool = PoolClassifier([(f"d{depth}", tree(depth)) for depth in (5, 6, 7, 12)])
     selector = OverproduceAndSelect(pool, 2, search="genotype", random_state=0)
     selector.set_params(search_params={"quantile": 0.0}).fit(X, y)
-    assert {member.max_depth for member in selector.estimators_} & {5, 12}
+    depths = [member.max_depth for member in selector.estimators_]
+    assert depths[1] == (5 if depths[0] == 12 else 12)  # the farthest from the first
 
 
 @pytest.mark.parametrize("tolerance", [0.0, 0.03, 0.1])
