@@ -13,7 +13,7 @@ from skdiversity.selection._compress.bins import Binned
 _MISSING = 255  # as in bins.py; numba's cache would not see a change made there
 _N_GROUPS = 16
 _MAX_CLASSES = 5
-_SAMPLE_ROWS = 512
+_SAMPLE_ROWS = 384
 _MAX_STRIDE = 6
 _MIN_SPLIT_ROWS = 4
 _FEATURES = 2.5  # tried at a node, times the square root of their number

@@ -14,8 +14,8 @@ from skdiversity.members._rebuild import find_leaves
 from skdiversity.selection._compress.neighbours import N_TREES, find_neighbours
 
 # Synthetic rows: a fixed number, which small sets can afford, and some per real row.
-_BASE_ROWS = 16_000
-_BASE_CELLS = 2**21
+_BASE_ROWS = 11_000
+_BASE_CELLS = 1_000_000
 _PER_ROW = 4
 _TAPER = 60_000
 _STEP = 0.5  # the largest
