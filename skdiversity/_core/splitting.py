@@ -1,10 +1,31 @@
 """The one way to hold rows out."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.utils import check_random_state
+
+from skdiversity._core.inputs import take_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows of X as the user gave them, with their labels, weights and groups."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        parts = (self.X, self.y, self.weights, self.groups)
+        return Rows(*(take_rows(part, rows) for part in parts))
+
+    def split(self, fraction: float, random_state: Any) -> tuple["Rows", "Rows"]:
+        kept, held = hold_out(self.y, fraction, random_state, self.groups)
+        return self.take(kept), self.take(held)
 
 
 def hold_out(

@@ -13,24 +13,14 @@ from sklearn.utils import Tags, get_tags
 
 from skdiversity._core.checks import check_option, check_real
 from skdiversity._core.fitting import for_codes, seeded_clone
-from skdiversity._core.inputs import check_fit_input, check_rows, take_rows
+from skdiversity._core.inputs import check_fit_input, check_rows
 from skdiversity._core.labels import encode
-from skdiversity._core.splitting import hold_out
+from skdiversity._core.splitting import Rows
 from skdiversity.ensemble._space import Space
 from skdiversity.members import Members
 from skdiversity.members._adapters import natural_rule
 from skdiversity.members._combine import RULES, VOTE_RULES
 from skdiversity.metrics import genotype_diversity
-
-
-class Rows(NamedTuple):
-    """Rows of X as the user gave them, and their labels."""
-
-    X: Any
-    y: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(take_rows(self.X, rows), self.y[rows])
 
 
 class Candidate(NamedTuple):
@@ -125,7 +115,7 @@ class Breeder:
         if self.encoded:
             member = _Decoded(member, self.classes)
         try:
-            score = float(self.scorer(member, *scoring))
+            score = float(self.scorer(member, scoring.X, scoring.y))
         except ValueError as error:
             if absent := np.setdiff1d(self.classes, scoring.y).tolist():
                 raise ValueError(
@@ -181,8 +171,7 @@ def split_for_search(
     share = ensemble.validation_fraction
     share = check_real(share, "validation_fraction", 0, 1, ends="()")
     if X_val is None and y_val is None:
-        kept, held = hold_out(rows.y, share, rng)
-        return rows.take(kept), rows.take(held)
+        return rows.split(share, rng)
     if X_val is None or y_val is None:
         raise ValueError("X_val and y_val go together. Pass both, or neither.")
     X_val, y_val = check_rows(X_val, y_val, "y_val")

@@ -14,8 +14,9 @@ from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_count, check_option, check_real
 from skdiversity._core.inputs import check_fit_input
 from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.splitting import Rows
 from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._breeding import Breeder, Candidate, Rows, split_for_search
+from skdiversity.ensemble._breeding import Breeder, Candidate, split_for_search
 from skdiversity.ensemble._layouts import corners, spread
 from skdiversity.ensemble._particles import Swarm, fly
 from skdiversity.members._mixin import EnsembleMixin
@@ -159,7 +160,7 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
         cube = check_option(self.layout, "layout", ("hypercube", "spread")) != "spread"
         radius = check_real(self.radius, "radius", 0, 0.5)
         searches = self._searches(cube, X_val is not None or y_val is not None)
-        rows = Rows(*check_fit_input(self, X, y)[:2])
+        rows = Rows(*check_fit_input(self, X, y))
         breeder = Breeder.of(self, np.unique(rows.y))
         n_genes = len(breeder.space)
         size = self._size(n_genes, cube)

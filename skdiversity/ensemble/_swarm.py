@@ -16,8 +16,9 @@ from skdiversity._core.checks import check_count, check_option
 from skdiversity._core.inputs import check_fit_input
 from skdiversity._core.labels import as_labels, union
 from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.splitting import Rows
 from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._breeding import Breeder, Candidate, Rows, split_for_search
+from skdiversity.ensemble._breeding import Breeder, Candidate, split_for_search
 from skdiversity.ensemble._layouts import spread
 from skdiversity.ensemble._particles import Swarm, fly
 from skdiversity.members._mixin import EnsembleMixin
@@ -160,7 +161,7 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
         SwarmEnsembleClassifier
             This estimator.
         """
-        rows = Rows(*check_fit_input(self, X, y)[:2])
+        rows = Rows(*check_fit_input(self, X, y))
         breeder = Breeder.of(self, np.unique(rows.y))
         rng = check_random_state(self.random_state)
         split = split_for_search(self, rows, X_val, y_val, rng)
@@ -191,7 +192,7 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
             This estimator.
         """
         first = not hasattr(self, "classes_")
-        rows = Rows(*check_fit_input(self, X, y, reset=first)[:2])
+        rows = Rows(*check_fit_input(self, X, y, reset=first))
         known = [np.unique(rows.y)] + ([] if first else [self.classes_])
         known += [] if classes is None else [as_labels(classes, "classes")]
         labels = union(known, "y, with the classes known so far,")
@@ -292,7 +293,8 @@ def _remember(rows: Rows, count: int, rng: np.random.RandomState) -> Any:
     order = order[np.argsort(rows.y[order], kind="stable")]
     labels = rows.y[order]
     place_in_class = np.arange(len(order)) - np.searchsorted(labels, labels)
-    return tuple(rows.take(np.sort(order[place_in_class < count]))) if count else None
+    kept = rows.take(np.sort(order[place_in_class < count]))
+    return (kept.X, kept.y) if count else None
 
 
 def _join(old: Rows, new: Rows) -> Rows:

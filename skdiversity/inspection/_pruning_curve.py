@@ -19,13 +19,14 @@ from sklearn.utils.validation import validate_data
 from skdiversity._core.checks import check_n_members
 from skdiversity._core.fitting import fit_weighted
 from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity.members._read import unwrap
 from skdiversity.members._seen_rows import why_seen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
 from skdiversity.selection._base import BaseSelector
-from skdiversity.selection._task import Rows, is_frozen, planned_size
+from skdiversity.selection._task import is_frozen, planned_size
 
 FIRST_K = "first-k"
 FULL_POOL = "full pool"

@@ -23,6 +23,7 @@ from skdiversity._core.checks import (
 from skdiversity._core.fitting import fit_weighted, seeded_clone
 from skdiversity._core.inputs import check_fit_input
 from skdiversity._core.parallel import draw_seeds
+from skdiversity._core.splitting import Rows
 from skdiversity.members import Members
 from skdiversity.members._adapters import check_is_ensemble
 from skdiversity.members._bags import selects_on_training_rows
@@ -33,7 +34,6 @@ from skdiversity.members._tags import inherit_input_tags
 from skdiversity.selection._task import (
     HOLD_OUT,
     PoolFitter,
-    Rows,
     Task,
     check_validation,
     is_frozen,

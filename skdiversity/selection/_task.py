@@ -11,9 +11,8 @@ from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 
 from skdiversity._core.checks import check_option, check_real
-from skdiversity._core.inputs import take_rows
 from skdiversity._core.labels import keys
-from skdiversity._core.splitting import hold_out
+from skdiversity._core.splitting import Rows
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._seen_rows import why_seen
@@ -22,24 +21,6 @@ HOLD_OUT = 0.25
 _JUDGING = 0.2
 
 PoolFitter = Callable[..., Any]  # with the arguments of fit_weighted
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Rows of X as the user gave them, with their labels, weights and groups."""
-
-    X: Any
-    y: np.ndarray
-    weights: np.ndarray | None = None
-    groups: np.ndarray | None = None
-
-    def take(self, rows: np.ndarray) -> "Rows":
-        parts = (self.X, self.y, self.weights, self.groups)
-        return Rows(*(take_rows(part, rows) for part in parts))
-
-    def split(self, fraction: float, seed: int) -> tuple["Rows", "Rows"]:
-        kept, held = hold_out(self.y, fraction, seed, self.groups)
-        return self.take(kept), self.take(held)
 
 
 @dataclass(frozen=True, eq=False)
