@@ -17,8 +17,13 @@ from harness import THE_EIGHT, load, options, show
 from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    ExtraTreesClassifier,
+    RandomForestClassifier,
+)
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
@@ -28,6 +33,8 @@ from skdiversity.selection import ForestCompressor
 
 OTHERS = ("digits", "soybean", "shuttle")
 LARGE = ("letter", "shuttle")
+LOSSES = "Log-loss: pool, first-k, compressed"
+COSTS = ("Bytes, of pool", "Worst time / pool fit", LOSSES)
 
 
 class Case(NamedTuple):
@@ -36,7 +43,6 @@ class Case(NamedTuple):
     target: str = "pool"
     flipped: float = 0.0
     others: bool = False
-    splits: int = 10
 
 
 CASES = {
@@ -47,6 +53,7 @@ CASES = {
         flipped=0.15,
         others=True,
     ),
+    "shallow": Case("Forest of depth 4", RandomForestClassifier(200, max_depth=4)),
     "small": Case(
         "Forest of 64-leaf trees, to labels",
         RandomForestClassifier(200, max_leaf_nodes=64),
@@ -59,7 +66,6 @@ CASES = {
         "AdaBoost of depth 3, to labels",
         AdaBoostClassifier(DecisionTreeClassifier(max_depth=3), n_estimators=100),
         "labels",
-        splits=3,
     ),
 }
 
@@ -91,6 +97,12 @@ def flip(y, share, seed):
     return classes[codes % len(classes)]
 
 
+def floored_log_loss(model, X, y):
+    """Return the log-loss with probabilities of at least 0.001, as trees give zeros."""
+    probas = model.predict_proba(X).clip(1e-3)
+    return log_loss(y, probas / probas.sum(axis=1)[:, None], labels=model.classes_)
+
+
 def trial(case, name, X, y, seed):
     X, X_test, y, y_test = train_test_split(
         X, y, test_size=0.3, stratify=y, random_state=seed
@@ -103,6 +115,9 @@ def trial(case, name, X, y, seed):
     for key, model in {"pool": pool, "first": first, "small": small}.items():
         record[key] = 100 * model.score(X_test, y_test)
         record[f"{key} bytes"] = len(pickle.dumps(model))
+        record[f"{key} loss"] = floored_log_loss(model, X_test, y_test)
+    extra = ExtraTreesClassifier(len(small), random_state=seed).fit(X, y)
+    record["extra"] = 100 * extra.score(X_test, y_test)
     return record
 
 
@@ -120,6 +135,7 @@ def summarise(trials, shares):
     row = {
         "Pool": f"{by_set['pool'].mean():.2f}",
         "First-k": f"{by_set['first'].mean():.2f}",
+        "ExtraTrees of k": f"{by_set['extra'].mean():.2f}",
         "Compressed": f"{by_set['small'].mean():.2f}",
         "Over first-k": "{:+.2f} ± {:.2f}".format(*mean_and_error(gain, trials)),
         "Over pool": "{:+.2f} ± {:.2f}".format(*mean_and_error(gain - gap, trials)),
@@ -130,6 +146,8 @@ def summarise(trials, shares):
         share = mean_and_error(gain, trials)[0] / whole
         error = mean_and_error(gain - share * gap, trials)[1] / whole  # delta method
         row["Gap recovered"] = f"{share:.0%} ± {error:.0%}"
+    losses = (by_set[f"{key} loss"].mean() for key in ("pool", "first", "small"))
+    row[LOSSES] = ", ".join(f"{loss:.2f}" for loss in losses)
     size = (by_set["small bytes"] / by_set["pool bytes"]).mean()
     row["Bytes, of pool"] = f"{size:.1%}"
     row["Worst time / pool fit"] = f"{(by_set['time'] / by_set['pool time']).max():.2f}"
@@ -144,7 +162,7 @@ def measure_quality(args):
         jobs = []
         for name in (name for name in names if not args.sets or name in args.sets):
             X, y = load(name, args.data)
-            splits = min(args.splits, case.splits, 3 if name in LARGE else 10)
+            splits = min(args.splits, 3 if name in LARGE else 10)
             seeds = range(args.first_seed, args.first_seed + splits)
             jobs += [delayed(trial)(case, name, X, y, seed) for seed in seeds]
         if not jobs:
@@ -154,16 +172,23 @@ def measure_quality(args):
         for name, own in trials.groupby("data", sort=False):
             row = {"Data": name, **summarise(own, None)}
             row["Time / pool fit"] = row.pop("Worst time / pool fit")
+            del row[LOSSES], row["Bytes, of pool"]
             row["kB"] = f"{own['small bytes'].mean() / 1000:,.0f}"
             row["kB, first-k"] = f"{own['first bytes'].mean() / 1000:,.0f}"
             rows.append(row)
-        show(f"compressor_{key}", rows, args.save)
+        show(f"compressor_{key}", rows, args.save and key == "forest")
         for label, group in {"the eight": THE_EIGHT, "others": OTHERS}.items():
             if len(own := trials[trials["data"].isin(group)]):
                 row = summarise(own, case.target == "pool")
                 overall.append({"Case": case.title, "Data": label, **row})
     if overall:
+        costs = [
+            {"Case": row["Case"], "Data": row["Data"]}
+            | {key: row.pop(key) for key in COSTS}
+            for row in overall
+        ]
         show("compressor", overall, args.save)
+        show("compressor_cost", costs, args.save)
 
 
 def measure_growth(args):

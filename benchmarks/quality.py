@@ -162,7 +162,7 @@ def gain_and_error(runs):
     if runs.empty:
         return ""
     by_set = runs.groupby("data")["gain"]
-    error = np.sqrt((by_set.sem() ** 2).sum()) / by_set.ngroups
+    error = np.sqrt((by_set.sem() ** 2).sum(skipna=False)) / by_set.ngroups
     return f"{by_set.mean().mean():+.2f} ± {error:.2f}"
 
 

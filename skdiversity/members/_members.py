@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing
 
+from skdiversity._core.factorize import code_dtype
 from skdiversity._core.inputs import (
     as_rows,
     as_tree_input,
@@ -16,7 +17,7 @@ from skdiversity._core.inputs import (
     count_rows,
     take_rows,
 )
-from skdiversity._core.labels import as_classes, code_dtype
+from skdiversity._core.labels import as_classes
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import run_jobs
 from skdiversity._core.storage import Versioned

@@ -38,11 +38,11 @@ class Nodes:
 def check_rebuildable(members: Members) -> None:
     """Refuse members whose trees cannot be rebuilt with the same meaning."""
     if not (members.as_array and are_trees(members.estimators)):
+        kinds = sorted({type(member).__name__ for member in members.estimators})
         raise TypeError(
             "The pool must be a forest, or bagging or AdaBoost of scikit-learn's "
-            f"decision trees; its first member is a "
-            f"{type(members.estimators[0]).__name__}. Prune other pools with "
-            "OverproduceAndSelect."
+            f"decision trees; this is another ensemble of {', '.join(kinds)}. Prune it "
+            "with OverproduceAndSelect."
         )
     limits = [tree.monotonic_cst for tree in members.estimators]
     if any(limit is not None and np.any(limit) for limit in limits):

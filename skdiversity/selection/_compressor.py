@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_option
+from skdiversity._core.checks import check_option, check_real
 from skdiversity._core.inputs import as_rows, check_columns, count_rows
 from skdiversity._core.labels import encode
 from skdiversity._core.memory import check_fits
@@ -61,8 +61,8 @@ class ForestCompressor(BaseSelector):
     Some trees are selected, regrown within their own number of leaves so that each
     corrects the others, and their leaves are refitted jointly. They learn from
     ``fit``'s rows and from synthetic rows between neighbours. Every leaf holds valid
-    probabilities, so :meth:`to_sklearn` gives a stock ``RandomForestClassifier``.
-    See :doc:`/compressor` for the method and its limits.
+    probabilities, so :meth:`to_sklearn` gives a stock ``RandomForestClassifier``
+    (or the pool itself, if every tree is kept). See :doc:`/compressor`.
 
     Parameters
     ----------
@@ -81,6 +81,10 @@ class ForestCompressor(BaseSelector):
         Whether to grow new splits. If False, the selected trees keep theirs, and only
         their leaves change. "auto" regrows if the rows fill the pool's leaves, as its
         training rows do, unless they are sparse with more than 256 columns.
+    contrast : "auto" or float, default="auto"
+        The trees aim at ``contrast * targets + (1 - contrast) / n_classes``. "auto" is
+        1, or 0.25 where trees are too small to reach sharp targets and answer clearly
+        better so. Set 1 if you need probabilities that are not flattened.
     $tolerance
     validation : {"auto", "train", "oob"}, float or splitter, default="auto"
         Which rows select the trees. "auto" and "train" hold nothing out, and select on
@@ -97,9 +101,7 @@ class ForestCompressor(BaseSelector):
         Whether the trees have new splits. If so, each has from its place in
         `selected_` only the limit on its leaves.
     contrast_ : float
-        1, or 0.25 if the trees were too small to reach their targets and did
-        better on ``contrast_ * targets + (1 - contrast_) / n_classes``. The
-        probabilities are then as much flatter; calibrate them if you need them.
+        The contrast that was used. Below 1, the probabilities are as much flatter.
     $attributes
 
     Examples
@@ -118,6 +120,7 @@ class ForestCompressor(BaseSelector):
         *,
         target: str = "pool",
         regrow: bool | str = "auto",
+        contrast: float | str = "auto",
         tolerance: float = 0.01,
         validation: Any = "auto",
         combiner: str = "auto",
@@ -131,6 +134,7 @@ class ForestCompressor(BaseSelector):
         self.n_members = n_members
         self.target = target
         self.regrow = regrow
+        self.contrast = contrast
         self.tolerance = tolerance
         self.validation = validation
         self.combiner = combiner
@@ -166,7 +170,8 @@ class ForestCompressor(BaseSelector):
             no part in compressing.
         X_unlabeled : array-like, sparse matrix or frame, default=None
             More rows, with X's columns, on which the trees learn the pool's answers.
-            Each weighs as much as an average row of X.
+            Each weighs as much as an average row of X. A Pipeline around the
+            compressor transforms them only with ``transform_input=["X_unlabeled"]``.
         groups : array-like of shape (n_samples,), default=None
             Groups of rows that a hold-out must keep together.
         X_val : array-like, sparse matrix or frame, default=None
@@ -199,12 +204,19 @@ class ForestCompressor(BaseSelector):
 
     def _check_settings(self) -> None:
         check_option(self.target, "target", ("pool", "labels"))
+        self._fixed_contrast()
         if not isinstance(self.regrow, bool | np.bool_ | str) or (
             isinstance(self.regrow, str) and self.regrow != "auto"
         ):
             raise ValueError(
                 f"regrow must be 'auto', True or False; got {self.regrow!r}."
             )
+
+    def _fixed_contrast(self) -> float | None:
+        if isinstance(self.contrast, str):
+            check_option(self.contrast, "contrast", ("auto",))
+            return None
+        return check_real(self.contrast, "contrast", 0, 1, ends="(]")
 
     def _is_nested(self) -> bool:
         return False
@@ -237,7 +249,7 @@ class ForestCompressor(BaseSelector):
             self._say(f"Fitting {len(kept)} trees to {len(lesson)} rows")
             # A size gets the same trees whichever sizes came before it.
             rng = np.random.default_rng([task.seed, len(kept)])
-            trees, contrast = distil(kept, lesson, binned, rng)
+            trees, contrast = distil(kept, lesson, binned, self._fixed_contrast(), rng)
             candidate = _Distilled((indices, build_forest(trees, kept)))
             candidate.regrown, candidate.contrast = regrows, contrast
             yield candidate

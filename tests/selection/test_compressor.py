@@ -341,3 +341,18 @@ def test_auto_size_stops_within_the_tolerance():
 def test_refusals(params, error, message):
     with pytest.raises(error, match=message):
         ForestCompressor(**params).fit(*data(2)[:2])
+
+
+@each_mode
+def test_contrast_can_be_fixed(regrow):
+    X, y = make_classification(400, 8, n_informative=5, n_classes=4, random_state=0)
+    pool = FrozenEstimator(
+        RandomForestClassifier(30, max_depth=3, random_state=0).fit(X, y)
+    )
+    model = ForestCompressor(pool, 5, target="labels", regrow=regrow, random_state=0)
+    sharp, flat = (clone(model).set_params(contrast=c).fit(X, y) for c in (1, 0.1))
+    assert (sharp.contrast_, flat.contrast_) == (1, 0.1)
+    # A target of 0.1 + 0.9 / 4 at most, against 1.
+    assert flat.predict_proba(X).max() < 0.4 < 0.6 < sharp.predict_proba(X).max()
+    with pytest.raises(ValueError, match="contrast"):
+        model.set_params(contrast=0).fit(X, y)

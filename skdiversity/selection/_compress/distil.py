@@ -35,17 +35,22 @@ Fit = tuple[list[Nodes], np.ndarray]  # the trees, and the targets less their me
 
 
 def distil(
-    kept: Members, lesson: Lesson, binned: Binned | None, rng: np.random.Generator
+    kept: Members,
+    lesson: Lesson,
+    binned: Binned | None,
+    contrast: float | None,
+    rng: np.random.Generator,
 ) -> tuple[list[Nodes], float]:
     """Return new trees, regrown if the rows are binned, and their targets' contrast.
 
     A leaf of probabilities moves the mean of k trees by 1/k at most, so tiny trees
     cannot reach sharp targets, and all repeat the same few splits in trying. They
-    get a second attempt, at targets drawn towards uniform, with the same argmax.
+    get a second, boosted attempt. If the first was far off and ``contrast`` is None,
+    that one aims at targets drawn towards uniform, with the same argmax.
     """
     shape = (len(kept), len(lesson))
     check_fits(shape, 4, "The table of leaves", "Compress on fewer rows.")
-    fit: Callable[[np.ndarray, bool], Fit]
+    fit: Callable[[np.ndarray, float, bool], Fit]
     if binned is None:
         leaves = np.empty(shape, np.int32)
         for rows, block in lesson.blocks():
@@ -54,21 +59,30 @@ def distil(
     else:
         fit = partial(_regrow, kept, binned, lesson.weights, rng)
 
-    def attempt(targets: np.ndarray, underfit: bool) -> tuple[list[Nodes], float]:
-        trees, residuals = fit(targets, underfit)
+    def attempt(contrast: float, boosts: bool) -> tuple[list[Nodes], float]:
+        targets = lesson.targets
+        if contrast < 1:
+            targets = contrast * targets + (1 - contrast) / len(kept.classes)
+        trees, residuals = fit(targets, contrast, boosts)
         answers = (targets - residuals).argmax(axis=1)
         reached = lesson.targets[np.arange(len(lesson)), answers]
         lost = lesson.targets.max(axis=1) - reached
         return trees, float(np.average(lost, weights=lesson.weights))
 
-    trees, regret = attempt(lesson.targets, False)
+    if contrast is not None and contrast < 1:
+        return attempt(contrast, True)[0], contrast
+    trees, regret = attempt(1.0, False)
+    if not _are_small(kept):
+        return trees, 1.0
     # A boosted pool has no calibrated probabilities to lose.
     worthwhile = 0 if kept.boosting else _WORTHWHILE
-    if regret > 2 * worthwhile and _are_small(kept):
-        floor = (1 - _LOW_CONTRAST) / len(kept.classes)
-        flatter, its_regret = attempt(_LOW_CONTRAST * lesson.targets + floor, True)
+    if contrast is None and regret > 2 * worthwhile:
+        flatter, its_regret = attempt(_LOW_CONTRAST, True)
         if its_regret < regret - worthwhile:
             return flatter, _LOW_CONTRAST
+    elif binned is not None:
+        boosted, its_regret = attempt(1.0, True)
+        trees = boosted if its_regret < regret else trees
     return trees, 1.0
 
 
@@ -84,6 +98,7 @@ def _regrow(
     weights: np.ndarray,
     rng: np.random.Generator,
     targets: np.ndarray,
+    contrast: float,
     underfit: bool,
 ) -> Fit:
     """Grow, for each kept tree, a new one with no more leaves, and refit them jointly.
@@ -122,14 +137,15 @@ def _refit(
     leaves: list[np.ndarray],
     weights: np.ndarray,
     targets: np.ndarray,
+    contrast: float,
     underfit: bool,
 ) -> Fit:
     """Refit the leaves of the kept trees jointly; their splits stay."""
     trees = [read_nodes(kept, index) for index in range(len(kept))]
     residuals = targets.copy()
     for tree, own in zip(trees, leaves, strict=True):
-        if underfit:  # leaves that no row reaches must not outshout the others
-            tree.value += (1 - _LOW_CONTRAST) * (1 / targets.shape[1] - tree.value)
+        if contrast < 1:  # leaves that no row reaches must not outshout the others
+            tree.value += (1 - contrast) * (1 / targets.shape[1] - tree.value)
         add_leaves(residuals, own, -tree.value / len(kept))
     refit_leaves(trees, leaves, residuals, weights, _RIDGE, _SWEEPS_UNDERFIT)
     return trees, residuals
