@@ -15,7 +15,8 @@ from sklearn.utils.validation import (
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_count, check_option, check_real
-from skdiversity._core.labels import as_array, as_labels, encode, factorize, union
+from skdiversity._core.factorize import factorize
+from skdiversity._core.labels import as_array, as_labels, encode, union
 from skdiversity._core.memory import check_fits
 from skdiversity._core.splitting import hold_out
 from skdiversity._core.storage import Versioned

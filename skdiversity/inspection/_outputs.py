@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.checks import check_proba, check_weights
+from skdiversity._core.factorize import factorize
 from skdiversity._core.inputs import as_rows, check_rows, count_rows, take_rows
 from skdiversity._core.labels import (
     as_array,
@@ -16,7 +17,6 @@ from skdiversity._core.labels import (
     check_ensemble_shape,
     encode,
     encode_outputs,
-    factorize,
 )
 from skdiversity.members import get_members
 from skdiversity.members._combine import (

@@ -14,9 +14,9 @@ from skdiversity._core.checks import (
     check_real,
     check_weights,
 )
+from skdiversity._core.factorize import factorize
 from skdiversity._core.fitting import fit_weighted, seeded_clone
 from skdiversity._core.inputs import check_rows, take_rows
-from skdiversity._core.labels import factorize
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import hold_out

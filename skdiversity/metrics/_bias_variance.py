@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
 from skdiversity._core.checks import check_option, check_proba
+from skdiversity._core.factorize import factorize
 from skdiversity._core.labels import (
     as_array,
     as_classes,
     as_labels,
     encode,
     encode_outputs,
-    factorize,
 )
 from skdiversity.metrics._good_bad import plurality
 from skdiversity.metrics._pieces import (

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from skdiversity._core.checks import check_mask, check_proba, check_weights
+from skdiversity._core.factorize import code_dtype, factorize
 from skdiversity._core.labels import (
     are_listed,
     as_array,
@@ -15,8 +16,6 @@ from skdiversity._core.labels import (
     as_outputs,
     check_comparable,
     check_ensemble_shape,
-    code_dtype,
-    factorize,
     keys,
     one_column_error,
     positions,

@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
-from skdiversity._core.labels import as_labels, encode, encode_outputs, factorize
+from skdiversity._core.factorize import factorize
+from skdiversity._core.labels import as_labels, encode, encode_outputs
 
 DAYS = [datetime.date(2020, 1, day) for day in (1, 2, 3)]
 CLASSES = [

@@ -4,7 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.checks import check_option, check_weights
+from skdiversity._core.checks import (
+    SUM_TOLERANCE,
+    check_mask,
+    check_option,
+    check_weights,
+)
+from skdiversity._core.factorize import code_dtype, factorize
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import (
     as_array,
@@ -12,16 +18,13 @@ from skdiversity._core.labels import (
     as_labels,
     check_comparable,
     check_ensemble_shape,
-    code_dtype,
     encode_outputs,
-    factorize,
     keys,
 )
 from skdiversity._core.parallel import run_threads
 from skdiversity.members._combine import RULES, VOTE_RULES, check_rule
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
-from skdiversity.selection._search.tally import SUM_TOLERANCE
 
 
 def read_evidence(
@@ -69,7 +72,7 @@ def read_evidence(
         rule=rule,
         member_weights=check_rule(rule, member_weights, pool_size),
         sample_weight=check_weights(sample_weight, len(y)),
-        mask=_check_mask(mask, codes.shape),
+        mask=None if mask is None else check_mask(mask, codes.shape),
         kinds=_check_kinds(kinds, pool_size),
         genotypes=_check_genotypes(genotypes, pool_size),
         get_distributions=None if distributions is None else lambda: distributions,
@@ -134,18 +137,6 @@ def _scan(probas: np.ndarray, codes: np.ndarray) -> tuple[bool, bool]:
             valid &= abs(total - 1) <= SUM_TOLERANCE
             certain &= top == 1 and total == 1
     return valid, certain
-
-
-def _check_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray | None:
-    if mask is None:
-        return None
-    mask = as_array(mask, "mask")
-    if mask.dtype != bool or mask.shape != shape:
-        raise ValueError(
-            f"mask must be boolean of shape {shape}, True where a row is out of bag "
-            f"for a member; got {mask.dtype} of shape {mask.shape}."
-        )
-    return mask
 
 
 def _check_kinds(kinds: Any, pool_size: int) -> np.ndarray | None:

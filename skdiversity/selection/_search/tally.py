@@ -11,8 +11,6 @@ from skdiversity.selection._search.criterion import RunningSum
 
 # Supports closer than this share of the total weight are tied.
 SUPPORT_TOLERANCE = 1e-12
-# A member's probabilities may miss a sum of 1 by this much, as rounded ones do.
-SUM_TOLERANCE = 0.02
 
 
 class Tally(RunningSum):
