@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from skdiversity._core.memory import row_slices
+
 _SAMPLE_CELLS = 2**11
 _CACHED_CELLS = 2**13
+_BLOCK_CELLS = 2**18
 
 
 def code_dtype(n_classes: int) -> np.dtype:
@@ -43,9 +46,12 @@ def _factorize_run(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     low, size = int(seen[0]), int(seen[-1]) - int(seen[0]) + 1
     if size > min(256, len(seen) + 8):
         return None
-    if values.min() < seen[0] or values.max() > seen[-1]:
-        return None
-    codes = values.astype(np.uint8)
+    codes = np.empty(values.shape, np.uint8)
+    for rows in row_slices(len(values), values.size // len(values), _BLOCK_CELLS):
+        block = values[rows]  # fetched from memory once, for three passes
+        if block.min() < seen[0] or block.max() > seen[-1]:
+            return None
+        codes[rows] = block
     if low:
         codes -= np.uint8(low % 256)  # wraps around, as the cast did
     classes = list(range(low, low + size))

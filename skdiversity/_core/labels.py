@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from skdiversity._core.factorize import (
     mixed_error,
     recode,
 )
-from skdiversity._core.memory import check_fits
+from skdiversity._core.memory import check_fits, row_slices
 
 _CHUNK_CELLS = 2**18
 _SAMPLE_CELLS = 2**11
@@ -244,9 +243,8 @@ def _are_codes(codes: list[Any], names: list[Any], confusion: Counter) -> bool:
     )
 
 
-def _chunks(values: np.ndarray) -> Iterator[slice]:
-    step = max(1, _CHUNK_CELLS * len(values) // max(values.size, 1))
-    return (slice(start, start + step) for start in range(0, len(values), step))
+def _chunks(values: np.ndarray) -> list[slice]:
+    return row_slices(len(values), values[:1].size, _CHUNK_CELLS)
 
 
 def _common_family(parts: list[np.ndarray], name: str) -> None:

@@ -1,4 +1,4 @@
-"""Refuse, before any work, a result that cannot fit in memory."""
+"""Keep within memory: work in slices, and refuse a result that cannot fit."""
 
 import math
 from collections.abc import Iterator
@@ -12,6 +12,12 @@ _CGROUP_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
 )
+
+
+def row_slices(n_rows: int, row_cells: int, cells: int) -> list[slice]:
+    """Cut rows of ``row_cells`` cells each into slices of about ``cells`` cells."""
+    step = max(1, cells // max(row_cells, 1))
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
 def check_fits(shape: tuple[int, ...], itemsize: int, what: str, cure: str) -> None:

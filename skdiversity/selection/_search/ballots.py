@@ -3,7 +3,7 @@
 import numpy as np
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.memory import check_fits
+from skdiversity._core.memory import check_fits, row_slices
 
 _PIECE_CELLS = 2**26
 _TILE = 64
@@ -11,8 +11,7 @@ _TILE = 64
 
 def pieces(n_rows: int, row_cells: int, cells: int = _PIECE_CELLS) -> list[slice]:
     """Cut rows into slices of about ``cells`` cells, so that each call is short."""
-    step = max(1, cells // row_cells)
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
+    return row_slices(n_rows, row_cells, cells)
 
 
 class Ballots:
