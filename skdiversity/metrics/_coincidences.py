@@ -55,9 +55,7 @@ class Coincidences(Tally):
         else:
             tables = self._aligned(counted, classes)
         for labels, codes, weights in rows:
-            codes = _in_terms_of(classes, labels, codes)
-            bits = np.stack([pack(codes == k) for k in range(len(classes))], axis=2)
-            bits = bits.reshape(len(bits), side)
+            bits = _by_class(_in_terms_of(classes, labels, codes), len(classes))
             add_counts(
                 [(Count(bits, bits, weights), tables.reshape(side, side))], n_jobs
             )
@@ -82,22 +80,52 @@ class Coincidences(Tally):
         weights = [np.ones(len(part)) if w is None else w for _, part, w in rows]
         return np.ascontiguousarray(np.hstack(codes)), np.concatenate(weights)
 
+    @lazy
+    def _bits(self) -> np.ndarray:
+        return _by_class(self._rows[0].T, len(self.sums["classes"]))
+
     def read_pairs(self, i: slice, j: slice) -> tuple[Any, ...]:
         """Return the mutual information of each pair's table."""
         first, second = range(self.n_members)[i], range(self.n_members)[j]
         values = np.zeros((len(first), len(second)))
-        n_classes = len(self.sums["classes"])
         for member, row in zip(first, values, strict=True):
-            row = row[member - second.start :]
-            if "tables" in self.sums:
-                _from_tables(self.sums["tables"], member, row)
-                continue
-            codes, weights = self._rows
-            step = max(1, _STEPS_PER_CALL // (len(weights) + n_classes**2))
-            for k in range(0, len(row), step):
-                others = codes[member + k : member + k + step]
-                _from_rows(codes[member], others, weights, n_classes, row[k : k + step])
+            self._read_member(member, row[member - second.start :])
         return (values,)
+
+    def _read_member(self, member: int, values: np.ndarray) -> None:
+        """Fill in the values of a member with itself and with each later one."""
+        if "tables" in self.sums:
+            _from_tables(self.sums["tables"][member, :, member:], values)
+            return
+        (codes, weights), n_classes = self._rows, len(self.sums["classes"])
+        on_bits = n_classes <= _FEW_CLASSES and self._unweighted
+        step = max(1, _STEPS_PER_CALL // (len(weights) + n_classes**2))
+        for k in range(0, len(values), step):
+            part = values[k : k + step]
+            others = slice(member + k, member + k + len(part))
+            if on_bits:
+                _from_tables(self._count_on_bits(member, others), part)
+            else:
+                _from_rows(codes[member], codes[others], weights, n_classes, part)
+
+    @lazy
+    def _unweighted(self) -> bool:
+        return all(weights is None for _, _, weights in self.sums["rows"])
+
+    def _count_on_bits(self, member: int, others: slice) -> np.ndarray:
+        """Return a member's tables, as (n_classes, n_others, n_classes)."""
+        n = len(self.sums["classes"])
+        left = self._bits[:, member * n : (member + 1) * n].copy()
+        right = self._bits[:, others.start * n : others.stop * n].copy()
+        tables = np.zeros((n, right.shape[1]))
+        add_counts([(Count(left, right, None, full=True), tables)], 1)
+        return tables.reshape(n, -1, n)
+
+
+def _by_class(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Pack the rows on which each member says each class, member by member."""
+    bits = np.stack([pack(codes == k) for k in range(n_classes)], axis=2)
+    return bits.reshape(len(bits), -1)
 
 
 def _positions(classes: list[Any], labels: list[Any]) -> np.ndarray:
@@ -130,9 +158,9 @@ def _information(table: np.ndarray) -> float:
 
 
 @kernel
-def _from_tables(tables: np.ndarray, member: int, values: np.ndarray) -> None:
+def _from_tables(tables: np.ndarray, values: np.ndarray) -> None:
     for k in range(len(values)):
-        values[k] = _information(tables[member, :, member + k, :])
+        values[k] = _information(tables[:, k])
 
 
 @kernel

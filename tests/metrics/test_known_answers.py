@@ -111,6 +111,19 @@ def test_label_table():
     assert m.label_mutual_information(None, outputs) == approx(0.5614398914)
 
 
+@pytest.mark.parametrize("masked", [False, True])
+def test_label_information_of_pools_too_large_for_all_tables(masked):
+    rng = np.random.default_rng(0)
+    outputs = rng.integers(10, size=(700, 300))
+    mask = rng.random(outputs.shape) < (0.8 if masked else 1)
+    matrix = m.pairwise_diversity(
+        None, outputs, measure="label_mutual_information", mask=mask if masked else None
+    )
+    for i, j in [(0, 0), (0, 299), (298, 299), *rng.integers(300, size=(20, 2))]:
+        both = outputs[mask[:, i] & mask[:, j]]
+        assert matrix[i, j] == approx(mutual_info_score(both[:, i], both[:, j]))
+
+
 @pytest.mark.parametrize("n_classes", [5, 40, 400])
 def test_labels_agree_with_scikit_learn(n_classes):
     _, outputs = make_input(m.MEASURES["kappa"], 2000, 2, n_classes)
