@@ -5,6 +5,7 @@ in a second run. Pools are fitted beforehand and frozen, so their fit is not cou
 """
 
 import _thread
+import signal
 import time
 import tracemalloc
 from functools import cache, partial
@@ -117,6 +118,8 @@ def slowest_stop(job):
 
 
 def stopping():
+    # A job started in the background inherits a SIGINT that is ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     large = USUAL | {"rows": 10 * USUAL["rows"]}
     jobs = {
         "q_statistic, 10,000 members": measuring("q_statistic", 5_000, 10_000, 5),

@@ -1,6 +1,5 @@
 """Threads, processes, interruptions, and machines short of disk or memory."""
 
-import _thread
 import multiprocessing
 import os
 import shutil
@@ -8,7 +7,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Timer
 
 import joblib
 import numpy as np
@@ -88,18 +86,13 @@ def test_a_failed_fit_changes_nothing(name):
 
 
 @every_estimator
-def test_an_interrupted_fit_changes_nothing(name):
+def test_an_interrupted_fit_changes_nothing(name, interrupted_after):
     model = clone(ESTIMATORS[name]).fit(X, y)
     expected = model.predict_proba(X_test)
     rng = np.random.default_rng(0)
     rows, labels = rng.random((60_000, 20)), rng.integers(0, 5, 60_000)
-    ctrl_c = Timer(0.1, _thread.interrupt_main)
-    try:
-        ctrl_c.start()
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(rows, labels)
-    finally:
-        ctrl_c.cancel()
+    with interrupted_after(0.1):
+        model.fit(rows, labels)
     assert model.n_features_in_ == X.shape[1]
     assert_array_equal(model.predict_proba(X_test), expected)
 

@@ -1,8 +1,6 @@
 """The estimator as a user meets it."""
 
-import _thread
 import pickle
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -209,17 +207,12 @@ def test_labels_of_another_type_are_refused():
         artmap().fit([[0], [1]], [1, 2]).partial_fit([[0]], ["1"])
 
 
-def test_interrupt_leaves_the_model_as_it_was():
+def test_interrupt_leaves_the_model_as_it_was(interrupted_after):
     model = artmap(vigilance=1, max_categories=10**6).fit([[0] * 8, [1] * 8], [0, 1])
     before = pickle.dumps(model)
     X = np.random.default_rng(0).random((500_000, 8))  # over a minute's work
-    timer = threading.Timer(0.3, _thread.interrupt_main)
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.partial_fit(X, X[:, 0] > 0.5)
-    finally:
-        timer.cancel()
+    with interrupted_after(0.3):
+        model.partial_fit(X, X[:, 0] > 0.5)
     assert pickle.dumps(model) == before
 
 
