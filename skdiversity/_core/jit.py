@@ -11,6 +11,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     Python sees Ctrl-C only between kernel calls, so callers hand a kernel its
     work in pieces of well under a second.
+
+    A kernel never returns a tuple that holds an array: numba turns a Ctrl-C that is
+    pending while it builds one into a SystemError. Pass the output arrays in.
     """
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:

@@ -133,7 +133,8 @@ class Votes(Tally):
     @staticmethod
     def prepare(piece: Piece) -> Sums:
         codes = np.ascontiguousarray(piece.outputs)
-        sizes, totals = _count_votes(codes, piece.row_weights, len(piece.classes))
+        sizes, totals = np.zeros(piece.n_members + 1), np.zeros(len(piece.classes))
+        _count_votes(codes, piece.row_weights, sizes, totals)
         names = [("class", label) for label in piece.classes]
         return {"sizes": sizes, **dict(zip(names, totals, strict=True))}
 
@@ -236,10 +237,9 @@ def others(totals: np.ndarray) -> np.ndarray:
 
 @kernel
 def _count_votes(
-    codes: np.ndarray, weights: np.ndarray, n_classes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    n_rows, n_members = codes.shape
-    sizes, totals = np.zeros(n_members + 1), np.zeros(n_classes)
+    codes: np.ndarray, weights: np.ndarray, sizes: np.ndarray, totals: np.ndarray
+) -> None:
+    (n_rows, n_members), n_classes = codes.shape, len(totals)
     votes = np.zeros(n_classes, np.uint32)
     for row in range(n_rows):
         for j in range(n_members):
@@ -250,7 +250,6 @@ def _count_votes(
                 sizes[votes[code]] += weights[row]
                 totals[code] += weights[row] * votes[code]
                 votes[code] = 0
-    return sizes, totals
 
 
 @kernel

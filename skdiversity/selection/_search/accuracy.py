@@ -35,11 +35,12 @@ class Accuracy(Incremental):
         for part in pieces(len(table), row_cells + tally.shape[1]):
             support, truth = tally.support[part], evidence.truth[part]
             weights = evidence.row_weights[part]
-            close, settled = _close_rows(
-                support, tally.total[part], truth, weights, reach + 2 * slack
+            close = np.empty(len(truth), np.intp)
+            count, settled = _close_rows(
+                support, tally.total[part], truth, weights, reach + 2 * slack, close
             )
             right += settled
-            state = close, support, truth, weights, slack, steps, table[part]
+            state = close[:count], support, truth, weights, slack, steps, table[part]
             if probas is None:
                 _count_votes(*state, right)
             else:
@@ -55,9 +56,9 @@ def _close_rows(
     truth: np.ndarray,
     weights: np.ndarray,
     reach: float,
-) -> tuple[np.ndarray, float]:
-    """Return the rows that one move may turn, and the weight of the safely right."""
-    close = np.empty(len(truth), np.intp)
+    close: np.ndarray,
+) -> tuple[int, float]:
+    """List the rows that one move may turn; count them, and weigh the safely right."""
     count, settled = 0, 0.0
     for row in range(len(truth)):
         if truth[row] == support.shape[1] or weights[row] == 0:
@@ -74,7 +75,7 @@ def _close_rows(
         elif own - rival >= -reach:
             close[count] = row
             count += 1
-    return close[:count], settled
+    return count, settled
 
 
 @inline
