@@ -23,6 +23,7 @@ exclude_patterns = ["_build", "examples", "templates"]
 templates_path = ["templates"]
 default_role = "literal"
 
+toc_object_entries_show_parents = "hide"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 
@@ -35,6 +36,8 @@ sphinx_gallery_conf = {
 }
 
 html_theme = "pydata_sphinx_theme"
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
 html_title = "skdiversity"
 html_show_sourcelink = False
 html_theme_options = {"show_toc_level": 2, "navigation_with_keys": False}

@@ -28,7 +28,7 @@ X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
 forest = RandomForestClassifier(100, random_state=0).fit(X_train, y_train)
 report = inspection.diversity_report(forest, X_test, y_test)
-report  # noqa: B018
+report
 
 # %%
 # Members of different kinds
