@@ -9,9 +9,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from skdiversity._core.inputs import count_rows, take_rows
+from skdiversity._core.labels import as_array
 from skdiversity.members._adapters import adapt
 from skdiversity.members._members import Members
 from skdiversity.metrics import get_measure
+from skdiversity.metrics._batches import measure_batches
 
 
 def unwrap(estimator: Any, *, fitted: bool = True) -> tuple[list[tuple[str, Any]], Any]:
@@ -188,12 +191,18 @@ def diversity(
             "This ensemble has one member, and diversity needs at least two. Raise "
             "n_members or n_estimators."
         )
-    soft = found.output == "proba"
-    predict = members.predict_members_proba if soft else members.predict_members
-    return found.function(
-        y,
-        predict(X, n_jobs=n_jobs),
-        sample_weight=sample_weight,
-        labels=members.classes,
-        n_jobs=n_jobs,
+    if y is not None and (column := as_array(y, "y_true")).shape[1:] == (1,):
+        y = column[:, 0]
+    # Preprocessing sees all the rows at once, as it does in the ensemble's predict.
+    X = members._prepare(X)
+    n_rows = count_rows(X)
+    read = members._probas if found.output == "proba" else members._codes
+
+    def predict(rows: slice) -> np.ndarray:
+        whole = rows.stop - rows.start >= n_rows
+        return read(X if whole else take_rows(X, rows), n_jobs)
+
+    shape = n_rows, len(members)
+    return measure_batches(
+        found.name, y, predict, shape, members.classes, sample_weight, n_jobs
     )

@@ -111,7 +111,8 @@ class DiversityAccumulator(Versioned):
             strictest, y_true, outputs, sample_weight=sample_weight, labels=self.labels
         )
         self._check_shape(outputs.shape[1:])
-        tallies, seen = summarize(rows, _kinds(names).values(), self.n_jobs)
+        tallies = [kind(rows.n_members) for kind in _kinds(names).values()]
+        seen = summarize(rows, tallies, self.n_jobs)
         if rows.n_samples >= _TELLING_ROWS and self.labels is None:
             check_labels(seen, None)
         return self._absorb(

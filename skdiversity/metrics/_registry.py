@@ -200,11 +200,15 @@ def check_undefined(undefined: str) -> None:
     check_option(undefined, "value for undefined", ("convention", "nan"))
 
 
-def rows_for(name: str, y_true: Any, y_pred: Any, **options: Any) -> Rows:
-    """Check the arguments of the measure called ``name``."""
+def check_truth(name: str, y_true: Any) -> None:
     if y_true is None and MEASURES[name].needs_y_true:
         free = ", ".join(key for key, m in MEASURES.items() if not m.needs_y_true)
         raise ValueError(f"{name} needs y_true. These measures do without: {free}.")
+
+
+def rows_for(name: str, y_true: Any, y_pred: Any, **options: Any) -> Rows:
+    """Check the arguments of the measure called ``name``."""
+    check_truth(name, y_true)
     return Rows(y_true, y_pred, proba=MEASURES[name].output == "proba", **options)
 
 

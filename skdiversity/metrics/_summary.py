@@ -1,6 +1,6 @@
 """One pass over the rows that fills any number of tallies."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,8 @@ from skdiversity.metrics._tallies import Overlap, Tally
 _STRIP_CELLS = 2**16
 
 
-def summarize(
-    rows: Rows, kinds: Iterable[type[Tally]], n_jobs: int | None
-) -> tuple[list[Tally], dict[str, Any]]:
-    """Return a filled tally of each kind, and the record of the labels seen."""
-    tallies = [kind(rows.n_members) for kind in kinds]
+def summarize(rows: Rows, tallies: list[Tally], n_jobs: int | None) -> dict[str, Any]:
+    """Add the rows to each tally, and return the record of the labels seen."""
     seen = no_labels()
 
     def read(part: slice) -> tuple[dict[str, Any], list[Any]]:
@@ -44,17 +41,16 @@ def summarize(
         for tally, parts in zip(tallies, by_tally, strict=False):
             tally.add(list(parts), n_jobs)
     note_confusion(seen, rows)
-    return tallies, seen
+    return seen
 
 
 def count(rows: Rows, kind: type[Tally], n_jobs: int | None) -> Any:
     """Return one tally of a whole input, after the checks that need all its rows."""
-    kinds = [kind] if rows.mask is None else [kind, Overlap]
-    (tally, *overlap), seen = summarize(rows, kinds, n_jobs)
+    tally, overlap = kind(rows.n_members), Overlap(rows.n_members)
+    seen = summarize(rows, [tally] if rows.mask is None else [tally, overlap], n_jobs)
     check_labels(seen, rows.labels)
-    if overlap:
-        assert isinstance(overlap[0], Overlap)
-        overlap[0].check()
+    if rows.mask is not None:
+        overlap.check()
     return tally
 
 
