@@ -28,15 +28,16 @@ _TELLING_ROWS = 20
 class DiversityAccumulator(Versioned):
     """Compute many measures in one pass, over rows that may arrive in chunks.
 
-    It keeps sums, so its memory is bounded however many rows come. Accumulators
-    filled apart, in other processes too, can be merged. A call that fails changes
-    nothing.
+    It keeps sums, so its memory does not grow with the rows. Accumulators filled
+    apart, in other processes too, can be merged. A call that fails changes nothing.
 
     Parameters
     ----------
     measures : iterable of str or callable, default=None
         The measures wanted: all on labels, or all on probabilities. By default, every
-        measure that the first chunk allows. Naming them saves time and memory.
+        measure that the first chunk allows, except ``label_mutual_information``: it
+        keeps the encoded rows until they outgrow its ``(n_members * n_classes) ** 2``
+        sums. Naming the measures saves time and memory.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`. By
         default any chunk may bring new labels.
@@ -187,7 +188,8 @@ class DiversityAccumulator(Versioned):
         if name not in state["measures"]:
             raise ValueError(
                 f"{name} was not accumulated, only {', '.join(state['measures'])}. "
-                "Name it in measures=, and pass the input that it needs."
+                f"Create the accumulator with {name!r} in measures=, and pass the "
+                "input that it needs."
             )
         kind = VALUE_RECIPES[name].tally
         tally = kind(state["shape"][0], state["sums"][kind.name])
@@ -231,7 +233,9 @@ def _allowed(has_truth: bool, proba: bool) -> tuple[str, ...]:
     return tuple(
         name
         for name, entry in MEASURES.items()
-        if (entry.output == "proba") == proba and (has_truth or not entry.needs_y_true)
+        if (entry.output == "proba") == proba
+        and (has_truth or not entry.needs_y_true)
+        and not VALUE_RECIPES[name].tally.keeps_rows
     )
 
 

@@ -1,4 +1,7 @@
-"""Every pair's table of label against label, and the information in it."""
+"""Every pair's table of label against label, and the information in it.
+
+The names of tallies and the keys of their sums are part of the stored format.
+"""
 
 from typing import Any
 
@@ -23,7 +26,7 @@ class Coincidences(Tally):
     the input. Keeping the smaller of the two bounds memory however many rows come.
     """
 
-    name, output = "coincidences", "label"
+    name, output, keeps_rows = "coincidences", "label", True
 
     @staticmethod
     def prepare(piece: Piece) -> Any:

@@ -1,4 +1,7 @@
-"""Measures on the members' class probabilities."""
+"""Measures on the members' class probabilities.
+
+The names of tallies and the keys of their sums are part of the stored format.
+"""
 
 import math
 from typing import Any

@@ -23,11 +23,16 @@ FEWER_MEMBERS = (
 
 
 class Tally:
-    """One kind of sums: plain data, which the accumulator stores under ``name``."""
+    """One kind of sums: plain data, which the accumulator stores under ``name``.
+
+    Every tally's ``name``, and the keys and layout of its ``sums``, are part of the
+    stored format: a change needs a new ``FORMAT_VERSION`` and a migration.
+    """
 
     name: ClassVar[str]
     output: ClassVar[str]
     needs_y_true: ClassVar[bool] = False
+    keeps_rows: ClassVar[bool] = False
 
     def __init__(self, n_members: int, sums: Sums | None = None) -> None:
         self.n_members = n_members

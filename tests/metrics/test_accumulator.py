@@ -19,7 +19,9 @@ def test_chunks_merged_equal_one_call(kind, n_classes, weighted):
     w = np.ones(300)
     if weighted:
         w[50:200], w[:7] = np.linspace(0, 2, 150), 0
-    parts = [DiversityAccumulator() for _ in range(3)]
+    soft = kind == "ambiguity"
+    names = [name for name, m in MEASURES.items() if (m.output == "proba") == soft]
+    parts = [DiversityAccumulator(names) for _ in range(3)]
     for k, rows in enumerate(np.split(np.arange(300), [7, 7, 8, 120, 200])):
         assert (
             parts[k % 2].update(y[rows], outputs[rows], sample_weight=w[rows])
@@ -28,18 +30,33 @@ def test_chunks_merged_equal_one_call(kind, n_classes, weighted):
     total = DiversityAccumulator()
     for part in parts:
         assert total.merge(pickle.loads(pickle.dumps(part))) is total
-    for name, measure in MEASURES.items():
-        if (measure.output == "proba") == (kind == "ambiguity"):
-            expected = measure.function(y, outputs, sample_weight=w)
-            assert total.result(name) == pytest.approx(expected, rel=1e-9, abs=1e-12), (
-                name
-            )
+    for name in names:
+        expected = MEASURES[name].function(y, outputs, sample_weight=w)
+        assert total.result(name) == pytest.approx(expected, rel=1e-9, abs=1e-12), name
     assert total.n_samples_seen_ == 300 - 7 * weighted
 
 
-def test_size_is_bounded_with_many_classes():
+@pytest.mark.parametrize("kind", ["kappa", "ambiguity"])
+def test_the_default_keeps_no_rows_of_a_large_pool_with_many_classes(kind):
+    y, outputs = make_input(MEASURES[kind], 500, 60, 26)
+    accumulator = DiversityAccumulator()
+    sizes = [len(pickle.dumps(accumulator.update(y, outputs))) for _ in range(6)]
+    assert sizes[-1] - sizes[1] < len(y)  # under a byte for each row of one chunk
+
+
+def test_label_information_is_the_one_measure_left_out_by_default():
+    accumulator = DiversityAccumulator().update(*make_input(MEASURES["kappa"]))
+    for name, measure in MEASURES.items():
+        if name == "label_mutual_information":
+            with pytest.raises(ValueError, match=f"'{name}' in measures="):
+                accumulator.result(name)
+        elif measure.output != "proba":
+            accumulator.result(name)
+
+
+def test_label_information_levels_off_with_many_classes():
     y, outputs = make_input(MEASURES["kappa"], 1000, 3, 20)
-    accumulator, sizes = DiversityAccumulator(), []
+    accumulator, sizes = DiversityAccumulator("label_mutual_information"), []
     for _ in range(12):
         sizes.append(len(pickle.dumps(accumulator.update(y, outputs))))
     assert sizes[-1] < 1.01 * sizes[5]
@@ -57,7 +74,9 @@ def test_only_named_measures_are_kept():
 
 @pytest.mark.parametrize("kind", ["kappa", "ambiguity"])
 def test_pickle_names_nothing_private(kind):
-    accumulator = DiversityAccumulator().update(*make_input(MEASURES[kind]))
+    soft = MEASURES[kind].output == "proba"
+    names = [name for name, m in MEASURES.items() if (m.output == "proba") == soft]
+    accumulator = DiversityAccumulator(names).update(*make_input(MEASURES[kind]))
     words = [word for _, word, _ in pickletools.genops(pickle.dumps(accumulator))]
     assert [w for w in words if str(w).startswith("skdiversity")] == [
         "skdiversity.metrics"
