@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skdiversity._core.checks import check_option
-from skdiversity._core.storage import Versioned
 from skdiversity.metrics._pieces import Rows
 from skdiversity.metrics._summary import count, over_pairs
 from skdiversity.metrics._tallies import Tally
@@ -36,7 +35,7 @@ class MeasureFunction(Protocol):
 
 
 @dataclass(frozen=True)
-class Measure(Versioned):
+class Measure:
     """What is known about a diversity measure. ``MEASURES`` holds one for each.
 
     Attributes
@@ -77,6 +76,10 @@ class Measure(Versioned):
     pairwise: bool
     title: str
     needs_y_true: bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only the name is stored, so a later release may change the other fields.
+        return get_measure, (get_measure(self).name,)
 
 
 class Recipe(NamedTuple):
