@@ -108,13 +108,12 @@ def sample_distributions(
     shape = (len(members), len(y))
     check_fits(shape, 32, "The table of sample distributions", "Boost fewer rounds.")
     wrong = (members.predict_members(X) != y[:, np.newaxis]).T
-    steps = wrong * members.total_weights[:, np.newaxis]
-    earlier = np.cumsum(steps, axis=0) - steps
-    logs = earlier if members.boosting == "SAMME" else np.log(arc_x4_emphasis(earlier))
-    if sample_weight is not None:
-        with np.errstate(divide="ignore"):
-            logs = logs + np.log(sample_weight)
-    distributions = softmax(logs, axis=1)
+    prior = np.ones(len(y)) if sample_weight is None else sample_weight
+    if members.boosting == "SAMME":
+        distributions = _replay_samme(prior, wrong, members.total_weights)
+    else:
+        distributions = prior * arc_x4_emphasis(np.cumsum(wrong, axis=0) - wrong)
+    distributions /= distributions.sum(axis=1, keepdims=True)
     errors = (distributions * wrong).sum(axis=1)
     recorded = getattr(members.parent, "estimator_errors_", errors)[: len(errors)]
     if not np.allclose(errors, recorded, atol=1e-4):
@@ -124,6 +123,18 @@ def sample_distributions(
             "that it was fitted on, or use DiversityBoostingClassifier."
         )
     return distributions
+
+
+def _replay_samme(
+    prior: np.ndarray, wrong: np.ndarray, alphas: np.ndarray
+) -> np.ndarray:
+    """Return each round's row weights, which AdaBoost keeps above machine epsilon."""
+    rounds, counted = np.zeros(wrong.shape), prior > 0
+    logs = np.log(prior[counted])
+    for row, missed, alpha in zip(rounds, wrong, alphas, strict=True):
+        row[counted] = softmax(logs).clip(np.finfo(np.float64).eps)
+        logs = np.log(row[counted]) + alpha * missed[counted]
+    return rounds
 
 
 def arc_x4_emphasis(mistakes: np.ndarray) -> np.ndarray:

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
+from sklearn.datasets import load_digits
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.ensemble import DiversityBoostingClassifier
 from skdiversity.members._traits import arc_x4_emphasis
 from skdiversity.metrics import MEASURES
+from skdiversity.selection import OverproduceAndSelect
 from tests.pools import digits, fitted
 
 X, y, X_test, y_test = digits()
@@ -32,6 +34,20 @@ def test_samme_distributions_are_the_weights_that_adaboost_used():
     assert_allclose(ours.sample_distributions_, [m.seen_[1] for m in stock.estimators_])
     assert_allclose(ours.estimator_errors_, stock.estimator_errors_)
     assert_array_equal(ours.predict_proba(X_test), stock.predict_proba(X_test))
+
+
+@pytest.mark.parametrize(("depth", "rate"), [(8, 1.0), (1, 3.0)])
+@pytest.mark.filterwarnings("ignore:(Sample weights have reached|overflow)")
+def test_samme_distributions_where_adaboost_clips_tiny_weights(depth, rate):
+    rows, labels = load_digits(return_X_y=True)
+    options = {"learning_rate": rate, "random_state": 0}
+    ours = DiversityBoostingClassifier(RememberingTree(max_depth=depth), **options)
+    used = np.array([m.seen_[1] for m in ours.fit(rows, labels).estimators_])
+    assert used.min() == np.finfo(float).eps
+    assert_allclose(ours.sample_distributions_, used)
+    stock = AdaBoostClassifier(DecisionTreeClassifier(max_depth=depth), **options)
+    selector = OverproduceAndSelect(stock, 3, search="kl").fit(rows, labels)
+    assert len(selector.estimators_) == 3
 
 
 def test_arc_x4_known_answer():
