@@ -289,6 +289,7 @@ def test_a_pool_of_pipelines_gets_the_users_own_frame():
     [
         lambda tree: PoolClassifier([("a", tree), ("b", tree)]),
         lambda tree: ensemble.RandomSubspaceClassifier(tree, 3),
+        lambda tree: ensemble.DiversityBaggingClassifier(tree, 3),
         lambda tree: ensemble.DiversityBoostingClassifier(
             tree, n_estimators=3, algorithm="arc-x4"
         ),
@@ -303,6 +304,9 @@ def test_class_weights_of_members_are_keyed_by_the_users_labels(wrap):
     assert set(wrap(tree).fit(X, y + 1).predict(X)) == {1}
     with pytest.raises(ValueError, match="names a class that y lacks"):
         wrap(tree).fit(X, WORDS[y])
+    # A fold may lack a rare class.
+    tree.set_params(class_weight={1: 1, 2: 1, 3: 1e9, 9: 1e12})
+    assert set(wrap(tree).fit(X, y + 1).predict(X)) == {3}
 
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=8)

@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn import clone, config_context, get_config
 from sklearn.ensemble import AdaBoostClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 
 from skdiversity._core.labels import keys
+
+_KEYED_BY_LABEL = ("class_weight", "sampling_strategy")
+_ONE_LABEL = ("pos_label", "constant")
+# These may name a label too, where it cannot be translated.
+_OPAQUE = ("scoring", "param_grid", "param_distributions")
 
 
 def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) -> Any:
@@ -28,17 +34,77 @@ def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) ->
     return copy
 
 
+def is_frozen(estimator: Any) -> bool:
+    """Tell whether a model is used as it is: frozen, or a list of fitted models."""
+    if isinstance(estimator, Pipeline):
+        steps = [s for _, s in estimator.steps if s not in (None, "passthrough")]
+        return all(map(is_frozen, steps))
+    return isinstance(estimator, FrozenEstimator | list | tuple)
+
+
+def holds_frozen_classifier(estimator: Any) -> bool:
+    """Tell whether the classifier, or one that it builds on, has its labels already."""
+    return any(
+        isinstance(part, FrozenEstimator) and hasattr(part, "classes_")
+        for part in _parts(estimator)
+    )
+
+
+def needs_codes(estimator: Any) -> bool:
+    """Tell whether the classifier takes no labels but 0, 1, 2, ..., as XGBoost's."""
+    return any(
+        base.__name__ == "XGBClassifier"
+        for part in _parts(estimator)
+        for base in type(part).__mro__
+    )
+
+
+def needs_labels(estimator: Any) -> bool:
+    """Tell whether a member must learn y's own labels.
+
+    The others learn codes, which every library takes and a stock vote can count.
+    """
+    opaque = any(
+        name.split("__")[-1] in _OPAQUE and value is not None
+        for name, value in estimator.get_params().items()
+    )
+    return holds_frozen_classifier(estimator) or (opaque and not needs_codes(estimator))
+
+
+def _parts(estimator: Any) -> list[Any]:
+    """Return the final step, and every setting and estimator inside it."""
+    final = final_step(estimator)[1]
+    return [
+        final,
+        *(final.get_params() if hasattr(final, "get_params") else {}).values(),
+    ]
+
+
 def for_codes(estimator: Any, classes: np.ndarray) -> Any:
-    """Re-key, in place, each ``class_weight`` of a clone that will learn codes."""
+    """Translate, in place, the labels in the settings of a clone that learns codes."""
     code = {label: position for position, label in enumerate(keys(classes))}
+    if holds_frozen_classifier(estimator) and list(code) != list(code.values()):
+        raise ValueError(
+            "This ensemble fits its members to positions in classes_, but a frozen "
+            "classifier predicts the labels that it learnt. Pass it unfrozen, or put "
+            "it in a PoolClassifier."
+        )
     for name, value in estimator.get_params().items():
-        if name.split("__")[-1] == "class_weight" and isinstance(value, dict):
-            if not value.keys() <= code.keys():
-                raise ValueError(
-                    f"{name}={value} names a class that y lacks. Key it by y's own "
-                    f"labels, {list(code)[:20]}."
-                )
-            estimator.set_params(**{name: {code[k]: w for k, w in value.items()}})
+        setting, coded = name.split("__")[-1], value
+        try:
+            if setting in _KEYED_BY_LABEL and isinstance(value, dict):
+                # As in scikit-learn, a fold may lack a class if the rest have weights.
+                spare = setting == "class_weight" and code.keys() <= value.keys()
+                coded = {code[k]: value[k] for k in (code if spare else value)}
+            elif setting in _ONE_LABEL and value is not None:
+                coded = code[keys(np.ravel(value))[0]]
+        except KeyError:
+            raise ValueError(
+                f"{name}={value!r} names a class that y lacks. Use y's own labels, "
+                f"{list(code)[:20]}."
+            ) from None
+        if coded is not value:
+            estimator.set_params(**{name: coded})
     return estimator
 
 
@@ -67,7 +133,7 @@ def _routes_weights(estimator: Any) -> bool:
     """Tell whether the user has asked metadata routing to deliver the weights."""
     # AdaBoost refuses weights, and any question about them, while routing is on.
     if not get_config()["enable_metadata_routing"] or isinstance(
-        _final_step(estimator)[1], AdaBoostClassifier
+        final_step(estimator)[1], AdaBoostClassifier
     ):
         return False
     routing = get_routing_for_object(estimator)
@@ -76,7 +142,8 @@ def _routes_weights(estimator: Any) -> bool:
     )
 
 
-def _final_step(estimator: Any) -> tuple[str, Any]:
+def final_step(estimator: Any) -> tuple[str, Any]:
+    """Return the prefix of the last step's parameters, and that step."""
     prefix = ""
     while isinstance(estimator, Pipeline):
         name, estimator = estimator.steps[-1]
@@ -85,7 +152,7 @@ def _final_step(estimator: Any) -> tuple[str, Any]:
 
 
 def _weight_argument(estimator: Any) -> str:
-    prefix, final = _final_step(estimator)
+    prefix, final = final_step(estimator)
     parameters = inspect.signature(final.fit).parameters.values()
     if not any(
         p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags
 
 from skdiversity._core.atomic import atomic
-from skdiversity._core.fitting import fit_weighted
+from skdiversity._core.fitting import fit_weighted, for_codes
 from skdiversity._core.inputs import check_fit_input
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._mixin import EnsembleMixin
@@ -27,8 +27,8 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
     Parameters
     ----------
     estimator : classifier, default=None
-        The model to bag; by default a decision tree. As in scikit-learn, it learns
-        positions in `classes_`, so key any ``class_weight`` of its own by those.
+        The model to bag; by default a decision tree. It learns positions in
+        `classes_`, but :ref:`its settings <member_labels>` name y's own labels.
     n_estimators : int, default=10
         Number of members.
     max_samples : int or float, default=None
@@ -141,7 +141,7 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
         """
         self._check_measure()
         X, labels, weights = check_fit_input(self, X, y, sample_weight)
-        bagging = fit_weighted(self._bagging(), X, labels, weights)
+        bagging = fit_weighted(self._bagging(np.unique(labels)), X, labels, weights)
         members = get_members(bagging)
         self._adopt(members)
         self.estimators_features_ = bagging.estimators_features_
@@ -170,13 +170,15 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
                 f"no row is out of every bag. Use a pairwise measure: {pairwise}."
             )
 
-    def _bagging(self) -> BaggingClassifier:
+    def _bagging(self, classes: np.ndarray) -> BaggingClassifier:
         bagging = BaggingClassifier()
         # Their default for max_samples differs between releases.
         parameters = bagging.get_params()
         for name in parameters:
             if (value := getattr(self, name, None)) is not None:
                 parameters[name] = value
+        if self.estimator is not None:
+            parameters["estimator"] = for_codes(clone(self.estimator), classes)
         if self.warm_start and "_members" in vars(self):
             bagging = copy.copy(self._members.parent)
             bagging.estimators_ = list(bagging.estimators_)

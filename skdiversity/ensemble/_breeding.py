@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin, is_classifier
-from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils import Tags, get_tags
 
 from skdiversity._core.checks import check_option, check_real
-from skdiversity._core.fitting import for_codes, seeded_clone
+from skdiversity._core.fitting import for_codes, is_frozen, needs_labels, seeded_clone
 from skdiversity._core.inputs import check_fit_input, check_rows
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
@@ -33,7 +32,7 @@ class Candidate(NamedTuple):
 
 def check_member(estimator: Any) -> Any:
     """Return ``estimator`` if it is a classifier that can be cloned and fitted."""
-    if isinstance(estimator, FrozenEstimator):
+    if is_frozen(estimator) and not isinstance(estimator, list | tuple):
         raise ValueError(
             "A FrozenEstimator cannot be refitted, so every member would be the same "
             "model. Pass the estimator unfrozen."
@@ -83,7 +82,8 @@ class Breeder:
     @property
     def encoded(self) -> bool:
         # A class that came later would shift the codes that a member has learnt.
-        return not hasattr(self.estimator, "partial_fit")
+        adapts = hasattr(self.estimator, "partial_fit")
+        return not (adapts or needs_labels(self.estimator))
 
     def fit(self, rows: Rows, candidate: Candidate) -> Any:
         """Return the candidate as a fitted member."""

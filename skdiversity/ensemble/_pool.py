@@ -11,7 +11,14 @@ from sklearn.utils import Bunch, Tags
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_option
-from skdiversity._core.fitting import fit_weighted, for_codes, seeded_clone
+from skdiversity._core.fitting import (
+    fit_weighted,
+    for_codes,
+    holds_frozen_classifier,
+    is_frozen,
+    needs_labels,
+    seeded_clone,
+)
 from skdiversity._core.inputs import check_fit_input, take_rows
 from skdiversity._core.labels import as_labels, keys
 from skdiversity._core.parallel import draw_seeds, run_jobs
@@ -29,9 +36,10 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
     ----------
     estimators : list of (str, classifier)
         The members. One wrapped in :class:`~sklearn.frozen.FrozenEstimator` is used as
-        it is, and must predict y's own labels. The others are cloned and fitted to
-        positions in `classes_`. "drop" leaves a member out. ``set_params`` reaches a
-        member as ``name`` and its parameters as ``name__parameter``.
+        it is, and must predict y's own labels. The others are cloned and fitted, as a
+        rule to positions in `classes_`; :ref:`their settings <member_labels>` name y's
+        own labels. "drop" leaves a member out. ``set_params`` reaches a member as
+        ``name`` and its parameters as ``name__parameter``.
     combiner : str, default="auto"
         A rule of :func:`~skdiversity.members.combine`. "auto" is "mean" if every
         member gives probabilities, and otherwise a vote.
@@ -106,24 +114,28 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
         names, models = zip(*(self.estimators[i] for i in active), strict=True)
         rule, weights = self._check_combiner(active, models)
         X, labels, sample_weight = check_fit_input(self, X, y, sample_weight)
-        frozen = [isinstance(model, FrozenEstimator) for model in models]
-        known = {n: m for n, m, f in zip(names, models, frozen, strict=True) if f}
-        classes = _classes(labels, known, fits_others=not all(frozen))
-
+        classes, codes = np.unique(labels, return_inverse=True)
         seeds: list[Any] = [None] * len(models)
         if self.random_state is not None:
             seeds = draw_seeds(self.random_state, len(models))
-        fresh = [
-            for_codes(seeded_clone(models[i], seeds[i]), classes)
-            for i in np.flatnonzero(~np.array(frozen))
-        ]
-        codes = np.searchsorted(classes, labels)
-        job = partial(fit_weighted, X=X, y=codes, sample_weight=sample_weight)
-        fitted = iter(run_jobs(job, fresh, self.n_jobs))
+        encoded = [not (is_frozen(model) or needs_labels(model)) for model in models]
+        jobs = {}
+        for name, model, seed, coded in zip(names, models, seeds, encoded, strict=True):
+            if not is_frozen(model):
+                fresh = seeded_clone(model, seed)
+                jobs[name] = for_codes(fresh, classes) if coded else fresh, coded
+        fitted = dict(zip(names, models, strict=True))
+        fit = partial(_fit_member, X, labels, codes, sample_weight)
+        fitted.update(zip(jobs, run_jobs(fit, jobs.values(), self.n_jobs), strict=True))
+        known = {
+            name: model
+            for name, model in fitted.items()
+            if is_frozen(model) or holds_frozen_classifier(model)
+        }
         members = Members(
-            [known[name] if name in known else next(fitted) for name in names],
-            classes,
-            encoded=[not is_frozen for is_frozen in frozen],
+            list(fitted.values()),
+            _classes(labels, known, fits_others=len(known) < len(fitted)),
+            encoded=encoded,
             rule=rule,
             weights=weights,
             names=list(names),
@@ -131,9 +143,7 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
         if known:  # Columns that a frozen member refuses should fail now, not later.
             members.predict_codes(take_rows(X, slice(0, 1)))
         self._adopt(members)
-        self.named_estimators_ = Bunch(
-            **dict(zip(names, self.estimators_, strict=True))
-        )
+        self.named_estimators_ = Bunch(**fitted)
         return self
 
     def _named(self) -> dict[str, Any]:
@@ -228,6 +238,13 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         models = [model for model in self._named().values() if model != "drop"]
         return inherit_input_tags(super().__sklearn_tags__(), models)
+
+
+def _fit_member(
+    X: Any, labels: np.ndarray, codes: np.ndarray, weights: Any, job: tuple[Any, bool]
+) -> Any:
+    member, coded = job
+    return fit_weighted(member, X, codes if coded else labels, weights)
 
 
 def _classes(y: np.ndarray, frozen: dict[str, Any], fits_others: bool) -> np.ndarray:

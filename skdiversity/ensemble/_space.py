@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from skdiversity._core.checks import check_option, check_real
+from skdiversity._core.fitting import final_step
 from skdiversity.artmap import FuzzyARTMAPClassifier
 
 _SCALES = ("linear", "log", "int", "log-int")
@@ -96,10 +96,7 @@ class Space:
 
 
 def _default_space(estimator: Any) -> dict[str, Any]:
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
+    prefix, estimator = final_step(estimator)
     if not isinstance(estimator, FuzzyARTMAPClassifier):
         raise ValueError(
             f"Only fuzzy ARTMAP has a default space. For {type(estimator).__name__}, "

@@ -20,7 +20,7 @@ from skdiversity._core.checks import (
     check_real,
     check_weights,
 )
-from skdiversity._core.fitting import fit_weighted, seeded_clone
+from skdiversity._core.fitting import fit_weighted, is_frozen, seeded_clone
 from skdiversity._core.inputs import check_fit_input
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
@@ -36,7 +36,6 @@ from skdiversity.selection._task import (
     PoolFitter,
     Task,
     check_validation,
-    is_frozen,
     learns_nothing,
     make_task,
     planned_size,

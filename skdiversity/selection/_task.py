@@ -6,11 +6,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
-from sklearn.pipeline import Pipeline
 
 from skdiversity._core.checks import check_option, check_real
+from skdiversity._core.fitting import final_step, is_frozen
 from skdiversity._core.labels import keys
 from skdiversity._core.splitting import Rows
 from skdiversity.ensemble import PoolClassifier
@@ -41,25 +40,16 @@ class Task:
     seed: int
 
 
-def is_frozen(pool: Any) -> bool:
-    """Tell whether a pool is used as it is: frozen, or a list of fitted models."""
-    if isinstance(pool, Pipeline):
-        steps = [step for _, step in pool.steps if step not in (None, "passthrough")]
-        return all(map(is_frozen, steps))
-    return isinstance(pool, FrozenEstimator | list | tuple)
-
-
 def learns_nothing(pool: Any) -> bool:
     """Tell whether fit's rows cannot reach the members, so none need be held out."""
     if isinstance(pool, PoolClassifier):
-        return all(m == "drop" or is_frozen(m) for m in pool._named().values())
+        return all(m == "drop" or learns_nothing(m) for m in pool._named().values())
     return is_frozen(pool)
 
 
 def planned_size(pool: Any) -> int | None:
     """Return how many members a pool will have at most, if it says so before fit."""
-    while isinstance(pool, Pipeline):
-        pool = pool.steps[-1][1]
+    pool = final_step(pool)[1]
     size = None if is_frozen(pool) else getattr(pool, "n_estimators", None)
     return size if isinstance(size, int) else None
 

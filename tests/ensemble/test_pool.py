@@ -1,14 +1,31 @@
 import numpy as np
 import pytest
+from imblearn.pipeline import make_pipeline as make_sampling_pipeline
+from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+)
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-from skdiversity.ensemble import PoolClassifier
+from skdiversity.ensemble import (
+    DiversityBaggingClassifier,
+    GenotypeEnsembleClassifier,
+    PoolClassifier,
+)
 from tests.pools import digits, fitted, models, tree
 
 X, y, X_test, y_test = digits()
@@ -40,6 +57,64 @@ def test_frozen_members_may_know_classes_that_the_rows_lack():
     frozen = [(str(d), FrozenEstimator(tree(d).fit(X, y))) for d in (3, 5)]
     pool = PoolClassifier(frozen).fit(X[y != "two"], y[y != "two"])
     assert_array_equal(pool.classes_, np.unique(y))
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        FixedThresholdClassifier(GaussianNB(), threshold=0.1, pos_label=1),
+        make_sampling_pipeline(
+            RandomUnderSampler(sampling_strategy={1: 10}, random_state=0), tree()
+        ),
+        DummyClassifier(strategy="constant", constant=1),
+        DummyClassifier(strategy="constant", constant=[1]),
+        TunedThresholdClassifierCV(
+            GaussianNB(), scoring=make_scorer(f1_score, pos_label=1), random_state=0
+        ),
+        GridSearchCV(tree(), {"class_weight": [{1: 50}]}, cv=2),
+    ],
+)
+def test_a_member_whose_setting_names_a_label_acts_as_it_does_alone(member):
+    labels = CODES % 2 + 1
+    pool = PoolClassifier([("m", member), ("t", tree())]).fit(X, labels)
+    alone = clone(member).fit(X, labels)
+    assert_array_equal(pool.predict_members(X_test)[:, 0], alone.predict(X_test))
+
+
+def test_a_bred_member_whose_grid_names_a_label():
+    leaf = tree().set_params(min_samples_split=999)
+    search = GridSearchCV(leaf, {"class_weight": [{1: 1e9}]}, cv=2)
+    space = {"estimator__ccp_alpha": (0.0, 1.0)}
+    bred = GenotypeEnsembleClassifier(search, space, layout="spread", n_estimators=2)
+    assert set(bred.fit(X, CODES + 1).predict(X)) == {1}
+
+
+@pytest.mark.parametrize("labels", [y, CODES + 1])
+@pytest.mark.parametrize("kind", ["frozen steps", "last step", "calibrated", "pool"])
+def test_members_that_hold_a_frozen_classifier(kind, labels):
+    scaler = StandardScaler().set_output(transform="pandas").fit(X)
+    frozen = FrozenEstimator(tree(5).fit(scaler.transform(X), labels))
+    steps = make_pipeline(FrozenEstimator(scaler), frozen)
+    member = {
+        "frozen steps": steps,
+        "last step": make_pipeline(scaler, frozen),
+        "calibrated": make_pipeline(scaler, CalibratedClassifierCV(frozen)),
+        "pool": PoolClassifier([("old", steps), ("new", tree())]),
+    }[kind]
+    pool = PoolClassifier([("m", member), ("t", tree())]).fit(X, labels)
+    alone = clone(member).fit(X, labels)
+    assert_array_equal(pool.predict_members(X_test)[:, 0], alone.predict(X_test))
+    with pytest.raises(ValueError, match="unfrozen"):
+        DiversityBaggingClassifier(member).fit(X, labels)
+
+
+def test_a_frozen_last_step_that_learnt_codes_is_refused():
+    frozen = FrozenEstimator(tree().fit(X.values, CODES))
+    pool = PoolClassifier(
+        [("m", make_pipeline(StandardScaler(), frozen)), ("t", tree())]
+    )
+    with pytest.raises(ValueError, match="not on codes"):
+        pool.fit(X, CODES + 1)
 
 
 def test_nested_parameters():
