@@ -101,7 +101,10 @@ def bags_of(estimator: Any, members: Members) -> list[np.ndarray]:
     if hasattr(parent, "samplers_"):
         raise _refusal("a balanced forest does not record the rows of each tree")
     if (bags := getattr(parent, "estimators_samples_", None)) is None:
-        raise _refusal("only forests and bagging, as fitted, record each member's rows")
+        raise _refusal(
+            "only forests and bagging record each member's rows, and weighted ones "
+            "forget them when pruned"
+        )
     if len(bags) != len(parent.estimators_):
         raise _refusal("warm-started bagging forgets the rows of its earlier members")
     order = np.argsort(members.positions)

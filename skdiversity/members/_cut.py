@@ -37,6 +37,10 @@ def cut_parent(parent: Any, slots: np.ndarray) -> Any:
     for name, values in vars(parent).items():
         if name.startswith("oob_") and name.endswith("_"):
             delattr(cut, name)
+        elif name == "_sample_weight" and values is not None:
+            # One weight a training row. Without it ``estimators_samples_`` is
+            # unavailable, whereas None would make it give the wrong rows.
+            delattr(cut, name)
         elif name in _PER_MEMBER and len(values) >= len(parent.estimators_):
             kept = [values[slot] for slot in slots]
             setattr(cut, name, kept if isinstance(values, list) else np.array(kept))
