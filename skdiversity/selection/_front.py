@@ -4,15 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import squareform
 
 from skdiversity._core.checks import check_n_members, check_option, check_weights
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import as_labels, encode_outputs
-from skdiversity._core.memory import check_fits
+from skdiversity._core.memory import check_fits, row_slices
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ties import TOLERANCE, levels
 
 FRONTIERS = ("pareto", "hull")
+# Pairs are sorted in pieces, so that Ctrl-C is seen.
+_PIECE_PAIRS = 2**18
 
 
 def kappa_error_front(
@@ -78,19 +81,25 @@ def select_by_front(
     size = None if n_members is None else check_n_members(n_members, pool_size)
     check_fits((pool_size, pool_size), 48, "The table of pairs", "Use a smaller pool.")
     evidence.check_overlap()
-    pairs = np.column_stack(np.triu_indices(pool_size, 1))
-    kappa = evidence.pairwise("label_kappa")[pairs[:, 0], pairs[:, 1]]
-    error = errors[pairs].mean(axis=1)
+    kappa = squareform(evidence.pairwise("label_kappa"), checks=False)
+    error = np.concatenate([(e + errors[i + 1 :]) / 2 for i, e in enumerate(errors)])
     merit = levels(errors)
     chosen: dict[int, None] = {}  # an ordered set
     for front in _fronts(kappa, error, frontier):
-        best = pairs[front[np.lexsort((front, levels(error[front])))]]
+        best = _pairs(front[np.lexsort((front, levels(error[front])))], pool_size)
         swap = merit[best[:, 1]] < merit[best[:, 0]]
         best[swap] = best[swap, ::-1]
         chosen.update(dict.fromkeys(best.ravel().tolist()))
         if size is None or len(chosen) >= size:
             break
     return np.array(list(chosen)[:size], np.intp)
+
+
+def _pairs(positions: np.ndarray, pool_size: int) -> np.ndarray:
+    """Return the two members at each position in the list of pairs (0, 1), (0, 2)..."""
+    ends = np.arange(pool_size - 1, 0, -1).cumsum()
+    first = ends.searchsorted(positions, side="right")
+    return np.column_stack([first, pool_size + positions - ends[first]])
 
 
 def front_pairs(kappa: np.ndarray, error: np.ndarray, frontier: str) -> np.ndarray:
@@ -103,13 +112,20 @@ def _fronts(
     kappa: np.ndarray, error: np.ndarray, frontier: str
 ) -> Iterator[np.ndarray]:
     """Peel off one front after another. Points that coincide share their fate."""
-    # Rounded, so that values which differ only by rounding errors are equal.
-    x, y = (np.round(np.asarray(v, np.float64), 12) for v in (kappa, error))
-    order = np.lexsort((y, x))
-    x, y = x[order], y[order]
+    x, y, order = np.empty(len(kappa)), np.empty(len(kappa)), np.arange(len(kappa))
+    parts = row_slices(len(order), 1, _PIECE_PAIRS)
+    for part in parts:
+        # Rounded, so that values which differ only by rounding errors are equal.
+        a, b = (np.round(np.asarray(v[part], np.float64), 12) for v in (kappa, error))
+        own = np.lexsort((b, a))
+        x[part], y[part], order[part] = a[own], b[own], part.start + own
     remaining = len(order)
     while remaining:
-        front = _staircase(x, y)
+        # A point that is dominated within its piece is dominated in the whole.
+        front = np.concatenate([p.start + _staircase(x[p], y[p]) for p in parts])
+        if len(parts) > 1:
+            front = front[np.lexsort((y[front], x[front]))]
+            front = front[_staircase(x[front], y[front])]
         if frontier == "hull":
             front = front[_on_hull(x[front], y[front])]
         y[front] = np.inf

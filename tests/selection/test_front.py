@@ -3,12 +3,17 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from skdiversity.selection import kappa_error_front
+from skdiversity.selection import _front, kappa_error_front
 from skdiversity.selection._front import front_pairs, select_by_front
 from tests.selection import reference as ref
 from tests.selection.reference import evidence_of, make_pool
 
 frontiers = pytest.mark.parametrize("frontier", ["pareto", "hull"])
+
+
+@pytest.fixture(autouse=True, params=[4, 1000])
+def piece_pairs(request, monkeypatch):
+    monkeypatch.setattr(_front, "_PIECE_PAIRS", request.param)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +70,19 @@ def test_identical_members_all_lie_on_the_front(frontier):
     y = np.arange(6) % 2
     found = kappa_error_front(y, np.tile(y[:, None], 4), frontier=frontier)
     assert found.tolist() == [0, 1, 2, 3]
+
+
+def test_no_sort_takes_all_the_pairs(monkeypatch):
+    rng, lexsort, lengths = np.random.default_rng(0), np.lexsort, []
+
+    def spy(keys):
+        lengths.append(len(keys[0]))
+        return lexsort(keys)
+
+    monkeypatch.setattr(_front, "_PIECE_PAIRS", 1000)
+    monkeypatch.setattr(np, "lexsort", spy)
+    kappa_error_front(rng.integers(0, 3, 200), rng.integers(0, 3, (200, 200)))
+    assert 0 < max(lengths) <= 1000  # of 19,900
 
 
 def test_bad_arguments():
