@@ -9,6 +9,7 @@ across batches.
 import numpy as np
 
 WINDOW = 512  # about this many of the latest rows decide the exponent
+# Part of the stored format: a fitted classifier keeps one loss for each of these.
 _GRID = 2.0 ** np.linspace(-1, 9, 21)
 _PRIOR = 0.5 * np.log(_GRID / 8) ** 2  # log-normal; it rules when rows are very few
 

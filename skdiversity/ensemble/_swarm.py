@@ -266,7 +266,7 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
         return self.n_estimators
 
     def _setup(self, breeder: Breeder) -> list[Any]:
-        genes = [vars(gene) for gene in breeder.space.genes]
+        genes = [(g.name, g.low, g.high, g.log, g.whole) for g in breeder.space.genes]
         return [type(breeder.estimator).__name__, genes, self.n_particles]
 
     def _resume(self, breeder: Breeder) -> dict[str, Any]:

@@ -219,3 +219,11 @@ def test_same_result_on_dask():
 def test_bad_parameters(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         quick(**params).fit(X, y)
+
+
+def test_the_stored_space_is_plain_tuples():
+    space = {"choice": (0.01, 1.0, "log")}
+    swarm = SwarmEnsembleClassifier(space=space, n_particles=2, max_iter=1)
+    swarm.fit(np.arange(8.0)[:, None], np.arange(8) // 4)
+    genes = [("choice", 0.01, 1.0, True, False)]
+    assert swarm.__getstate__()["_state"]["setup"][1] == genes
