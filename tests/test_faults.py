@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -83,6 +84,30 @@ def test_a_failed_fit_changes_nothing(name):
     with pytest.raises(ValueError, match="infinity"):
         model.fit(broken, y + 1)
     assert joblib.hash([model, X, y]) == before
+
+
+@every_estimator
+def test_a_subclass_keeps_its_own_fitted_attributes(name):
+    class Subclass(type(ESTIMATORS[name])):
+        def fit(self, X, y):
+            self.before_ = len(y)
+            super().fit(X, y)
+            self.fits_ = getattr(self, "fits_", 0) + 1
+            return self
+
+    model = Subclass(**ESTIMATORS[name].get_params(deep=False))
+    assert model.fit(X, y).before_ == 120
+    assert model.fit(X_test, y_test).before_ == 60
+    assert model.fits_ == 2
+
+
+def test_a_refit_drops_what_the_last_fit_left():
+    model = clone(ESTIMATORS["DiversityBaggingClassifier"])
+    assert model.set_params(oob_diversity=True).fit(X, y).oob_diversity_ > 0
+    model = pickle.loads(pickle.dumps(model))
+    assert not hasattr(
+        model.set_params(oob_diversity=False).fit(X, y), "oob_diversity_"
+    )
 
 
 @every_estimator
