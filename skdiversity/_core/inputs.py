@@ -19,8 +19,22 @@ def check_fit_input(
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     """Record or check X's columns; return X (rows indexable), labels and weights."""
     X, y = check_rows(X, y)
+    check_learnable(y)
     validate_data(estimator, X, skip_check_array=True, reset=reset)
     return X, y, check_weights(sample_weight, len(y))
+
+
+def check_learnable(y: np.ndarray) -> None:
+    """Refuse the labels that scikit-learn's classifiers refuse, and name the cure."""
+    if (
+        y.dtype.kind == "S"
+        or (y.dtype.kind == "O" and not isinstance(y[0], str))
+        or (y.dtype.kind == "f" and float(np.abs(y).max()) >= 2**63)
+    ):
+        raise ValueError(
+            f"Unknown label type: classifiers cannot learn labels such as {y[0]!r}. "
+            "Convert them to integers or strings, as with y.astype(str)."
+        )
 
 
 def check_rows(X: Any, y: Any, name: str = "y") -> tuple[Any, np.ndarray]:

@@ -6,17 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import (
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_count, check_option, check_real
 from skdiversity._core.factorize import factorize
-from skdiversity._core.labels import as_array, as_labels, encode, union
+from skdiversity._core.inputs import check_learnable, check_rows
+from skdiversity._core.labels import as_labels, encode, union
 from skdiversity._core.memory import check_fits
 from skdiversity._core.splitting import hold_out
 from skdiversity._core.storage import Versioned
@@ -287,11 +283,8 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
     def _check_rows(
         self, X: Any, y: Any, reset: bool, name: str = "y"
     ) -> tuple[np.ndarray, np.ndarray]:
-        X = self._check_X(X, reset)
-        if y is not None and (y := as_array(y, name)).shape[1:] == (1,):
-            y = column_or_1d(y, warn=True)
-        y = as_labels(y, name)
-        check_consistent_length(X, y)
+        X, y = check_rows(self._check_X(X, reset), y, name)
+        check_learnable(y)
         return X, y
 
     def _find_bounds(self, X: np.ndarray, before: np.ndarray | None) -> np.ndarray:

@@ -12,7 +12,8 @@ from sklearn.utils import Tags
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.fitting import fit_weighted, for_codes
-from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.inputs import check_columns, check_fit_input
+from skdiversity._core.labels import keys
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._mixin import EnsembleMixin
 from skdiversity.members._tags import inherit_input_tags
@@ -47,7 +48,8 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
     measure : str or callable, default="disagreement"
         The pairwise measure for `oob_diversity`.
     warm_start : bool, default=False
-        Whether ``fit`` adds members to those of the last fit.
+        Whether ``fit`` adds members to those of the last fit. The columns and the
+        classes must stay the same.
     n_jobs : int, default=None
         Number of joblib workers.
     random_state : int, RandomState or None, default=None
@@ -141,7 +143,7 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
         """
         self._check_measure()
         X, labels, weights = check_fit_input(self, X, y, sample_weight)
-        bagging = fit_weighted(self._bagging(np.unique(labels)), X, labels, weights)
+        bagging = fit_weighted(self._bagging(X, np.unique(labels)), X, labels, weights)
         members = get_members(bagging)
         self._adopt(members)
         self.estimators_features_ = bagging.estimators_features_
@@ -170,7 +172,7 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
                 f"no row is out of every bag. Use a pairwise measure: {pairwise}."
             )
 
-    def _bagging(self, classes: np.ndarray) -> BaggingClassifier:
+    def _bagging(self, X: Any, classes: np.ndarray) -> BaggingClassifier:
         bagging = BaggingClassifier()
         # Their default for max_samples differs between releases.
         parameters = bagging.get_params()
@@ -180,7 +182,15 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
         if self.estimator is not None:
             parameters["estimator"] = for_codes(clone(self.estimator), classes)
         if self.warm_start and "_members" in vars(self):
-            bagging = copy.copy(self._members.parent)
+            last = self._members
+            check_columns(X, last.feature_names, last.n_features)
+            if keys(classes) != keys(last.classes):
+                raise ValueError(
+                    f"y holds {classes[:20].tolist()}, but the members so far learnt "
+                    f"{last.classes[:20].tolist()}. Pass rows of just those classes, "
+                    "or set warm_start=False."
+                )
+            bagging = copy.copy(last.parent)
             bagging.estimators_ = list(bagging.estimators_)
             bagging.estimators_features_ = list(bagging.estimators_features_)
         return bagging.set_params(**parameters)

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.base import BaseEstimator, clone
+from sklearn.ensemble import AdaBoostClassifier, VotingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_array, check_random_state
 
 from skdiversity._core.atomic import atomic
 from skdiversity._core.checks import check_count, check_option
-from skdiversity._core.fitting import fit_weighted, for_codes, seeded_clone
+from skdiversity._core.fitting import fit_weighted, for_codes, needs_codes, seeded_clone
 from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.labels import keys
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds
-from skdiversity.members import Members, get_members
+from skdiversity.members import Members, get_members, to_sklearn
 from skdiversity.members._mixin import EnsembleMixin
 from skdiversity.members._tags import inherit_input_tags
 from skdiversity.members._traits import arc_x4_emphasis, sample_distributions
@@ -46,7 +47,8 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
     Attributes
     ----------
     estimators_ : list of classifiers
-        The members, in the order of their rounds.
+        The members, in the order of their rounds. XGBoost takes only the labels 0, 1,
+        2, ..., so one that met others stands alone in a ``VotingClassifier``.
     estimator_weights_ : ndarray of shape (n_members,)
         Their weights in the vote.
     estimator_errors_ : ndarray of shape (n_members,)
@@ -172,7 +174,18 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
             learning_rate=self.learning_rate,
             random_state=self.random_state,
         )
-        return get_members(fit_weighted(boosting, X, y, weights))
+        classes, codes = np.unique(y, return_inverse=True)
+        if not needs_codes(self._member()) or keys(classes) == [*range(len(classes))]:
+            return get_members(fit_weighted(boosting, X, y, weights))
+        boosting.estimator = for_codes(clone(self.estimator), classes)
+        fit_weighted(boosting, X, codes, weights)
+        # AdaBoost counts its members' predictions as labels.
+        boosting.classes_ = classes
+        boosting.estimators_ = [
+            to_sklearn(Members([member], classes, encoded=True, rule="mean"))
+            for member in boosting.estimators_
+        ]
+        return get_members(boosting)
 
     def _arc_x4(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Members:
         if self.learning_rate != 1:
@@ -190,7 +203,13 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
             emphasis = prior * arc_x4_emphasis(mistakes)
             rows = rng.choice(len(y), len(y), p=emphasis / emphasis.sum())
             member = seeded_clone(self._member(), seed, override=True)
-            fitted.append(for_codes(member, classes).fit(X[rows], codes[rows]))
+            drawn = np.unique(y[rows])
+            if len(drawn) < len(classes) and needs_codes(member):
+                alone = [("member", for_codes(member, drawn))]
+                member = VotingClassifier(alone, voting="soft")
+            else:
+                for_codes(member, classes)
+            fitted.append(member.fit(X[rows], codes[rows]))
             mistakes += member.predict(X) != codes
         return Members(
             fitted,

@@ -54,6 +54,21 @@ def test_warm_start_adds_members_and_a_failed_one_adds_none():
 
 
 @pytest.mark.parametrize(
+    ("rows", "labels", "message"),
+    [
+        (X, np.where(np.arange(len(y)) < 9, "new", y), "warm_start=False"),
+        (X[y != "one"], y[y != "one"], "warm_start=False"),
+        (X.iloc[:, ::-1], y, "same order"),
+        (X.iloc[:, 1:], y, "pixel0"),
+    ],
+)
+def test_warm_start_refuses_other_classes_or_columns(rows, labels, message):
+    bagging = DiversityBaggingClassifier(n_estimators=3, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match=message):
+        bagging.set_params(n_estimators=4).fit(rows, labels)
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"oob_diversity": True, "bootstrap": False}, "bootstrap=True"),

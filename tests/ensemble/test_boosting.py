@@ -5,6 +5,7 @@ from sklearn import config_context
 from sklearn.datasets import load_digits
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 from skdiversity.ensemble import DiversityBoostingClassifier
 from skdiversity.members._traits import arc_x4_emphasis
@@ -81,6 +82,30 @@ def test_staged_diversity_is_that_of_each_prefix(measure):
     )
     expected = [MEASURES[measure].function(y_test, outputs[:, :n]) for n in range(2, 9)]
     assert_allclose(list(boosting.staged_diversity(X_test, y_test, measure)), expected)
+
+
+def booster():
+    return XGBClassifier(n_estimators=2, max_depth=2, min_child_weight=0, n_jobs=1)
+
+
+def test_samme_boosts_xgboost_on_any_labels():
+    classes, codes = np.unique(y, return_inverse=True)
+    options = {"n_estimators": 3, "random_state": 0}
+    stock = AdaBoostClassifier(booster(), **options).fit(X, codes)
+    ours = DiversityBoostingClassifier(booster(), **options).fit(X, y)
+    assert_allclose(ours.estimator_errors_, stock.estimator_errors_)
+    for model in (ours, ours.to_sklearn()):
+        assert_array_equal(model.predict(X_test), classes[stock.predict(X_test)])
+        assert_allclose(model.predict_proba(X_test), stock.predict_proba(X_test))
+
+
+def test_arc_x4_boosts_xgboost_when_a_draw_misses_a_class():
+    labels = np.repeat(["a", "b", "c"], [1, 50, 50])
+    rows = np.repeat([[0.0], [1.0], [2.0]], [1, 50, 50], axis=0)
+    arc = DiversityBoostingClassifier(booster(), n_estimators=3, algorithm="arc-x4")
+    arc.fit(rows, labels, sample_weight=labels != "a")
+    assert arc.predict_members([[1.0], [2.0]]).tolist() == [["b"] * 3, ["c"] * 3]
+    assert not arc.predict_members_proba(rows)[:, :, 0].any()
 
 
 def test_bad_settings():
