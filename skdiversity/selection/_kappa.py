@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.checks import check_n_members
 from skdiversity._core.labels import as_array
+from skdiversity._core.memory import check_fits
 from skdiversity.metrics import pairwise_diversity
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ties import levels, lowest, ranking
@@ -103,6 +104,7 @@ def _check_kappas(matrix: ArrayLike) -> np.ndarray:
     values = as_array(matrix, "y_pred")
     square = values.ndim == 2 and values.shape[0] == values.shape[1] > 1
     if square and values.dtype.kind in "iuf":
+        check_fits(values.shape, 32, "Checking the kappas", "Use a smaller pool.")
         kappas = values.astype(np.float64)
         np.fill_diagonal(kappas, 1)
         if (np.abs(kappas) < 1 + 1e-6).all() and np.allclose(

@@ -14,6 +14,8 @@ from skdiversity.selection._search.ballots import pieces
 from skdiversity.selection._search.criterion import Incremental, RunningSum
 
 _BLOCK_CELLS = 2**20
+# Room for the rows of G is checked this many cells ahead.
+_CELLS_AHEAD = 2**24
 
 
 class VoteBrier(Incremental, RunningSum):
@@ -22,17 +24,32 @@ class VoteBrier(Incremental, RunningSum):
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self._rows: dict[int, np.ndarray] = {}
+        self._room = 0
         super().__init__()
+
+    def expect(self, size: int) -> None:
+        pool_size = self.evidence.pool_size
+        if min(size, pool_size) > self._room:
+            room = min(pool_size, max(size, self._room + _CELLS_AHEAD // pool_size))
+            check_fits(
+                (room - len(self._rows), pool_size),
+                8,
+                "The Brier score's table, which also breaks ties,",
+                "Use a smaller pool, or search='forward' for fewer members.",
+            )
+            self._room = room
 
     def clear(self) -> None:
         self.products = np.zeros(self.evidence.pool_size)  # Gw
 
     def add(self, member: int, times: int) -> None:
         if member not in self._rows:
+            self.expect(len(self._rows) + 1)
             self._rows[member] = self._sums(member) / self._shared_weight(member)
         self.products += times * self.evidence.vote_weights[member] * self._rows[member]
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
+        self.expect(len(members))
         self.move_to(members)
         weights = self.evidence.vote_weights[members]
         step = sign * self.evidence.vote_weights[moved]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skdiversity._core.memory import check_fits
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._registry import VALUE_RECIPES, value_of
 from skdiversity.metrics._tallies import RightCounts
@@ -64,10 +65,12 @@ class OracleDiversity(Incremental, RunningSum):
         self.n_right += times * (self.evidence.codes[:, member] == self.evidence.truth)
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
+        shape = len(moved), len(members) + 2
+        check_fits(shape, 9, "Judging every move", "Use a smaller pool.")
         self.move_to(members)
         evidence, size = self.evidence, len(members) + sign
         # For each move, the weight of the rows on which 0, 1, ... members are right.
-        shares = np.zeros((len(moved), len(members) + 2))
+        shares = np.zeros(shape)
         for count in np.unique(self.n_right):
             rows = np.flatnonzero(self.n_right == count)
             weights, truth = evidence.row_weights, evidence.truth[rows]

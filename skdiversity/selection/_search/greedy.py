@@ -12,6 +12,7 @@ from skdiversity.selection._search.ties import exceeds, lowest
 
 def forward(task: Task, sizes: Sizes, *, start: str = "best") -> Subsets:
     """Make the best addition; left to itself, until the loss rises."""
+    task.criterion.expect(sizes[-1] or 1)
     first = [task.rng.randint(task.evidence.pool_size)] if start == "random" else []
     order = _additions(task, first, repeats=False)
     if sizes == [None]:
@@ -48,6 +49,7 @@ def backward(task: Task, sizes: Sizes) -> Subsets:
 
 def backfitting(task: Task, sizes: Sizes, *, max_sweeps: int = 100) -> Subsets:
     """Forward search that reconsiders its choices (Margineantu and Dietterich)."""
+    task.criterion.expect(sizes[-1] or 1)
     subsets = _backfitted(task, max_sweeps)
     if sizes == [None]:
         yield task.best_of(subsets, patient=False)

@@ -1,0 +1,94 @@
+"""A selection that cannot fit is refused before it fills the memory."""
+
+import tracemalloc
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from skdiversity._core import memory
+from skdiversity.selection import kappa_error_front, kappa_pruning, select_members
+from skdiversity.selection._search import brier
+
+SIZE = 1500
+TABLE = 8 * SIZE**2
+rng = np.random.default_rng(0)
+y, outputs = rng.integers(0, 2, 64), rng.integers(0, 2, (64, SIZE), np.uint8)
+KAPPAS = np.eye(SIZE)
+
+
+def searching(search, criterion="auto", share=0.01):
+    return lambda size: select_members(
+        y, outputs[:, :size], share, search=search, criterion=criterion
+    )
+
+
+PAIRED = {
+    "clustering": searching("clustering"),
+    "margin_distance": searching("margin_distance"),
+    "orientation": searching("orientation"),
+    "pairwise criterion": searching("forward", "q_statistic"),
+    "front": lambda size: kappa_error_front(y, outputs[:, :size]),
+    "kappa": lambda size: kappa_pruning(outputs[:, :size], 5),
+    "precomputed": lambda size: kappa_pruning(
+        KAPPAS[:size, :size], 5, precomputed=True
+    ),
+}
+LARGE_SUBSETS = {
+    "backward": searching("backward"),
+    "backward by accuracy": searching("backward", "accuracy"),
+    "backward by entropy": searching("backward", "entropy"),
+    "forward": searching("forward", share=0.9),
+    "backfitting": searching("backfitting", share=0.9),
+    "tabu": searching("tabu", share=0.9),
+}
+
+
+@pytest.fixture
+def cap(monkeypatch):
+    """Return a function that starts to count allocations against a limit."""
+
+    def start(limit):
+        monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+        monkeypatch.setattr(brier, "_CELLS_AHEAD", 100 * SIZE)
+        monkeypatch.setattr(
+            memory, "_allowances", lambda: [limit - tracemalloc.get_traced_memory()[0]]
+        )
+        tracemalloc.start()
+
+    yield start
+    tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", PAIRED)
+@pytest.mark.parametrize("tables", [1.5, 2.5, 3.5, 4.5, 5.5])
+def test_tables_over_pairs_fit_or_are_refused(name, tables, cap):
+    PAIRED[name](20)  # compiles
+    cap(tables * TABLE)
+    with suppress(MemoryError):
+        PAIRED[name](SIZE)
+    assert tracemalloc.get_traced_memory()[1] < tables * TABLE
+
+
+@pytest.mark.parametrize("name", LARGE_SUBSETS)
+def test_large_subsets_are_refused_at_once(name, cap):
+    LARGE_SUBSETS[name](8)
+    cap(TABLE / 2)
+    with pytest.raises(MemoryError, match="smaller pool"):
+        LARGE_SUBSETS[name](SIZE)
+    assert tracemalloc.get_traced_memory()[1] < TABLE / 10
+
+
+def test_breaking_ties_stops_short_of_the_limit(cap):
+    request = searching("forward", "accuracy", 0.9)
+    request(8)
+    cap(TABLE / 4)
+    with pytest.raises(MemoryError, match="breaks ties"):
+        request(SIZE)
+    assert tracemalloc.get_traced_memory()[1] < TABLE / 4
+
+
+def test_a_small_subset_of_a_large_pool_is_not_refused(cap):
+    searching("forward")(8)
+    cap(TABLE / 4)
+    assert len(searching("forward")(SIZE)) == 15
