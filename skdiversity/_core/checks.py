@@ -21,6 +21,13 @@ def check_option(value: Any, name: str, options: Collection[str]) -> str:
     return value
 
 
+def check_flag(value: Any, name: str, cure: str = "") -> bool:
+    """Return ``value`` if it is True or False; ``cure`` ends the error otherwise."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}. {cure}".strip())
+    return bool(value)
+
+
 def check_count(value: Any, name: str, low: int = 1) -> int:
     """Return ``value`` if it is an integer of at least ``low``."""
     if not _is_number(value, Integral) or value < low:

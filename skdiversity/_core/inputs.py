@@ -24,6 +24,15 @@ def check_fit_input(
     return X, y, check_weights(sample_weight, len(y))
 
 
+def check_held_out(estimator: Any, X_val: Any, y_val: Any) -> tuple[Any, np.ndarray]:
+    """Return validation rows and labels, if they have the columns of fit's X."""
+    if X_val is None or y_val is None:
+        raise ValueError("X_val and y_val go together. Pass both, or neither.")
+    X_val, y_val = check_rows(X_val, y_val, "y_val")
+    validate_data(estimator, X_val, skip_check_array=True, reset=False)
+    return X_val, y_val
+
+
 def check_learnable(y: np.ndarray) -> None:
     """Refuse the labels that scikit-learn's classifiers refuse, and name the cure."""
     if (

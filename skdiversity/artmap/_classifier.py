@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_count, check_option, check_real
+from skdiversity._core.checks import check_count, check_flag, check_option, check_real
 from skdiversity._core.factorize import factorize
-from skdiversity._core.inputs import check_learnable, check_rows
+from skdiversity._core.inputs import check_held_out, check_learnable, check_rows
 from skdiversity._core.labels import as_labels, encode, union
 from skdiversity._core.memory import check_fits
 from skdiversity._core.splitting import hold_out
@@ -20,6 +20,8 @@ from skdiversity.artmap import _calibration, _scaling
 from skdiversity.artmap._kernels import Rule
 from skdiversity.artmap._network import Network
 from skdiversity.artmap._training import Trainer
+
+_FLOATS = [np.float64, np.float32]
 
 
 class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
@@ -274,16 +276,15 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         return _scaling.to_boxes(self.weights_, self.bounds_)
 
     def _check_X(self, X: Any, reset: bool) -> np.ndarray:
-        floats = [np.float64, np.float32]
         # The full check of an array can take as long as a small network's prediction.
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in floats
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS
         clean = plain and X.size > 0 and np.isfinite(X).all()
-        return validate_data(self, X, reset=reset, skip_check_array=clean, dtype=floats)
+        return validate_data(
+            self, X, reset=reset, skip_check_array=clean, dtype=_FLOATS
+        )
 
-    def _check_rows(
-        self, X: Any, y: Any, reset: bool, name: str = "y"
-    ) -> tuple[np.ndarray, np.ndarray]:
-        X, y = check_rows(self._check_X(X, reset), y, name)
+    def _check_rows(self, X: Any, y: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
+        X, y = check_rows(self._check_X(X, reset), y)
         check_learnable(y)
         return X, y
 
@@ -293,9 +294,8 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
 
     def _check_validation(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that some epoch could get right, and their codes."""
-        if X is None or y is None:
-            raise ValueError("X_val and y_val go together. Pass both, or neither.")
-        X, y = self._check_rows(X, y, reset=False, name="y_val")
+        X, y = check_held_out(self, X, y)
+        X = check_array(X, dtype=_FLOATS, input_name="X_val")
         both = union([self.classes_, factorize(y, "y_val")[1]], "y_val, with y,")
         known = np.isin(encode(y, both), encode(self.classes_, both))
         if not known.any():
@@ -305,23 +305,21 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
     def _trainer(
         self, weights: np.ndarray, codes: np.ndarray, losses: np.ndarray | None
     ) -> Trainer:
-        for name in ("uncommitted_node", "shuffle"):
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
-                raise ValueError(f"{name} must be True or False; got {value!r}.")
+        competes = check_flag(self.uncommitted_node, "uncommitted_node")
         alpha, d = check_real(self.choice, "choice", 0, ends="()"), self.n_features_in_
         rule = Rule(
             vigilance=check_real(self.vigilance, "vigilance", 0, 1),
             choice=alpha,
             learning_rate=check_real(self.learning_rate, "learning_rate", 0, 1),
             match_tracking=check_real(self.match_tracking, "match_tracking", -1, 1),
-            least_choice=d / (alpha + 2 * d) if self.uncommitted_node else 0.0,
+            least_choice=d / (alpha + 2 * d) if competes else 0.0,
         )
         return Trainer(
             network=Network(weights, codes, self.bounds_, alpha),
             rule=rule,
             limit=check_count(self.max_categories, "max_categories"),
             n_classes=len(self.classes_),
-            shuffle=self.shuffle,
+            shuffle=check_flag(self.shuffle, "shuffle"),
             rng=check_random_state(self.random_state),
             losses=_calibration.no_evidence() if losses is None else losses,
         )

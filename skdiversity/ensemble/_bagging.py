@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags
 
 from skdiversity._core.atomic import atomic
+from skdiversity._core.checks import check_flag
 from skdiversity._core.fitting import fit_weighted, for_codes
 from skdiversity._core.inputs import check_columns, check_fit_input
 from skdiversity._core.labels import keys
@@ -160,11 +161,7 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
         return self.__skdiversity_members__().parent.estimators_samples_
 
     def _check_measure(self) -> None:
-        if not isinstance(self.oob_diversity, bool | np.bool_):
-            raise ValueError(
-                f"oob_diversity must be True or False; got {self.oob_diversity!r}. "
-                "Name the measure in measure=."
-            )
+        check_flag(self.oob_diversity, "oob_diversity", "Name the measure in measure=.")
         if not get_measure(self.measure).pairwise:
             pairwise = [name for name, m in MEASURES.items() if m.pairwise]
             raise ValueError(

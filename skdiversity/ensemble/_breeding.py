@@ -12,7 +12,7 @@ from sklearn.utils import Tags, get_tags
 
 from skdiversity._core.checks import check_option, check_real
 from skdiversity._core.fitting import for_codes, is_frozen, needs_labels, seeded_clone
-from skdiversity._core.inputs import check_fit_input, check_rows
+from skdiversity._core.inputs import check_held_out
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity.ensemble._space import Space
@@ -172,9 +172,6 @@ def split_for_search(
     share = check_real(share, "validation_fraction", 0, 1, ends="()")
     if X_val is None and y_val is None:
         return rows.split(share, rng)
-    if X_val is None or y_val is None:
-        raise ValueError("X_val and y_val go together. Pass both, or neither.")
-    X_val, y_val = check_rows(X_val, y_val, "y_val")
-    check_fit_input(ensemble, X_val, y_val, reset=False)
+    X_val, y_val = check_held_out(ensemble, X_val, y_val)
     encode(y_val, np.unique(rows.y), "y_val")  # refuses labels that y lacks
     return rows, Rows(X_val, y_val)

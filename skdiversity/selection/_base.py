@@ -21,7 +21,7 @@ from skdiversity._core.checks import (
     check_weights,
 )
 from skdiversity._core.fitting import fit_weighted, is_frozen, seeded_clone
-from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.inputs import check_fit_input, check_held_out
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
 from skdiversity.members import Members
@@ -133,14 +133,12 @@ class BaseSelector(EnsembleMixin, TransformerMixin, BaseEstimator):
     def _check_held_out(self, X_val: Any, y_val: Any, weights: Any) -> Rows | None:
         if X_val is None and y_val is None and weights is None:
             return None
-        if X_val is None or y_val is None:
-            raise ValueError("X_val and y_val go together. Pass both, or neither.")
+        X_val, y_val = check_held_out(self, X_val, y_val)
         if not (isinstance(self.validation, str) and self.validation == "auto"):
             raise ValueError(
                 f"X_val and validation={self.validation!r} both say which rows select. "
                 "Drop X_val, or leave validation='auto'."
             )
-        X_val, y_val, _ = check_fit_input(self, X_val, y_val, reset=False)
         return Rows(
             X_val, y_val, check_weights(weights, len(y_val), "sample_weight_val")
         )
