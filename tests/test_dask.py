@@ -1,6 +1,7 @@
 """The same results on a real two-worker Dask cluster as in one process."""
 
 import doctest
+import threading
 from pathlib import Path
 
 import joblib
@@ -8,14 +9,15 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_array_equal
 from sklearn import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 
 from skdiversity.inspection import pruning_curve
-from skdiversity.members import predict_members
+from skdiversity.members import _trees, predict_members
 from skdiversity.scoring import make_diversity_scorer
 from tests.estimators import ESTIMATORS, FOREST, small_data
 
-X, y, X_test, _ = small_data()
+X, y, X_test, y_test = small_data()
 
 
 @pytest.fixture(scope="module")
@@ -83,12 +85,25 @@ def test_joblib_backend(client, job):
     assert_array_equal(result, JOBS[job](n_jobs=None))
 
 
-def test_kernels_stay_in_local_threads_under_the_backend(client):
-    model = clone(ESTIMATORS["ForestCompressor"]).set_params(n_jobs=2)
+def test_kernels_stay_in_local_threads_under_the_backend(client, monkeypatch):
+    pool = FrozenEstimator(clone(FOREST).fit(X, y))  # or the workers would fit it
+    model = clone(ESTIMATORS["ForestCompressor"]).set_params(estimator=pool, n_jobs=2)
     rows = X_test.repeat(100, axis=0)
-    with joblib.parallel_config(backend="dask"):
-        result = model.fit(X, y).predict_proba(rows)
-    assert_array_equal(result, model.fit(X, y).predict_proba(rows))
+    descend, calls = _trees._descend, []
+
+    def spy(splits, thresholds, roots, block, leaves):
+        calls.append((threading.get_ident(), len(block)))
+        descend(splits, thresholds, roots, block, leaves)
+
+    with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
+        model.fit(X_test, y_test)
+        monkeypatch.setattr(_trees, "_descend", spy)
+        result = model.predict_proba(rows)
+    threads, sizes = zip(*calls, strict=True)
+    assert len(stream.data) == 0
+    assert sum(sizes) == len(rows)  # every row was seen in this process
+    assert threading.get_ident() not in threads
+    assert_array_equal(result, model.fit(X_test, y_test).predict_proba(rows))
 
 
 def test_the_manuals_recipe_for_a_dask_array(client):
