@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.checks import check_proba, check_weights
-from skdiversity._core.factorize import factorize
 from skdiversity._core.inputs import as_rows, check_rows, count_rows, take_rows
 from skdiversity._core.labels import (
     as_array,
-    as_classes,
     as_labels,
     check_ensemble_shape,
     encode,
@@ -26,6 +24,7 @@ from skdiversity.members._combine import (
     vote_shares,
 )
 from skdiversity.metrics import Measure, pairwise_diversity
+from skdiversity.metrics._pieces import column_classes
 
 _BLOCK_CELLS = 2**21
 
@@ -175,7 +174,9 @@ def read_predictions(
     y = None if y_true is None and not needs_y else as_labels(y_true, "y_true")
     values, proba = as_array(y_pred, "y_pred"), None
     if values.ndim == 3:
-        proba, labels = values, _columns(y, values, labels)
+        check_ensemble_shape(values.shape, None if y is None else len(y))
+        check_proba(values)
+        proba, labels = values, column_classes(y, labels, values.shape[2])
         values = labels[proba.argmax(axis=2)]
     truth, codes, classes = encode_outputs(y, values, labels)
     n_samples, n_members = codes.shape
@@ -246,17 +247,3 @@ def _positive(sample_weight: Any, n_samples: int) -> tuple[Any, np.ndarray | Non
     # Equal weights are no weights, and the counting is faster without them.
     scaled = weights[kept] / weights.max() if np.ptp(weights[kept]) else None
     return scaled, kept if len(kept) < n_samples else None
-
-
-def _columns(y: np.ndarray | None, proba: np.ndarray, labels: Any) -> np.ndarray:
-    """Return the class of each column of probabilities."""
-    check_ensemble_shape(proba.shape, None if y is None else len(y))
-    check_proba(proba)
-    if labels is None:
-        labels = np.arange(proba.shape[2]) if y is None else factorize(y, "y_true")[1]
-    if len(classes := as_classes(labels)) != proba.shape[2]:
-        raise ValueError(
-            f"y_pred has {proba.shape[2]} columns of probabilities for {len(classes)} "
-            "classes. Pass the class of each column in labels=."
-        )
-    return classes

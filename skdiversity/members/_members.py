@@ -18,7 +18,7 @@ from skdiversity._core.inputs import (
     take_rows,
 )
 from skdiversity._core.labels import as_classes
-from skdiversity._core.memory import check_fits
+from skdiversity._core.memory import check_fits, row_slices
 from skdiversity._core.parallel import run_jobs
 from skdiversity._core.storage import Versioned
 from skdiversity.members._combine import (
@@ -304,10 +304,10 @@ class Members(Versioned):
         n_rows, n_classes = count_rows(X), len(self.classes)
         if votes:
             return vote_shares(self._codes(X, n_jobs)[:, order], n_classes, weights)
-        step = max(1, _BATCH_CELLS // (len(order) * n_classes))
+        batches = row_slices(max(n_rows, 1), len(order) * n_classes, _BATCH_CELLS)
         parts = []
-        for start in range(0, max(n_rows, 1), step):
-            rows = X if n_rows <= step else take_rows(X, slice(start, start + step))
+        for batch in batches:
+            rows = X if len(batches) == 1 else take_rows(X, batch)
             probas = self._probas(rows, n_jobs)[:, order]
             parts.append(combine_probas(probas, self.rule, weights))
         return np.concatenate(parts)

@@ -39,6 +39,15 @@ def unwrap(estimator: Any, *, fitted: bool = True) -> tuple[list[tuple[str, Any]
             estimator = estimator.estimator
 
 
+def transformers(steps: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Return the steps that act in predict; imbalanced-learn's samplers do not."""
+    return [
+        (name, step)
+        for name, step in steps
+        if step not in (None, "passthrough") and not hasattr(step, "fit_resample")
+    ]
+
+
 def _is_search(estimator: Any) -> bool:
     # Their base class is private, and other libraries' searches follow the name.
     return any(base.__name__.endswith("SearchCV") for base in type(estimator).__mro__)
@@ -77,12 +86,7 @@ def get_members(estimator: Any) -> Members:
             f"The adapter for {type(ensemble).__name__} returned "
             f"{type(members).__name__}. It must return skdiversity.members.Members."
         )
-    # imbalanced-learn's samplers act in fit only.
-    steps = [
-        (name, step)
-        for name, step in steps
-        if step not in (None, "passthrough") and not hasattr(step, "fit_resample")
-    ]
+    steps = transformers(steps)
     return replace(members, steps=steps + members.steps) if steps else members
 
 

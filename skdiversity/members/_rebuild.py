@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.members._members import Members
-from skdiversity.members._trees import are_trees
+from skdiversity.members._trees import are_trees, round_down
 
 
 @dataclass(eq=False)
@@ -100,13 +100,6 @@ def find_leaves(members: Members, X: Any) -> np.ndarray:
         own = X if members.features is None else X[:, members.features[index]]
         leaves[index] = (np.cumsum(tree.tree_.children_left < 0) - 1)[tree.apply(own)]
     return leaves
-
-
-def round_down(thresholds: np.ndarray) -> np.ndarray:
-    """Return float32 thresholds that split float32 values as the given ones do."""
-    rounded = thresholds.astype(np.float32)
-    too_high = rounded > thresholds
-    return np.nextafter(rounded, np.float32(-np.inf), out=rounded, where=too_high)
 
 
 def _full_width(members: Members, index: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from skdiversity._core.labels import encode_outputs
 from skdiversity.members._bags import bags_of, is_training_data
 from skdiversity.members._members import Members
 from skdiversity.members._outputs import take_columns
-from skdiversity.members._read import get_members, unwrap
+from skdiversity.members._read import get_members, transformers, unwrap
 
 _MOST_MEMBERS, _MOST_ROWS = 50, 200
 
@@ -56,9 +56,8 @@ def _search(members: Members, X: Any, truth: np.ndarray) -> str | None:
             continue
         asked.add(type(model))  # one of a kind is enough
         rows = take_columns(X, members.features[index] if members.features else None)
-        for _, step in steps:
-            if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
-                rows = step.transform(rows)
+        for _, step in transformers(steps):
+            rows = step.transform(rows)
         if is_tree:
             found = trees.add(model, rows)
         elif (inner := _as_ensemble(model)) is not None:

@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from skdiversity._core.factorize import code_dtype
 from skdiversity._core.jit import kernel
+from skdiversity._core.memory import row_slices
 from skdiversity._core.parallel import run_threads
 from skdiversity.members._combine import vote_shares
 
@@ -122,13 +123,20 @@ class PackedTrees:
         compute: Callable[[np.ndarray], np.ndarray],
         n_jobs: int | None,
     ) -> np.ndarray:
-        step = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // len(self._roots)))
+        def fill_block(rows: slice) -> None:
+            out[rows] = compute(X[rows])
 
-        def fill_block(start: int) -> None:
-            out[start : start + step] = compute(X[start : start + step])
-
-        run_threads(fill_block, range(0, len(X), step), n_jobs)
+        width = len(self._roots)
+        cells = min(_BLOCK_CELLS, _BLOCK_ROWS * width)
+        run_threads(fill_block, row_slices(len(X), width, cells), n_jobs)
         return out
+
+
+def round_down(thresholds: np.ndarray) -> np.ndarray:
+    """Return float32 thresholds that split float32 values as the given ones do."""
+    rounded = thresholds.astype(np.float32)
+    too_high = rounded > thresholds
+    return np.nextafter(rounded, np.float32(-np.inf), out=rounded, where=too_high)
 
 
 def _leaf_values(tree: Any) -> np.ndarray:
@@ -152,13 +160,9 @@ def _split_table(
     )
     nodes = np.flatnonzero(~is_leaf)
     feature = tree.feature[nodes] if features is None else features[tree.feature[nodes]]
-    # Rounded down, a threshold splits float32 values exactly as it did in float64.
-    exact = tree.threshold[nodes]
-    threshold = exact.astype(np.float32)
-    np.nextafter(threshold, np.float32(-np.inf), out=threshold, where=threshold > exact)
     table = np.empty((len(nodes), 4), dtype=np.int32)
     table[:, 0] = 2 * feature + (tree.missing_go_to_left[nodes] == 0)
-    table[:, 1] = threshold.view(np.int32)
+    table[:, 1] = round_down(tree.threshold[nodes]).view(np.int32)
     table[:, 2] = address[tree.children_left[nodes]]
     table[:, 3] = address[tree.children_right[nodes]]
     return int(address[0]), table

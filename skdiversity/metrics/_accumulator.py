@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_array, as_classes, keys
 from skdiversity._core.storage import Versioned
-from skdiversity.metrics._pieces import Rows, check_labels, join_labels
+from skdiversity.metrics._pieces import CheckedRows, check_labels, join_labels
 from skdiversity.metrics._registry import (
     MEASURES,
     VALUE_RECIPES,
@@ -108,7 +108,7 @@ class DiversityAccumulator(Versioned):
         if names is None:
             names = _allowed(y_true is not None, proba=outputs.ndim == 3)
         strictest = max(names, key=lambda name: MEASURES[name].needs_y_true)
-        rows: Rows = rows_for(
+        rows: CheckedRows = rows_for(
             strictest, y_true, outputs, sample_weight=sample_weight, labels=self.labels
         )
         self._check_shape(outputs.shape[1:])

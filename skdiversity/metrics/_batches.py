@@ -15,7 +15,7 @@ from skdiversity._core.labels import (
     sample_confusion,
 )
 from skdiversity._core.memory import row_slices
-from skdiversity.metrics._pieces import Rows, check_labels, check_row_weights
+from skdiversity.metrics._pieces import CheckedRows, check_labels, check_row_weights
 from skdiversity.metrics._registry import VALUE_RECIPES, check_truth, value_of
 from skdiversity.metrics._summary import summarize
 
@@ -49,7 +49,7 @@ def measure_batches(
 
     def add(part: slice) -> None:
         true = None if truth is None else truth.codes[part]
-        rows = Rows(true, predict(part), proba=proba, labels=codes)
+        rows = CheckedRows(true, predict(part), proba=proba, labels=codes)
         rows.weights = None if weights is None else weights[part]  # may all be zero
         seen = summarize(rows, [tally], n_jobs)
         if truth is not None:

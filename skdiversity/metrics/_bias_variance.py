@@ -9,18 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
 from skdiversity._core.checks import check_option, check_proba
-from skdiversity._core.factorize import factorize
-from skdiversity._core.labels import (
-    as_array,
-    as_classes,
-    as_labels,
-    encode,
-    encode_outputs,
-)
+from skdiversity._core.labels import as_array, as_labels, encode, encode_outputs
+from skdiversity._core.memory import row_slices
 from skdiversity.metrics._good_bad import plurality
-from skdiversity.metrics._pieces import (
-    check_row_weights,
-)
+from skdiversity.metrics._pieces import check_row_weights, column_classes
 
 _CHUNK_CELLS = 2**20
 _AXES = {"zero_one": (3,), "squared": (3, 4), "cross_entropy": (4,)}
@@ -123,9 +115,8 @@ def bias_variance_diversity(
         y, outputs = truth, codes.reshape(-1, n_trials, n_members).transpose(1, 0, 2)
         split = partial(_zero_one, ranks=np.arange(len(classes)))
     elif not regression:
-        y = _columns(y, labels, outputs.shape[3])
-    step = max(1, _CHUNK_CELLS // outputs[:, 0].size)
-    parts = (slice(start, start + step) for start in range(0, len(y), step))
+        y = encode(y, column_classes(y, labels, outputs.shape[3]), "y_true")
+    parts = row_slices(len(y), outputs[:, 0].size, _CHUNK_CELLS)
     terms = np.hstack([split(y[part], outputs[:, part]) for part in parts])
     return BiasVarianceDiversity(*np.average(terms, axis=1, weights=weights).tolist())
 
@@ -168,17 +159,6 @@ def _zero_one(y: np.ndarray, q: np.ndarray, ranks: np.ndarray) -> np.ndarray:
 def _row_means(terms: list[np.ndarray]) -> np.ndarray:
     """Average (n_trials, n_samples, n_members) terms over trials and members."""
     return np.array([term.mean(axis=(0, 2)) for term in terms])
-
-
-def _columns(y: np.ndarray, labels: Any, n_classes: int) -> np.ndarray:
-    """Return the column of probabilities that belongs to each true label."""
-    classes = factorize(y, "y_true")[1] if labels is None else as_classes(labels)
-    if len(classes) != n_classes:
-        raise ValueError(
-            f"y_pred has {n_classes} columns of probabilities for {len(classes)} "
-            "classes. Pass the class of each column in labels=."
-        )
-    return encode(y, classes, "y_true")
 
 
 def _as_real(values: Any, name: str) -> np.ndarray:

@@ -15,8 +15,8 @@ from skdiversity._core.labels import (
     sample_confusion,
 )
 from skdiversity.metrics._pieces import (
+    CheckedRows,
     Piece,
-    Rows,
     check_labels,
     join_labels,
     no_labels,
@@ -81,7 +81,9 @@ def good_bad_diversity(
     GoodBadDiversity(good=0.125, bad=0.0)
     """
     y = as_labels(y_true, "y_true")
-    rows = Rows(y, y_pred, proba=False, sample_weight=sample_weight, labels=labels)
+    rows = CheckedRows(
+        y, y_pred, proba=False, sample_weight=sample_weight, labels=labels
+    )
     combined = None if y_ensemble is None else _as_combined(y_ensemble, y, rows.labels)
     weights = np.broadcast_to(1.0, len(y)) if rows.weights is None else rows.weights
     rows.weights = None  # keep every row of a piece in its place

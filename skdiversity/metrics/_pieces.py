@@ -42,7 +42,7 @@ class lazy(Generic[Value]):
         return value
 
 
-class Rows:
+class CheckedRows:
     """A call's arguments, with shapes checked. Values are checked as they are read."""
 
     def __init__(
@@ -81,7 +81,7 @@ class Piece:
     ``weights`` is None when every row counts once.
     """
 
-    def __init__(self, rows: Rows, part: slice) -> None:
+    def __init__(self, rows: CheckedRows, part: slice) -> None:
         outputs = rows.outputs[part]
         self.n_members = rows.n_members
         self.mask = None if rows.mask is None else rows.mask[part]
@@ -168,7 +168,7 @@ def join_labels(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]
     return joined
 
 
-def note_confusion(seen: dict[str, Any], rows: Rows) -> None:
+def note_confusion(seen: dict[str, Any], rows: CheckedRows) -> None:
     """Record the evidence that tells codes from labels, if there is any doubt."""
     if rows.y is None or rows.proba or are_listed(seen["true"], rows.labels):
         return
@@ -192,6 +192,21 @@ def check_row_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:
     if weights is not None and weights.max() > 1e250:
         raise ValueError("sample_weight is too large to sum. Divide it by its maximum.")
     return weights
+
+
+def column_classes(y: np.ndarray | None, labels: Any, n_columns: int) -> np.ndarray:
+    """Return the class of each column of probabilities: ``labels``, or else y's."""
+    if labels is not None:
+        classes = as_classes(labels)
+    else:
+        classes = np.arange(n_columns) if y is None else factorize(y, "y_true")[1]
+    if len(classes) != n_columns:
+        raise ValueError(
+            f"y_pred has {n_columns} columns of probabilities for {len(classes)} "
+            f"classes in {'y_true' if labels is None else 'labels'}. Put the classes "
+            "on the last axis, and pass the class of each column in labels=."
+        )
+    return classes
 
 
 def _as_proba(

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from skdiversity._core.memory import check_fits
+from skdiversity._core.memory import check_fits, row_slices
 from skdiversity._core.parallel import run_threads
 from skdiversity.metrics._pieces import Piece
 from skdiversity.metrics._registry import measure
 from skdiversity.metrics._tallies import FEWER_MEMBERS, Sums, Tally
 
-_STRIP = 256
+_STRIP, _CACHE_CELLS = 256, 2**15
 # A variance below this share of the sum it was subtracted from is rounding error.
 _ROUNDING = 1e-12
 
@@ -32,13 +32,12 @@ class RowMean(Tally):
     @classmethod
     def prepare(cls, piece: Piece) -> Sums:
         values = np.empty(len(piece.outputs))
-        step = max(1, 2**15 // piece.outputs[0].size)  # stay in cache
-        for start in range(0, len(values), step):
-            proba = np.asarray(piece.outputs[start : start + step], dtype=np.float64)
+        for part in row_slices(len(values), piece.outputs[0].size, _CACHE_CELLS):
+            proba = np.asarray(piece.outputs[part], dtype=np.float64)
             # Taken about the first member, the mean of identical members is exact.
             shifts = np.ones((1, piece.n_members)) @ (proba - proba[:, :1])
             mean = (proba[:, :1] + shifts / piece.n_members).clip(min=0)
-            values[start : start + step] = cls.per_row(proba, mean)
+            values[part] = cls.per_row(proba, mean)
         weights = piece.row_weights
         return {"total": weights @ values / piece.n_members, "n": weights.sum()}
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skdiversity._core.checks import check_option
-from skdiversity.metrics._pieces import Rows
+from skdiversity.metrics._pieces import CheckedRows
 from skdiversity.metrics._summary import count, over_pairs
 from skdiversity.metrics._tallies import Tally
 
@@ -209,10 +209,12 @@ def check_truth(name: str, y_true: Any) -> None:
         raise ValueError(f"{name} needs y_true. These measures do without: {free}.")
 
 
-def rows_for(name: str, y_true: Any, y_pred: Any, **options: Any) -> Rows:
+def rows_for(name: str, y_true: Any, y_pred: Any, **options: Any) -> CheckedRows:
     """Check the arguments of the measure called ``name``."""
     check_truth(name, y_true)
-    return Rows(y_true, y_pred, proba=MEASURES[name].output == "proba", **options)
+    return CheckedRows(
+        y_true, y_pred, proba=MEASURES[name].output == "proba", **options
+    )
 
 
 def value_of(name: str, tally: Tally, undefined: str, n_jobs: int | None) -> float:

@@ -8,8 +8,8 @@ from joblib import effective_n_jobs
 
 from skdiversity._core.parallel import run_threads
 from skdiversity.metrics._pieces import (
+    CheckedRows,
     Piece,
-    Rows,
     check_labels,
     join_labels,
     no_labels,
@@ -20,7 +20,9 @@ from skdiversity.metrics._tallies import Overlap, Tally
 _STRIP_CELLS = 2**16
 
 
-def summarize(rows: Rows, tallies: list[Tally], n_jobs: int | None) -> dict[str, Any]:
+def summarize(
+    rows: CheckedRows, tallies: list[Tally], n_jobs: int | None
+) -> dict[str, Any]:
     """Add the rows to each tally, and return the record of the labels seen."""
     seen = no_labels()
 
@@ -44,7 +46,7 @@ def summarize(rows: Rows, tallies: list[Tally], n_jobs: int | None) -> dict[str,
     return seen
 
 
-def count(rows: Rows, kind: type[Tally], n_jobs: int | None) -> Any:
+def count(rows: CheckedRows, kind: type[Tally], n_jobs: int | None) -> Any:
     """Return one tally of a whole input, after the checks that need all its rows."""
     tally, overlap = kind(rows.n_members), Overlap(rows.n_members)
     seen = summarize(rows, [tally] if rows.mask is None else [tally, overlap], n_jobs)
@@ -54,7 +56,7 @@ def count(rows: Rows, kind: type[Tally], n_jobs: int | None) -> Any:
     return tally
 
 
-def _pieces_per_round(rows: Rows, first: slice, n_jobs: int | None) -> int:
+def _pieces_per_round(rows: CheckedRows, first: slice, n_jobs: int | None) -> int:
     """Starting threads takes time, so each round gives them plenty to do."""
     n_threads = effective_n_jobs(n_jobs)
     if n_threads == 1:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from skdiversity._core.checks import check_weights
 from skdiversity._core.labels import as_classes, as_labels, encode, union
 from skdiversity._core.memory import check_fits
-from skdiversity.metrics._pieces import Rows
+from skdiversity.metrics._pieces import CheckedRows
 from skdiversity.metrics._registry import (
     PAIR_RECIPES,
     Measure,
@@ -152,7 +152,7 @@ def pair_counts(
     [2, 1, 0, 1]
     """
     y_true = as_labels(y_true, "y_true")
-    rows = Rows(
+    rows = CheckedRows(
         y_true,
         y_pred,
         proba=False,

@@ -15,7 +15,7 @@ from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.criteria import criterion_factory, judges_diversity
 from skdiversity.selection._search.inputs import read_evidence
 from skdiversity.selection._search.searches import check_search_params, get_search
-from skdiversity.selection._search.task import Task
+from skdiversity.selection._search.task import SearchTask
 
 
 def select_members(
@@ -165,7 +165,7 @@ def iter_selections(
             f"{evidence.rule!r} takes no weights. Combine by 'mean', or use 'forward'."
         )
     evidence.check_overlap()
-    task = Task(
+    task = SearchTask(
         evidence,
         criterion_factory(spec.criterion if _is_auto(criterion) else criterion),
         name=search,

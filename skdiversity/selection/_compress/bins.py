@@ -7,7 +7,8 @@ import numpy as np
 from skdiversity._core.jit import kernel
 from skdiversity._core.memory import check_fits
 from skdiversity.members import Members
-from skdiversity.members._rebuild import list_splits, round_down
+from skdiversity.members._rebuild import list_splits
+from skdiversity.members._trees import round_down
 from skdiversity.selection._compress.lesson import Lesson
 
 MISSING = 255

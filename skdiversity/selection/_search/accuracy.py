@@ -11,7 +11,7 @@ from skdiversity._core.jit import inline, kernel
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
 from skdiversity.selection._search.criterion import Incremental
-from skdiversity.selection._search.tally import SUPPORT_TOLERANCE, Tally
+from skdiversity.selection._search.tally import SUPPORT_TOLERANCE, SupportTally
 
 
 class Accuracy(Incremental):
@@ -19,7 +19,7 @@ class Accuracy(Incremental):
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.tally = Tally(evidence)
+        self.tally = SupportTally(evidence)
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
         evidence, tally = self.evidence, self.tally

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity.selection._search.task import Sizes, Subsets, Task
+from skdiversity.selection._search.task import SearchTask, Sizes, Subsets
 
 
-def best(task: Task, sizes: Sizes) -> Subsets:
+def best(task: SearchTask, sizes: Sizes) -> Subsets:
     """Take the best members; left to itself, as many as do best together."""
     order = task.merit_order().tolist()
     for size in sizes:
@@ -16,7 +16,7 @@ def best(task: Task, sizes: Sizes) -> Subsets:
         yield task.best_of(tried) if size is None else order[:size]
 
 
-def best_in_class(task: Task, sizes: Sizes) -> Subsets:
+def best_in_class(task: SearchTask, sizes: Sizes) -> Subsets:
     """Take the best member of each model type, then the second bests, and so on."""
     if task.evidence.kinds is None:
         raise ValueError(

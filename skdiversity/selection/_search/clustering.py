@@ -5,11 +5,11 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
 from skdiversity._core.memory import check_fits
-from skdiversity.selection._search.task import Sizes, Subsets, Task
+from skdiversity.selection._search.task import SearchTask, Sizes, Subsets
 from skdiversity.selection._search.ties import levels, ranking
 
 
-def clustering(task: Task, sizes: Sizes) -> Subsets:
+def clustering(task: SearchTask, sizes: Sizes) -> Subsets:
     """Cut the complete-linkage tree at each size; left to itself, at the best one."""
     shape = (task.evidence.pool_size,) * 2
     check_fits(shape, 40, "Clustering", "Use a smaller pool, or search='forward'.")

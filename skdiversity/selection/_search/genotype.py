@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skdiversity.selection._search.task import Sizes, Subsets, Task
+from skdiversity.selection._search.task import SearchTask, Sizes, Subsets
 from skdiversity.selection._search.ties import TOLERANCE, lowest
 
 
-def genotype(task: Task, sizes: Sizes, *, quantile: float = 0.5) -> Subsets:
+def genotype(task: SearchTask, sizes: Sizes, *, quantile: float = 0.5) -> Subsets:
     """Among the best members, add the one that most raises the genotype diversity."""
     genotypes = task.evidence.genotypes
     if genotypes is None or not np.ptp(genotypes, axis=0).any():

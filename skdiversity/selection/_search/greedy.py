@@ -6,13 +6,13 @@ from itertools import accumulate, islice
 import numpy as np
 
 from skdiversity.selection._search.criterion import after
-from skdiversity.selection._search.task import Sizes, Subsets, Task
+from skdiversity.selection._search.task import SearchTask, Sizes, Subsets
 from skdiversity.selection._search.ties import exceeds, lowest
 
 
-def forward(task: Task, sizes: Sizes, *, start: str = "best") -> Subsets:
+def forward(task: SearchTask, sizes: Sizes, *, start: str = "best") -> Subsets:
     """Make the best addition; left to itself, until the loss rises."""
-    task.criterion.expect(sizes[-1] or 1)
+    task.criterion.expect(max(filter(None, sizes), default=1))
     first = [task.rng.randint(task.evidence.pool_size)] if start == "random" else []
     order = _additions(task, first, repeats=False)
     if sizes == [None]:
@@ -20,7 +20,7 @@ def forward(task: Task, sizes: Sizes, *, start: str = "best") -> Subsets:
     return task.prefixes(order, sizes)
 
 
-def replacement(task: Task, sizes: Sizes) -> Subsets:
+def replacement(task: SearchTask, sizes: Sizes) -> Subsets:
     """Forward search in which a member may be chosen again (Caruana et al.)."""
     order = _additions(task, [], repeats=True)
     if sizes == [None]:
@@ -28,7 +28,7 @@ def replacement(task: Task, sizes: Sizes) -> Subsets:
     return task.prefixes(order, sizes)
 
 
-def backward(task: Task, sizes: Sizes) -> Subsets:
+def backward(task: SearchTask, sizes: Sizes) -> Subsets:
     """Make the best removal; left to itself, until the loss rises.
 
     The order of choice is the reverse of the order of removal.
@@ -47,9 +47,9 @@ def backward(task: Task, sizes: Sizes) -> Subsets:
     return (order[: size or natural] for size in sizes)
 
 
-def backfitting(task: Task, sizes: Sizes, *, max_sweeps: int = 100) -> Subsets:
+def backfitting(task: SearchTask, sizes: Sizes, *, max_sweeps: int = 100) -> Subsets:
     """Forward search that reconsiders its choices (Margineantu and Dietterich)."""
-    task.criterion.expect(sizes[-1] or 1)
+    task.criterion.expect(max(filter(None, sizes), default=1))
     subsets = _backfitted(task, max_sweeps)
     if sizes == [None]:
         yield task.best_of(subsets, patient=False)
@@ -58,7 +58,7 @@ def backfitting(task: Task, sizes: Sizes, *, max_sweeps: int = 100) -> Subsets:
         yield next(members for members in subsets if len(members) == size)
 
 
-def _additions(task: Task, members: list[int], *, repeats: bool) -> Iterator[int]:
+def _additions(task: SearchTask, members: list[int], *, repeats: bool) -> Iterator[int]:
     if not members and task.min_size > 1:  # one member has no diversity to judge
         members = [task.most_accurate()]
     yield from members
@@ -71,7 +71,7 @@ def _growing(order: Iterator[int]) -> Subsets:
     return accumulate([member] for member in order)
 
 
-def _backfitted(task: Task, max_sweeps: int) -> Subsets:
+def _backfitted(task: SearchTask, max_sweeps: int) -> Subsets:
     members = [next(_additions(task, [], repeats=False))]
     yield members
     while len(candidates := task.outsiders(members)):
@@ -81,7 +81,7 @@ def _backfitted(task: Task, max_sweeps: int) -> Subsets:
         yield members
 
 
-def _substitute(task: Task, members: list[int], max_sweeps: int) -> None:
+def _substitute(task: SearchTask, members: list[int], max_sweeps: int) -> None:
     """Swap each member in turn for a strictly better one, until none can be."""
     stable = 1  # places known to hold their best member: the newest does
     for visit in range(max_sweeps * len(members)):

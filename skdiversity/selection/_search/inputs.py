@@ -14,7 +14,6 @@ from skdiversity._core.factorize import code_dtype, factorize
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import (
     as_array,
-    as_classes,
     as_labels,
     check_comparable,
     check_ensemble_shape,
@@ -23,6 +22,7 @@ from skdiversity._core.labels import (
 )
 from skdiversity._core.parallel import run_threads
 from skdiversity.members._combine import RULES, VOTE_RULES, check_rule
+from skdiversity.metrics._pieces import column_classes
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
 
@@ -85,13 +85,7 @@ def _match_columns(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each true label's column, or -1, and the columns' classes."""
     codes, found = factorize(truth, "y_true")
-    classes = found if labels is None else as_classes(labels)
-    if len(classes) != n_columns:
-        raise ValueError(
-            f"y_pred has {n_columns} columns of probabilities for {len(classes)} "
-            f"classes in {'y_true' if labels is None else 'labels'}. Pass shape "
-            "(n_samples, n_members, n_classes), and each column's class in labels=."
-        )
+    classes = column_classes(found, labels, n_columns)
     check_comparable(found, classes, None)
     column = {key: position for position, key in enumerate(keys(classes))}
     return np.array([column.get(key, -1) for key in keys(found)])[codes], classes

@@ -7,7 +7,7 @@ from skdiversity._core.memory import check_fits
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
 from skdiversity.selection._search.criterion import Incremental
-from skdiversity.selection._search.tally import Tally
+from skdiversity.selection._search.tally import SupportTally
 
 # Probabilities are raised to this floor, which lies well above rounding errors.
 FLOOR = 1e-12
@@ -19,7 +19,7 @@ class LogLoss(Incremental):
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.tally = Tally(evidence)
+        self.tally = SupportTally(evidence)
         self._order = np.argsort(evidence.row_weights, kind="stable")
         self._known = evidence.y >= 0
         self._true_cells = np.arange(len(evidence.y)), np.maximum(evidence.y, 0)

@@ -12,16 +12,16 @@ from skdiversity._core.memory import check_fits
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.subset import Combiner
 from skdiversity.selection._search.tally import winners
-from skdiversity.selection._search.task import Sizes, Subsets, Task
+from skdiversity.selection._search.task import SearchTask, Sizes, Subsets
 from skdiversity.selection._search.ties import TOLERANCE, exceeds, lowest, ranking
 
 
-def early_stopping(task: Task, sizes: Sizes) -> Subsets:
+def early_stopping(task: SearchTask, sizes: Sizes) -> Subsets:
     """Keep the first members."""
     return task.prefixes(range(task.evidence.pool_size), sizes)
 
 
-def kl(task: Task, sizes: Sizes) -> Subsets:
+def kl(task: SearchTask, sizes: Sizes) -> Subsets:
     """Keep the boosting rounds whose sample distributions differ most."""
     if task.evidence.get_distributions is None:
         raise ValueError(
@@ -45,7 +45,7 @@ def _kl_order(P: np.ndarray) -> Iterator[int]:
         divergence[last] = -np.inf
 
 
-def complementariness(task: Task, sizes: Sizes) -> Subsets:
+def complementariness(task: SearchTask, sizes: Sizes) -> Subsets:
     """Add the member that is most often right where the subset is wrong."""
     evidence, combiner = task.evidence, Combiner(task.evidence)
 
@@ -62,7 +62,7 @@ def complementariness(task: Task, sizes: Sizes) -> Subsets:
     return task.prefixes(order(), sizes)
 
 
-def margin_distance(task: Task, sizes: Sizes, *, p: float = 0.075) -> Subsets:
+def margin_distance(task: SearchTask, sizes: Sizes, *, p: float = 0.075) -> Subsets:
     """Bring the sum of signatures, over the pool's size, nearest to (p, ..., p)."""
     means, products = _signature_moments(task.evidence)
 
@@ -77,7 +77,7 @@ def margin_distance(task: Task, sizes: Sizes, *, p: float = 0.075) -> Subsets:
     return task.prefixes(order(), sizes)
 
 
-def orientation(task: Task, sizes: Sizes) -> Subsets:
+def orientation(task: SearchTask, sizes: Sizes) -> Subsets:
     """Order signatures by their angle to the part of (1, ..., 1) that the pool lacks.
 
     Left to itself, keep those below the mean of the acute angles.
@@ -100,7 +100,7 @@ def _signature_moments(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     return 1 - 2 * evidence.errors, 1 - 2 * evidence.pairwise("disagreement")
 
 
-def drep(task: Task, sizes: Sizes, *, ratio: float = 0.3) -> Subsets:
+def drep(task: SearchTask, sizes: Sizes, *, ratio: float = 0.3) -> Subsets:
     """Of the members that agree least with the subset, add the one that helps most.
 
     Left to itself, stop when the error no longer falls.

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from skdiversity.members._combine import combine_probas
 from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.tally import Tally, winners
+from skdiversity.selection._search.tally import SupportTally, winners
 
 
 class Combiner:
@@ -16,7 +16,7 @@ class Combiner:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self._tally = Tally(evidence)
+        self._tally = SupportTally(evidence)
         self._tallied: list[int] = []
 
     def shares(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:

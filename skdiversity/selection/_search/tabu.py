@@ -4,18 +4,20 @@ import numpy as np
 
 from skdiversity.selection._search.criterion import after
 from skdiversity.selection._search.greedy import forward
-from skdiversity.selection._search.task import Sizes, Subsets, Task
+from skdiversity.selection._search.task import SearchTask, Sizes, Subsets
 from skdiversity.selection._search.ties import exceeds
 
 
-def tabu(task: Task, sizes: Sizes, *, tenure: int = 5, n_steps: int = 100) -> Subsets:
+def tabu(
+    task: SearchTask, sizes: Sizes, *, tenure: int = 5, n_steps: int = 100
+) -> Subsets:
     """Improve on forward search's subset of each size; return the best one seen."""
     for size, start in zip(sizes, forward(task, sizes), strict=True):
         yield _walk(task, start, size, tenure, n_steps)
 
 
 def _walk(
-    task: Task, members: list[int], size: int | None, tenure: int, n_steps: int
+    task: SearchTask, members: list[int], size: int | None, tenure: int, n_steps: int
 ) -> list[int]:
     pool_size = task.evidence.pool_size
     smallest = task.min_size if size is None else max(task.min_size, size - 1)

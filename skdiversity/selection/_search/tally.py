@@ -13,7 +13,7 @@ from skdiversity.selection._search.criterion import RunningSum
 SUPPORT_TOLERANCE = 1e-12
 
 
-class Tally(RunningSum):
+class SupportTally(RunningSum):
     """Per row: each class's ``support``, the ``total`` weight and the ``voters``."""
 
     def __init__(self, evidence: Evidence) -> None:

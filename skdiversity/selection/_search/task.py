@@ -16,7 +16,7 @@ Sizes = list[int | None]
 Subsets = Iterator[list[int]]
 
 
-class Task:
+class SearchTask:
     """One run of a search.
 
     Among equally good moves it takes the one that gives the vote shares the lowest
