@@ -1,6 +1,7 @@
 """Every estimator, scorer and measure, on input as users bring it."""
 
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import clone
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import BaggingClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import cohen_kappa_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -105,6 +108,13 @@ def clean(name):
 @cache
 def pool():
     return clone(FOREST).set_params(max_depth=3, random_state=0).fit(X, y)
+
+
+def rare_or_many(case):
+    if case == "300 classes":
+        labels = np.arange(1200) // 4
+        return np.column_stack([labels, labels % 17, labels % 5]).astype(float), labels
+    return X, np.where(np.arange(len(y)) == 5, -1, y)
 
 
 def outputs_for(measure):
@@ -209,11 +219,7 @@ def test_bad_labels(name, labels, cause):
 @pytest.mark.parametrize("case", ["one row of a class", "300 classes"])
 @pytest.mark.filterwarnings("ignore:The (least populated|number of unique)")
 def test_very_rare_and_very_many_classes(name, case):
-    if case == "300 classes":
-        labels = np.arange(1200) // 4
-        rows = np.column_stack([labels, labels % 17, labels % 5]).astype(float)
-    else:
-        rows, labels = X, np.where(np.arange(len(y)) == 5, -1, y)
+    rows, labels = rare_or_many(case)
     model = fit(name, rows, labels)
     probas = model.predict_proba(rows)
     assert_array_equal(model.classes_, np.unique(labels))
@@ -257,6 +263,94 @@ def test_measures_and_scorers_on_labels(kind):
         assert measure.function(convert(y_test), outputs) == clean_value(name), name
         score = make_diversity_scorer(name)(model, X_test, convert(y_test))
         assert (score if measure.ascending else -score) == clean_value(name), name
+
+
+def assert_scores_are_those_of_the_trees(model, rows, labels):
+    """Compare each scorer with its measure of outputs that are read tree by tree."""
+    probas = np.stack([tree.predict_proba(rows) for tree in model.estimators_], axis=1)
+    votes = model.classes_[probas.argmax(axis=2)]
+    for name, measure in MEASURES.items():
+        outputs = probas if measure.output == "proba" else votes
+        expected = measure.function(labels, outputs, labels=model.classes_)
+        score = make_diversity_scorer(name)(model, rows, labels)
+        assert not np.isnan(score), name
+        assert (score if measure.ascending else -score) == pytest.approx(expected), name
+
+
+@pytest.mark.parametrize("container", SPARSE)
+def test_scorers_on_sparse_input(container):
+    assert_scores_are_those_of_the_trees(pool(), container(X_test), y_test)
+
+
+def test_scorers_on_missing_values():
+    holes = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+    assert_scores_are_those_of_the_trees(clone(pool()).fit(holes, y), holes, y)
+    boosted = clean("DiversityBoostingClassifier")
+    with pytest.raises(ValueError, match="NaN"):
+        make_diversity_scorer("kappa")(boosted, holes, y)
+
+
+@pytest.mark.parametrize("case", ["one row of a class", "300 classes"])
+def test_measures_and_scorers_on_very_rare_and_very_many_classes(case):
+    rows, labels = rare_or_many(case)
+    model = clone(pool()).set_params(max_depth=7).fit(rows, labels)
+    assert_scores_are_those_of_the_trees(model, rows, labels)
+    # Without the first rows, a class that the members know is absent.
+    assert_scores_are_those_of_the_trees(model, rows[8:], labels[8:])
+    votes = predict_members(model, rows)
+    pairs = list(combinations(votes.T, 2))
+    for name, of_pair in {
+        "disagreement": lambda a, b: np.mean((a == labels) != (b == labels)),
+        "double_fault": lambda a, b: np.mean((a != labels) & (b != labels)),
+        "label_disagreement": lambda a, b: np.mean(a != b),
+        "label_kappa": cohen_kappa_score,
+    }.items():
+        expected = np.mean([of_pair(*pair) for pair in pairs])
+        assert MEASURES[name].function(labels, votes) == pytest.approx(expected), name
+
+
+BOOSTERS = {
+    "xgboost": XGBClassifier(n_estimators=2, max_depth=2, min_child_weight=0, n_jobs=1),
+    "lightgbm": LGBMClassifier(n_estimators=8, n_jobs=1, verbose=-1),
+}
+RATES = {"learning_rate": (0.1, 0.5)}
+SEARCH = {"n_estimators": 3, "n_particles": 4, "max_iter": 1}
+HOSTS = {
+    "bagging": lambda m: ensemble.DiversityBaggingClassifier(m, 3),
+    "SAMME": lambda m: ensemble.DiversityBoostingClassifier(m, n_estimators=3),
+    "arc-x4": lambda m: ensemble.DiversityBoostingClassifier(
+        m, n_estimators=3, algorithm="arc-x4"
+    ),
+    "subspaces": lambda m: ensemble.RandomSubspaceClassifier(m, 3, max_features=5),
+    "genotypes": lambda m: ensemble.GenotypeEnsembleClassifier(m, RATES, **SEARCH),
+    "swarm": lambda m: ensemble.SwarmEnsembleClassifier(m, RATES, **SEARCH),
+    "coarse": lambda m: ensemble.CoarseReclassificationClassifier(
+        n_candidates=3, final_estimator=m
+    ),
+    "deliberate": lambda m: ensemble.DeliberateMisclassificationClassifier(
+        n_candidates=3, final_estimator=m
+    ),
+    "kappa": lambda m: KappaPruner(BaggingClassifier(m, 4), 2),
+    "search": lambda m: OverproduceAndSelect(BaggingClassifier(m, 4), 2),
+    "front": lambda m: ParetoKappaErrorSelector(BaggingClassifier(m, 4)),
+}
+
+
+@pytest.mark.parametrize("library", BOOSTERS)
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names, but LGBM")
+def test_gradient_boosters_in_every_ensemble(host, library):
+    model = HOSTS[host](BOOSTERS[library]).set_params(random_state=0)
+    coded = clone(model).fit(X, y)
+    model.fit(frame(X), WORDS[y])
+    rows, labels = frame(X_test), WORDS[y_test]
+    assert model.score(frame(X), WORDS[y]) > 0.7
+    assert_array_equal(model.predict(rows), WORDS[coded.predict(X_test)])
+    assert_array_equal(model.to_sklearn().predict(rows), model.predict(rows))
+    wrong = WORDS[coded.predict_members(X_test)] != labels[:, None]
+    faults = np.mean([a & b for a, b in combinations(wrong.T, 2)])
+    score = make_diversity_scorer("double_fault")(model, rows, labels)
+    assert -score == pytest.approx(faults)
 
 
 @pytest.mark.parametrize("kind", ["str", "from one", "polars"])
@@ -355,4 +449,34 @@ def test_selectors_are_invariant(selector, seed):
     shuffled = [trees[i] for i in rng.permutation(len(trees))]
     assert chosen(shuffled, X_test, y_test, weights) == chosen(
         trees, X_test, y_test, weights
+    )
+
+
+class Renamed:
+    """A fitted tree that gives its classes other names, which sort otherwise."""
+
+    def __init__(self, tree, names):
+        self.tree, self.names, self.classes_ = tree, names, np.sort(names)
+
+    def predict(self, X):
+        return self.names[self.tree.predict(X).astype(int)]
+
+    def predict_proba(self, X):
+        return self.tree.predict_proba(X)[:, self.names.argsort()]
+
+
+@pytest.mark.parametrize(
+    "selector", [KappaPruner, OverproduceAndSelect, ParetoKappaErrorSelector]
+)
+@seeded
+@given(order=st.permutations(range(3)), seed=st.integers(0, 2**16))
+def test_selectors_do_not_mind_the_names_of_classes(selector, order, seed):
+    trees, names = pool().estimators_, WORDS[order]
+    weights = np.random.default_rng(seed).random(len(y_test))
+    plain = selector(trees, 4).fit(X_test, y_test, weights)
+    renamed = selector([Renamed(tree, names) for tree in trees], 4)
+    renamed.fit(X_test, names[y_test], weights)
+    assert_array_equal(renamed.selected_, plain.selected_)
+    assert_allclose(
+        renamed.predict_proba(X), plain.predict_proba(X)[:, names.argsort()]
     )
