@@ -73,7 +73,7 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
     ----------
     estimators_ : list of classifiers
         The members; in a cube, the centre comes first. They predict positions in
-        `classes_`, or the labels themselves if they have ``partial_fit``.
+        `classes_`, or labels if they have ``partial_fit``, a scorer or a grid.
     member_params_ : list of dict
         Each member's settings.
     genotypes_ : ndarray of shape (n_members, len(space))

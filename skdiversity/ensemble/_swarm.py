@@ -72,7 +72,7 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
     ----------
     estimators_ : list of classifiers
         The members, in order of choice; the fittest is first. They predict positions
-        in `classes_`, or the labels themselves if they have ``partial_fit``.
+        in `classes_`, or labels if they have ``partial_fit``, a scorer or a grid.
     member_params_ : list of dict
         Each member's settings.
     genotypes_ : ndarray of shape (n_members, len(space))
