@@ -79,17 +79,19 @@ def select_by_front(
     check_option(frontier, "frontier", FRONTIERS)
     pool_size, errors = evidence.pool_size, evidence.errors
     size = None if n_members is None else check_n_members(n_members, pool_size)
-    check_fits((pool_size, pool_size), 48, "The table of pairs", "Use a smaller pool.")
+    check_fits((pool_size, pool_size), 56, "The table of pairs", "Use a smaller pool.")
     evidence.check_overlap()
     kappa = squareform(evidence.pairwise("label_kappa"), checks=False)
     error = np.concatenate([(e + errors[i + 1 :]) / 2 for i, e in enumerate(errors)])
     merit = levels(errors)
     chosen: dict[int, None] = {}  # an ordered set
     for front in _fronts(kappa, error, frontier):
-        best = _pairs(front[np.lexsort((front, levels(error[front])))], pool_size)
-        swap = merit[best[:, 1]] < merit[best[:, 0]]
-        best[swap] = best[swap, ::-1]
-        chosen.update(dict.fromkeys(best.ravel().tolist()))
+        ranked = front[np.lexsort((front, levels(error[front])))]
+        for part in row_slices(len(ranked), 1, _PIECE_PAIRS):  # ties make long fronts
+            best = _pairs(ranked[part], pool_size)
+            swap = merit[best[:, 1]] < merit[best[:, 0]]
+            best[swap] = best[swap, ::-1]
+            chosen.update(dict.fromkeys(best.ravel().tolist()))
         if size is None or len(chosen) >= size:
             break
     return np.array(list(chosen)[:size], np.intp)

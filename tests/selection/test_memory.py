@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 
 from skdiversity._core import memory
-from skdiversity.selection import kappa_error_front, kappa_pruning, select_members
+from skdiversity.selection import (
+    _front,
+    kappa_error_front,
+    kappa_pruning,
+    select_members,
+)
 from skdiversity.selection._search import brier
 
 SIZE = 1500
@@ -29,6 +34,7 @@ PAIRED = {
     "orientation": searching("orientation"),
     "pairwise criterion": searching("forward", "q_statistic"),
     "front": lambda size: kappa_error_front(y, outputs[:, :size]),
+    "tied front": lambda size: kappa_error_front(y, outputs[:, [0] * size]),
     "kappa": lambda size: kappa_pruning(outputs[:, :size], 5),
     "precomputed": lambda size: kappa_pruning(
         KAPPAS[:size, :size], 5, precomputed=True
@@ -50,6 +56,7 @@ def cap(monkeypatch):
 
     def start(limit):
         monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+        monkeypatch.setattr(_front, "_PIECE_PAIRS", 10_000)
         monkeypatch.setattr(brier, "_CELLS_AHEAD", 100 * SIZE)
         monkeypatch.setattr(
             memory, "_allowances", lambda: [limit - tracemalloc.get_traced_memory()[0]]
@@ -61,7 +68,7 @@ def cap(monkeypatch):
 
 
 @pytest.mark.parametrize("name", PAIRED)
-@pytest.mark.parametrize("tables", [1.5, 2.5, 3.5, 4.5, 5.5])
+@pytest.mark.parametrize("tables", [1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5])
 def test_tables_over_pairs_fit_or_are_refused(name, tables, cap):
     PAIRED[name](20)  # compiles
     cap(tables * TABLE)
