@@ -43,6 +43,9 @@ def cut_parent(parent: Any, slots: np.ndarray) -> Any:
             delattr(cut, name)
         elif name in _PER_MEMBER and len(values) >= len(parent.estimators_):
             kept = [values[slot] for slot in slots]
+            if name in ("samplers_", "pipelines_"):
+                # Fitted, they list the rows drawn. Prediction does not use them.
+                kept = clone(kept)
             setattr(cut, name, kept if isinstance(values, list) else np.array(kept))
     cut.n_estimators = len(slots)
     return cut

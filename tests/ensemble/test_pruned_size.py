@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from imblearn.ensemble import BalancedRandomForestClassifier, RUSBoostClassifier
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
@@ -36,3 +37,16 @@ def test_a_pruned_weighted_pool_keeps_nothing_per_row_and_no_wrong_bags(pool, we
     else:
         with pytest.raises(ValueError, match="forget them when pruned"):
             out_of_bag_mask(pruner, X, y)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        BalancedRandomForestClassifier(6, max_depth=1),
+        RUSBoostClassifier(STUMP, n_estimators=6, learning_rate=0.1),
+    ],
+)
+def test_a_pruned_balanced_pool_keeps_no_drawn_rows(pool):
+    pruner = KappaPruner(pool, 2, random_state=0).fit(X, X[:, 0] + X[:, 1] > 1.2)
+    assert len(pickle.dumps(pruner)) < len(y)
+    assert_array_equal(pruner.to_sklearn().predict(X), pruner.predict(X))
