@@ -22,7 +22,7 @@ from skdiversity.members._combine import RULES, VOTE_RULES
 from skdiversity.metrics import genotype_diversity
 
 
-class Candidate(NamedTuple):
+class Specimen(NamedTuple):
     """A member to be. It carries on from the fitted model ``start``, if it has one."""
 
     genotype: np.ndarray
@@ -85,7 +85,7 @@ class Breeder:
         adapts = hasattr(self.estimator, "partial_fit")
         return not (adapts or needs_labels(self.estimator))
 
-    def fit(self, rows: Rows, candidate: Candidate) -> Any:
+    def fit(self, rows: Rows, candidate: Specimen) -> Any:
         """Return the candidate as a fitted member."""
         genotype, seed, start = candidate
         settings = self.space.decode(genotype)
@@ -109,7 +109,7 @@ class Breeder:
             raise kind(message) from error
         return member
 
-    def score(self, training: Rows, scoring: Rows, candidate: Candidate) -> float:
+    def score(self, training: Rows, scoring: Rows, candidate: Specimen) -> float:
         """Return the candidate's fitness."""
         member = self.fit(training, candidate)
         if self.encoded:

@@ -16,7 +16,7 @@ from skdiversity._core.inputs import check_fit_input
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._breeding import Breeder, Candidate, split_for_search
+from skdiversity.ensemble._breeding import Breeder, Specimen, split_for_search
 from skdiversity.ensemble._layouts import corners, spread
 from skdiversity.ensemble._particles import Swarm, fly
 from skdiversity.members._mixin import EnsembleMixin
@@ -185,7 +185,7 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
                 UserWarning,
                 stacklevel=3,
             )
-        candidates = map(Candidate, points, seeds)
+        candidates = map(Specimen, points, seeds)
         fitted = run_jobs(partial(breeder.fit, rows), candidates, self.n_jobs)
         breeder.install(self, fitted, points)
         self.center_ = breeder.space.decode(points[0]) if cube else None

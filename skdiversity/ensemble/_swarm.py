@@ -18,7 +18,7 @@ from skdiversity._core.labels import as_labels, union
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._breeding import Breeder, Candidate, split_for_search
+from skdiversity.ensemble._breeding import Breeder, Specimen, split_for_search
 from skdiversity.ensemble._layouts import spread
 from skdiversity.ensemble._particles import Swarm, fly
 from skdiversity.members._mixin import EnsembleMixin
@@ -236,7 +236,7 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
             )
         chosen = swarm.ensemble(breeder.space.realise(swarm.bests), size)
         kept = ranking.tolist() if self._can_adapt() else chosen
-        candidates = [Candidate(swarm.bests[i], seeds[i], starts[i]) for i in kept]
+        candidates = [Specimen(swarm.bests[i], seeds[i], starts[i]) for i in kept]
         fitted = run_jobs(partial(breeder.fit, rows), candidates, self.n_jobs)
         models = dict(zip(kept, fitted, strict=True))
         breeder.install(self, [models[i] for i in chosen], swarm.bests[chosen])

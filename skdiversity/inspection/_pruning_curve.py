@@ -17,7 +17,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.validation import validate_data
 
 from skdiversity._core.checks import check_n_members
-from skdiversity._core.fitting import fit_weighted
+from skdiversity._core.fitting import fit_weighted, is_frozen
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
@@ -26,7 +26,7 @@ from skdiversity.members._seen_rows import why_seen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
 from skdiversity.selection._base import BaseSelector
-from skdiversity.selection._task import is_frozen, planned_size
+from skdiversity.selection._task import planned_size
 
 FIRST_K = "first-k"
 FULL_POOL = "full pool"

@@ -15,7 +15,7 @@ from skdiversity._core.checks import (
     check_weights,
 )
 from skdiversity._core.factorize import factorize
-from skdiversity._core.fitting import fit_weighted, seeded_clone
+from skdiversity._core.fitting import fit_weighted, is_frozen, seeded_clone
 from skdiversity._core.inputs import check_rows, take_rows
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds, run_jobs
@@ -24,7 +24,6 @@ from skdiversity.members import get_members
 from skdiversity.members._adapters import check_is_ensemble
 from skdiversity.members._read import unwrap
 from skdiversity.metrics import BiasVarianceDiversity, bias_variance_diversity
-from skdiversity.selection._task import is_frozen
 
 
 def estimate_bias_variance_diversity(
@@ -96,7 +95,7 @@ def estimate_bias_variance_diversity(
     check_count(n_trials, "n_trials", 2)
     check_real(test_size, "test_size", 0, 1, ends="()")
     check_real(smoothing, "smoothing", 0, 1, ends="[)")
-    if isinstance(estimator, list | tuple) or is_frozen(estimator):
+    if is_frozen(estimator):
         raise ValueError(
             "Variance shows only when the members are fitted again, so they cannot be "
             "frozen or fitted already. Pass the ensemble itself, or a PoolClassifier."

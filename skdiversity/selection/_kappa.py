@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.checks import check_n_members
+from skdiversity._core.checks import check_flag, check_n_members
 from skdiversity._core.labels import as_array
 from skdiversity._core.memory import check_fits
 from skdiversity.metrics import pairwise_diversity
@@ -55,9 +55,7 @@ def kappa_pruning(
     >>> kappa_pruning(kappas, 3, precomputed=True).tolist()
     [1, 3, 2]
     """
-    if not isinstance(precomputed, bool | np.bool_):
-        raise ValueError(f"precomputed must be True or False; got {precomputed!r}.")
-    if not precomputed:
+    if not check_flag(precomputed, "precomputed"):
         kappas = pairwise_diversity(
             None, y_pred, measure="label_kappa", sample_weight=sample_weight
         )

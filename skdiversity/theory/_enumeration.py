@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.checks import check_count
+from skdiversity._core.checks import check_count, check_flag
 from skdiversity._core.memory import check_fits
 from skdiversity.theory._checks import check_accuracies
 from skdiversity.theory._patterns import Votes, all_votes
@@ -67,8 +67,7 @@ def enumerate_vote_distributions(
     """
     p = check_accuracies(accuracy, n_members, low=2)
     n_samples = check_count(n_samples, "n_samples")
-    if not isinstance(ordered, bool | np.bool_):
-        raise ValueError(f"ordered must be True or False; got {ordered!r}.")
+    check_flag(ordered, "ordered")
     if len(p) > MAX_MEMBERS or n_samples > MAX_SAMPLES:
         raise ValueError(_TOO_MANY)
     n_right = np.rint(p * n_samples).astype(np.int32)
