@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import sklearn
 from numpy.typing import ArrayLike
 from sklearn.ensemble import AdaBoostClassifier
 
@@ -61,7 +62,11 @@ def out_of_bag_mask(
     members = get_members(estimator)
     bags = bags_of(estimator, members)
     if not _fill_the_bags(members, X, bags, counted):
-        raise _refusal("X is not the pool's training rows in their original order")
+        cause = "X is not the pool's training rows in their original order"
+        if sklearn.__version__.startswith(("1.6.", "1.7.")):
+            # Its trees send some such rows to another leaf than they did in fit.
+            cause += ", or has missing values, for which scikit-learn 1.8 is needed"
+        raise _refusal(cause)
     mask = np.ones((len(members), len(labels)), dtype=bool)
     for row, bag in zip(mask, bags, strict=True):
         row[bag] = False

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.ensemble import (
     BaggingClassifier,
@@ -87,4 +88,10 @@ def test_training_rows_with_missing_values_and_zero_weights_are_recognised(kind)
     rng = np.random.default_rng(0)
     rows, weights = X.mask(rng.random(X.shape) < 0.2), rng.integers(0, 3, len(y))
     pool = kind(5, bootstrap=True, random_state=0).fit(rows, y, sample_weight=weights)
-    assert out_of_bag_mask(pool, rows, y, sample_weight=weights).any()
+    if sklearn.__version__.startswith(("1.6.", "1.7.")):
+        with pytest.raises(ValueError, match="has missing values"):
+            out_of_bag_mask(pool, rows, y, sample_weight=weights)
+    else:
+        assert out_of_bag_mask(pool, rows, y, sample_weight=weights).any()
+    with pytest.raises(ValueError, match="original order"):
+        out_of_bag_mask(pool, rows[::-1], y, sample_weight=weights)
