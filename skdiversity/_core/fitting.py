@@ -14,8 +14,7 @@ from skdiversity._core.labels import keys
 
 _KEYED_BY_LABEL = ("class_weight", "sampling_strategy")
 _ONE_LABEL = ("pos_label", "constant")
-# These may name a label too, where it cannot be translated.
-_OPAQUE = ("scoring", "param_grid", "param_distributions")
+_SCORERS_OF_LABEL_1 = ("average_precision", "f1", "jaccard", "precision", "recall")
 
 
 def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) -> Any:
@@ -64,11 +63,23 @@ def needs_labels(estimator: Any) -> bool:
 
     The others learn codes, which every library takes and a stock vote can count.
     """
-    opaque = any(
-        name.split("__")[-1] in _OPAQUE and value is not None
-        for name, value in estimator.get_params().items()
-    )
+    opaque = any(_hides_label(*item) for item in estimator.get_params().items())
     return holds_frozen_classifier(estimator) or (opaque and not needs_codes(estimator))
+
+
+def _hides_label(name: str, value: Any) -> bool:
+    """Tell whether a setting may name a label where it cannot be translated."""
+    setting = name.split("__")[-1]
+    if setting == "scoring":
+        return value in _SCORERS_OF_LABEL_1 if isinstance(value, str) else bool(value)
+    if setting not in ("param_grid", "param_distributions"):
+        return False
+    return any(
+        key.split("__")[-1] in (*_KEYED_BY_LABEL, *_ONE_LABEL, "scoring")
+        or (np.iterable(options) and any(hasattr(option, "fit") for option in options))
+        for grid in ([value] if hasattr(value, "items") else value)
+        for key, options in grid.items()
+    )
 
 
 def _parts(estimator: Any) -> list[Any]:

@@ -98,7 +98,7 @@ def _as_voting(members: Members) -> VotingClassifier:
             raise _refusal(
                 f"member {members.names[i]} predicts labels other than the integers "
                 "0, 1, ..., which are all that VotingClassifier can count",
-                "Use the rule 'mean', or let a PoolClassifier fit the models",
+                "Fit on the labels 0, 1, ..., or use the rule 'mean'",
             )
         if not hard and positions != codes:
             raise _refusal(

@@ -6,7 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, RidgeClassifier
@@ -154,3 +158,25 @@ def test_same_seed_at_any_n_jobs():
 def test_bad_settings(other, options, error, message):
     with pytest.raises(error, match=message):
         PoolClassifier([("a", tree()), other], **options).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        HistGradientBoostingClassifier(max_iter=2, class_weight={"b": 1e9}),
+        GridSearchCV(
+            BaggingClassifier(
+                tree().set_params(min_samples_split=999, class_weight={"b": 1e9})
+            ),
+            [{"n_estimators": [3]}],
+            scoring="balanced_accuracy",
+            cv=2,
+        ),
+    ],
+)
+def test_a_scorer_or_grid_that_names_no_label_changes_nothing(member):
+    # Without a useful column, a member predicts its heaviest class.
+    rows, labels = np.zeros((60, 1)), np.tile(["a", "b", "c"], 20)
+    pool = PoolClassifier([("x", member), ("y", member)], combiner="plurality")
+    assert set(pool.fit(rows, labels).predict(rows)) == {"b"}
+    assert set(pool.to_sklearn().predict(rows)) == {"b"}
