@@ -115,9 +115,14 @@ def oracle_tables(form, y, y_pred):
 
 
 def threads(task, y_pred, function):
-    one, expected = best_time(lambda: function(1))
-    two, found = best_time(lambda: function(2))
-    np.testing.assert_array_equal(found, expected)
+    """Alternate one thread and two, as a virtual machine's speed drifts."""
+    times = []
+    for _ in range(7):
+        one, expected = best_time(lambda: function(1), 1)
+        two, found = best_time(lambda: function(2), 1)
+        np.testing.assert_array_equal(found, expected)
+        times.append((one, two))
+    one, two = np.median(times, axis=0)
     return {
         "Task": task,
         "Members x rows": "{1:,} x {0:,}".format(*y_pred.shape),
@@ -125,6 +130,17 @@ def threads(task, y_pred, function):
         "Two threads (ms)": f"{two * 1e3:,.0f}",
         "Speed-up": f"{one / two:.2f}",
     }
+
+
+def both_threaded(n_members):
+    y, y_pred = simulate(n_members, 100_000)
+    tasks = {
+        "Oracle tables": lambda n: pair_counts(y, y_pred, n_jobs=n),
+        "Label kappa, all pairs": lambda n: pairwise_diversity(
+            None, y_pred, "label_kappa", n_jobs=n
+        ),
+    }
+    return [threads(task, y_pred, function) for task, function in tasks.items()]
 
 
 def main():
@@ -148,17 +164,8 @@ def main():
     show("measures_speed", speed + [times for times, _ in tables], args.save)
     show("measures_memory", [memory for _, memory in tables], args.save)
 
-    tasks = {
-        "Oracle tables": lambda n: pair_counts(y, y_pred, n_jobs=n),
-        "Label kappa, all pairs": lambda n: pairwise_diversity(
-            None, y_pred, "label_kappa", n_jobs=n
-        ),
-    }
-    show(
-        "measures_threads",
-        [threads(task, y_pred, f) for task, f in tasks.items()],
-        args.save,
-    )
+    rows = [row for size in (1000, 3000) for row in both_threaded(size // shrink)]
+    show("measures_threads", rows, args.save)
 
 
 if __name__ == "__main__":

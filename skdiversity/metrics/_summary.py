@@ -82,4 +82,6 @@ def mirror(
 ) -> None:
     """Write a strip at (i, j) and another, transposed, at (j, i)."""
     table[j, i] = lower.T
-    np.copyto(table[i, j], upper, where=np.triu(np.ones(upper.shape, bool)))
+    strip, n = table[i, j], len(upper)
+    strip[:, n:] = upper[:, n:]
+    np.copyto(strip[:, :n], upper[:, :n], where=~np.tri(n, k=-1, dtype=bool))
