@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier, StackingClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
 # Lists with one entry per member. Bagging rebuilds ``estimators_samples_`` from
@@ -42,7 +43,7 @@ def cut_parent(parent: Any, slots: np.ndarray) -> Any:
             # unavailable, whereas None would make it give the wrong rows.
             delattr(cut, name)
         elif name in _PER_MEMBER and len(values) >= len(parent.estimators_):
-            kept = [values[slot] for slot in slots]
+            kept = [without_drawn_rows(values[slot]) for slot in slots]
             if name in ("samplers_", "pipelines_"):
                 # Fitted, they list the rows drawn. Prediction does not use them.
                 kept = clone(kept)
@@ -58,11 +59,37 @@ def _cut_stack(parent: Any, slots: np.ndarray) -> Any:
     named = [pair for pair in parent.estimators if pair[1] != "drop"]
     names = unique_names([named[slot][0] for slot in slots])
     cut.estimators = [(n, named[s][1]) for n, s in zip(names, slots, strict=True)]
-    cut.estimators_ = [parent.estimators_[slot] for slot in slots]
+    cut.estimators_ = [without_drawn_rows(parent.estimators_[slot]) for slot in slots]
     cut.named_estimators_ = Bunch(**dict(zip(names, cut.estimators_, strict=True)))
     cut.stack_method_ = [parent.stack_method_[slot] for slot in slots]
     cut.final_estimator_ = clone(parent.final_estimator_)
     return cut
+
+
+def without_drawn_rows(member: Any) -> Any:
+    """Return the member, or a shallow copy if it is a Pipeline with samplers.
+
+    A fitted sampler keeps the rows that it drew, or their positions, though it takes
+    no part in prediction.
+    """
+    if not isinstance(member, Pipeline):
+        return member
+    steps = [(name, _reset_sampler(step)) for name, step in member.steps[:-1]]
+    if all(new[1] is old[1] for new, old in zip(steps, member.steps, strict=False)):
+        return member
+    light = copy.copy(member)
+    light.steps = [*steps, member.steps[-1]]
+    return light
+
+
+def _reset_sampler(step: Any) -> Any:
+    if not hasattr(step, "fit_resample") or hasattr(step, "transform"):
+        return step
+    fresh = clone(step, safe=False)
+    # A Pipeline reads its own columns from its first step.
+    for name in {"n_features_in_", "feature_names_in_"} & vars(step).keys():
+        setattr(fresh, name, getattr(step, name))
+    return fresh
 
 
 def unique_names(names: list[str]) -> list[str]:

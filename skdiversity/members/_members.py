@@ -28,7 +28,7 @@ from skdiversity.members._combine import (
     combine_probas,
     vote_shares,
 )
-from skdiversity.members._cut import combines_itself, cut_parent
+from skdiversity.members._cut import combines_itself, cut_parent, without_drawn_rows
 from skdiversity.members._outputs import member_codes, member_probas, to_codes
 from skdiversity.members._trees import PackedTrees, are_trees
 
@@ -184,7 +184,7 @@ class Members(Versioned):
         repeats = np.bincount(chosen.astype(np.intp), minlength=len(self))
         return replace(
             self,
-            estimators=pick(self.estimators),
+            estimators=[without_drawn_rows(self.estimators[i]) for i in kept],
             encoded=pick(self.encoded),
             weights=pick(self.weights),
             features=pick(self.features),
