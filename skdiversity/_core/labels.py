@@ -220,7 +220,8 @@ def check_comparable(
             f"The members' labels {_show(said)} cannot be those of y_true, "
             f"{_show(true)}. If one side holds codes, decode it with classes_[codes]; "
             "skdiversity.members.predict_members does so for an ensemble. If they are "
-            "the same kind of label, list all the classes in labels=."
+            "the same kind of label, call the measure on those predictions, with all "
+            "the classes in labels=."
         )
 
 
