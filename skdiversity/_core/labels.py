@@ -165,6 +165,12 @@ def keys(classes: np.ndarray) -> list[Any]:
     return classes.tolist()
 
 
+def look_up(found: np.ndarray, classes: np.ndarray, missing: int) -> np.ndarray:
+    """Return the position in ``classes`` of each label ``found``, or ``missing``."""
+    index = {key: code for code, key in enumerate(keys(classes))}
+    return np.array([index.get(key, missing) for key in keys(found)], np.intp)
+
+
 def positions(found: np.ndarray, classes: np.ndarray, name: str) -> np.ndarray:
     """Return the position in ``classes`` of each label ``found`` in ``name``."""
     index = {key: code for code, key in enumerate(keys(classes))}

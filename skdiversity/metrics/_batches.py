@@ -12,6 +12,7 @@ from skdiversity._core.labels import (
     as_labels,
     check_ensemble_shape,
     keys,
+    look_up,
     sample_confusion,
 )
 from skdiversity._core.memory import row_slices
@@ -69,9 +70,8 @@ class _Truth:
     def __init__(self, y: np.ndarray, classes: np.ndarray) -> None:
         self._y, self._classes = y, classes
         own, self._found = factorize(y, "y_true")
-        index = {key: code for code, key in enumerate(keys(classes))}
-        table = [index.get(key, len(index)) for key in keys(self._found)]
-        self.codes = np.array(table, code_dtype(len(index) + 1))[own]
+        table = look_up(self._found, classes, len(classes))
+        self.codes = table.astype(code_dtype(len(classes) + 1))[own]
         self._said = np.zeros(len(classes), bool)
         self._confusion: Counter[tuple[Any, Any]] = Counter()
 

@@ -17,6 +17,7 @@ from skdiversity._core.labels import (
     check_comparable,
     check_ensemble_shape,
     keys,
+    look_up,
     one_column_error,
     positions,
     sample_confusion,
@@ -109,9 +110,8 @@ class Piece:
         self.outputs = codes.astype(code_dtype(spare + 1), copy=False)
         if y is not None:
             codes, self.seen["true"] = factorize(y, "y_true")
-            index = {key: code for code, key in enumerate(self.classes)}
-            table = [index.get(key, spare) for key in keys(self.seen["true"])]
-            self.truth = np.array(table, self.outputs.dtype)[codes]
+            table = look_up(self.seen["true"], classes, spare)
+            self.truth = table.astype(self.outputs.dtype)[codes]
 
     def _apply(self, weights: np.ndarray, may_repeat: bool) -> None:
         """Drop the rows of weight zero, and repeat those of small whole weights."""

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from skdiversity._core.labels import keys
+from skdiversity._core.labels import look_up
 from skdiversity.members import Members, member_genotypes
 from skdiversity.members._export import refit_stack
 from skdiversity.members._read import unwrap
@@ -55,7 +55,6 @@ def gather_evidence(task: Task, pool: Members, n_jobs: int | None) -> Evidence:
             "combiner='auto' or 'plurality'."
         )
     present, inverse = np.unique(rows.y, return_inverse=True)
-    position = {label: code for code, label in enumerate(keys(pool.classes))}
     get_probas = get_distributions = None
     if pool.has_proba and not (pool._packed and pool._packed.is_pure):
         get_probas = partial(pool.predict_members_proba, rows.X, n_jobs=n_jobs)
@@ -63,7 +62,7 @@ def gather_evidence(task: Task, pool: Members, n_jobs: int | None) -> Evidence:
         get_distributions = partial(_distributions, task)
     weighted = pool.weights is not None or pool.counts.max() > 1
     return Evidence(
-        y=np.array([position.get(label, -1) for label in keys(present)])[inverse],
+        y=look_up(present, pool.classes, -1)[inverse],
         classes=pool.classes,
         codes=pool.predict_codes(rows.X, n_jobs=n_jobs),
         get_probas=get_probas,

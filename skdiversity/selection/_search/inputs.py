@@ -18,7 +18,7 @@ from skdiversity._core.labels import (
     check_comparable,
     check_ensemble_shape,
     encode_outputs,
-    keys,
+    look_up,
 )
 from skdiversity._core.parallel import run_threads
 from skdiversity.members._combine import RULES, VOTE_RULES, check_rule
@@ -87,8 +87,7 @@ def _match_columns(
     codes, found = factorize(truth, "y_true")
     classes = column_classes(found, labels, n_columns)
     check_comparable(found, classes, None)
-    column = {key: position for position, key in enumerate(keys(classes))}
-    return np.array([column.get(key, -1) for key in keys(found)])[codes], classes
+    return look_up(found, classes, -1)[codes], classes
 
 
 def _read_probas(
