@@ -203,7 +203,7 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
             emphasis = prior * arc_x4_emphasis(mistakes)
             rows = rng.choice(len(y), len(y), p=emphasis / emphasis.sum())
             member = seeded_clone(self._member(), seed, override=True)
-            drawn = np.unique(y[rows])
+            drawn = classes[np.flatnonzero(np.bincount(codes[rows]))]
             if len(drawn) < len(classes) and needs_codes(member):
                 alone = [("member", for_codes(member, drawn))]
                 member = VotingClassifier(alone, voting="soft")

@@ -134,7 +134,7 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
         }
         members = Members(
             list(fitted.values()),
-            _classes(labels, known, fits_others=len(known) < len(fitted)),
+            _classes(classes, known, fits_others=len(known) < len(fitted)),
             encoded=encoded,
             rule=rule,
             weights=weights,
@@ -247,9 +247,10 @@ def _fit_member(
     return fit_weighted(member, X, codes if coded else labels, weights)
 
 
-def _classes(y: np.ndarray, frozen: dict[str, Any], fits_others: bool) -> np.ndarray:
-    """Return the labels of y and of the frozen members, which must be of a kind."""
-    classes = np.unique(y)
+def _classes(
+    classes: np.ndarray, frozen: dict[str, Any], fits_others: bool
+) -> np.ndarray:
+    """Return y's ``classes`` and the frozen members', which must be of a kind."""
     check_are_classifiers(frozen.values())
     present, extra = set(keys(classes)), []
     for name, model in frozen.items():

@@ -43,8 +43,10 @@ def cut_parent(parent: Any, slots: np.ndarray) -> Any:
             # unavailable, whereas None would make it give the wrong rows.
             delattr(cut, name)
         elif name in _PER_MEMBER and len(values) >= len(parent.estimators_):
-            kept = [without_drawn_rows(values[slot]) for slot in slots]
-            if name in ("samplers_", "pipelines_"):
+            kept = [values[slot] for slot in slots]
+            if name == "estimators_":
+                kept = [without_drawn_rows(member) for member in kept]
+            elif name in ("samplers_", "pipelines_"):
                 # Fitted, they list the rows drawn. Prediction does not use them.
                 kept = clone(kept)
             setattr(cut, name, kept if isinstance(values, list) else np.array(kept))
