@@ -1,12 +1,15 @@
 """Measure, tune and prune the diversity of scikit-learn ensembles."""
 
 import importlib
+import pkgutil
 from types import ModuleType
+from typing import Any
 
 __version__ = "0.1.0"
 
 __all__ = [
     "artmap",
+    "compression",
     "ensemble",
     "inspection",
     "members",
@@ -14,6 +17,7 @@ __all__ = [
     "scoring",
     "selection",
     "theory",
+    "tree",
 ]
 
 
@@ -26,3 +30,9 @@ def __getattr__(name: str) -> ModuleType:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _new(public_name: str, *args: Any) -> Any:
+    # Pickles call this to make our objects, so it keeps its name and place for ever.
+    cls = pkgutil.resolve_name(public_name)
+    return cls.__new__(cls, *args)

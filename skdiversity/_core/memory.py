@@ -1,17 +1,25 @@
-"""Keep within memory: work in slices, and refuse a result that cannot fit."""
+"""Keep within memory: work in batches, and refuse a result that cannot fit."""
 
 import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+from sklearn import get_config
+from sklearn.utils import gen_batches
 
-# Smaller requests are not worth asking the system about.
-_ALWAYS_FITS = 2**26
-_CGROUP_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
+# Bytes. Work on a batch of the first size ends soon enough for Ctrl-C to be seen; one
+# of the second stays in the processor's cache between passes.
+BATCH, IN_CACHE = 2**26, 2**21
+
+
+def batches(n_rows: int, row_bytes: int, limit: int = BATCH) -> list[slice]:
+    """Cut rows into slices of at most ``limit`` bytes, and of ``working_memory``."""
+    limit = min(limit, get_config()["working_memory"] * 2**20)
+    size = max(1, int(limit // max(row_bytes, 1)))
+    if n_rows <= size:  # gen_batches' own checks would be most of a one-row call
+        return [slice(0, n_rows)] * (n_rows > 0)
+    return list(gen_batches(int(n_rows), size))
 
 
 def row_slices(n_rows: int, row_cells: int, cells: int) -> list[slice]:
@@ -20,31 +28,42 @@ def row_slices(n_rows: int, row_cells: int, cells: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
-def check_fits(shape: tuple[int, ...], itemsize: int, what: str, cure: str) -> None:
+def check_fits(shape: tuple[int, ...], itemsize: int, what: str, fix: str) -> None:
     """Raise MemoryError if an array of ``shape`` exceeds the memory on offer.
 
-    ``itemsize`` is the bytes needed per cell, temporaries included.
+    ``itemsize`` is the bytes needed per cell, temporaries included. Call it once, where
+    a job starts that needs far more memory than its input.
     """
     needed = math.prod(int(n) for n in shape) * itemsize
     if needed > _ALWAYS_FITS and needed > (free := min(_allowances())):
         cells = " x ".join(f"{n:,}" for n in shape)
         raise MemoryError(
             f"{what} ({cells}) needs {needed / 1e9:.1f} GB, and "
-            f"{max(free, 0) / 1e9:.1f} GB is available. {cure}"
+            f"{max(free, 0) / 1e9:.1f} GB is available. {fix}"
         )
 
 
+_ALWAYS_FITS = BATCH  # smaller requests are not worth asking the system about
+
+
 def _allowances() -> Iterator[int]:
-    """Yield the bytes left by the machine, the process limit and the container."""
+    """Yield the bytes left by the machine, the process's limit and any container."""
     yield psutil.virtual_memory().available
-    process = psutil.Process()
-    used = process.memory_info()
-    if hasattr(psutil, "RLIMIT_AS"):
-        limit, _ = process.rlimit(psutil.RLIMIT_AS)
+    if psutil.LINUX:
+        process = psutil.Process()
+        used, (limit, _) = process.memory_info(), process.rlimit(psutil.RLIMIT_AS)
         if limit != psutil.RLIM_INFINITY:
             yield limit - used.vms
-    for path in _CGROUP_LIMITS:
-        try:
-            yield int(path.read_text()) - used.rss
-        except (OSError, ValueError):  # not in a container, or no limit set
-            continue
+        yield from (limit - used.rss for limit in _container_limits(Path("/")))
+
+
+def _container_limits(root: Path) -> Iterator[int]:
+    """Yield the limits of our control group and those above it; psutil reads none."""
+    for listing in root.glob("proc/self/cgroup"):
+        for line in listing.read_text().splitlines():
+            group = Path(line.split(":", 2)[2].lstrip("/"))
+            for level in (group, *group.parents):
+                for name in ("{}/memory.max", "memory/{}/memory.limit_in_bytes"):
+                    file = root / "sys/fs/cgroup" / name.format(level)
+                    if file.is_file() and (text := file.read_text().strip()).isdigit():
+                        yield int(text)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.utils import check_random_state
 
-from skdiversity._core.inputs import take_rows
+from skdiversity._core.validation import take_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,13 @@
-"""How our objects are pickled: under a public path, with a format version."""
+"""How our objects are pickled: under a public name, with a format version."""
 
+import copyreg
+import inspect
+from functools import partial
 from typing import Any
 
-FORMAT_VERSION = 1
+from skdiversity import _new
+
+FORMAT_VERSION = 2
 _FORMAT_KEY = "_skdiversity_format"
 
 
@@ -15,8 +20,9 @@ class Versioned:
     """
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {k: v for k, v in vars(self).copy().items() if not _is_cache(k)}
-        return {**state, _FORMAT_KEY: FORMAT_VERSION}
+        state = vars(self).copy()  # at once: another thread may be filling a cache
+        kept = {k: v for k, v in state.items() if not k.startswith("_cached_")}
+        return kept | {_FORMAT_KEY: FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -28,19 +34,39 @@ class Versioned:
                 "Upgrade skdiversity to load it."
             )
         vars(self).update(state)
+        if found < FORMAT_VERSION:
+            self._migrate(found)
 
+    def _migrate(self, found: int) -> None:
+        """Bring state of the older format ``found`` up to date; subclasses add to it.
 
-def _is_cache(name: str) -> bool:
-    return name.startswith("_cached_")
+        An estimator gets the default of each parameter that it lacks.
+        """
+        if hasattr(self, "get_params"):
+            for name, parameter in inspect.signature(type(self)).parameters.items():
+                if parameter.default is not parameter.empty:
+                    vars(self).setdefault(name, parameter.default)
 
 
 def publish(namespace: dict[str, Any]) -> None:
-    """Make a package's ``__all__`` pickle under the package's own name.
+    """Make a package's ``__all__`` pickle under the package's name, not their file's.
 
     Call it last in a public ``__init__``, as ``publish(globals())``.
     """
     package = namespace["__name__"]
     for name in namespace["__all__"]:
         item = namespace[name]
-        if callable(item) and item.__module__.startswith(package + "."):
+        if isinstance(item, type):
+            if item not in copyreg.dispatch_table:  # its first public name stays
+                copyreg.pickle(item, partial(_reduce, f"{package}:{name}"))
+        elif inspect.isfunction(item):
+            # Pickle has no hook for functions, and reads only this. Unlike a class,
+            # a function still finds its source, through its code.
             item.__module__ = package
+
+
+def _reduce(public_name: str, item: Any) -> Any:
+    create, arguments, *state = item.__reduce_ex__(2)
+    if create.__name__ == "__newobj__":  # the default, which names the class's file
+        create, arguments = _new, (public_name, *arguments[1:])
+    return create, arguments, *state

@@ -8,14 +8,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_count, check_flag, check_option, check_real
-from skdiversity._core.factorize import factorize
-from skdiversity._core.inputs import check_held_out, check_learnable, check_rows
-from skdiversity._core.labels import as_labels, encode, union
+from skdiversity._core.fitting import atomic
+from skdiversity._core.labels import as_labels, encode, factorize, union
 from skdiversity._core.memory import check_fits
 from skdiversity._core.splitting import hold_out
 from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import (
+    check_count,
+    check_flag,
+    check_held_out,
+    check_learnable,
+    check_option,
+    check_real,
+    check_rows,
+)
 from skdiversity.artmap import _calibration, _scaling
 from skdiversity.artmap._kernels import Rule
 from skdiversity.artmap._network import Network

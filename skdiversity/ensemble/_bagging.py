@@ -10,11 +10,9 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_flag
-from skdiversity._core.fitting import fit_weighted, for_codes
-from skdiversity._core.inputs import check_columns, check_fit_input
+from skdiversity._core.fitting import atomic, fit_weighted, for_codes
 from skdiversity._core.labels import keys
+from skdiversity._core.validation import check_columns, check_fit_input, check_flag
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._mixin import EnsembleMixin
 from skdiversity.members._tags import inherit_input_tags

@@ -10,13 +10,17 @@ from sklearn.ensemble import AdaBoostClassifier, VotingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_array, check_random_state
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_count, check_option
-from skdiversity._core.fitting import fit_weighted, for_codes, needs_codes, seeded_clone
-from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.fitting import (
+    atomic,
+    fit_weighted,
+    for_codes,
+    needs_codes,
+    seeded_clone,
+)
 from skdiversity._core.labels import keys
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds
+from skdiversity._core.validation import check_count, check_fit_input, check_option
 from skdiversity.members import Members, get_members, to_sklearn
 from skdiversity.members._mixin import EnsembleMixin
 from skdiversity.members._tags import inherit_input_tags

@@ -10,11 +10,10 @@ from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.utils import Tags, get_tags
 
-from skdiversity._core.checks import check_option, check_real
 from skdiversity._core.fitting import for_codes, is_frozen, needs_labels, seeded_clone
-from skdiversity._core.inputs import check_held_out
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import check_held_out, check_option, check_real
 from skdiversity.ensemble._space import Space
 from skdiversity.members import Members
 from skdiversity.members._adapters import natural_rule

@@ -10,11 +10,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_count, check_option, check_real
-from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.fitting import atomic
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import (
+    check_count,
+    check_fit_input,
+    check_option,
+    check_real,
+)
 from skdiversity.artmap import FuzzyARTMAPClassifier
 from skdiversity.ensemble._breeding import Breeder, Specimen, split_for_search
 from skdiversity.ensemble._layouts import corners, spread

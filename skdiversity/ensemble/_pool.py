@@ -9,9 +9,8 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_option
 from skdiversity._core.fitting import (
+    atomic,
     fit_weighted,
     for_codes,
     holds_frozen_classifier,
@@ -19,9 +18,9 @@ from skdiversity._core.fitting import (
     needs_labels,
     seeded_clone,
 )
-from skdiversity._core.inputs import check_fit_input, take_rows
 from skdiversity._core.labels import as_labels, keys
 from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.validation import check_fit_input, check_option, take_rows
 from skdiversity.members import Members
 from skdiversity.members._adapters import check_are_classifiers, natural_rule
 from skdiversity.members._combine import RULES, VOTE_RULES, check_rule

@@ -12,12 +12,15 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_array, check_random_state, gen_batches
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_count
-from skdiversity._core.fitting import for_codes, seeded_clone
-from skdiversity._core.inputs import check_fit_input, count_rows, take_rows
+from skdiversity._core.fitting import atomic, for_codes, seeded_clone
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.validation import (
+    check_count,
+    check_fit_input,
+    count_rows,
+    take_rows,
+)
 from skdiversity.ensemble._breeding import check_member
 from skdiversity.members import get_members
 from skdiversity.members._mixin import EnsembleMixin

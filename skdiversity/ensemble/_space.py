@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.checks import check_option, check_real
 from skdiversity._core.fitting import final_step
+from skdiversity._core.validation import check_option, check_real
 from skdiversity.artmap import FuzzyARTMAPClassifier
 
 _SCALES = ("linear", "log", "int", "log-int")

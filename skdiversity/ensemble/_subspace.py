@@ -12,11 +12,9 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_array, check_random_state
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_count, check_real
-from skdiversity._core.fitting import fit_weighted, for_codes, seeded_clone
-from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.fitting import atomic, fit_weighted, for_codes, seeded_clone
 from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.validation import check_count, check_fit_input, check_real
 from skdiversity.ensemble._breeding import check_member
 from skdiversity.members import get_members
 from skdiversity.members._mixin import EnsembleMixin

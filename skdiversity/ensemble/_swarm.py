@@ -11,12 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_count, check_option
-from skdiversity._core.inputs import check_fit_input
+from skdiversity._core.fitting import atomic
 from skdiversity._core.labels import as_labels, union
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import check_count, check_fit_input, check_option
 from skdiversity.artmap import FuzzyARTMAPClassifier
 from skdiversity.ensemble._breeding import Breeder, Specimen, split_for_search
 from skdiversity.ensemble._layouts import spread

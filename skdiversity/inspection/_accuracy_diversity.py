@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.checks import check_option, check_real
 from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import check_option, check_real
 from skdiversity.inspection._outputs import (
     Outputs,
     check_names,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.checks import check_option
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import check_option
 from skdiversity.inspection._outputs import (
     Outputs,
     check_names,

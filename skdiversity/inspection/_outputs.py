@@ -7,14 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.checks import check_proba, check_weights
-from skdiversity._core.inputs import as_rows, check_rows, count_rows, take_rows
 from skdiversity._core.labels import (
     as_array,
     as_labels,
     check_ensemble_shape,
     encode,
     encode_outputs,
+)
+from skdiversity._core.validation import (
+    as_rows,
+    check_proba,
+    check_rows,
+    check_weights,
+    count_rows,
+    take_rows,
 )
 from skdiversity.members import get_members
 from skdiversity.members._combine import (

@@ -16,11 +16,11 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import validate_data
 
-from skdiversity._core.checks import check_n_members
 from skdiversity._core.fitting import fit_weighted, is_frozen
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import check_n_members
 from skdiversity.members._read import unwrap
 from skdiversity.members._seen_rows import why_seen
 from skdiversity.scoring import DiversityScorer

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
 
-from skdiversity._core.checks import check_option
 from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import check_option
 from skdiversity.inspection._outputs import read_predictions
 from skdiversity.inspection._plotting import (
     get_axes,

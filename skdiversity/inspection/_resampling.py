@@ -8,18 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from skdiversity._core.checks import (
-    check_count,
-    check_option,
-    check_real,
-    check_weights,
-)
-from skdiversity._core.factorize import factorize
 from skdiversity._core.fitting import fit_weighted, is_frozen, seeded_clone
-from skdiversity._core.inputs import check_rows, take_rows
+from skdiversity._core.labels import factorize
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import hold_out
+from skdiversity._core.validation import (
+    check_count,
+    check_option,
+    check_real,
+    check_rows,
+    check_weights,
+    take_rows,
+)
 from skdiversity.members import get_members
 from skdiversity.members._adapters import check_is_ensemble
 from skdiversity.members._read import unwrap

@@ -7,8 +7,12 @@ import sklearn
 from numpy.typing import ArrayLike
 from sklearn.ensemble import AdaBoostClassifier
 
-from skdiversity._core.checks import check_weights
-from skdiversity._core.inputs import check_rows, count_rows, take_rows
+from skdiversity._core.validation import (
+    check_rows,
+    check_weights,
+    count_rows,
+    take_rows,
+)
 from skdiversity.members._members import Members
 from skdiversity.members._read import get_members, unwrap
 from skdiversity.metrics import pair_counts

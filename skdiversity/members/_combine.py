@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from skdiversity._core.checks import check_option, check_proba, check_weights
-from skdiversity._core.factorize import factorize
 from skdiversity._core.jit import kernel
-from skdiversity._core.labels import as_array, as_classes, encode
+from skdiversity._core.labels import as_array, as_classes, encode, factorize
 from skdiversity._core.memory import check_fits
+from skdiversity._core.validation import check_option, check_proba, check_weights
 
 VOTE_RULES = ("plurality", "weighted_vote")
 WEIGHTED_RULES = ("weighted_vote", "mean", "product")

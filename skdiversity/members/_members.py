@@ -9,18 +9,17 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing
 
-from skdiversity._core.factorize import code_dtype
-from skdiversity._core.inputs import (
+from skdiversity._core.labels import as_classes, code_dtype
+from skdiversity._core.memory import check_fits, row_slices
+from skdiversity._core.parallel import run_jobs
+from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import (
     as_rows,
     as_tree_input,
     check_columns,
     count_rows,
     take_rows,
 )
-from skdiversity._core.labels import as_classes
-from skdiversity._core.memory import check_fits, row_slices
-from skdiversity._core.parallel import run_jobs
-from skdiversity._core.storage import Versioned
 from skdiversity.members._combine import (
     VOTE_RULES,
     WEIGHTED_RULES,

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skdiversity._core.inputs import check_columns
 from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import check_columns
 from skdiversity.members._export import to_sklearn
 from skdiversity.members._members import Members
 from skdiversity.members._read import diversity

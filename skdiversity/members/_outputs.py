@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from skdiversity._core.factorize import code_dtype
-from skdiversity._core.inputs import count_rows
-from skdiversity._core.labels import encode
+from skdiversity._core.labels import code_dtype, encode
+from skdiversity._core.validation import count_rows
 
 
 def member_codes(X: Any, classes: np.ndarray, job: tuple[Any, ...]) -> np.ndarray:

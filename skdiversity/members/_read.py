@@ -9,8 +9,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skdiversity._core.inputs import count_rows, take_rows
 from skdiversity._core.labels import as_array
+from skdiversity._core.validation import count_rows, take_rows
 from skdiversity.members._adapters import adapt
 from skdiversity.members._members import Members
 from skdiversity.metrics import get_measure

@@ -12,8 +12,8 @@ from scipy.special import pdtr
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity._core.inputs import count_rows, take_rows
 from skdiversity._core.labels import encode_outputs
+from skdiversity._core.validation import count_rows, take_rows
 from skdiversity.members._bags import bags_of, is_training_data
 from skdiversity.members._members import Members
 from skdiversity.members._outputs import take_columns

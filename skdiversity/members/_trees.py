@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from skdiversity._core.factorize import code_dtype
 from skdiversity._core.jit import kernel
+from skdiversity._core.labels import code_dtype
 from skdiversity._core.memory import row_slices
 from skdiversity._core.parallel import run_threads
 from skdiversity.members._combine import vote_shares

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.factorize import code_dtype, factorize
 from skdiversity._core.labels import (
     are_listed,
     as_labels,
     check_ensemble_shape,
+    code_dtype,
+    factorize,
     keys,
     look_up,
     sample_confusion,

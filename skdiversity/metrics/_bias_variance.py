@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
-from skdiversity._core.checks import check_option, check_proba
 from skdiversity._core.labels import as_array, as_labels, encode, encode_outputs
 from skdiversity._core.memory import row_slices
+from skdiversity._core.validation import check_option, check_proba
 from skdiversity.metrics._good_bad import plurality
 from skdiversity.metrics._pieces import check_row_weights, column_classes
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.factorize import code_dtype, recode
 from skdiversity._core.jit import kernel
+from skdiversity._core.labels import code_dtype, recode
 from skdiversity._core.memory import check_fits
 from skdiversity.metrics._bits import Count, add_counts, pack
 from skdiversity.metrics._pieces import Piece, lazy

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.factorize import factorize
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import (
     as_labels,
     check_comparable,
     encode,
+    factorize,
     positions,
     sample_confusion,
 )

@@ -6,8 +6,6 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from skdiversity._core.checks import check_mask, check_proba, check_weights
-from skdiversity._core.factorize import code_dtype, factorize
 from skdiversity._core.labels import (
     are_listed,
     as_array,
@@ -16,6 +14,8 @@ from skdiversity._core.labels import (
     as_outputs,
     check_comparable,
     check_ensemble_shape,
+    code_dtype,
+    factorize,
     keys,
     look_up,
     one_column_error,
@@ -23,6 +23,7 @@ from skdiversity._core.labels import (
     sample_confusion,
     union,
 )
+from skdiversity._core.validation import check_mask, check_proba, check_weights
 from skdiversity.metrics._bits import pack, pack_codes
 
 # Up to this mean, whole weights are cheaper to repeat than to weigh.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.checks import check_option
+from skdiversity._core.validation import check_option
 from skdiversity.metrics._pieces import CheckedRows
 from skdiversity.metrics._summary import count, over_pairs
 from skdiversity.metrics._tallies import Tally

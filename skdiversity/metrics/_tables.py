@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.checks import check_weights
 from skdiversity._core.labels import as_classes, as_labels, encode, union
 from skdiversity._core.memory import check_fits
+from skdiversity._core.validation import check_weights
 from skdiversity.metrics._pieces import CheckedRows
 from skdiversity.metrics._registry import (
     PAIR_RECIPES,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.checks import check_real
 from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import check_real
 from skdiversity.metrics import MEASURES
 from skdiversity.scoring._scorer import score_name
 

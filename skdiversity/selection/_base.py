@@ -13,17 +13,17 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_memory
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import (
+from skdiversity._core.fitting import atomic, fit_weighted, is_frozen, seeded_clone
+from skdiversity._core.parallel import draw_seeds
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import (
+    check_fit_input,
+    check_held_out,
     check_n_members,
     check_option,
     check_real,
     check_weights,
 )
-from skdiversity._core.fitting import fit_weighted, is_frozen, seeded_clone
-from skdiversity._core.inputs import check_fit_input, check_held_out
-from skdiversity._core.parallel import draw_seeds
-from skdiversity._core.splitting import Rows
 from skdiversity.members import Members
 from skdiversity.members._adapters import check_is_ensemble
 from skdiversity.members._bags import selects_on_training_rows

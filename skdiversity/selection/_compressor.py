@@ -9,11 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from skdiversity._core.atomic import atomic
-from skdiversity._core.checks import check_option, check_real
-from skdiversity._core.inputs import as_rows, check_columns, count_rows
+from skdiversity._core.fitting import atomic
 from skdiversity._core.labels import encode
 from skdiversity._core.memory import check_fits
+from skdiversity._core.validation import (
+    as_rows,
+    check_columns,
+    check_option,
+    check_real,
+    count_rows,
+)
 from skdiversity.members import Members
 from skdiversity.members._rebuild import (
     build_forest,

@@ -1,10 +1,6 @@
 """The documentation that the selectors share, written once."""
 
-import re
-import textwrap
-from typing import TypeVar
-
-Class = TypeVar("Class", bound=type)
+from skdiversity._core.docs import shared_docs
 
 _BLOCKS = {
     "estimator": """
@@ -72,13 +68,4 @@ _BLOCKS = {
     """,
 }
 
-
-def with_shared_docs(cls: Class) -> Class:
-    """Replace each line ``$name`` of a class's docstring by the block of that name."""
-
-    def block(match: re.Match[str]) -> str:
-        return textwrap.indent(textwrap.dedent(_BLOCKS[match[2]]).strip(), match[1])
-
-    if cls.__doc__:  # python -OO strips docstrings
-        cls.__doc__ = re.sub(r"^( *)\$(\w+)$", block, cls.__doc__, flags=re.MULTILINE)
-    return cls
+with_shared_docs = shared_docs(**_BLOCKS)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
-from skdiversity._core.checks import check_n_members, check_option, check_weights
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import as_labels, encode_outputs
 from skdiversity._core.memory import check_fits, row_slices
+from skdiversity._core.validation import check_n_members, check_option, check_weights
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ties import TOLERANCE, levels
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.checks import check_flag, check_n_members
 from skdiversity._core.labels import as_array
 from skdiversity._core.memory import check_fits
+from skdiversity._core.validation import check_flag, check_n_members
 from skdiversity.metrics import pairwise_diversity
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ties import levels, lowest, ranking

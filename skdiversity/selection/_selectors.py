@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.checks import check_option
+from skdiversity._core.validation import check_option
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._front import select_by_front

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from skdiversity._core.checks import check_option, check_real
 from skdiversity._core.fitting import final_step, is_frozen
 from skdiversity._core.labels import keys
 from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import check_option, check_real
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._seen_rows import why_seen

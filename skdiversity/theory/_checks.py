@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.checks import check_count
 from skdiversity._core.memory import check_fits
+from skdiversity._core.validation import check_count
 
 
 def check_numbers(values: Any, name: str, low: float = 0.0) -> np.ndarray:

@@ -5,8 +5,8 @@ from itertools import permutations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.checks import check_count, check_flag
 from skdiversity._core.memory import check_fits
+from skdiversity._core.validation import check_count, check_flag
 from skdiversity.theory._checks import check_accuracies
 from skdiversity.theory._patterns import Votes, all_votes
 

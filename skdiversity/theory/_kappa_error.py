@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.checks import check_option
+from skdiversity._core.validation import check_option
 from skdiversity.theory._checks import check_numbers
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import comb
 
-from skdiversity._core.checks import check_count, check_real
+from skdiversity._core.validation import check_count, check_real
 
 MAX_MEMBERS = 20
 

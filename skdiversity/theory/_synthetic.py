@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from skdiversity._core.checks import check_count
 from skdiversity._core.memory import check_fits
+from skdiversity._core.validation import check_count
 from skdiversity.theory._checks import check_accuracies, check_numbers
 from skdiversity.theory._max_entropy import max_entropy_votes
 from skdiversity.theory._patterns import Votes, all_votes

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq, minimize
 from scipy.special import rel_entr
 
-from skdiversity._core.checks import check_real, check_weights
+from skdiversity._core.validation import check_real, check_weights
 from skdiversity.metrics import pair_counts
 
 _TINY = np.finfo(np.float64).tiny

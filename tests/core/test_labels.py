@@ -9,8 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
-from skdiversity._core.factorize import factorize
-from skdiversity._core.labels import as_labels, encode, encode_outputs
+from skdiversity._core.labels import as_labels, encode, encode_outputs, factorize
 
 DAYS = [datetime.date(2020, 1, day) for day in (1, 2, 3)]
 CLASSES = [

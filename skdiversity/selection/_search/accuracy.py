@@ -6,8 +6,8 @@ move changes a lead by at most one member's weight, so only close rows are read.
 
 import numpy as np
 
-from skdiversity._core.checks import SUM_TOLERANCE
 from skdiversity._core.jit import inline, kernel
+from skdiversity._core.validation import SUM_TOLERANCE
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
 from skdiversity.selection._search.criterion import Incremental

@@ -4,23 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.checks import (
-    SUM_TOLERANCE,
-    check_mask,
-    check_option,
-    check_weights,
-)
-from skdiversity._core.factorize import code_dtype, factorize
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import (
     as_array,
     as_labels,
     check_comparable,
     check_ensemble_shape,
+    code_dtype,
     encode_outputs,
+    factorize,
     look_up,
 )
 from skdiversity._core.parallel import run_threads
+from skdiversity._core.validation import (
+    SUM_TOLERANCE,
+    check_mask,
+    check_option,
+    check_weights,
+)
 from skdiversity.members._combine import RULES, VOTE_RULES, check_rule
 from skdiversity.metrics._pieces import column_classes
 from skdiversity.selection._evidence import Evidence

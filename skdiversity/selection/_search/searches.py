@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from skdiversity._core.checks import check_count, check_option, check_real
+from skdiversity._core.validation import check_count, check_option, check_real
 from skdiversity.selection._search import greedy, orderings
 from skdiversity.selection._search.best import best, best_in_class
 from skdiversity.selection._search.clustering import clustering

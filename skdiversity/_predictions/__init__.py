@@ -1,0 +1,1 @@
+"""The members' outputs, and the one way to combine them."""

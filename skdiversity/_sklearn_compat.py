@@ -1,0 +1,1 @@
+"""Every use of scikit-learn's private state, and every switch on its version."""
