@@ -22,9 +22,9 @@ from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.validation import check_count, check_fit_input, check_option
 from skdiversity.members import Members, get_members, to_sklearn
+from skdiversity.members._hyperparameters import arc_x4_emphasis, sample_distributions
 from skdiversity.members._mixin import EnsembleMixin
 from skdiversity.members._tags import inherit_input_tags
-from skdiversity.members._traits import arc_x4_emphasis, sample_distributions
 from skdiversity.metrics import get_measure, pairwise_diversity
 
 

@@ -21,8 +21,8 @@ from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_n_members
+from skdiversity.members._leakage import why_seen
 from skdiversity.members._read import unwrap
-from skdiversity.members._seen_rows import why_seen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
 from skdiversity.selection._base import BaseSelector

@@ -18,8 +18,8 @@ from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._outputs import Outputs, read_estimator, read_predictions
 from skdiversity.inspection._sections import as_text
 from skdiversity.members._combine import VOTE_RULES
+from skdiversity.members._leakage import find_evidence
 from skdiversity.members._read import unwrap
-from skdiversity.members._seen_rows import find_evidence
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -2,17 +2,17 @@
 
 from skdiversity._core.storage import publish
 from skdiversity.members._adapters import register_ensemble
-from skdiversity.members._bags import out_of_bag_mask
 from skdiversity.members._combine import combine
 from skdiversity.members._export import to_sklearn
+from skdiversity.members._hyperparameters import member_genotypes
 from skdiversity.members._members import Members
+from skdiversity.members._oob import out_of_bag_mask
 from skdiversity.members._read import (
     diversity,
     get_members,
     predict_members,
     predict_members_proba,
 )
-from skdiversity.members._traits import member_genotypes
 
 __all__ = [
     "Members",

@@ -9,8 +9,8 @@ import numpy as np
 from skdiversity._core.labels import look_up
 from skdiversity.members import Members, member_genotypes
 from skdiversity.members._export import refit_stack
+from skdiversity.members._hyperparameters import member_kinds, sample_distributions
 from skdiversity.members._read import unwrap
-from skdiversity.members._traits import member_kinds, sample_distributions
 from skdiversity.selection._base import BaseSelector, Candidate
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._task import Task

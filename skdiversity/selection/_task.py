@@ -14,7 +14,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_option, check_real
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.members import Members, get_members, out_of_bag_mask
-from skdiversity.members._seen_rows import why_seen
+from skdiversity.members._leakage import why_seen
 
 HOLD_OUT = 0.25
 _JUDGING = 0.2

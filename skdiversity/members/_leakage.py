@@ -14,8 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity._core.labels import encode_outputs
 from skdiversity._core.validation import count_rows, take_rows
-from skdiversity.members._bags import bags_of, is_training_data
 from skdiversity.members._members import Members
+from skdiversity.members._oob import bags_of, is_training_data
 from skdiversity.members._outputs import take_columns
 from skdiversity.members._read import get_members, transformers, unwrap
 
