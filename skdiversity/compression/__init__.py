@@ -1,7 +1,8 @@
-"""Teach a small model to answer as a large one does."""
+"""Distil a large model into a small one."""
 
 from skdiversity._core.storage import publish
+from skdiversity.compression._forest import ForestCompressor
 
-__all__: list[str] = []
+__all__ = ["ForestCompressor"]
 
 publish(globals())

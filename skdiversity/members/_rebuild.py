@@ -1,6 +1,5 @@
 """Trees as plain node arrays, and a stock forest built from such arrays."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,30 +8,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.members._members import Members
-from skdiversity.members._trees import are_trees, round_down
-
-
-@dataclass(eq=False)
-class Nodes:
-    """One tree over the ensemble's full width and all of its classes.
-
-    Node 0 is the root, and children come after their parent. A row goes left if its
-    feature is at most the threshold.
-
-    Parameters
-    ----------
-    children : (n_nodes, 2) left and right; -1 at a leaf.
-    feature, threshold, missing_left : (n_nodes,) the splits; unused at a leaf.
-    value : (n_leaves, n_classes) probabilities, the leaves being in node order.
-    weight : (n_leaves,) the positive weight of the rows that each leaf learnt from.
-    """
-
-    children: np.ndarray
-    feature: np.ndarray
-    threshold: np.ndarray
-    missing_left: np.ndarray
-    value: np.ndarray
-    weight: np.ndarray
+from skdiversity.members._trees import are_trees
+from skdiversity.tree._nodes import Nodes, round_down
 
 
 def check_rebuildable(members: Members) -> None:

@@ -11,6 +11,7 @@ from skdiversity._core.labels import code_dtype
 from skdiversity._core.memory import row_slices
 from skdiversity._core.parallel import run_threads
 from skdiversity.members._combine import vote_shares
+from skdiversity.tree._nodes import round_down
 
 _BLOCK_ROWS = 2048
 _BLOCK_CELLS = 2**21
@@ -130,13 +131,6 @@ class PackedTrees:
         cells = min(_BLOCK_CELLS, _BLOCK_ROWS * width)
         run_threads(fill_block, row_slices(len(X), width, cells), n_jobs)
         return out
-
-
-def round_down(thresholds: np.ndarray) -> np.ndarray:
-    """Return float32 thresholds that split float32 values as the given ones do."""
-    rounded = thresholds.astype(np.float32)
-    too_high = rounded > thresholds
-    return np.nextafter(rounded, np.float32(-np.inf), out=rounded, where=too_high)
 
 
 def _leaf_values(tree: Any) -> np.ndarray:

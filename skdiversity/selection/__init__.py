@@ -1,7 +1,9 @@
 """Choose a small ensemble from a large pool."""
 
+import importlib
+from typing import Any
+
 from skdiversity._core.storage import publish
-from skdiversity.selection._compressor import ForestCompressor
 from skdiversity.selection._front import kappa_error_front
 from skdiversity.selection._kappa import kappa_pruning
 from skdiversity.selection._select import select_members
@@ -12,7 +14,6 @@ from skdiversity.selection._selectors import (
 )
 
 __all__ = [
-    "ForestCompressor",
     "KappaPruner",
     "OverproduceAndSelect",
     "ParetoKappaErrorSelector",
@@ -22,3 +23,16 @@ __all__ = [
 ]
 
 publish(globals())
+
+# It lives in, and is pickled under, a package that imports this one.
+__all__ += ["ForestCompressor"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ForestCompressor":
+        return importlib.import_module("skdiversity.compression").ForestCompressor
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

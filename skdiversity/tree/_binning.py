@@ -1,15 +1,11 @@
-"""Rows as one byte a feature, which is what trees are regrown on."""
+"""Rows as one byte a feature, which is what trees are grown on."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.memory import check_fits
-from skdiversity.members import Members
-from skdiversity.members._rebuild import list_splits
-from skdiversity.members._trees import round_down
-from skdiversity.selection._compress.lesson import Lesson
+from skdiversity.tree._nodes import round_down
 
 MISSING = 255
 _CUTS_PER_SOURCE = 127
@@ -23,22 +19,13 @@ class Binned(NamedTuple):
     cuts: np.ndarray
 
 
-def bin_lesson(pool: Members, lesson: Lesson) -> Binned:
-    """Bin the lesson's rows, which must be dense."""
-    shape = (len(lesson), lesson.X.shape[1])
-    check_fits(shape, 1, "The table of binned rows", "Compress on fewer rows.")
-    bins, cuts = np.empty(shape, np.uint8), choose_cuts(pool, lesson.X)
-    for rows, block in lesson.blocks():
-        fill_bins(np.array(block), cuts, bins[rows])
-    return Binned(bins, cuts)
-
-
-def choose_cuts(pool: Members, X: np.ndarray) -> np.ndarray:
+def choose_cuts(
+    X: np.ndarray, features: np.ndarray, thresholds: np.ndarray
+) -> np.ndarray:
     """Return (n_features, 255) ascending thresholds, padded with infinity.
 
-    Half follow the pool's own thresholds, and half the gaps between X's values.
+    Half follow the given splits, if any, and half the gaps between X's values.
     """
-    features, thresholds = list_splits(pool)
     order = np.argsort(features.astype(np.min_scalar_type(X.shape[1])), kind="stable")
     ends = np.cumsum(np.bincount(features, minlength=X.shape[1]))
     columns = np.sort(X[:: len(X) // _SAMPLE_ROWS + 1].T, axis=1).astype(np.float64)

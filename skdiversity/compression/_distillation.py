@@ -1,4 +1,4 @@
-"""Teach a few trees a lesson: regrow them or keep their splits, then refit jointly."""
+"""Distil into a few trees: regrow them or keep their splits, then refit jointly."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.memory import check_fits
+from skdiversity.compression._augmentation import Augmented
+from skdiversity.compression._leaves import add_leaves, fill_leaves, refit_leaves
 from skdiversity.members import Members
 from skdiversity.members._rebuild import (
-    Nodes,
     depth_limit,
     find_leaves,
     leaf_sizes,
+    list_splits,
     read_nodes,
 )
-from skdiversity.selection._compress.bins import Binned
-from skdiversity.selection._compress.grow import grow_tree
-from skdiversity.selection._compress.leaves import add_leaves, fill_leaves, refit_leaves
-from skdiversity.selection._compress.lesson import Lesson
+from skdiversity.tree._binning import Binned, choose_cuts, fill_bins
+from skdiversity.tree._nodes import Nodes
+from skdiversity.tree._proba_grower import grow_tree
 
 # The share of the earlier trees' summed errors that a new tree sets out to undo.
 _CORRECTION = 0.45
@@ -34,9 +35,19 @@ _WORTHWHILE = 0.015
 Fit = tuple[list[Nodes], np.ndarray]  # the trees, and the targets less their mean
 
 
+def bin_rows(pool: Members, data: Augmented) -> Binned:
+    """Bin the real and the synthetic rows, which must be dense."""
+    shape = (len(data), data.X.shape[1])
+    check_fits(shape, 1, "The table of binned rows", "Compress on fewer rows.")
+    bins, cuts = np.empty(shape, np.uint8), choose_cuts(data.X, *list_splits(pool))
+    for rows, block in data.blocks():
+        fill_bins(np.array(block), cuts, bins[rows])
+    return Binned(bins, cuts)
+
+
 def distil(
     kept: Members,
-    lesson: Lesson,
+    data: Augmented,
     binned: Binned | None,
     contrast: float | None,
     rng: np.random.Generator,
@@ -46,28 +57,28 @@ def distil(
     A leaf of probabilities moves the mean of k trees by 1/k at most, so tiny trees
     cannot reach sharp targets, and all repeat the same few splits in trying. They
     get a second, boosted attempt. If the first was far off and ``contrast`` is None,
-    that one aims at targets drawn towards uniform, with the same argmax.
+    that one is fitted to targets drawn towards uniform, with the same argmax.
     """
-    shape = (len(kept), len(lesson))
+    shape = (len(kept), len(data))
     check_fits(shape, 4, "The table of leaves", "Compress on fewer rows.")
     fit: Callable[[np.ndarray, float, bool], Fit]
     if binned is None:
         leaves = np.empty(shape, np.int32)
-        for rows, block in lesson.blocks():
+        for rows, block in data.blocks():
             leaves[:, rows] = find_leaves(kept, block)
-        fit = partial(_refit, kept, list(leaves), lesson.weights)
+        fit = partial(_refit, kept, list(leaves), data.weights)
     else:
-        fit = partial(_regrow, kept, binned, lesson.weights, rng)
+        fit = partial(_regrow, kept, binned, data.weights, rng)
 
     def attempt(contrast: float, boosts: bool) -> tuple[list[Nodes], float]:
-        targets = lesson.targets
+        targets = data.targets
         if contrast < 1:
             targets = contrast * targets + (1 - contrast) / len(kept.classes)
         trees, residuals = fit(targets, contrast, boosts)
         answers = (targets - residuals).argmax(axis=1)
-        reached = lesson.targets[np.arange(len(lesson)), answers]
-        lost = lesson.targets.max(axis=1) - reached
-        return trees, float(np.average(lost, weights=lesson.weights))
+        reached = data.targets[np.arange(len(data)), answers]
+        lost = data.targets.max(axis=1) - reached
+        return trees, float(np.average(lost, weights=data.weights))
 
     if contrast is not None and contrast < 1:
         return attempt(contrast, True)[0], contrast
@@ -103,12 +114,12 @@ def _regrow(
 ) -> Fit:
     """Grow, for each kept tree, a new one with no more leaves, and refit them jointly.
 
-    Each aims at the targets plus a part of what the trees before it got wrong, so
+    Each is fitted to the targets plus a part of what the trees before it got wrong, so
     errors cancel where those of a forest only average out. A tree that is not
     grown yet counts as exact or, if trees underfit, as uniform, which is boosting.
     """
     unborn: Any = np.float32(1 / targets.shape[1]) if underfit else targets
-    errors, aims = len(kept) * (targets - unborn), np.empty_like(targets)
+    errors, own_targets = len(kept) * (targets - unborn), np.empty_like(targets)
     sizes = [len(leaf_sizes(kept, index)) for index in range(len(kept))]
     trees: list[Nodes] = []
     leaves: list[np.ndarray] = []
@@ -118,10 +129,12 @@ def _regrow(
         if len(trees) == len(sizes):
             errors -= unborn
             add_leaves(errors, leaves.pop(0), trees.pop(0).value)
-        np.multiply(errors, 1.0 if underfit else _CORRECTION, out=aims)
-        aims += unborn
-        tree, own = grow_tree(binned, aims, weights, size, depth_limit(kept), rng)
-        fill_leaves(tree, own, aims, weights)
+        np.multiply(errors, 1.0 if underfit else _CORRECTION, out=own_targets)
+        own_targets += unborn
+        tree, own = grow_tree(
+            binned, own_targets, weights, size, depth_limit(kept), rng
+        )
+        fill_leaves(tree, own, own_targets, weights)
         errors += unborn
         add_leaves(errors, own, -tree.value)
         trees.append(tree)

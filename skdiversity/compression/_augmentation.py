@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.special import softmax
 
 from skdiversity._core.memory import check_fits
+from skdiversity.compression._neighbours import N_TREES, find_neighbours
 from skdiversity.members import Members
 from skdiversity.members._rebuild import find_leaves
-from skdiversity.selection._compress.neighbours import N_TREES, find_neighbours
 
 # Synthetic rows: a fixed number, which small sets can afford, and some per real row.
 _BASE_ROWS = 11_000
@@ -29,7 +29,7 @@ _SPARSE_BLOCK_ROWS = 4096
 
 
 @dataclass(eq=False)
-class Lesson:
+class Augmented:
     """Real rows X, followed by synthetic ones that are made anew when asked for.
 
     A synthetic row is ``x + step * (a - x) + jitter * (b - c)``, for a real row x
@@ -47,7 +47,7 @@ class Lesson:
         return len(self.weights)
 
     def blocks(self) -> Iterator[tuple[slice, Any]]:
-        """Yield every row once, in blocks, each with its place in the lesson."""
+        """Yield every row once, in blocks, each with its place among them all."""
         for rows in _slices(self.X, self.X.shape[0]):
             yield rows, self.X[rows]
         yield from self.synthetic_blocks()
@@ -75,7 +75,7 @@ class Lesson:
         return a
 
 
-def make_lesson(
+def augment(
     pool: Members,
     X: Any,
     weights: np.ndarray,
@@ -83,7 +83,7 @@ def make_lesson(
     inherited: float,
     rng: np.random.Generator,
     n_jobs: int | None,
-) -> Lesson:
+) -> Augmented:
     """Draw the synthetic rows, and set every row's target and weight.
 
     ``labels``, if they are the target, are the class positions of X's first rows.
@@ -92,7 +92,7 @@ def make_lesson(
     """
     n_real, n_classes = X.shape[0], len(pool.classes)
     n_synthetic = _count_synthetic(X)
-    # Targets, residuals and aims are float32, and each has a temporary at times.
+    # Three float32 tables of this shape are kept, and each has a temporary at times.
     shape = (n_real + n_synthetic, n_classes)
     check_fits(shape, 20, "The table of targets", "Compress on fewer rows.")
     targets = np.empty(shape, np.float32)
@@ -113,7 +113,7 @@ def make_lesson(
     ]
     real_weight = _REAL_WEIGHT if labels is None else _LABELED_WEIGHT
     real_weights = weights * (real_weight / weights.mean())
-    lesson = Lesson(
+    data = Augmented(
         X,
         parents=np.vstack([origins, others]),
         step=_STEP * rng.random(n_synthetic, np.float32),
@@ -124,13 +124,13 @@ def make_lesson(
 
     if labels is not None:
         targets[: len(labels)] = labels[:, None] == np.arange(n_classes)
-    for rows, block in lesson.synthetic_blocks():
+    for rows, block in data.synthetic_blocks():
         own = slice(rows.start - n_real, rows.stop - n_real)
-        x, a = targets[lesson.parents[:2, own]]
-        between = x + lesson.step[own, None] * (a - x)
+        x, a = targets[data.parents[:2, own]]
+        between = x + data.step[own, None] * (a - x)
         answers = _ask(pool, block, n_jobs)
         targets[rows] = inherited * between + (1 - inherited) * answers
-    return lesson
+    return data
 
 
 def _ask(pool: Members, X: Any, n_jobs: int | None) -> np.ndarray:

@@ -19,6 +19,8 @@ from skdiversity._core.validation import (
     check_real,
     count_rows,
 )
+from skdiversity.compression._augmentation import Augmented, augment
+from skdiversity.compression._distillation import bin_rows, distil
 from skdiversity.members import Members
 from skdiversity.members._rebuild import (
     build_forest,
@@ -27,9 +29,6 @@ from skdiversity.members._rebuild import (
     leaf_sizes,
 )
 from skdiversity.selection._base import BaseSelector, Candidate
-from skdiversity.selection._compress.bins import bin_lesson
-from skdiversity.selection._compress.distil import distil
-from skdiversity.selection._compress.lesson import Lesson, make_lesson
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._select import iter_selections
@@ -112,7 +111,7 @@ class ForestCompressor(BaseSelector):
     Examples
     --------
     >>> from sklearn.datasets import load_wine
-    >>> from skdiversity.selection import ForestCompressor
+    >>> from skdiversity.compression import ForestCompressor
     >>> X, y = load_wine(return_X_y=True)
     >>> ForestCompressor(n_members=10, random_state=0).fit(X, y).to_sklearn()
     RandomForestClassifier(n_estimators=10)
@@ -241,20 +240,20 @@ class ForestCompressor(BaseSelector):
         self._say(f"Labelling synthetic rows around {X.shape[0]} real ones")
         rng = np.random.default_rng(task.seed)
         if self.target == "labels":
-            taught, inherited = labels, _INHERITED_LABELS
+            known, inherited = labels, _INHERITED_LABELS
         else:
-            taught, inherited = None, _INHERITED if regrows else 0.0
-        lesson = make_lesson(bare, X, weights, taught, inherited, rng, self.n_jobs)
-        binned = bin_lesson(bare, lesson) if regrows else None
-        for indices in self._select(task, pool, bare, lesson, sizes):
+            known, inherited = None, _INHERITED if regrows else 0.0
+        data = augment(bare, X, weights, known, inherited, rng, self.n_jobs)
+        binned = bin_rows(bare, data) if regrows else None
+        for indices in self._select(task, pool, bare, data, sizes):
             if self.target == "pool" and len(indices) == len(pool):
                 yield indices, pool.take(indices)  # its own best likeness
                 continue
             kept = replace(pool, parent=None).take(indices)
-            self._say(f"Fitting {len(kept)} trees to {len(lesson)} rows")
+            self._say(f"Fitting {len(kept)} trees to {len(data)} rows")
             # A size gets the same trees whichever sizes came before it.
             rng = np.random.default_rng([task.seed, len(kept)])
-            trees, contrast = distil(kept, lesson, binned, self._fixed_contrast(), rng)
+            trees, contrast = distil(kept, data, binned, self._fixed_contrast(), rng)
             candidate = _Distilled((indices, build_forest(trees, kept)))
             candidate.regrown, candidate.contrast = regrows, contrast
             yield candidate
@@ -264,7 +263,7 @@ class ForestCompressor(BaseSelector):
         task: Task,
         pool: Members,
         bare: Members,
-        lesson: Lesson,
+        data: Augmented,
         sizes: Sequence[Any],
     ) -> Iterator[np.ndarray]:
         """Yield the trees to start from, by forward selection on the Brier score."""
@@ -274,7 +273,7 @@ class ForestCompressor(BaseSelector):
         elif pool.boosting:  # its first trees were grown to complement one another
             return (np.arange(size) for size in sizes)
         else:
-            evidence = _synthetic_evidence(bare, lesson)
+            evidence = _synthetic_evidence(bare, data)
         return iter_selections(evidence, sizes, search="forward", criterion="brier")
 
     def _keep(self, task: Task, candidate: Candidate) -> None:
@@ -338,14 +337,14 @@ def _coverage(pool: Members, X: np.ndarray) -> float:
     return float(np.mean(shares))
 
 
-def _synthetic_evidence(pool: Members, lesson: Lesson) -> Evidence:
+def _synthetic_evidence(pool: Members, data: Augmented) -> Evidence:
     """Judge the trees on synthetic rows, where none is right by rote."""
     affordable = max(200, _SELECTING_CELLS // (len(pool) * len(pool.classes)))
-    count = min(_SELECTING_ROWS, affordable, len(lesson.step))
-    X = lesson.synthetic(slice(0, count))
+    count = min(_SELECTING_ROWS, affordable, len(data.step))
+    X = data.synthetic(slice(0, count))
     pure = pool._packed is not None and pool._packed.is_pure
     return Evidence(
-        y=lesson.targets[lesson.X.shape[0] :][:count].argmax(axis=1),
+        y=data.targets[data.X.shape[0] :][:count].argmax(axis=1),
         classes=pool.classes,
         codes=pool.predict_codes(X),
         get_probas=None if pure else partial(pool.predict_members_proba, X),

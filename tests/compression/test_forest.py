@@ -23,8 +23,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from skdiversity.compression import ForestCompressor
 from skdiversity.members import get_members
-from skdiversity.selection import ForestCompressor
 
 POOLS = {
     "forest": RandomForestClassifier(40),

@@ -1,4 +1,4 @@
-"""Grow one tree, best split first, to fit real-valued aims with probabilities."""
+"""Grow one tree, best split first, to fit real-valued targets with probabilities."""
 
 import heapq
 import math
@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.jit import inline, kernel
-from skdiversity.members._rebuild import Nodes
-from skdiversity.selection._compress.bins import Binned
+from skdiversity.tree._binning import Binned
+from skdiversity.tree._nodes import Nodes
 
-_MISSING = 255  # as in bins.py; numba's cache would not see a change made there
+_MISSING = 255  # as in _binning.py; numba's cache would not see a change made there
 _N_GROUPS = 16
 _MAX_CLASSES = 5
 _SAMPLE_ROWS = 384
@@ -35,7 +35,7 @@ _NODE = np.dtype(
 
 def grow_tree(
     binned: Binned,
-    aims: np.ndarray,
+    targets: np.ndarray,
     weights: np.ndarray,
     max_leaves: int,
     max_depth: int | None,
@@ -53,7 +53,7 @@ def grow_tree(
     searched, count = 0, 1
     while searched < count < len(nodes):
         searched, count = _grow(
-            bins, aims, weights, order, nodes, searched, count, limits, rng
+            bins, targets, weights, order, nodes, searched, count, limits, rng
         )
 
     nodes = nodes[:count]
@@ -67,7 +67,7 @@ def grow_tree(
         nodes["feature"].copy(),
         cuts[nodes["feature"], nodes["cut"]],
         nodes["missing_left"] != 0,
-        np.zeros((len(ends), aims.shape[1]), np.float32),
+        np.zeros((len(ends), targets.shape[1]), np.float32),
         np.bincount(leaves, weights),
     )
     return tree, leaves
@@ -76,7 +76,7 @@ def grow_tree(
 @kernel
 def _grow(
     bins: np.ndarray,
-    aims: np.ndarray,
+    targets: np.ndarray,
     weights: np.ndarray,
     order: np.ndarray,
     nodes: np.ndarray,
@@ -104,7 +104,7 @@ def _grow(
                 stride = min(_MAX_STRIDE, 1 + size // _SAMPLE_ROWS)
                 first = node.start + int(rng.random() * stride)
                 rows = order[first : node.stop : stride].copy()
-                table = _tabulate(aims, weights, rows)
+                table = _tabulate(targets, weights, rows)
                 _search(bins, rows, table, features, n_tried, node, rng)
                 node.gain *= stride
                 allowance -= len(rows)
@@ -147,21 +147,21 @@ def _partition(
 
 
 @kernel
-def _tabulate(aims: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return each row's weight, then its weighted aims for the most varied classes."""
-    n_classes = aims.shape[1]
+def _tabulate(targets: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return each row's weight, then weighted targets of the most varied classes."""
+    n_classes = targets.shape[1]
     sums, spread = np.zeros(n_classes, np.float32), np.zeros(n_classes, np.float32)
     total = 0.0
     for row in rows:
         weight = weights[row]
         total += weight
         for c in range(n_classes):
-            change = aims[row, c] - aims[rows[0], c]
+            change = targets[row, c] - targets[rows[0], c]
             sums[c] += weight * change
             spread[c] += weight * change * change
     for c in range(n_classes):
         spread[c] -= sums[c] * sums[c] / total
-    # Aims sum to one, so with two classes the second tells nothing new.
+    # Targets sum to one, so with two classes the second tells nothing new.
     classes = np.empty(1 if n_classes == 2 else min(n_classes, _MAX_CLASSES), np.uint32)
     count, floor = 0, 0.05 * spread.max()
     while count < len(classes) and spread.max() > floor:
@@ -174,7 +174,7 @@ def _tabulate(aims: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.nda
     for i, row in enumerate(rows):
         table[i, 0] = weights[row]
         for c in range(count):
-            table[i, c + 1] = weights[row] * aims[row, classes[c]]
+            table[i, c + 1] = weights[row] * targets[row, classes[c]]
     return table
 
 
@@ -270,12 +270,12 @@ def _sum_groups(
 def _merit(part: np.ndarray, total: np.ndarray, sign: int, whole: int) -> float:
     """How far a leaf with the sums ``sign * part + whole * total`` cuts squared error.
 
-    Its value for each class is its mean aim, clipped to [0, 1].
+    Its value for each class is its mean target, clipped to [0, 1].
     """
     weight = sign * part[0] + whole * total[0]
     merit = 0.0
     for c in range(1, len(part)):
-        aim = sign * part[c] + whole * total[c]
-        value = min(max(aim, 0.0), weight)
-        merit += value * (2 * aim - value)
+        target = sign * part[c] + whole * total[c]
+        value = min(max(target, 0.0), weight)
+        merit += value * (2 * target - value)
     return merit / weight

@@ -3,16 +3,16 @@
 import numpy as np
 
 from skdiversity._core.jit import inline, kernel
-from skdiversity.members._rebuild import Nodes
+from skdiversity.tree._nodes import Nodes
 
 _DAMPING = 0.5
 
 
 def fill_leaves(
-    tree: Nodes, leaves: np.ndarray, aims: np.ndarray, weights: np.ndarray
+    tree: Nodes, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> None:
-    """Set each leaf to the probabilities that are nearest to its rows' mean aim."""
-    tree.value[:] = _sum_by_leaf(aims, weights, leaves, len(tree.value))
+    """Set each leaf to the probabilities that are nearest to its rows' mean target."""
+    tree.value[:] = _sum_by_leaf(targets, weights, leaves, len(tree.value))
     tree.value /= tree.weight[:, None]
     project(tree.value)
 

@@ -9,13 +9,18 @@ from sklearn.datasets import make_blobs, make_classification
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from skdiversity.compression._augmentation import augment
+from skdiversity.compression._leaves import fill_leaves, project, refit_leaves
+from skdiversity.compression._neighbours import find_neighbours
 from skdiversity.members import get_members
-from skdiversity.members._rebuild import build_forest, find_leaves, read_nodes
-from skdiversity.selection._compress import grow
-from skdiversity.selection._compress.bins import MISSING, choose_cuts, fill_bins
-from skdiversity.selection._compress.leaves import fill_leaves, project, refit_leaves
-from skdiversity.selection._compress.lesson import make_lesson
-from skdiversity.selection._compress.neighbours import find_neighbours
+from skdiversity.members._rebuild import (
+    build_forest,
+    find_leaves,
+    list_splits,
+    read_nodes,
+)
+from skdiversity.tree import _proba_grower as grow
+from skdiversity.tree._binning import MISSING, choose_cuts, fill_bins
 
 
 def data(missing=0.0, n_rows=300):
@@ -30,17 +35,17 @@ def forest(X, y, n_trees=8, **params):
 
 
 def binned(pool, X):
-    bins, cuts = np.empty(X.shape, np.uint8), choose_cuts(pool, X)
+    bins, cuts = np.empty(X.shape, np.uint8), choose_cuts(X, *list_splits(pool))
     fill_bins(X, cuts, bins)
     return bins, cuts
 
 
-def grown(bins, cuts, aims, max_leaves, weights=None):
+def grown(bins, cuts, targets, max_leaves, weights=None):
     weights = np.ones(len(bins)) if weights is None else weights
-    aims, weights = aims.astype(np.float32), weights.astype(np.float32)
+    targets, weights = targets.astype(np.float32), weights.astype(np.float32)
     rng = np.random.default_rng(0)
-    tree, leaves = grow.grow_tree((bins, cuts), aims, weights, max_leaves, None, rng)
-    fill_leaves(tree, leaves, aims, weights)
+    tree, leaves = grow.grow_tree((bins, cuts), targets, weights, max_leaves, None, rng)
+    fill_leaves(tree, leaves, targets, weights)
     return tree, leaves
 
 
@@ -151,27 +156,27 @@ def test_neighbours_are_other_rows_nearby():
     assert (neighbours != np.arange(600)[:, None]).mean() > 0.99
 
 
-def lesson_for(X, y):
+def augmented(X, y):
     rng = np.random.default_rng(0)
-    return make_lesson(forest(X, y), X, np.ones(len(y)), None, 0.5, rng, None)
+    return augment(forest(X, y), X, np.ones(len(y)), None, 0.5, rng, None)
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered in reduce")  # the pool's fit
 def test_synthetic_rows_lack_what_their_origin_lacks():
     X, y = data(missing=0.2)
     X[:, 0] = np.where(y == 0, 3e38, -3e38)
-    lesson = lesson_for(X, y)
-    rows = np.vstack([block for _, block in lesson.blocks()])
+    made = augmented(X, y)
+    rows = np.vstack([block for _, block in made.blocks()])
     assert_array_equal(rows[: len(X)], X)
-    assert_array_equal(~np.isfinite(rows[len(X) :]), np.isnan(X)[lesson.parents[0]])
-    assert_allclose(lesson.targets.sum(axis=1), 1, atol=1e-5)
+    assert_array_equal(~np.isfinite(rows[len(X) :]), np.isnan(X)[made.parents[0]])
+    assert_allclose(made.targets.sum(axis=1), 1, atol=1e-5)
 
 
 def test_sparse_synthetic_rows_take_each_value_from_a_parent():
     X, y = data()
     X[abs(X) < 1] = 0
-    lesson = lesson_for(sparse.csr_matrix(X), y)
-    rows = sparse.vstack([block for _, block in lesson.synthetic_blocks()]).toarray()
-    x, a = X[lesson.parents[:2]]
+    made = augmented(sparse.csr_matrix(X), y)
+    rows = sparse.vstack([block for _, block in made.synthetic_blocks()]).toarray()
+    x, a = X[made.parents[:2]]
     assert ((rows == x) | (rows == a)).all()
-    assert (rows != x)[x != a].mean() == pytest.approx(lesson.step.mean(), abs=0.02)
+    assert (rows != x)[x != a].mean() == pytest.approx(made.step.mean(), abs=0.02)

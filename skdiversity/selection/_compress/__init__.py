@@ -1,1 +1,0 @@
-"""The steps of ForestCompressor; ``distil`` puts them together."""
