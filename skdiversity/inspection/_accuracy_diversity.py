@@ -268,25 +268,25 @@ class AccuracyDiversityDisplay(Versioned):
         """
         require_matplotlib()
 
-        def column(key: str, cure: str = "") -> np.ndarray:
+        def column(key: str, fix: str = "") -> np.ndarray:
             if f"mean_test_{key}" not in cv_results:
                 raise ValueError(
                     f"cv_results has no mean_test_{key}. Search with scoring="
-                    f"{{{score!r}: ..., **diversity_scorers()}}{cure}."
+                    f"{{{score!r}: ..., **diversity_scorers()}}{fix}."
                 )
             return np.asarray(cv_results[f"mean_test_{key}"], dtype=np.float64)
 
-        def value(measure: Any, cure: str = "") -> np.ndarray:
+        def value(measure: Any, fix: str = "") -> np.ndarray:
             sign = 1 if get_measure(measure).ascending else -1
-            return sign * column(score_name(measure), cure)
+            return sign * column(score_name(measure), fix)
 
         diversity, gain, label = value(measure), column(score), f"Mean test {score}"
         if isinstance(baseline, str):
             check_option(baseline, "baseline", ("mean",))
-            cure = ", or pass a single classifier's score (or None) as baseline"
+            fix = ", or pass a single classifier's score (or None) as baseline"
             if score != "accuracy":
-                raise ValueError(f"baseline='mean' needs score='accuracy'{cure}.")
-            error = value("double_fault", cure) + value("disagreement", cure) / 2
+                raise ValueError(f"baseline='mean' needs score='accuracy'{fix}.")
+            error = value("double_fault", fix) + value("disagreement", fix) / 2
             gain, label = gain - (1 - error), f"Gain in accuracy over {_OVER['mean']}"
         elif baseline is not None:
             gain = gain - check_real(baseline, "baseline")

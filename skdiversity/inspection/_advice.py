@@ -1,14 +1,11 @@
 """What a report's numbers suggest. Each sentence names the numbers that it rests on."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._uncertainty import ALPHA
-
-if TYPE_CHECKING:
-    from skdiversity.inspection._report import DiversityReport
 
 # The loss of accuracy that counts as small, as it does for the selectors.
 _TOLERANCE = 0.01
@@ -17,7 +14,7 @@ _SHARE_OF_LEAD = 0.1
 _FEW_ROWS = 100
 
 
-def advise(report: "DiversityReport", is_own_rule: bool, votes: bool) -> list[str]:
+def advise(report: Findings, is_own_rule: bool, votes: bool) -> list[str]:
     """Return the advice, most useful first."""
     if report.warning is not None:
         return ["Run the report again on rows that no member has learnt from."]
@@ -38,7 +35,7 @@ def advise(report: "DiversityReport", is_own_rule: bool, votes: bool) -> list[st
     return advice
 
 
-def _on_commonest_class(report: "DiversityReport") -> Iterator[str]:
+def _on_commonest_class(report: Findings) -> Iterator[str]:
     ensemble, commonest = report.accuracy["value"][0], report._details["commonest"]
     if commonest < 1 - 1e-9 and ensemble - commonest < 2 * _TOLERANCE:
         yield (
@@ -49,7 +46,7 @@ def _on_commonest_class(report: "DiversityReport") -> Iterator[str]:
         )
 
 
-def _on_gain(report: "DiversityReport") -> Iterator[str]:
+def _on_gain(report: Findings) -> Iterator[str]:
     ensemble, _, best, _ = report.accuracy["value"]
     names = report.members["member"]
     name = names[int(np.argmax(report.members["accuracy"]))]
@@ -76,7 +73,7 @@ def _on_gain(report: "DiversityReport") -> Iterator[str]:
         )
 
 
-def _on_size(report: "DiversityReport") -> Iterator[str]:
+def _on_size(report: Findings) -> Iterator[str]:
     sizes, accuracy = report.growth["n_members"], report.growth["accuracy"]
     shortfall, clear = report.growth["shortfall"], report.growth["beyond_chance"]
     halves = [i for i, size in enumerate(sizes) if 2 * size <= sizes[-1]]
@@ -109,7 +106,7 @@ def _on_size(report: "DiversityReport") -> Iterator[str]:
         )
 
 
-def _on_members(report: "DiversityReport") -> Iterator[str]:
+def _on_members(report: Findings) -> Iterator[str]:
     names, effect = report.members["member"], np.array(report.members["contribution"])
     clear = np.flatnonzero(report.members["beyond_chance"])
     clear = clear[np.argsort(-np.abs(effect[clear]), kind="stable")]
@@ -133,19 +130,19 @@ def _on_members(report: "DiversityReport") -> Iterator[str]:
         )
 
 
-def _on_duplicates(report: "DiversityReport", votes: bool) -> Iterator[str]:
+def _on_duplicates(report: Findings, votes: bool) -> Iterator[str]:
     if copies := sum(len(group) - 1 for group in report.duplicates):
         repeat = "member repeats" if copies == 1 else "members repeat"
-        cure = (
+        fix = (
             "One of each group, given the group's total weight, would vote the same "
             "on these rows. Simply dropping the copies can change it."
             if votes
             else "Their probabilities may still differ, so test before you drop any."
         )
-        yield f"{copies:,} {repeat} another's labels on every row. {cure}"
+        yield f"{copies:,} {repeat} another's labels on every row. {fix}"
 
 
-def _on_shared_errors(report: "DiversityReport") -> Iterator[str]:
+def _on_shared_errors(report: Findings) -> Iterator[str]:
     ensemble, _, _, oracle = report.accuracy["value"]
     if (1 - ensemble) * report.n_samples >= 10 and 1 - oracle >= (1 - ensemble) / 2:
         yield (

@@ -1,6 +1,7 @@
 """The numbers in a report."""
 
 import hashlib
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,27 @@ MOST_PAIRED = 1000
 _BY_CLASS = ("label_mutual_information", "proba_correlation")
 _MEMBERS_TIMES_CLASSES, _PROBA_CELLS, _FEWEST_ROWS = 2**11, 2**22, 200
 _N_PAIRS, _N_FOLDS = 10, 5
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Findings:
+    """The fields of a ``DiversityReport``, which its advice, text and HTML read."""
+
+    name: str
+    combiner: str
+    n_samples: int
+    warning: str | None
+    advice: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    accuracy: Table
+    measures: Table
+    good_diversity: float
+    bad_diversity: float
+    members: Table
+    growth: Table
+    pairs: Table
+    duplicates: list[list[str]]
+    _details: dict[str, Any]
 
 
 def find(outputs: Outputs, rng: np.random.RandomState) -> dict[str, Any]:

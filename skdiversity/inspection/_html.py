@@ -5,18 +5,16 @@ import html
 import io
 from collections.abc import Iterator
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._kappa_error import KappaErrorDisplay
 from skdiversity.inspection._matrix import DiversityMatrixDisplay
 from skdiversity.inspection._plotting import COLOURS, require_matplotlib
 from skdiversity.inspection._projection import ProjectionSpaceDisplay
 from skdiversity.inspection._sections import Section, sections, summary
-
-if TYPE_CHECKING:
-    from skdiversity.inspection._report import DiversityReport
 
 _MOST_MAPPED = 300
 # Scoped to the report and in inherited colours, so as to suit any notebook's theme.
@@ -39,7 +37,7 @@ _STYLE = """<style>
 </style>"""
 
 
-def as_fragment(report: "DiversityReport", plots: str) -> str:
+def as_fragment(report: Findings, plots: str) -> str:
     """Return the report as an element of a page, such as a notebook."""
     parts = sections(report)
     warning = report.warning and f"<b>Warning.</b> {_escape(report.warning)}"
@@ -60,7 +58,7 @@ def as_fragment(report: "DiversityReport", plots: str) -> str:
     )
 
 
-def as_page(report: "DiversityReport", fragment: str) -> str:
+def as_page(report: Findings, fragment: str) -> str:
     return (
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
@@ -70,7 +68,7 @@ def as_page(report: "DiversityReport", fragment: str) -> str:
     )
 
 
-def draw_plots(report: "DiversityReport") -> str:
+def draw_plots(report: Findings) -> str:
     """Return the plots as inline images. pyplot and its state are left alone."""
     require_matplotlib()
     blocks = []
@@ -88,7 +86,7 @@ def draw_plots(report: "DiversityReport") -> str:
     return f'<div class="skd-grid">{"".join(blocks)}</div>'
 
 
-def _plots(report: "DiversityReport") -> Iterator[tuple[str, str, Any]]:
+def _plots(report: Findings) -> Iterator[tuple[str, str, Any]]:
     paired, distances = report._details["paired"], report._details["distances"]
     size = len(report.members["member"])
     names = [report.members["member"][i] for i in paired]
@@ -131,7 +129,7 @@ def _plots(report: "DiversityReport") -> Iterator[tuple[str, str, Any]]:
     )
 
 
-def _plot_growth(report: "DiversityReport", ax: Any) -> None:
+def _plot_growth(report: Findings, ax: Any) -> None:
     sizes, accuracy = report.growth["n_members"], report.growth["accuracy"]
     ensemble, mean, best, _ = report.accuracy["value"]
     ax.plot(sizes, accuracy, "o-", color=COLOURS[0], label="The first members")

@@ -1,7 +1,6 @@
 """One call that says how an ensemble's members differ, and what to do about it."""
 
 import warnings
-from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from sklearn.utils import check_random_state
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity.inspection._advice import advise
-from skdiversity.inspection._findings import MOST_PAIRED, Table, find
+from skdiversity.inspection._findings import MOST_PAIRED, Findings, find
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._outputs import Outputs, read_estimator, read_predictions
 from skdiversity.inspection._sections import as_text
@@ -22,8 +21,7 @@ from skdiversity.members._leakage import find_evidence
 from skdiversity.members._read import unwrap
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class DiversityReport(Versioned):
+class DiversityReport(Findings, Versioned):
     """The result of :func:`diversity_report` or of :meth:`from_predictions`.
 
     Print it, show it in a notebook, or :meth:`save` it. It keeps neither the rows nor
@@ -67,22 +65,6 @@ class DiversityReport(Versioned):
     >>> report.accuracy["value"][0], report.duplicates
     (0.75, [['0', '1']])
     """
-
-    name: str
-    combiner: str
-    n_samples: int
-    warning: str | None
-    advice: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    accuracy: Table
-    measures: Table
-    good_diversity: float
-    bad_diversity: float
-    members: Table
-    growth: Table
-    pairs: Table
-    duplicates: list[list[str]]
-    _details: dict[str, Any]
 
     @classmethod
     def from_predictions(

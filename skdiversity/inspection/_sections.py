@@ -3,15 +3,13 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skdiversity.inspection._advice import listed
+from skdiversity.inspection._findings import Findings
 from skdiversity.metrics import MEASURES
-
-if TYPE_CHECKING:
-    from skdiversity.inspection._report import DiversityReport
 
 _WIDTH, _ENDS = 79, 5
 
@@ -26,12 +24,12 @@ class Section(NamedTuple):
     n_text_columns: int = 1  # the others hold numbers
 
 
-def summary(report: "DiversityReport") -> str:
+def summary(report: Findings) -> str:
     size = len(report.members["member"])
     return f"{size:,} members, {report.n_samples:,} rows, {report.combiner}"
 
 
-def sections(report: "DiversityReport") -> list[Section]:
+def sections(report: Findings) -> list[Section]:
     notes = [Section("Notes", report.notes)] if report.notes else []
     return [
         Section("What to do next", report.advice),
@@ -44,7 +42,7 @@ def sections(report: "DiversityReport") -> list[Section]:
     ]
 
 
-def as_text(report: "DiversityReport") -> str:
+def as_text(report: Findings) -> str:
     lines = [f"Diversity report: {report.name}", summary(report)]
     if report.warning is not None:
         lines += ["", *_wrap(f"WARNING: {report.warning}")]
@@ -63,7 +61,7 @@ def as_text(report: "DiversityReport") -> str:
     return "\n".join(lines)
 
 
-def _accuracy(report: "DiversityReport") -> Section:
+def _accuracy(report: Findings) -> Section:
     rows = [
         (name.capitalize(), f"{value:.3f}", _span(low, high))
         for name, value, low, high in _rows(report.accuracy)
@@ -78,7 +76,7 @@ def _accuracy(report: "DiversityReport") -> Section:
     )
 
 
-def _growth(report: "DiversityReport") -> Section:
+def _growth(report: Findings) -> Section:
     rows = [
         (f"{size:,}", f"{accuracy:.3f}", _marked(0.0 - shortfall, clear))
         for size, accuracy, shortfall, clear in _rows(report.growth)
@@ -91,7 +89,7 @@ def _growth(report: "DiversityReport") -> Section:
     )
 
 
-def _members(report: "DiversityReport") -> Section:
+def _members(report: Findings) -> Section:
     table = report.members
     order = np.lexsort(np.negative([table["accuracy"], table["contribution"]]))
     every = _rows(table)
@@ -111,7 +109,7 @@ def _members(report: "DiversityReport") -> Section:
     )
 
 
-def _pairs(report: "DiversityReport") -> Section:
+def _pairs(report: Findings) -> Section:
     rows = [(a, b, f"{value:.1%}") for a, b, value in _rows(report.pairs)[:_ENDS]]
     groups = [f"({listed(group)})" for group in report.duplicates]
     return Section(
@@ -124,7 +122,7 @@ def _pairs(report: "DiversityReport") -> Section:
     )
 
 
-def _measures(report: "DiversityReport") -> Section:
+def _measures(report: Findings) -> Section:
     everything = report.n_samples, len(report.members["member"])
     rows, is_sampled = [], False
     for name, value, low, high, direction, *used in _rows(report.measures):
