@@ -14,10 +14,10 @@ from skdiversity._core.fitting import for_codes, is_frozen, needs_labels, seeded
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_held_out, check_option, check_real
+from skdiversity._predictions import RULES, VOTE_RULES
 from skdiversity.ensemble._space import Space
 from skdiversity.members import Members
 from skdiversity.members._adapters import natural_rule
-from skdiversity.members._combine import RULES, VOTE_RULES
 from skdiversity.metrics import genotype_diversity
 
 

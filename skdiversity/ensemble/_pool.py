@@ -21,9 +21,9 @@ from skdiversity._core.fitting import (
 from skdiversity._core.labels import as_labels, keys
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.validation import check_fit_input, check_option, take_rows
+from skdiversity._predictions import RULES, VOTE_RULES, check_rule
 from skdiversity.members import Members
 from skdiversity.members._adapters import check_are_classifiers, natural_rule
-from skdiversity.members._combine import RULES, VOTE_RULES, check_rule
 from skdiversity.members._mixin import EnsembleMixin
 from skdiversity.members._tags import inherit_input_tags
 

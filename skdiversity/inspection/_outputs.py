@@ -22,15 +22,15 @@ from skdiversity._core.validation import (
     count_rows,
     take_rows,
 )
-from skdiversity.members import get_members
-from skdiversity.members._combine import (
+from skdiversity._predictions import (
     VOTE_RULES,
     check_rule,
+    column_classes,
     combine_probas,
     vote_shares,
 )
+from skdiversity.members import get_members
 from skdiversity.metrics import Measure, pairwise_diversity
-from skdiversity.metrics._pieces import column_classes
 
 _BLOCK_CELLS = 2**21
 

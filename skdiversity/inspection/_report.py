@@ -11,12 +11,12 @@ from sklearn.utils import check_random_state
 
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
+from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._advice import advise
 from skdiversity.inspection._findings import MOST_PAIRED, Findings, find
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._outputs import Outputs, read_estimator, read_predictions
 from skdiversity.inspection._sections import as_text
-from skdiversity.members._combine import VOTE_RULES
 from skdiversity.members._leakage import find_evidence
 from skdiversity.members._read import unwrap
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdiversity._predictions import VOTE_RULES, combine_probas, vote_shares
 from skdiversity.inspection._outputs import Outputs
-from skdiversity.members._combine import VOTE_RULES, combine_probas, vote_shares
 
 # Supports this close, as a share of the total weight, are a tie but for rounding.
 _TIE = 1e-11

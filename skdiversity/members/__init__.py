@@ -1,8 +1,8 @@
 """Read the members out of any ensemble, combine them, and export them."""
 
 from skdiversity._core.storage import publish
+from skdiversity._predictions import combine
 from skdiversity.members._adapters import register_ensemble
-from skdiversity.members._combine import combine
 from skdiversity.members._export import to_sklearn
 from skdiversity.members._hyperparameters import member_genotypes
 from skdiversity.members._members import Members

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdiversity._core.fitting import fit_weighted
 from skdiversity._core.labels import encode, keys
-from skdiversity.members._combine import VOTE_RULES
+from skdiversity._predictions import VOTE_RULES
 from skdiversity.members._cut import unique_names
 from skdiversity.members._members import Members
 from skdiversity.members._read import get_members

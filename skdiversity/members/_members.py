@@ -20,7 +20,7 @@ from skdiversity._core.validation import (
     count_rows,
     take_rows,
 )
-from skdiversity.members._combine import (
+from skdiversity._predictions import (
     VOTE_RULES,
     WEIGHTED_RULES,
     check_rule,

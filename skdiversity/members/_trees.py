@@ -10,7 +10,7 @@ from skdiversity._core.jit import kernel
 from skdiversity._core.labels import code_dtype
 from skdiversity._core.memory import row_slices
 from skdiversity._core.parallel import run_threads
-from skdiversity.members._combine import vote_shares
+from skdiversity._predictions import vote_shares
 from skdiversity.tree._nodes import round_down
 
 _BLOCK_ROWS = 2048

@@ -11,8 +11,9 @@ from scipy.special import log_softmax
 from skdiversity._core.labels import as_array, as_labels, encode, encode_outputs
 from skdiversity._core.memory import row_slices
 from skdiversity._core.validation import check_option, check_proba
+from skdiversity._predictions import column_classes
 from skdiversity.metrics._good_bad import plurality
-from skdiversity.metrics._pieces import check_row_weights, column_classes
+from skdiversity.metrics._pieces import check_row_weights
 
 _CHUNK_CELLS = 2**20
 _AXES = {"zero_one": (3,), "squared": (3, 4), "cross_entropy": (4,)}

@@ -1,8 +1,7 @@
 """Validated input, read a bounded piece of rows at a time."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,24 +23,11 @@ from skdiversity._core.labels import (
     union,
 )
 from skdiversity._core.validation import check_mask, check_proba, check_weights
+from skdiversity._predictions._container import lazy
 from skdiversity.metrics._bits import pack, pack_codes
 
 # Up to this mean, whole weights are cheaper to repeat than to weigh.
 _MOST_REPEATS = 4
-
-
-Value = TypeVar("Value")
-
-
-class lazy(Generic[Value]):
-    """A ``cached_property`` without the lock that stalls threads before Python 3.12."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self.compute = compute
-
-    def __get__(self, instance: Any, owner: type) -> Value:
-        value = vars(instance)[self.compute.__name__] = self.compute(instance)
-        return value
 
 
 class CheckedRows:
@@ -193,21 +179,6 @@ def check_row_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:
     if weights is not None and weights.max() > 1e250:
         raise ValueError("sample_weight is too large to sum. Divide it by its maximum.")
     return weights
-
-
-def column_classes(y: np.ndarray | None, labels: Any, n_columns: int) -> np.ndarray:
-    """Return the class of each column of probabilities: ``labels``, or else y's."""
-    if labels is not None:
-        classes = as_classes(labels)
-    else:
-        classes = np.arange(n_columns) if y is None else factorize(y, "y_true")[1]
-    if len(classes) != n_columns:
-        raise ValueError(
-            f"y_pred has {n_columns} columns of probabilities for {len(classes)} "
-            f"classes in {'y_true' if labels is None else 'labels'}. Put the classes "
-            "on the last axis, and pass the class of each column in labels=."
-        )
-    return classes
 
 
 def _as_proba(

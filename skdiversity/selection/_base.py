@@ -24,9 +24,9 @@ from skdiversity._core.validation import (
     check_real,
     check_weights,
 )
+from skdiversity._predictions import RULES
 from skdiversity.members import Members
 from skdiversity.members._adapters import check_is_ensemble
-from skdiversity.members._combine import RULES
 from skdiversity.members._mixin import EnsembleMixin
 from skdiversity.members._oob import selects_on_training_rows
 from skdiversity.members._read import unwrap

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.memory import check_fits
-from skdiversity.members._combine import VOTE_RULES
+from skdiversity._predictions import VOTE_RULES
 from skdiversity.metrics import get_measure, pairwise_diversity
 from skdiversity.selection._search.ballots import Ballots
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from skdiversity._core.validation import check_count, check_n_members
-from skdiversity.members._combine import VOTE_RULES, WEIGHTED_RULES
+from skdiversity._predictions import VOTE_RULES, WEIGHTED_RULES
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.criteria import criterion_factory, judges_diversity
 from skdiversity.selection._search.inputs import read_evidence

@@ -22,8 +22,7 @@ from skdiversity._core.validation import (
     check_option,
     check_weights,
 )
-from skdiversity.members._combine import RULES, VOTE_RULES, check_rule
-from skdiversity.metrics._pieces import column_classes
+from skdiversity._predictions import RULES, VOTE_RULES, check_rule, column_classes
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
 

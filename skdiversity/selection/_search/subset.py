@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from skdiversity.members._combine import combine_probas
+from skdiversity._predictions import combine_probas
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.tally import SupportTally, winners
 

@@ -7,13 +7,16 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.labels import as_array, as_classes, encode, factorize
+from skdiversity._core.labels import as_array, as_classes, code_dtype, encode, factorize
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import check_option, check_proba, check_weights
 
 VOTE_RULES = ("plurality", "weighted_vote")
 WEIGHTED_RULES = ("weighted_vote", "mean", "product")
 RULES = (*VOTE_RULES, "mean", "product", "min", "max", "median")
+
+# Supports closer than this share of the total weight are tied.
+TIE_TOLERANCE = 1e-12
 
 
 def combine(
@@ -77,7 +80,7 @@ def combine(
         )
     classes = factorize(values, "outputs")[1] if labels is None else as_classes(labels)
     codes = encode(values, classes, "outputs")
-    return classes[vote_shares(codes, len(classes), checked).argmax(axis=1)]
+    return classes[winners(vote_shares(codes, len(classes), checked), 0)]
 
 
 def check_rule(rule: Any, weights: Any, n_members: int) -> np.ndarray | None:
@@ -96,13 +99,32 @@ def check_rule(rule: Any, weights: Any, n_members: int) -> np.ndarray | None:
     return check_weights(weights, n_members, "weights", per="member")
 
 
+def winners(shares: np.ndarray, tolerance: float = TIE_TOLERANCE) -> np.ndarray:
+    """Return the class of most support along the last axis; a tie goes to the first.
+
+    The ``tolerance`` keeps the order in which shares were summed from deciding. A
+    model's own prediction takes none, so that it agrees with its probabilities.
+    """
+    if tolerance:
+        shares = shares >= shares.max(axis=-1, keepdims=True) - tolerance
+    return shares.argmax(axis=-1)
+
+
 def combine_probas(
-    probas: np.ndarray, rule: str, weights: np.ndarray | None
+    probas: np.ndarray,
+    rule: str,
+    weights: np.ndarray | None,
+    mask: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Combine valid probabilities of shape (n_samples, n_members, n_classes)."""
+    """Combine valid probabilities of shape (n_samples, n_members, n_classes).
+
+    Under a ``mask``, a row on which no member of any weight answered gets zeros.
+    """
     if rule in VOTE_RULES:
-        return vote_shares(probas.argmax(axis=2), probas.shape[2], weights)
+        return vote_shares(probas.argmax(axis=2), probas.shape[2], weights, mask)
     w = np.ones(probas.shape[1]) if weights is None else weights
+    if mask is not None:
+        return _combine_answers(probas, rule, w, mask & (w > 0))
     members = zip(w, probas.swapaxes(0, 1), strict=True)
     if rule == "mean":
         # Summed member by member, as scikit-learn does, so that ties fall alike.
@@ -117,10 +139,33 @@ def combine_probas(
     return support / support.sum(axis=1, keepdims=True)
 
 
+def _combine_answers(
+    probas: np.ndarray, rule: str, weights: np.ndarray, mask: np.ndarray
+) -> np.ndarray:
+    voters = mask.sum(axis=1)
+    if rule in WEIGHTED_RULES:  # a term of 0 or a factor of 1 changes nothing
+        terms = np.where(mask[:, :, None], probas, float(rule == "product"))
+        shares = combine_probas(terms, rule, weights) * (voters > 0)[:, None]
+        return _normalized(shares) if rule == "mean" else shares
+    shares = np.zeros((len(probas), probas.shape[2]))
+    for count in np.unique(voters[voters > 0]):
+        alike = voters == count
+        answers = probas[alike][mask[alike]].reshape(-1, count, probas.shape[2])
+        shares[alike] = combine_probas(answers, rule, None)
+    return shares
+
+
 def vote_shares(
-    codes: np.ndarray, n_classes: int, weights: np.ndarray | None
+    codes: np.ndarray,
+    n_classes: int,
+    weights: np.ndarray | None,
+    mask: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return each class's share of the vote, from (n_samples, n_members) codes."""
+    if mask is not None:  # absent members vote for a spare class
+        spare = np.array([n_classes], code_dtype(n_classes + 1))
+        shares = vote_shares(np.where(mask, codes, spare), n_classes + 1, weights)
+        return _normalized(shares[:, :-1])
     shape = (len(codes), n_classes)
     check_fits(shape, 8, "The table of votes", "Pass the rows in batches.")
     w = np.ones(codes.shape[1]) if weights is None else weights
@@ -128,6 +173,11 @@ def vote_shares(
     _add_votes(codes, w, votes)
     votes /= w.sum()
     return votes
+
+
+def _normalized(support: np.ndarray) -> np.ndarray:
+    totals = support.sum(axis=1, keepdims=True)
+    return support / np.where(totals > 0, totals, 1)
 
 
 @kernel
