@@ -1,0 +1,225 @@
+"""The user's ``scoring=``, applied to predictions that are already made."""
+
+import inspect
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing
+
+from skdiversity._sklearn_compat import scorer_parts
+from skdiversity.scoring._formulas import FORMULAS, Weighted, recognise
+
+_N_GROUPS = 20  # of the jackknife
+
+
+def get_metrics(
+    scoring: Any,
+    y_true: Any,
+    classes: np.ndarray | None,
+    *,
+    sample_weight: np.ndarray | None = None,
+    X: Any = None,
+) -> list["Metric"]:
+    """Return a metric for each score that ``scoring`` names; the first one leads.
+
+    ``classes`` is None for regression. Without ``scoring``, the metrics are R², or
+    accuracy with AUC and balanced accuracy, which see what it misses in rare classes.
+    """
+    if scoring is None and classes is None:
+        scoring = "r2"
+    elif scoring is None and classes is not None:
+        ranking = "roc_auc" if len(classes) == 2 else "roc_auc_ovr"
+        scoring = ["accuracy", ranking, "balanced_accuracy"]
+    check_scoring(scoring=scoring)
+    if isinstance(scoring, set):
+        scoring = sorted(scoring)
+    if isinstance(scoring, list | tuple):
+        scoring = {name: name for name in scoring}
+    elif not isinstance(scoring, dict):
+        scoring = {_name(scoring): scoring}
+    return [
+        Metric(name, check_scoring(scoring=scorer), y_true, classes, sample_weight, X)
+        for name, scorer in scoring.items()
+    ]
+
+
+def _name(scoring: Any) -> str:
+    if isinstance(scoring, str):
+        return scoring
+    function, sign, _, _ = scorer_parts(scoring) or (scoring, 1, None, None)
+    return ("neg_" if sign < 0 else "") + getattr(function, "__name__", "score")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score, and its values with each group of rows left out in turn."""
+
+    value: float
+    replicates: np.ndarray
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        """Return the paired difference of two scores on the same rows."""
+        return Estimate(self.value - other.value, self.replicates - other.replicates)
+
+    @property
+    def standard_error(self) -> float:
+        """The grouped jackknife's standard error; NaN if the rows are too few."""
+        n = len(self.replicates)
+        return float(np.sqrt((n - 1) * self.replicates.var())) if n > 1 else np.nan
+
+
+class Metric:
+    """One scorer on one set of rows. Greater is better.
+
+    ``kind`` is the scorer's key in ``FORMULAS``, or None if it must be called.
+    ``positive`` is then the place in ``classes`` of the one class that it is about,
+    or None if it takes the mean over classes.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        scorer: Any,
+        y_true: Any,
+        classes: np.ndarray | None,
+        sample_weight: np.ndarray | None = None,
+        X: Any = None,
+    ) -> None:
+        self.name, self.scorer, self.classes = name, scorer, classes
+        self.y_true, self.sample_weight, self.X = np.asarray(y_true), sample_weight, X
+        self.kind, self.positive = recognise(scorer, classes)
+        if sample_weight is not None:
+            function = (scorer_parts(scorer) or [scorer])[0]
+            try:
+                inspect.signature(function).bind_partial(sample_weight=None)
+            except TypeError as error:
+                raise ValueError(
+                    f"The rows have weights, and the scorer {scorer!r} takes none. "
+                    "Give it a sample_weight parameter, or pass no weights."
+                ) from error
+
+    def __call__(
+        self, y_score: np.ndarray, winners: np.ndarray | None = None, rows: Any = None
+    ) -> float:
+        """Score class probabilities, or regression values, given for every row.
+
+        ``winners`` are the predicted places in ``classes``, by default those of the
+        largest probabilities. ``rows`` is a mask of the rows that count.
+        """
+        return self._on_rows(y_score, winners)(self._mask(rows))
+
+    def estimate(
+        self, y_score: np.ndarray, winners: np.ndarray | None = None, rows: Any = None
+    ) -> Estimate:
+        """Score as a call does, along with what a standard error needs."""
+        score, rows = self._on_rows(y_score, winners), self._mask(rows)
+        groups = self._groups
+        kept = (rows & (groups != group) for group in range(groups.max() + 1))
+        return Estimate(score(rows), np.array([score(mask) for mask in kept]))
+
+    def _mask(self, rows: np.ndarray | None) -> np.ndarray:
+        return np.ones(len(self.y_true), bool) if rows is None else rows
+
+    @cached_property
+    def _codes(self) -> np.ndarray:
+        """Each row's place in ``classes``; labels that those lack come after them."""
+        if self.classes is None:
+            return np.zeros(len(self.y_true), np.intp)
+        places = {label: place for place, label in enumerate(self.classes.tolist())}
+        return np.array(
+            [places.setdefault(y, len(places)) for y in self.y_true.tolist()], np.intp
+        )
+
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        """Deal each class's rows into groups; the only row of a class is in none."""
+        codes = self._codes
+        shuffled = np.random.default_rng(0).permutation(len(codes))
+        shuffled = shuffled[np.bincount(codes)[codes[shuffled]] > 1]
+        groups = np.full(len(codes), -1)
+        dealt = shuffled[np.argsort(codes[shuffled], kind="stable")]
+        groups[dealt] = np.arange(len(dealt)) % _N_GROUPS
+        return groups
+
+    def _on_rows(self, y_score: np.ndarray, winners: np.ndarray | None) -> Weighted:
+        """Return the score of these predictions as a function of a mask of rows."""
+        if winners is None and self.classes is not None:
+            winners = y_score.argmax(axis=1)
+        if self.kind is None or winners is None:
+            return lambda rows: self._call_scorer(y_score, winners, rows)
+        score = FORMULAS[self.kind](self._codes, y_score, winners, self.positive)
+        weights = 1.0 if self.sample_weight is None else self.sample_weight
+        return lambda rows: (
+            float(score(counted)) if (counted := rows * weights).any() else np.nan
+        )
+
+    def _call_scorer(self, y_score: np.ndarray, winners: Any, rows: Any) -> float:
+        X, y_true, weights = self.X, self.y_true[rows], self.sample_weight
+        if X is None:
+            X = _NoFeatures()
+        elif not (rows.all() or scorer_parts(self.scorer)):
+            X = _safe_indexing(X, np.flatnonzero(rows))
+        if self.classes is None:
+            model: _Stored = _StoredRegressor(X, y_score[rows])
+        else:
+            labels = self.classes[winners[rows]]
+            model = _StoredClassifier(X, labels, y_score[rows], self.classes)
+        options = {} if weights is None else {"sample_weight": weights[rows]}
+        value = self.scorer(model, X, y_true, **options)
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
+            raise ValueError(
+                f"The scorer {self.name} gave {value!r}. It must give one number; "
+                "pass several scorers as a dict."
+            )
+        return float(value)
+
+
+class _NoFeatures:
+    """Stands for X where there are only predictions."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError(
+            "The scorer reads X, and there are only predictions here. Use a scorer "
+            "from sklearn.metrics.make_scorer, which needs no features."
+        )
+
+    __getitem__ = __array__ = __len__ = _refuse
+
+
+class _Stored(BaseEstimator):
+    """What a scorer is given in place of a model: its answers on the rows ``X``."""
+
+    def __init__(
+        self, X: Any, y_pred: np.ndarray, proba: Any = None, classes: Any = None
+    ) -> None:
+        self.X, self.y_pred, self.proba = X, y_pred, proba
+        self.classes = self.classes_ = classes
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._answer(X, self.y_pred)
+
+    def _answer(self, X: Any, answer: np.ndarray) -> np.ndarray:
+        if X is not self.X and _digest(X) != _digest(self.X):
+            raise ValueError(
+                "The scorer asked for predictions on other rows than it was given. "
+                "Have it predict on all of X, and pick rows from the result."
+            )
+        return answer
+
+
+class _StoredRegressor(RegressorMixin, _Stored):
+    pass
+
+
+class _StoredClassifier(ClassifierMixin, _Stored):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._answer(X, self.proba)
+
+
+def _digest(X: Any) -> str:
+    return joblib.hash(np.ascontiguousarray(X))
