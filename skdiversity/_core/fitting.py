@@ -2,17 +2,24 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn import clone, config_context, get_config
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
+from sklearn.utils.metadata_routing import (
+    UNUSED,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
 from skdiversity._core.labels import keys
+from skdiversity._core.splitting import Rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -153,40 +160,6 @@ def for_codes(estimator: Any, classes: np.ndarray) -> Any:
     return estimator
 
 
-def fit_weighted(
-    estimator: Any,
-    X: Any,
-    y: np.ndarray,
-    sample_weight: np.ndarray | None,
-    groups: np.ndarray | None = None,
-) -> Any:
-    """Fit ``estimator`` in place, with any weights, and groups if its ``cv`` asks."""
-    splitter = get_routing_for_object(getattr(estimator, "cv", None))
-    wanted = groups is not None and splitter.consumes("split", ["groups"])
-    extra = {"groups": groups} if wanted else {}
-    if sample_weight is None:
-        estimator.fit(X, y, **extra)
-    elif _routes_weights(estimator):
-        estimator.fit(X, y, sample_weight=sample_weight, **extra)
-    else:
-        with config_context(enable_metadata_routing=False):
-            estimator.fit(X, y, **{_weight_argument(estimator): sample_weight}, **extra)
-    return estimator
-
-
-def _routes_weights(estimator: Any) -> bool:
-    """Tell whether the user has asked metadata routing to deliver the weights."""
-    # AdaBoost refuses weights, and any question about them, while routing is on.
-    if not get_config()["enable_metadata_routing"] or isinstance(
-        final_step(estimator)[1], AdaBoostClassifier
-    ):
-        return False
-    routing = get_routing_for_object(estimator)
-    return isinstance(routing, MetadataRouter) and bool(
-        routing.consumes("fit", ["sample_weight"])
-    )
-
-
 def final_step(estimator: Any) -> tuple[str, Any]:
     """Return the prefix of the last step's parameters, and that step."""
     prefix = ""
@@ -196,14 +169,142 @@ def final_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
-def _weight_argument(estimator: Any) -> str:
-    prefix, final = final_step(estimator)
-    parameters = inspect.signature(final.fit).parameters.values()
-    if not any(
-        p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters
-    ):
-        raise ValueError(
-            f"{type(final).__name__} does not accept sample_weight. Fit without "
-            "weights, or use an estimator that takes them."
+def metadata_router(owner: Any, **children: tuple[Any, str]) -> MetadataRouter:
+    """Return a meta-estimator's ``get_metadata_routing()``.
+
+    Each child is a pair: an estimator, a scorer or a splitter, and the method of it
+    that ``fit`` calls. Only the requests that a child has made show. The owner's own
+    request therefore decides whether it gets weights that its children leave unset.
+    """
+    router = MetadataRouter(owner=type(owner).__name__)
+    for name, (child, method) in children.items():
+        if (routing := _routing(child)) is None:
+            continue
+        for requests in _requests(routing, method):
+            for unset in [key for key, alias in requests.items() if alias is None]:
+                del requests[unset]
+        mapping = MethodMapping()
+        for caller in ("fit", "fit_transform", "partial_fit"):
+            if hasattr(owner, caller):
+                same = method == "fit" and caller == "partial_fit"
+                mapping.add(caller=caller, callee=caller if same else method)
+        router.add(method_mapping=mapping, **{name: routing})
+    own = BaseEstimator.get_metadata_routing(owner)
+    for key in router.consumes("fit", own.fit.requests):
+        if own.fit.requests[key] is None:  # a child's request is answer enough
+            own.fit.add_request(param=key, alias=True)
+    return router.add_self_request(own)
+
+
+def check_metadata(
+    owner: Any, metadata: dict[str, Any], method: str = "fit"
+) -> dict[str, Any]:
+    """Return the extra arguments of a method, if something inside requests each."""
+    metadata = {key: value for key, value in metadata.items() if value is not None}
+    unknown = set(metadata)
+    if unknown and get_config()["enable_metadata_routing"]:
+        unknown -= owner.get_metadata_routing().consumes(method, metadata)
+    if unknown:
+        raise TypeError(
+            f"{type(owner).__name__}.{method} got unexpected argument(s) "
+            f"{sorted(unknown)}. To pass metadata on, call "
+            "sklearn.set_config(enable_metadata_routing=True), and request it on the "
+            f"inner estimator with set_{method}_request."
         )
-    return f"{prefix}sample_weight"
+    return metadata
+
+
+def requested(child: Any, method: str, rows: Rows) -> dict[str, Any]:
+    """Return the arguments that routing gives to a method; none if routing is off."""
+    if not get_config()["enable_metadata_routing"] or not (routing := _routing(child)):
+        return {}
+    offered = {"sample_weight": rows.weights, "groups": rows.groups} | rows.metadata
+    offered = {key: value for key, value in offered.items() if value is not None}
+    wanted = {key: offered[key] for key in routing.consumes(method, offered)}
+    router = MetadataRouter(owner="the ensemble").add(
+        child=routing, method_mapping=MethodMapping().add(caller="fit", callee=method)
+    )
+    return dict(process_routing(router, "fit", **wanted)["child"][method])
+
+
+def fit_rows(estimator: Any, rows: Rows) -> Any:
+    """Fit ``estimator`` in place, with the metadata that is due to it.
+
+    With routing on, that is what it requests. Weights of which it says nothing reach
+    its last step, as they do with routing off.
+    """
+    if get_config()["enable_metadata_routing"] and (routing := _routing(estimator)):
+        params = requested(estimator, "fit", rows)
+        last = _routing(_weighted_step(estimator)[1])
+        answers = {r.get("sample_weight", UNUSED) for r in _requests(last, "fit")}
+        answers.discard(UNUSED)
+        declines = bool(answers) and None not in answers
+        takes = routing.consumes("fit", ["sample_weight"])
+        if rows.weights is None or declines or takes:
+            estimator.fit(rows.X, rows.y, **params)
+            return estimator
+        if answers - {None} or params.keys() - {"groups"}:
+            # Routing must stay on. A meta-estimator names the requests that it lacks.
+            estimator.fit(rows.X, rows.y, sample_weight=rows.weights, **params)
+            return estimator
+    with config_context(enable_metadata_routing=False):
+        estimator.fit(rows.X, rows.y, **_unrouted(estimator, rows))
+    return estimator
+
+
+def fit_weighted(
+    estimator: Any, X: Any, y: np.ndarray, sample_weight: Any, groups: Any = None
+) -> Any:
+    """Fit ``estimator`` in place, on rows that carry no other metadata."""
+    return fit_rows(estimator, Rows(X, y, sample_weight, groups))
+
+
+def _routing(child: Any) -> Any:
+    """Return a copy of a child's requests, or None if it can be given nothing."""
+    try:
+        return None if is_frozen(child) else get_routing_for_object(child)
+    except NotImplementedError:  # AdaBoost, and whatever holds it
+        return None
+
+
+def _requests(routing: Any, method: str) -> Iterator[dict[str, Any]]:
+    """Yield the requests of every consumer that a call of ``method`` reaches."""
+    if isinstance(routing, MetadataRouter):
+        for _, route in routing:
+            for caller, callee in route.mapping:
+                if caller == method:
+                    yield from _requests(route.router, callee)
+    elif routing is not None:
+        for part in method.split("_") if method == "fit_transform" else [method]:
+            yield getattr(routing, part).requests
+
+
+def _weighted_step(estimator: Any) -> tuple[str, Any]:
+    """Return the last step inside Pipelines and searches, and its arguments' prefix."""
+    prefix, last = final_step(estimator)
+    if hasattr(last, "param_grid") or hasattr(last, "param_distributions"):
+        inner, last = _weighted_step(last.estimator)
+        prefix += inner
+    return prefix, last
+
+
+def _unrouted(estimator: Any, rows: Rows) -> dict[str, Any]:
+    """Return weights for the last step, and groups for one whose ``cv`` needs them."""
+    params = {}
+    if rows.groups is not None:
+        prefix, last = final_step(estimator)
+        splitter = get_routing_for_object(getattr(last, "cv", None))
+        if splitter.consumes("split", ["groups"]):
+            params[f"{prefix}groups"] = rows.groups
+    if rows.weights is not None:
+        prefix, last = _weighted_step(estimator)
+        if not any(
+            p.name == "sample_weight" or p.kind is p.VAR_KEYWORD
+            for p in inspect.signature(last.fit).parameters.values()
+        ):
+            raise ValueError(
+                f"{type(last).__name__} does not accept sample_weight. Fit without "
+                "weights, or use an estimator that takes them."
+            )
+        params[f"{prefix}sample_weight"] = rows.weights
+    return params

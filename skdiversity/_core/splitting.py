@@ -1,27 +1,41 @@
 """The one way to hold rows out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.utils import check_random_state
 
-from skdiversity._core.validation import take_rows
+from skdiversity._core.validation import as_rows, take_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows of X as the user gave them, with their labels, weights and groups."""
+    """Rows of X as the user gave them, with their targets, weights and groups.
+
+    ``metadata`` holds fit's other arguments. As in scikit-learn, those that have one
+    entry a row are sliced with the rows.
+    """
 
     X: Any
     y: np.ndarray
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray) -> "Rows":
         parts = (self.X, self.y, self.weights, self.groups)
-        return Rows(*(take_rows(part, rows) for part in parts))
+        X, y, weights, groups = (take_rows(part, rows) for part in parts)
+        metadata = {
+            key: take_rows(as_rows(value), rows) if self._per_row(value) else value
+            for key, value in self.metadata.items()
+        }
+        return Rows(X, y, weights, groups, metadata)
+
+    def _per_row(self, value: Any) -> bool:
+        shape = (len(value),) if isinstance(value, list | tuple) else ()
+        return tuple(getattr(value, "shape", shape))[:1] == (len(self.y),)
 
     def split(self, fraction: float, random_state: Any) -> tuple["Rows", "Rows"]:
         kept, held = hold_out(self.y, fraction, random_state, self.groups)
