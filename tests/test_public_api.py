@@ -83,6 +83,11 @@ def test_docstring_examples(name):
     assert doctest.DocTestRunner(optionflags=flags).run(example).failed == 0
 
 
+@pytest.mark.parametrize("name", OBJECTS)
+def test_source_can_be_found(name):
+    assert OBJECTS[name].__name__ in inspect.getsource(OBJECTS[name])
+
+
 if __name__ == "__main__":
     recorded = set(RECORD.read_text().splitlines())
     RECORD.write_text("\n".join(sorted(recorded | interface())) + "\n")

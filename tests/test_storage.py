@@ -1,7 +1,8 @@
 """What users store keeps opening.
 
 ``python -m tests.test_storage`` adds the fixture for the installed scikit-learn and the
-current format. Existing fixtures are never rewritten.
+current format. Existing fixtures are never rewritten. Most open only on the
+scikit-learn that made them, so ``.ci/run`` installs each in turn, and allows no skip.
 """
 
 import gzip
@@ -187,7 +188,6 @@ def test_stored_objects_still_open(name, stored, expected):
 
 
 def test_the_current_format_has_fixtures_for_the_oldest_scikit_learn():
-    # That release is pinned in CI, so no fixture of it is skipped there.
     assert (STORED / f"format-{storage.FORMAT_VERSION}-sklearn-1.6.0.pkl.gz").exists()
 
 
