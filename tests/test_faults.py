@@ -1,5 +1,6 @@
 """Threads, processes, interruptions, and machines short of disk or memory."""
 
+import inspect
 import multiprocessing
 import os
 import pickle
@@ -110,16 +111,43 @@ def test_a_refit_drops_what_the_last_fit_left():
     )
 
 
+def count_calls(function, interrupt_at=None):
+    """Count the calls of our functions, and press Ctrl-C as the given one starts."""
+    package, count = skdiversity.__path__[0], 0
+
+    def on_event(frame, event, _):
+        nonlocal count
+        code = frame.f_code
+        # Python discards an error in a generator that is being closed.
+        plain = not code.co_flags & inspect.CO_GENERATOR
+        if event == "call" and plain and code.co_filename.startswith(package):
+            count += 1
+            if count == interrupt_at:
+                raise KeyboardInterrupt
+
+    sys.setprofile(on_event)
+    try:
+        function()
+    finally:
+        sys.setprofile(None)
+    return count
+
+
 @every_estimator
-def test_an_interrupted_fit_changes_nothing(name, interrupted_after):
+def test_an_interrupted_fit_changes_nothing(name):
+    def refit(model):
+        return lambda: model.fit(X[:, :4], y + 1)
+
+    twin = clone(ESTIMATORS[name])
+    refit(twin)()  # compiles the kernels
+    n_calls = count_calls(refit(twin))
     model = clone(ESTIMATORS[name]).fit(X, y)
-    expected = model.predict_proba(X_test)
-    rng = np.random.default_rng(0)
-    rows, labels = rng.random((60_000, 20)), rng.integers(0, 5, 60_000)
-    with interrupted_after(0.1):
-        model.fit(rows, labels)
-    assert model.n_features_in_ == X.shape[1]
-    assert_array_equal(model.predict_proba(X_test), expected)
+    before, expected = joblib.hash(model), model.predict_proba(X_test)
+    for call in (n_calls // 2, n_calls):
+        with pytest.raises(KeyboardInterrupt):
+            count_calls(refit(model), interrupt_at=call)
+        assert joblib.hash(model) == before
+        assert_array_equal(model.predict_proba(X_test), expected)
 
 
 def test_an_install_where_no_cache_can_be_written(tmp_path):

@@ -102,7 +102,7 @@ def needs_codes(estimator: Any) -> bool:
 def needs_labels(estimator: Any) -> bool:
     """Tell whether a member must learn y's own labels.
 
-    The others learn codes, which every library takes and a stock vote can count.
+    The others learn codes, which every library takes and a VotingClassifier counts.
     """
     opaque = any(_hides_label(*item) for item in estimator.get_params().items())
     return holds_frozen_classifier(estimator) or (opaque and not needs_codes(estimator))
@@ -180,14 +180,15 @@ def metadata_router(owner: Any, **children: tuple[Any, str]) -> MetadataRouter:
     for name, (child, method) in children.items():
         if (routing := _routing(child)) is None:
             continue
-        for requests in _requests(routing, method):
-            for unset in [key for key, alias in requests.items() if alias is None]:
-                del requests[unset]
-        mapping = MethodMapping()
-        for caller in ("fit", "fit_transform", "partial_fit"):
-            if hasattr(owner, caller):
-                same = method == "fit" and caller == "partial_fit"
-                mapping.add(caller=caller, callee=caller if same else method)
+        mapping = MethodMapping().add(caller="fit", callee=method)
+        if hasattr(owner, "fit_transform"):
+            mapping.add(caller="fit_transform", callee=method)
+        if hasattr(owner, "partial_fit") and method == "fit":
+            mapping.add(caller="partial_fit", callee="partial_fit")
+        for _, callee in mapping:
+            for requests in _requests(routing, callee):
+                for unset in [key for key in requests if requests[key] is None]:
+                    del requests[unset]
         router.add(method_mapping=mapping, **{name: routing})
     own = BaseEstimator.get_metadata_routing(owner)
     for key in router.consumes("fit", own.fit.requests):

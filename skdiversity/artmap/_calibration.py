@@ -14,12 +14,12 @@ _GRID = 2.0 ** np.linspace(-1, 9, 21)
 _PRIOR = 0.5 * np.log(_GRID / 8) ** 2  # log-normal; it rules when rows are very few
 
 
-def no_evidence() -> np.ndarray:
+def no_losses() -> np.ndarray:
     """Return the losses before any row is seen."""
     return np.zeros(len(_GRID))
 
 
-def add_evidence(losses: np.ndarray, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+def add_losses(losses: np.ndarray, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return ``losses`` faded, plus those of held-out ``scores`` on labels ``y``."""
     logits = _logits(scores).astype(np.float32)
     own = logits[np.arange(len(y)), y]

@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.fitting import atomic
 from skdiversity._core.labels import as_labels, encode, factorize, union
-from skdiversity._core.memory import check_fits
 from skdiversity._core.splitting import hold_out
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import (
@@ -30,6 +30,7 @@ from skdiversity.artmap._training import Trainer
 _FLOATS = [np.float64, np.float32]
 
 
+@shared_docs()
 class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
     """Fuzzy ARTMAP: an incremental classifier that learns labelled boxes.
 
@@ -40,8 +41,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
     vigilance becomes that match plus epsilon and the search goes on; if no category is
     left, the row starts a new one. A prediction is the label of the greatest choice.
 
-    This is the classifier form of the network of Carpenter, Grossberg, Markuzon,
-    Reynolds and Rosen. Read more in the :ref:`user guide <artmap>`.
+    This is the network's classifier form. Read more in the :ref:`user guide <artmap>`.
 
     Parameters
     ----------
@@ -101,6 +101,13 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The features' names, if `X` had any.
+
+    References
+    ----------
+    Our reading of Carpenter, Grossberg, Markuzon, Reynolds and Rosen (1992). The
+    probabilities are our own. Its four hyperparameters are the genotype of:
+
+    $connolly
 
     Examples
     --------
@@ -175,7 +182,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         X, y = self._check_rows(X, y, reset=True)
         codes, self.classes_ = factorize(y, "y")
         self.bounds_ = self._find_bounds(X, None)
-        trainer = self._trainer(np.empty((0, 2 * X.shape[1])), codes[:0], None)
+        trainer = self._trainer(np.empty((0, 2 * X.shape[1])), codes[:0])
         patience = check_count(self.n_iter_no_change, "n_iter_no_change")
         validation = None
         if X_val is not None or y_val is not None:
@@ -225,7 +232,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         before = None if first else self.bounds_
         self.bounds_ = self._find_bounds(X, before)
         if before is None:
-            trainer = self._trainer(np.empty((0, 2 * X.shape[1])), codes[:0], None)
+            trainer = self._trainer(np.empty((0, 2 * X.shape[1])), codes[:0])
         else:
             trainer = self._trainer(
                 _scaling.rescale(self.weights_, before, self.bounds_),
@@ -267,7 +274,6 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         """
         X, network = self._prepare(X)
         shape = (len(X), len(self.classes_))
-        check_fits(shape, 8, "The table of probabilities", "Pass fewer rows at a time.")
 
         def proba(rows: np.ndarray) -> np.ndarray:
             scores, winners = network.score(rows, shape[1])
@@ -309,7 +315,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         return X[known], encode(y[known], self.classes_)
 
     def _trainer(
-        self, weights: np.ndarray, codes: np.ndarray, losses: np.ndarray | None
+        self, weights: np.ndarray, codes: np.ndarray, losses: np.ndarray | None = None
     ) -> Trainer:
         competes = check_flag(self.uncommitted_node, "uncommitted_node")
         alpha, d = check_real(self.choice, "choice", 0, ends="()"), self.n_features_in_
@@ -327,7 +333,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
             n_classes=len(self.classes_),
             shuffle=check_flag(self.shuffle, "shuffle"),
             rng=check_random_state(self.random_state),
-            losses=_calibration.no_evidence() if losses is None else losses,
+            losses=_calibration.no_losses() if losses is None else losses,
         )
 
     def _adopt(self, trainer: Trainer) -> "FuzzyARTMAPClassifier":

@@ -213,7 +213,7 @@ def learn(
     limit: int,
     rule: Rule,
 ) -> tuple[int, int]:
-    """Teach each row to the category that resonates with it, or to a new one.
+    """Have each row learnt by the category that resonates with it, or by a new one.
 
     Stops early after ``MAX_WORK``, or before a row that needs more than ``limit``
     categories. Returns the rows done and the new count of categories. The search stays

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.memory import check_fits
+from skdiversity._core.memory import batches
 from skdiversity._core.parallel import run_threads
 from skdiversity.artmap import _kernels
 from skdiversity.artmap._kernels import BLOCK, MAX_WORK, Blocks, Rule
@@ -18,7 +18,7 @@ _CACHE_LINE = 64
 class Network:
     """Own a working copy of the categories, and call the kernels on it.
 
-    ``learn``, ``predict`` and ``score`` take one piece of rows. Only ``learn`` changes
+    ``learn``, ``predict`` and ``score`` take one batch of rows. Only ``learn`` changes
     anything, so threads may share the others.
     """
 
@@ -42,15 +42,14 @@ class Network:
         return self._net.labels.ravel()[: self.count].copy()
 
     @property
-    def piece(self) -> int:
+    def batch_size(self) -> int:
         """How many rows take a fraction of a second and little memory to score."""
         work = (self.count // BLOCK + 8) * (self._bounds.size + BLOCK)
         return min(max(MAX_WORK // work, 1), _MAX_ROWS)
 
-    def pieces(self, n_rows: int) -> list[slice]:
-        """Cut ``n_rows`` rows into pieces."""
-        step = self.piece
-        return [slice(start, start + step) for start in range(0, n_rows, step)]
+    def batches(self, n_rows: int) -> list[slice]:
+        """Cut ``n_rows`` rows into batches."""
+        return batches(n_rows, 1, self.batch_size)
 
     def map(
         self,
@@ -59,12 +58,12 @@ class Network:
         out: np.ndarray,
         n_jobs: int | None = 1,
     ) -> np.ndarray:
-        """Fill ``out`` with ``function`` of each piece of ``X``, in threads."""
+        """Fill ``out`` with ``function`` of each batch of ``X``, in threads."""
 
         def fill(rows: slice) -> None:
             out[rows] = function(X[rows])
 
-        run_threads(fill, self.pieces(len(X)), n_jobs)
+        run_threads(fill, self.batches(len(X)), n_jobs)
         return out
 
     def copy(self) -> "Network":
@@ -106,9 +105,6 @@ class Network:
 
     def _store(self, weights: np.ndarray, labels: np.ndarray, room: int) -> None:
         blocks, width = math.ceil(max(room, self.count) / BLOCK), self._bounds.size
-        cure = "Lower vigilance, or use fewer features."
-        # Per weight: a float64, its level, and the fitted estimator's own copy.
-        check_fits((blocks * BLOCK, width), 18, "The table of categories", cure)
         self._net = Blocks(
             weights=_aligned((blocks, width, BLOCK), 1, np.float64),
             levels=_aligned((blocks, width, BLOCK), 0, np.uint16),

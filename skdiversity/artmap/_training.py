@@ -13,7 +13,7 @@ _STAGES = 2  # the rows that calibrate are scored, then learnt, in this many tur
 
 @dataclass
 class Trainer:
-    """A network in training, with the evidence for its probabilities so far."""
+    """A network in training, with the losses that calibrate its probabilities."""
 
     network: Network
     rule: Rule
@@ -35,13 +35,13 @@ class Trainer:
         self._first_epoch(X, y)
         best_epoch = 1
         if epochs > 1:
-            judges = validation or (X, y)
-            fewest, best = self._count_errors(*judges), self.network.copy()
+            scoring = validation or (X, y)
+            fewest, best = self._count_errors(*scoring), self.network.copy()
             for epoch in range(2, epochs + 1):
                 if fewest == 0 or epoch > best_epoch + patience:
                     break
                 self._learn(X, y, self._order(len(X)))
-                if (errors := self._count_errors(*judges)) < fewest:
+                if (errors := self._count_errors(*scoring)) < fewest:
                     fewest, best, best_epoch = errors, self.network.copy(), epoch
             self.network = best
         if validation:
@@ -65,13 +65,13 @@ class Trainer:
 
     def _learn(self, X: np.ndarray, y: np.ndarray, order: np.ndarray) -> None:
         while len(order):
-            rows, order = order[: self.network.piece], order[self.network.piece :]
+            rows, order = np.split(order, [self.network.batch_size])
             self.network.learn(X[rows], y[rows].astype(np.intp), self.rule, self.limit)
 
     def _calibrate(self, X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
-        for piece in self.network.pieces(len(rows)):
-            scores, _ = self.network.score(X[rows[piece]], self.n_classes)
-            self.losses = _calibration.add_evidence(self.losses, scores, y[rows[piece]])
+        for batch in self.network.batches(len(rows)):
+            scores, _ = self.network.score(X[rows[batch]], self.n_classes)
+            self.losses = _calibration.add_losses(self.losses, scores, y[rows[batch]])
 
     def _count_errors(self, X: np.ndarray, y: np.ndarray) -> int:
         predicted = self.network.map(self.network.predict, X, np.empty_like(y))

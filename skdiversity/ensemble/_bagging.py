@@ -5,21 +5,30 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import Tags
 
-from skdiversity._core.fitting import atomic, fit_weighted, for_codes
+from skdiversity._core.fitting import (
+    atomic,
+    check_metadata,
+    fit_rows,
+    for_codes,
+)
 from skdiversity._core.labels import keys
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_columns, check_fit_input, check_flag
+from skdiversity.ensemble._base import (
+    BaseEnsemble,
+    documented,
+)
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.members._tags import inherit_input_tags
 from skdiversity.metrics import MEASURES, get_measure, pairwise_diversity
 
 
-class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
+@documented
+class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
     """Bagging that shows its members and measures their diversity out of bag.
 
     It fits a :class:`sklearn.ensemble.BaggingClassifier`, and predicts as that does.
@@ -42,7 +51,7 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
     oob_score : bool, default=False
         Whether to estimate accuracy out of bag.
     oob_diversity : bool, default=False
-        Whether to estimate diversity out of bag: each pair of members is judged on
+        Whether to estimate diversity out of bag: each pair of members is measured on
         the rows that neither saw, about 13.5% of them.
     measure : str or callable, default="disagreement"
         The pairwise measure for `oob_diversity`.
@@ -79,6 +88,13 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
     feature_names_in_ : ndarray of str
         Their names, if X had any.
 
+    References
+    ----------
+    Bagging is Breiman's (1996). Measuring diversity out of bag is our own addition; the
+    measures are those of the survey:
+
+    $kuncheva
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -88,6 +104,8 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
     >>> round(bagging.fit(X, y).oob_diversity_, 1)
     0.2
     """
+
+    _default_estimator = DecisionTreeClassifier()
 
     def __init__(
         self,
@@ -121,8 +139,13 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
         self.verbose = verbose
 
     @atomic
+    @documented
     def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **metadata: Any,
     ) -> "DiversityBaggingClassifier":
         """Fit the members.
 
@@ -134,15 +157,14 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights.
+        $metadata
 
-        Returns
-        -------
-        DiversityBaggingClassifier
-            This estimator.
+        $returns_self
         """
         self._check_measure()
         X, labels, weights = check_fit_input(self, X, y, sample_weight)
-        bagging = fit_weighted(self._bagging(X, np.unique(labels)), X, labels, weights)
+        rows = Rows(X, labels, weights, metadata=check_metadata(self, metadata))
+        bagging = fit_rows(self._bagging(X, np.unique(labels)), rows)
         members = get_members(bagging)
         self._adopt(members)
         self.estimators_features_ = bagging.estimators_features_
@@ -207,7 +229,3 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEstimator):
         )
         pairs = np.triu_indices(len(members), 1)
         self.oob_diversity_ = float(self.oob_diversity_matrix_[pairs].mean())
-
-    def __sklearn_tags__(self) -> Tags:
-        member = DecisionTreeClassifier() if self.estimator is None else self.estimator
-        return inherit_input_tags(super().__sklearn_tags__(), [member])

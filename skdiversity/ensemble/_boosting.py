@@ -1,18 +1,20 @@
 """Boosting that shows each round's sample distribution and diversity."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier, VotingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_array, check_random_state
 
 from skdiversity._core.fitting import (
     atomic,
-    fit_weighted,
+    check_metadata,
+    fit_rows,
     for_codes,
     needs_codes,
     seeded_clone,
@@ -20,15 +22,17 @@ from skdiversity._core.fitting import (
 from skdiversity._core.labels import keys
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_fit_input, check_option
+from skdiversity.ensemble._base import BaseEnsemble, documented
 from skdiversity.members import Members, get_members, to_sklearn
 from skdiversity.members._hyperparameters import arc_x4_emphasis, sample_distributions
 from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.members._tags import inherit_input_tags
 from skdiversity.metrics import get_measure, pairwise_diversity
 
 
-class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
+@documented
+class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
     """Boosting that shows each round's sample distribution and diversity.
 
     Parameters
@@ -59,12 +63,14 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
         Their training errors, each under its own round's distribution.
     sample_distributions_ : ndarray of shape (n_members, n_samples)
         The weight of each training row in each round; every round sums to 1.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
-    n_features_in_ : int
-        Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of str
-        Their names, if X had any.
+    $fitted
+
+    References
+    ----------
+    arc-x4 is our reading of Breiman (1998). SAMME is scikit-learn's. For diversity in
+    boosted ensembles, see:
+
+    $kuncheva
 
     Examples
     --------
@@ -79,6 +85,7 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
     True
     """
 
+    _default_estimator = DecisionTreeClassifier(max_depth=1)
     _is_boosted = True
 
     def __init__(
@@ -97,8 +104,13 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
         self.random_state = random_state
 
     @atomic
+    @documented
     def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **metadata: Any,
     ) -> "DiversityBoostingClassifier":
         """Fit the members, one round after another.
 
@@ -110,18 +122,16 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             The first round's row weights.
+        $metadata
 
-        Returns
-        -------
-        DiversityBoostingClassifier
-            This estimator.
+        $returns_self
         """
         check_option(self.algorithm, "algorithm", ("SAMME", "arc-x4"))
         rounds = check_count(self.n_estimators, "n_estimators")
         X, labels, weights = check_fit_input(self, X, y, sample_weight)
         check_fits((rounds, len(labels)), 32, "sample_distributions_", "Boost less.")
-        boost = self._samme if self.algorithm == "SAMME" else self._arc_x4
-        members = boost(X, labels, weights)
+        rows = Rows(X, labels, weights, metadata=check_metadata(self, metadata))
+        members = self._samme(rows) if self.algorithm == "SAMME" else self._arc_x4(rows)
         self._adopt(members)
         self.estimator_weights_ = members.total_weights
         self.sample_distributions_ = sample_distributions(members, X, labels, weights)
@@ -167,22 +177,22 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
         else:
             yield from (found.function(y, outputs[:, :n], **options) for n in sizes)
 
-    def _member(self) -> Any:
-        stump = DecisionTreeClassifier(max_depth=1)
-        return stump if self.estimator is None else self.estimator
+    def _children(self) -> dict[str, tuple[Any, str]]:
+        # AdaBoost passes nothing on but the weights of each round.
+        return {} if self.algorithm == "SAMME" else super()._children()
 
-    def _samme(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Members:
+    def _samme(self, rows: Rows) -> Members:
         boosting = AdaBoostClassifier(
             self.estimator,
             n_estimators=self.n_estimators,
             learning_rate=self.learning_rate,
             random_state=self.random_state,
         )
-        classes, codes = np.unique(y, return_inverse=True)
+        classes, codes = np.unique(rows.y, return_inverse=True)
         if not needs_codes(self._member()) or keys(classes) == [*range(len(classes))]:
-            return get_members(fit_weighted(boosting, X, y, weights))
+            return get_members(fit_rows(boosting, rows))
         boosting.estimator = for_codes(clone(self.estimator), classes)
-        fit_weighted(boosting, X, codes, weights)
+        fit_rows(boosting, replace(rows, y=codes))
         # AdaBoost counts its members' predictions as labels.
         boosting.classes_ = classes
         boosting.estimators_ = [
@@ -191,29 +201,30 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
         ]
         return get_members(boosting)
 
-    def _arc_x4(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Members:
+    def _arc_x4(self, rows: Rows) -> Members:
         if self.learning_rate != 1:
             raise ValueError(
                 f"arc-x4 has no learning rate; got {self.learning_rate!r}. Leave it "
                 "at 1, or use algorithm='SAMME'."
             )
-        X = check_array(X, accept_sparse="csr", dtype=None, input_name="X")
+        X = check_array(rows.X, accept_sparse="csr", dtype=None, input_name="X")
         rng = check_random_state(self.random_state)
-        prior = np.ones(len(y)) if weights is None else weights
-        classes, codes = np.unique(y, return_inverse=True)
-        mistakes = np.zeros(len(y))
+        classes, codes = np.unique(rows.y, return_inverse=True)
+        prior = np.ones(len(codes)) if rows.weights is None else rows.weights
+        rows = replace(rows, X=X, y=codes, weights=None)  # the draws stand for them
+        mistakes = np.zeros(len(codes))
         fitted = []
         for seed in draw_seeds(rng, self.n_estimators):
             emphasis = prior * arc_x4_emphasis(mistakes)
-            rows = rng.choice(len(y), len(y), p=emphasis / emphasis.sum())
+            draw = rng.choice(len(codes), len(codes), p=emphasis / emphasis.sum())
             member = seeded_clone(self._member(), seed, override=True)
-            drawn = classes[np.flatnonzero(np.bincount(codes[rows]))]
+            drawn = classes[np.flatnonzero(np.bincount(codes[draw]))]
             if len(drawn) < len(classes) and needs_codes(member):
                 alone = [("member", for_codes(member, drawn))]
                 member = VotingClassifier(alone, voting="soft")
             else:
                 for_codes(member, classes)
-            fitted.append(member.fit(X[rows], codes[rows]))
+            fitted.append(fit_rows(member, rows.take(draw)))
             mistakes += member.predict(X) != codes
         return Members(
             fitted,
@@ -227,7 +238,7 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEstimator):
         )
 
     def __sklearn_tags__(self) -> Tags:
-        tags = inherit_input_tags(super().__sklearn_tags__(), [self._member()])
+        tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = False
         # Unweighted stumps cannot tell three classes apart.
         tags.classifier_tags.poor_score = self.algorithm == "arc-x4"

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
-from skdiversity._core.fitting import atomic
+from skdiversity._core.fitting import atomic, check_metadata
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import (
@@ -20,16 +19,24 @@ from skdiversity._core.validation import (
     check_real,
 )
 from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._breeding import Breeder, Specimen, split_for_search
-from skdiversity.ensemble._layouts import corners, spread
-from skdiversity.ensemble._particles import Swarm, fly
+from skdiversity.ensemble._base import (
+    BaseEnsemble,
+    documented,
+)
+from skdiversity.ensemble._member_factory import (
+    Candidate,
+    MemberFactory,
+    split_for_search,
+)
+from skdiversity.ensemble._particles import Swarm, optimise
+from skdiversity.ensemble._space import corners, spread
 from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.members._tags import inherit_input_tags
 
 _USUAL_SIZE = 17  # the centre and the corners of a cube in four dimensions
 
 
-class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
+@documented
+class GenotypeEnsembleClassifier(EnsembleMixin, BaseEnsemble):
     """An ensemble whose members differ in their hyperparameters, or genotypes.
 
     Each hyperparameter's range is scaled to [0, 1]. As in Connolly, Granger and
@@ -88,12 +95,11 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
         The settings at the cube's centre.
     n_iter_ : int
         The iterations of the search; 1 if the members were placed without one.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
-    n_features_in_ : int
-        Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of str
-        Their names, if X had any.
+    $fitted
+
+    References
+    ----------
+    $connolly
 
     Examples
     --------
@@ -107,6 +113,8 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
     >>> ensemble.genotypes_.round(2).tolist()
     [[0.5, 0.5], [0.25, 0.25], [0.75, 0.75], [0.25, 0.75], [0.75, 0.25]]
     """
+
+    _default_estimator = FuzzyARTMAPClassifier()
 
     def __init__(
         self,
@@ -140,33 +148,34 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
         self.random_state = random_state
 
     @atomic
+    @documented
     def fit(
-        self, X: Any, y: ArrayLike, *, X_val: Any = None, y_val: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        **metadata: Any,
     ) -> "GenotypeEnsembleClassifier":
         """Place the members in the space, and fit them.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows, which each member receives as they are.
-        y : array-like of shape (n_samples,)
-            Their labels.
-        X_val : array-like, sparse matrix or frame, default=None
-            Rows that score the search in place of a hold-out. No member learns them.
-        y_val : array-like, default=None
-            Their labels.
+        $training
+        $validation
+        $metadata
 
-        Returns
-        -------
-        GenotypeEnsembleClassifier
-            This estimator.
+        $returns_self
         """
         cube = check_option(self.layout, "layout", ("hypercube", "spread")) != "spread"
         radius = check_real(self.radius, "radius", 0, 0.5)
         searches = self._searches(cube, X_val is not None or y_val is not None)
-        rows = Rows(*check_fit_input(self, X, y))
-        breeder = Breeder.of(self, np.unique(rows.y))
-        n_genes = len(breeder.space)
+        rows = Rows(
+            *check_fit_input(self, X, y), metadata=check_metadata(self, metadata)
+        )
+        factory = MemberFactory.of(self, np.unique(rows.y))
+        n_genes = len(factory.space)
         size = self._size(n_genes, cube)
         # The search draws last, so a centre that is passed back gives the same members.
         rng = check_random_state(self.random_state)
@@ -175,13 +184,13 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
         if cube:
             steps = np.vstack([np.zeros(n_genes), corners(n_genes, size - 1, rng)])
             if isinstance(self.center, Mapping):
-                center = breeder.space.locate(self.center)
+                center = factory.space.locate(self.center)
             else:
-                center = self._search(breeder, rows, X_val, y_val, rng)
-            points = breeder.space.realise(center[np.newaxis]) + radius * steps
+                center = self._search(factory, rows, X_val, y_val, rng)
+            points = factory.space.realise(center[np.newaxis]) + radius * steps
         else:
             points = spread(n_genes, size, rng)
-        points = breeder.space.realise(points)
+        points = factory.space.realise(points)
         if cube and radius and not np.ptp(points, axis=0).any():
             warnings.warn(
                 f"At radius={radius}, every corner rounds to the centre, so all "
@@ -189,14 +198,11 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
                 UserWarning,
                 stacklevel=3,
             )
-        candidates = map(Specimen, points, seeds)
-        fitted = run_jobs(partial(breeder.fit, rows), candidates, self.n_jobs)
-        breeder.install(self, fitted, points)
-        self.center_ = breeder.space.decode(points[0]) if cube else None
+        candidates = map(Candidate, points, seeds)
+        fitted = run_jobs(partial(factory.fit, rows), candidates, self.n_jobs)
+        factory.install(self, fitted, points)
+        self.center_ = factory.space.decode(points[0]) if cube else None
         return self
-
-    def _member(self) -> Any:
-        return FuzzyARTMAPClassifier() if self.estimator is None else self.estimator
 
     def _searches(self, cube: bool, has_validation: bool) -> bool:
         given = isinstance(self.center, Mapping)
@@ -231,7 +237,7 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
 
     def _search(
         self,
-        breeder: Breeder,
+        factory: MemberFactory,
         rows: Rows,
         X_val: Any,
         y_val: Any,
@@ -240,13 +246,13 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEstimator):
         count = check_count(self.n_particles, "n_particles", 2)
         max_iter = check_count(self.max_iter, "max_iter")
         fitness = partial(
-            breeder.score, *split_for_search(self, rows, X_val, y_val, rng)
+            factory.score, *split_for_search(self, rows, X_val, y_val, rng)
         )
         margin = self.radius
-        positions = margin + (1 - 2 * margin) * spread(len(breeder.space), count, rng)
+        positions = margin + (1 - 2 * margin) * spread(len(factory.space), count, rng)
         swarm, seeds = Swarm(positions, 1, rng, margin), draw_seeds(rng, count)
-        list(fly(swarm, fitness, seeds, [None] * count, max_iter, self.n_jobs))
+        list(optimise(swarm, fitness, seeds, [None] * count, max_iter, self.n_jobs))
         return swarm.bests[swarm.ranking()[0]]
 
-    def __sklearn_tags__(self) -> Tags:
-        return inherit_input_tags(super().__sklearn_tags__(), [self._member()])
+    def _children(self) -> dict[str, tuple[Any, str]]:
+        return super()._children() | {"scorer": (self.scoring, "score")}

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import FitFailedWarning
 
 from skdiversity._core.parallel import run_jobs
-from skdiversity.ensemble._breeding import Specimen
+from skdiversity.ensemble._member_factory import Candidate
 
 # The constriction coefficients of Clerc and Kennedy.
 _INERTIA, _PULL = 0.7298, 1.4962
@@ -110,9 +110,9 @@ class Swarm:
         return self.rng.uniform(*self.limits, self.positions.shape)
 
 
-def fly(
+def optimise(
     swarm: Swarm,
-    fitness: Callable[[Specimen], float],
+    fitness: Callable[[Candidate], float],
     seeds: list[int],
     starts: list[Any],
     max_iter: int,
@@ -126,7 +126,7 @@ def fly(
     for iteration in range(max_iter):
         if iteration:
             swarm.move()
-        candidates = list(map(Specimen, swarm.positions, seeds, starts))
+        candidates = list(map(Candidate, swarm.positions, seeds, starts))
         results = run_jobs(partial(_attempt, fitness), candidates, n_jobs)
         failures += [failure for _, failure in results if failure]
         swarm.tell(np.array([score for score, _ in results]))
@@ -144,7 +144,7 @@ def fly(
 
 
 def _attempt(
-    fitness: Callable[[Specimen], float], candidate: Specimen
+    fitness: Callable[[Candidate], float], candidate: Candidate
 ) -> tuple[float, str]:
     try:
         return fitness(candidate), ""

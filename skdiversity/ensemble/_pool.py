@@ -1,17 +1,17 @@
 """A pool of any named models."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Bunch, Tags
+from sklearn.utils import Bunch
 
 from skdiversity._core.fitting import (
     atomic,
-    fit_weighted,
+    check_metadata,
+    fit_rows,
     for_codes,
     holds_frozen_classifier,
     is_frozen,
@@ -20,15 +20,17 @@ from skdiversity._core.fitting import (
 )
 from skdiversity._core.labels import as_labels, keys
 from skdiversity._core.parallel import draw_seeds, run_jobs
-from skdiversity._core.validation import check_fit_input, check_option, take_rows
-from skdiversity._predictions import RULES, VOTE_RULES, check_rule
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import check_fit_input, take_rows
+from skdiversity._predictions import check_rule
+from skdiversity.ensemble._base import BasePool, check_combiner, documented
 from skdiversity.members import Members
-from skdiversity.members._adapters import check_are_classifiers, natural_rule
+from skdiversity.members._adapters import check_are_classifiers
 from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.members._tags import inherit_input_tags
 
 
-class PoolClassifier(EnsembleMixin, BaseEstimator):
+@documented
+class PoolClassifier(EnsembleMixin, BasePool):
     """An ensemble of any named classifiers, fitted here or already fitted.
 
     Parameters
@@ -62,6 +64,12 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
     feature_names_in_ : ndarray of str
         Their names, if X had any.
 
+    References
+    ----------
+    The pool is our own. For its measures of diversity, see:
+
+    $kuncheva
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -90,42 +98,44 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
         self.random_state = random_state
 
     @atomic
+    @documented
     def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **metadata: Any,
     ) -> "PoolClassifier":
         """Fit the members that are not frozen.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows, which each member receives as they are.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        $training
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights. Every member fitted here must accept them.
+            Row weights. Every member fitted here must accept them, or decline them
+            through metadata routing.
+        $metadata
 
-        Returns
-        -------
-        PoolClassifier
-            This estimator.
+        $returns_self
         """
-        active = self._check_estimators()
-        names, models = zip(*(self.estimators[i] for i in active), strict=True)
-        rule, weights = self._check_combiner(active, models)
+        models = self._check_estimators()
+        rule, weights = self._check_combiner(models)
         X, labels, sample_weight = check_fit_input(self, X, y, sample_weight)
+        rows = Rows(X, labels, sample_weight, metadata=check_metadata(self, metadata))
         classes, codes = np.unique(labels, return_inverse=True)
         seeds: list[Any] = [None] * len(models)
         if self.random_state is not None:
             seeds = draw_seeds(self.random_state, len(models))
-        encoded = [not (is_frozen(model) or needs_labels(model)) for model in models]
+        encoded = [not (is_frozen(m) or needs_labels(m)) for m in models.values()]
         jobs = {}
-        for name, model, seed, coded in zip(names, models, seeds, encoded, strict=True):
-            if not is_frozen(model):
-                fresh = seeded_clone(model, seed)
+        for name, seed, coded in zip(models, seeds, encoded, strict=True):
+            if not is_frozen(models[name]):
+                fresh = seeded_clone(models[name], seed)
                 jobs[name] = for_codes(fresh, classes) if coded else fresh, coded
-        fitted = dict(zip(names, models, strict=True))
-        fit = partial(_fit_member, X, labels, codes, sample_weight)
-        fitted.update(zip(jobs, run_jobs(fit, jobs.values(), self.n_jobs), strict=True))
+        results = run_jobs(
+            partial(_fit_member, rows, codes), jobs.values(), self.n_jobs
+        )
+        fitted = models | dict(zip(jobs, results, strict=True))
         known = {
             name: model
             for name, model in fitted.items()
@@ -137,7 +147,7 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
             encoded=encoded,
             rule=rule,
             weights=weights,
-            names=list(names),
+            names=list(fitted),
         )
         if known:  # Columns that a frozen member refuses should fail now, not later.
             members.predict_codes(take_rows(X, slice(0, 1)))
@@ -145,105 +155,18 @@ class PoolClassifier(EnsembleMixin, BaseEstimator):
         self.named_estimators_ = Bunch(**fitted)
         return self
 
-    def _named(self) -> dict[str, Any]:
-        """Return the members by name, or nothing if ``estimators`` is malformed."""
-        pairs = self.estimators if isinstance(self.estimators, list | tuple) else []
-        well_formed = all(
-            isinstance(pair, tuple | list)
-            and len(pair) == 2
-            and isinstance(pair[0], str)
-            for pair in pairs
-        )
-        return dict(pairs) if well_formed else {}
-
-    def _check_estimators(self) -> list[int]:
-        """Return the positions of the members that are not dropped."""
-        named = self._named()
-        if not named or len(named) != len(self.estimators):
-            raise ValueError(
-                "estimators must be a list of (name, classifier) pairs with distinct "
-                f"names; got {self.estimators!r}."
-            )
-        for name, model in named.items():
-            if "__" in name or name in self.get_params(deep=False):
-                raise ValueError(
-                    f"The member name {name!r} holds '__' or is one of the pool's "
-                    "parameters, so set_params could not reach it. Rename it."
-                )
-            if not (model == "drop" or isinstance(model, FrozenEstimator)) and not (
-                hasattr(model, "__sklearn_tags__") and is_classifier(model)
-            ):
-                raise TypeError(
-                    f"Member {name!r} is not a classifier: {model!r}. Pass a "
-                    "scikit-learn classifier, or 'drop'."
-                )
-        active = [i for i, model in enumerate(named.values()) if model != "drop"]
-        if len(active) < 2:
-            raise ValueError(f"A pool needs at least two members; got {len(active)}.")
-        return active
-
-    def _check_combiner(self, active: list[int], models: Any) -> tuple[str, Any]:
-        rule = check_option(self.combiner, "combiner", ("auto", *RULES))
-        if rule == "auto":
-            rule = natural_rule(models)
-            if rule == "plurality" and self.weights is not None:
-                rule = "weighted_vote"
-        elif rule not in VOTE_RULES and natural_rule(models) in VOTE_RULES:
-            raise ValueError(
-                f"combiner={rule!r} needs predict_proba from every member. Use "
-                "combiner='plurality', or members that give probabilities."
-            )
+    def _check_combiner(self, models: dict[str, Any]) -> tuple[str, Any]:
+        rule = check_combiner(self.combiner, list(models.values()))
+        if self.combiner == "auto" and rule == "plurality" and self.weights is not None:
+            rule = "weighted_vote"
         weights = check_rule(rule, self.weights, len(self.estimators))
+        active = [name in models for name in self._named()]
         return rule, None if weights is None else weights[active]
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters.
 
-        Parameters
-        ----------
-        deep : bool, default=True
-            Whether to add each member, and its own parameters.
-
-        Returns
-        -------
-        dict
-            Values by name.
-        """
-        parameters = super().get_params(deep=False)
-        for name, model in self._named().items() if deep else ():
-            parameters[name] = model
-            inner = model.get_params() if hasattr(model, "get_params") else {}
-            parameters.update({f"{name}__{key}": value for key, value in inner.items()})
-        return parameters
-
-    def set_params(self, **params: Any) -> "PoolClassifier":
-        """Set parameters, members, or members' parameters.
-
-        Parameters
-        ----------
-        **params : dict
-            Values by the names that :meth:`get_params` lists.
-
-        Returns
-        -------
-        PoolClassifier
-            This estimator.
-        """
-        self.estimators = params.pop("estimators", self.estimators)
-        if not params.keys().isdisjoint(self._named()):
-            self.estimators = [(n, params.pop(n, m)) for n, m in self.estimators]
-        return super().set_params(**params)
-
-    def __sklearn_tags__(self) -> Tags:
-        models = [model for model in self._named().values() if model != "drop"]
-        return inherit_input_tags(super().__sklearn_tags__(), models)
-
-
-def _fit_member(
-    X: Any, labels: np.ndarray, codes: np.ndarray, weights: Any, job: tuple[Any, bool]
-) -> Any:
+def _fit_member(rows: Rows, codes: np.ndarray, job: tuple[Any, bool]) -> Any:
     member, coded = job
-    return fit_weighted(member, X, codes if coded else labels, weights)
+    return fit_rows(member, replace(rows, y=codes) if coded else rows)
 
 
 def _classes(

@@ -5,33 +5,64 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import Tags, check_array, check_random_state, gen_batches
+from sklearn.utils import Tags, check_array, check_random_state
 
-from skdiversity._core.fitting import atomic, for_codes, seeded_clone
-from skdiversity._core.memory import check_fits
+from skdiversity._core.docs import shared_docs
+from skdiversity._core.fitting import (
+    atomic,
+    check_metadata,
+    fit_rows,
+    for_codes,
+    seeded_clone,
+)
+from skdiversity._core.memory import BATCH, batches
 from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import (
     check_count,
     check_fit_input,
     count_rows,
     take_rows,
 )
-from skdiversity.ensemble._breeding import check_member
+from skdiversity.ensemble._base import (
+    DOCS,
+    BaseEnsemble,
+    check_member,
+    documented,
+)
 from skdiversity.members import get_members
 from skdiversity.members._mixin import EnsembleMixin
 
-_CELLS_A_CALL = 2**28
-
 Self = TypeVar("Self", bound="_PrototypePair")
 
+_documented = shared_docs(
+    **DOCS,
+    search="""
+        n_candidates : int, default=100
+            How many sets of prototypes are tried.
+        final_estimator : classifier, default=None
+            What joins the two members; by default a decision tree.
+        n_jobs : int, default=None
+            Number of joblib workers.
+        random_state : int, RandomState or None, default=None
+            Seeds the prototypes and the final estimator.
+    """,
+    members="""
+        estimators_ : list of two KNeighborsClassifier
+            The base classifier and the nearest-prototype classifier.
+        final_estimator_ : classifier
+            Maps their probabilities to positions in `classes_`.
+    """,
+)
 
-class _PrototypePair(EnsembleMixin, BaseEstimator):
-    """Nearest neighbours and nearest prototypes, in a stock stack."""
+
+class _PrototypePair(EnsembleMixin, BaseEnsemble):
+    """Nearest neighbours and nearest prototypes, in a scikit-learn stack."""
 
     def __init__(
         self,
@@ -51,7 +82,8 @@ class _PrototypePair(EnsembleMixin, BaseEstimator):
         self.random_state = random_state
 
     @atomic
-    def fit(self: Self, X: Any, y: ArrayLike) -> Self:
+    @documented
+    def fit(self: Self, X: Any, y: ArrayLike, **metadata: Any) -> Self:
         """Fit the base classifier, choose the prototypes, and learn to join the two.
 
         Parameters
@@ -60,17 +92,17 @@ class _PrototypePair(EnsembleMixin, BaseEstimator):
             Training rows. Distances are Euclidean, so scale the columns first.
         y : array-like of shape (n_samples,)
             Their labels.
+        $metadata
 
-        Returns
-        -------
-        estimator
-            This estimator.
+        $returns_self
         """
         k = check_count(self.n_neighbors, "n_neighbors")
         check_count(self.n_prototypes, "n_prototypes")
         check_count(self.n_candidates, "n_candidates")
-        final = self.final_estimator
-        final = check_member(DecisionTreeClassifier() if final is None else final)
+        final = DecisionTreeClassifier()
+        if self.final_estimator is not None:
+            final = check_member(self.final_estimator, "final_estimator")
+        metadata = check_metadata(self, metadata)
         X, labels, _ = check_fit_input(self, X, y)
         array = check_array(X, "csr", dtype=[np.float64, np.float32], input_name="X")
         classes, codes = np.unique(labels, return_inverse=True)
@@ -79,8 +111,6 @@ class _PrototypePair(EnsembleMixin, BaseEstimator):
                 f"Leaving a row out needs more rows than n_neighbors={k}; got "
                 f"{len(codes)} sample(s). Pass more rows, or lower n_neighbors."
             )
-        shape = (len(codes), 2 * len(classes))
-        check_fits(shape, 24, "The final estimator's input", "Pass fewer rows.")
         rng = check_random_state(self.random_state)
 
         base = KNeighborsClassifier(k, n_jobs=self.n_jobs).fit(X, labels)
@@ -108,8 +138,8 @@ class _PrototypePair(EnsembleMixin, BaseEstimator):
         outputs = [left_out[:, first:] / k, partner.predict_proba(X)[:, first:]]
         final = for_codes(seeded_clone(final, draw_seeds(rng, 1)[0]), classes)
         stack.final_estimator = clone(final)
-        stack.final_estimator_ = final.fit(np.hstack(outputs), codes)
-        self.final_estimator_ = stack.final_estimator_
+        fit_rows(final, Rows(np.hstack(outputs), codes, metadata=metadata))
+        self.final_estimator_ = stack.final_estimator_ = final
         self._adopt(get_members(stack))
         return self
 
@@ -132,17 +162,19 @@ class _PrototypePair(EnsembleMixin, BaseEstimator):
         right = run_jobs(count, candidates, self.n_jobs, prefer="threads")
         return candidates[np.argmax(right)]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+    def _children(self) -> dict[str, tuple[Any, str]]:
+        return {"final_estimator": (self.final_estimator, "fit")}
+
+    def _inherit_input_tags(self, tags: Tags) -> Tags:
         tags.input_tags.sparse = True
         return tags
 
 
 def _search(index: Any, X: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Return ``index.kneighbors``, in calls short enough for Ctrl-C to be seen."""
-    step = max(1, _CELLS_A_CALL // (index.n_samples_fit_ * index.n_features_in_))
-    batches = gen_batches(count_rows(X), step)
-    found = [index.kneighbors(take_rows(X, batch), k) for batch in batches]
+    cells = index.n_samples_fit_ * index.n_features_in_
+    parts = batches(count_rows(X), cells, 4 * BATCH)
+    found = [index.kneighbors(take_rows(X, part), k) for part in parts]
     distances, rows = zip(*found, strict=True)
     return np.concatenate(distances), np.concatenate(rows)
 
@@ -152,6 +184,7 @@ def _count_right(X: Any, targets: np.ndarray, rows: np.ndarray) -> int:
     return int(np.count_nonzero(targets[nearest] == targets))
 
 
+@_documented
 class CoarseReclassificationClassifier(_PrototypePair):
     """Nearest neighbours, joined by a tree to a classifier of very few prototypes.
 
@@ -166,31 +199,22 @@ class CoarseReclassificationClassifier(_PrototypePair):
         The neighbours that vote in the base classifier.
     n_prototypes : int, default=1
         Prototypes for each class; a smaller class gives all its rows.
-    n_candidates : int, default=100
-        How many sets of prototypes are tried.
-    final_estimator : classifier, default=None
-        What joins the two members; by default a decision tree.
-    n_jobs : int, default=None
-        Number of joblib workers.
-    random_state : int, RandomState or None, default=None
-        Seeds the prototypes and the final estimator.
+    $search
 
     Attributes
     ----------
-    estimators_ : list of two KNeighborsClassifier
-        The base classifier and the nearest-prototype classifier.
-    final_estimator_ : classifier
-        Maps their probabilities to positions in `classes_`.
+    $members
     prototype_indices_ : ndarray of int
         The prototypes' positions among the training rows.
     prototype_labels_ : ndarray
         Their labels.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
-    n_features_in_ : int
-        Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of str
-        Their names, if X had any.
+    $fitted
+
+    References
+    ----------
+    Our reading of Skalak (1996), from its summary in the survey:
+
+    $kuncheva
 
     Examples
     --------
@@ -203,6 +227,7 @@ class CoarseReclassificationClassifier(_PrototypePair):
     """
 
 
+@_documented
 class DeliberateMisclassificationClassifier(_PrototypePair):
     """Nearest neighbours, joined by a tree to prototypes that lean to its errors.
 
@@ -221,33 +246,24 @@ class DeliberateMisclassificationClassifier(_PrototypePair):
         labels, and so does a class that would lose all of its rows.
     n_prototypes : int, default=1
         Prototypes for each altered class.
-    n_candidates : int, default=100
-        How many sets of prototypes are tried.
-    final_estimator : classifier, default=None
-        What joins the two members; by default a decision tree.
-    n_jobs : int, default=None
-        Number of joblib workers.
-    random_state : int, RandomState or None, default=None
-        Seeds the prototypes and the final estimator.
+    $search
 
     Attributes
     ----------
-    estimators_ : list of two KNeighborsClassifier
-        The base classifier and the nearest-prototype classifier.
-    final_estimator_ : classifier
-        Maps their probabilities to positions in `classes_`.
+    $members
     altered_labels_ : ndarray of shape (n_samples,)
         The training labels after the switch.
     prototype_indices_ : ndarray of int
         The prototypes' positions among the training rows.
     prototype_labels_ : ndarray
         Their altered labels.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
-    n_features_in_ : int
-        Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of str
-        Their names, if X had any.
+    $fitted
+
+    References
+    ----------
+    Our reading of Skalak (1996), from its summary in the survey:
+
+    $kuncheva
 
     Examples
     --------

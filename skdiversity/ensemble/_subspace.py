@@ -1,27 +1,35 @@
 """Ho's random subspace method."""
 
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import check_array, check_random_state
 
-from skdiversity._core.fitting import atomic, fit_weighted, for_codes, seeded_clone
+from skdiversity._core.fitting import (
+    atomic,
+    check_metadata,
+    fit_rows,
+    for_codes,
+    seeded_clone,
+)
 from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_fit_input, check_real
-from skdiversity.ensemble._breeding import check_member
+from skdiversity.ensemble._base import BaseEnsemble, check_member, documented
 from skdiversity.members import get_members
 from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.members._tags import inherit_input_tags
 
 
-class RandomSubspaceClassifier(EnsembleMixin, BaseEstimator):
+@documented
+class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
     """An ensemble whose members each learn every row, but only some columns.
 
     This is our reading of Ho's random subspace method: fully grown trees, each on a
@@ -48,12 +56,13 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEstimator):
         The members. They predict positions in `classes_`.
     estimators_features_ : list of ndarray
         The columns that each member reads.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
-    n_features_in_ : int
-        Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of str
-        Their names, if X had any.
+    $fitted
+
+    References
+    ----------
+    Our reading of Ho (1998), whom the survey cites:
+
+    $kuncheva
 
     Examples
     --------
@@ -64,6 +73,8 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEstimator):
     >>> len(forest.estimators_features_[0])
     32
     """
+
+    _default_estimator = DecisionTreeClassifier()
 
     def __init__(
         self,
@@ -81,8 +92,13 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEstimator):
         self.random_state = random_state
 
     @atomic
+    @documented
     def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **metadata: Any,
     ) -> "RandomSubspaceClassifier":
         """Draw the subspaces, and fit a member in each.
 
@@ -94,22 +110,21 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEstimator):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, which the estimator must accept.
+        $metadata
 
-        Returns
-        -------
-        RandomSubspaceClassifier
-            This estimator.
+        $returns_self
         """
         member = check_member(self._member())
         size = check_count(self.n_estimators, "n_estimators", 2)
         X, labels, weights = check_fit_input(self, X, y, sample_weight)
         classes, codes = np.unique(labels, return_inverse=True)
         array = check_array(X, "csc", dtype=None, ensure_all_finite=False)
+        rows = Rows(array, codes, weights, metadata=check_metadata(self, metadata))
         rng = check_random_state(self.random_state)
         member = for_codes(clone(member), classes)
         fresh = [seeded_clone(member, s, override=True) for s in draw_seeds(rng, size)]
 
-        # Stock bagging draws the subspaces and later holds the members, for export.
+        # scikit-learn's bagging draws the subspaces, and holds the members for export.
         # It cannot fit them: without a bootstrap, recent releases ignore the weights.
         bagging = BaggingClassifier(
             DummyClassifier(),
@@ -119,16 +134,12 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEstimator):
             random_state=draw_seeds(rng, 1)[0],
         ).fit(X, codes)
         jobs = zip(fresh, bagging.estimators_features_, strict=True)
-        fit = partial(_fit_in_subspace, array, codes, weights)
-        bagging.estimators_ = run_jobs(fit, jobs, self.n_jobs)
+        bagging.estimators_ = run_jobs(partial(_fit_member, rows), jobs, self.n_jobs)
         bagging.estimator = bagging.estimator_ = clone(member)
         bagging.classes_ = classes
         self._adopt(get_members(bagging))
         self.estimators_features_ = bagging.estimators_features_
         return self
-
-    def _member(self) -> Any:
-        return DecisionTreeClassifier() if self.estimator is None else self.estimator
 
     def _width(self, n_features: int) -> int:
         if not isinstance(self.max_features, Integral):
@@ -141,12 +152,7 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEstimator):
             )
         return int(self.max_features)
 
-    def __sklearn_tags__(self) -> Tags:
-        return inherit_input_tags(super().__sklearn_tags__(), [self._member()])
 
-
-def _fit_in_subspace(
-    X: Any, y: np.ndarray, weights: np.ndarray | None, job: tuple[Any, np.ndarray]
-) -> Any:
+def _fit_member(rows: Rows, job: tuple[Any, np.ndarray]) -> Any:
     member, columns = job
-    return fit_weighted(member, X[:, columns], y, weights)
+    return fit_rows(member, replace(rows, X=rows.X[:, columns]))

@@ -7,24 +7,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from skdiversity._core.fitting import atomic
+from skdiversity._core.fitting import atomic, check_metadata
 from skdiversity._core.labels import as_labels, union
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_fit_input, check_option
 from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._breeding import Breeder, Specimen, split_for_search
-from skdiversity.ensemble._layouts import spread
-from skdiversity.ensemble._particles import Swarm, fly
+from skdiversity.ensemble._base import BaseEnsemble, documented
+from skdiversity.ensemble._member_factory import (
+    Candidate,
+    MemberFactory,
+    split_for_search,
+)
+from skdiversity.ensemble._particles import Swarm, optimise
+from skdiversity.ensemble._space import spread
 from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.members._tags import inherit_input_tags
 
 
-class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
+@documented
+class SwarmEnsembleClassifier(EnsembleMixin, BaseEnsemble):
     """An ensemble of accurate particles that lie far apart in hyperparameter space.
 
     Each particle of a swarm owns a model, and looks for the settings that score best
@@ -32,8 +36,7 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
     explore. From the better half of the particles, the ensemble takes the local bests,
     and then those that add most to its genotype diversity.
 
-    This is our reading of the method of Connolly, Granger and Sabourin. Read more in
-    the :ref:`user guide <swarm>`.
+    Read more in the :ref:`user guide <swarm>`.
 
     Parameters
     ----------
@@ -82,12 +85,13 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
         Each member's score in the search. It is optimistic, as it chose them.
     n_iter_ : int
         The iterations of the last search.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
-    n_features_in_ : int
-        Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of str
-        Their names, if X had any.
+    $fitted
+
+    References
+    ----------
+    Our reading of Connolly, Granger and Sabourin (2012), from its summary in:
+
+    $connolly
 
     Examples
     --------
@@ -100,6 +104,8 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
     >>> swarm.partial_fit(X[y == 0], y[y == 0]).predict(X[::50]).tolist()
     [0, 1, 2]
     """
+
+    _default_estimator = FuzzyARTMAPClassifier()
 
     def __init__(
         self,
@@ -132,44 +138,43 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _member(self) -> Any:
-        return FuzzyARTMAPClassifier() if self.estimator is None else self.estimator
-
     def _can_adapt(self) -> bool:
         return hasattr(self._member(), "partial_fit")
 
     @atomic
+    @documented
     def fit(
-        self, X: Any, y: ArrayLike, *, X_val: Any = None, y_val: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        **metadata: Any,
     ) -> "SwarmEnsembleClassifier":
         """Search with a new swarm, and fit the members that it finds.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows, which each member receives as they are.
-        y : array-like of shape (n_samples,)
-            Their labels.
-        X_val : array-like, sparse matrix or frame, default=None
-            Rows that score the search in place of a hold-out. No member learns them.
-        y_val : array-like, default=None
-            Their labels.
+        $training
+        $validation
+        $metadata
 
-        Returns
-        -------
-        SwarmEnsembleClassifier
-            This estimator.
+        $returns_self
         """
-        rows = Rows(*check_fit_input(self, X, y))
-        breeder = Breeder.of(self, np.unique(rows.y))
+        rows = Rows(
+            *check_fit_input(self, X, y), metadata=check_metadata(self, metadata)
+        )
+        factory = MemberFactory.of(self, np.unique(rows.y))
         rng = check_random_state(self.random_state)
         split = split_for_search(self, rows, X_val, y_val, rng)
-        return self._evolve(breeder, rows, split, rng, None)
+        return self._evolve(factory, rows, split, rng, None)
 
     @available_if(_can_adapt)
     @atomic
+    @documented
     def partial_fit(
-        self, X: Any, y: ArrayLike, classes: ArrayLike | None = None
+        self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, **metadata: Any
     ) -> "SwarmEnsembleClassifier":
         """Adapt to a block of rows: search on from here, and choose members anew.
 
@@ -184,19 +189,18 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
             Its labels. They may bring a new class if the members allow that.
         classes : array-like, default=None
             Labels to come, for members that must know them all from the first call.
+        $metadata
 
-        Returns
-        -------
-        SwarmEnsembleClassifier
-            This estimator.
+        $returns_self
         """
         first = not hasattr(self, "classes_")
-        rows = Rows(*check_fit_input(self, X, y, reset=first))
+        metadata = check_metadata(self, metadata, "partial_fit")
+        rows = Rows(*check_fit_input(self, X, y, reset=first), metadata=metadata)
         known = [np.unique(rows.y)] + ([] if first else [self.classes_])
         known += [] if classes is None else [as_labels(classes, "classes")]
         labels = union(known, "y, with the classes known so far,")
-        breeder = Breeder.of(self, labels, incremental=True)
-        state = None if first else self._resume(breeder)
+        factory = MemberFactory.of(self, labels, incremental=True)
+        state = None if first else self._resume(factory)
         rng = check_random_state(state["seed"] if state else self.random_state)
         memory = Rows(*state["memory"]) if state and state["memory"] else None
         if memory and len(known[0]) == len(rows.y):  # no row can be spared
@@ -204,11 +208,11 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
         else:
             training, held = split_for_search(self, rows, None, None, rng)
             split = training, _join(memory, held) if memory else held
-        return self._evolve(breeder, rows, split, rng, state)
+        return self._evolve(factory, rows, split, rng, state)
 
     def _evolve(
         self,
-        breeder: Breeder,
+        factory: MemberFactory,
         rows: Rows,
         split: tuple[Rows, Rows],
         rng: np.random.RandomState,
@@ -218,12 +222,12 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
         size = self._size(count)
         self.n_iter_ = check_count(self.max_iter, "max_iter")
         n_remembered = check_count(self.n_remembered, "n_remembered", 0)
-        positions = state["bests"] if state else spread(len(breeder.space), count, rng)
+        positions = state["bests"] if state else spread(len(factory.space), count, rng)
         starts = state["models"] if state else [None] * count
         swarm = Swarm(positions, check_count(self.n_subswarms, "n_subswarms"), rng)
-        seeds, fitness = draw_seeds(rng, count), partial(breeder.score, *split)
-        flight = fly(swarm, fitness, seeds, starts, self.n_iter_, self.n_jobs)
-        for iteration, best in enumerate(flight, 1):
+        seeds, fitness = draw_seeds(rng, count), partial(factory.score, *split)
+        progress = optimise(swarm, fitness, seeds, starts, self.n_iter_, self.n_jobs)
+        for iteration, best in enumerate(progress, 1):
             if self.verbose:
                 print(f"Iteration {iteration}/{self.n_iter_}: best fitness {best:.4f}")
 
@@ -233,22 +237,22 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
                 f"Only {len(ranking)} particle(s) found settings that can be fitted, "
                 f"and the ensemble needs {size or 2}. Narrow space."
             )
-        chosen = swarm.ensemble(breeder.space.realise(swarm.bests), size)
+        chosen = swarm.ensemble(factory.space.realise(swarm.bests), size)
         kept = ranking.tolist() if self._can_adapt() else chosen
-        candidates = [Specimen(swarm.bests[i], seeds[i], starts[i]) for i in kept]
-        fitted = run_jobs(partial(breeder.fit, rows), candidates, self.n_jobs)
+        candidates = [Candidate(swarm.bests[i], seeds[i], starts[i]) for i in kept]
+        fitted = run_jobs(partial(factory.fit, rows), candidates, self.n_jobs)
         models = dict(zip(kept, fitted, strict=True))
-        breeder.install(self, [models[i] for i in chosen], swarm.bests[chosen])
+        factory.install(self, [models[i] for i in chosen], swarm.bests[chosen])
         self.fitness_ = swarm.scores[chosen]
         self._state: dict[str, Any] | None = None
         if self._can_adapt():
             # A particle that never got a fitness goes on as a twin of the best.
-            heirs = [i if i in models else chosen[0] for i in range(count)]
+            sources = [i if i in models else chosen[0] for i in range(count)]
             self._state = {
-                "bests": swarm.bests[heirs],
-                "models": [models[i] for i in heirs],
+                "bests": swarm.bests[sources],
+                "models": [models[i] for i in sources],
                 "memory": _remember(split[1], n_remembered, rng),
-                "setup": self._setup(breeder),
+                "setup": self._setup(factory),
                 "seed": draw_seeds(rng, 1)[0],
             }
         return self
@@ -264,26 +268,26 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEstimator):
             )
         return self.n_estimators
 
-    def _setup(self, breeder: Breeder) -> list[Any]:
-        genes = [(g.name, g.low, g.high, g.log, g.whole) for g in breeder.space.genes]
-        return [type(breeder.estimator).__name__, genes, self.n_particles]
+    def _setup(self, factory: MemberFactory) -> list[Any]:
+        genes = [(g.name, g.low, g.high, g.log, g.whole) for g in factory.space.genes]
+        return [type(factory.estimator).__name__, genes, self.n_particles]
 
-    def _resume(self, breeder: Breeder) -> dict[str, Any]:
+    def _resume(self, factory: MemberFactory) -> dict[str, Any]:
         """Return the swarm as the last call left it, if it can carry on."""
-        if not self._state or self._state["setup"] != self._setup(breeder):
+        if not self._state or self._state["setup"] != self._setup(factory):
             raise ValueError(
                 "estimator, space or n_particles has changed, so the swarm cannot "
                 "carry on. Set it back, or call fit to start again."
             )
-        if nested := [gene.name for gene in breeder.space.genes if "__" in gene.name]:
+        if nested := [gene.name for gene in factory.space.genes if "__" in gene.name]:
             raise ValueError(
                 f"partial_fit cannot vary {nested}: a fitted meta-estimator keeps the "
                 "settings of the models inside it. Use the inner estimator directly."
             )
         return self._state
 
-    def __sklearn_tags__(self) -> Tags:
-        return inherit_input_tags(super().__sklearn_tags__(), [self._member()])
+    def _children(self) -> dict[str, tuple[Any, str]]:
+        return super()._children() | {"scorer": (self.scoring, "score")}
 
 
 def _remember(rows: Rows, count: int, rng: np.random.RandomState) -> Any:

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.memory import check_fits
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.validation import check_count, check_flag
 from skdiversity.theory._checks import check_accuracies
 from skdiversity.theory._patterns import Votes, all_votes
@@ -21,6 +21,7 @@ _TOO_MANY = (
 )
 
 
+@shared_docs()
 def enumerate_vote_distributions(
     accuracy: ArrayLike,
     n_members: int | None = None,
@@ -55,6 +56,10 @@ def enumerate_vote_distributions(
     counts : ndarray of shape (n_distributions, 2**n_members)
         Each row is one ensemble, and serves as a measure's ``sample_weight``.
 
+    References
+    ----------
+    $kuncheva
+
     Examples
     --------
     >>> from skdiversity.theory import enumerate_vote_distributions
@@ -82,7 +87,6 @@ def enumerate_vote_distributions(
         counts = _add_member(counts, n)
     if not ordered:
         counts = _drop_reorderings(counts, n_right)
-    check_fits(counts.shape, 8, "The list of distributions", "Lower n_samples.")
     return *all_votes(len(p)), counts.astype(np.int64)
 
 

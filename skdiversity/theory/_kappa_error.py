@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.validation import check_option
 from skdiversity.theory._checks import check_numbers
 
 
+@shared_docs()
 def kappa_error_bound(error: ArrayLike, *, output: str = "oracle") -> Any:
     """Return the lowest kappa that a pair of members can have at a mean error.
 
@@ -30,6 +32,12 @@ def kappa_error_bound(error: ArrayLike, *, output: str = "oracle") -> Any:
     -------
     float or ndarray of the shape of ``error``
         The lowest kappa, in [-1, 0].
+
+    References
+    ----------
+    Our reading of Kuncheva's bound (2013). The diagram is described in:
+
+    $kuncheva
 
     Examples
     --------

@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
+from skdiversity._core.docs import shared_docs
 from skdiversity.theory._checks import check_accuracies
 
 
+@shared_docs()
 def independent_vote_accuracy(
     accuracy: ArrayLike, n_members: int | None = None
 ) -> float:
@@ -33,6 +35,10 @@ def independent_vote_accuracy(
     --------
     majority_vote_limits : The range open to members that are not independent.
 
+    References
+    ----------
+    $kuncheva
+
     Examples
     --------
     >>> from skdiversity.theory import independent_vote_accuracy
@@ -52,6 +58,7 @@ def _binomial(p: float, n: int) -> np.ndarray:
     return np.array([1 - p, p]) if n == 1 else binom.pmf(np.arange(n + 1), n, p)
 
 
+@shared_docs()
 def majority_vote_limits(
     accuracy: ArrayLike, n_members: int | None = None
 ) -> tuple[float, float]:
@@ -80,6 +87,13 @@ def majority_vote_limits(
     --------
     pattern_of_success : Votes that reach the upper limit.
     pattern_of_failure : Votes that reach the lower limit.
+
+    References
+    ----------
+    The limits for any accuracies are our own derivation. Those for three members of
+    accuracy 0.6 are in:
+
+    $kuncheva
 
     Examples
     --------

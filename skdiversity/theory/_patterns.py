@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import comb
 
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.validation import check_count, check_real
 
 MAX_MEMBERS = 20
@@ -22,6 +23,7 @@ def all_votes(n_members: int) -> tuple[np.ndarray, np.ndarray]:
     return np.ones(len(y_pred), dtype=np.int8), np.ascontiguousarray(y_pred)
 
 
+@shared_docs()
 def pattern_of_success(accuracy: float, n_members: int) -> Votes:
     """Return the distribution of votes with the most accurate majority.
 
@@ -50,6 +52,10 @@ def pattern_of_success(accuracy: float, n_members: int) -> Votes:
     --------
     majority_vote_limits : The accuracy that this pattern reaches.
 
+    References
+    ----------
+    $kuncheva
+
     Examples
     --------
     >>> from skdiversity.metrics import q_statistic
@@ -64,6 +70,7 @@ def pattern_of_success(accuracy: float, n_members: int) -> Votes:
     return _gather(accuracy, n_members, n_members // 2 + 1)
 
 
+@shared_docs()
 def pattern_of_failure(accuracy: float, n_members: int) -> Votes:
     """Return the distribution of votes with the least accurate majority.
 
@@ -88,6 +95,10 @@ def pattern_of_failure(accuracy: float, n_members: int) -> Votes:
     See Also
     --------
     majority_vote_limits : The accuracy that this pattern reaches.
+
+    References
+    ----------
+    $kuncheva
 
     Examples
     --------

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import check_count
 from skdiversity.theory._checks import check_accuracies, check_numbers
@@ -17,6 +18,7 @@ _BATCH = 256
 _PATIENCE = 20
 
 
+@shared_docs()
 def pattern_with_q(
     accuracy: ArrayLike, n_members: int | None = None, *, q: ArrayLike
 ) -> Votes:
@@ -53,6 +55,13 @@ def pattern_with_q(
     --------
     make_member_outputs : Labels drawn from this distribution.
 
+    References
+    ----------
+    The construction is our own. Experiments with preset accuracies and Q are
+    proposed in:
+
+    $kuncheva
+
     Examples
     --------
     >>> from skdiversity.theory import pattern_with_q
@@ -79,6 +88,7 @@ def pattern_with_q(
     return y_true, y_pred, weight
 
 
+@shared_docs()
 def make_member_outputs(
     accuracy: ArrayLike,
     n_members: int | None = None,
@@ -122,6 +132,13 @@ def make_member_outputs(
     ------
     ValueError
         If no ensemble has these accuracies and Q.
+
+    References
+    ----------
+    The construction is our own. Experiments with preset accuracies and Q are
+    proposed in:
+
+    $kuncheva
 
     Examples
     --------

@@ -64,6 +64,10 @@ def tandem_bound(
     --------
     tandem_weights : The weights that minimise the bound.
 
+    References
+    ----------
+    Our reading of Masegosa, Lorenzen, Igel and Seldin (2020).
+
     Examples
     --------
     >>> import numpy as np
@@ -108,6 +112,11 @@ def tandem_weights(
     -------
     ndarray of shape (n_members,)
         Weights that sum to 1.
+
+    References
+    ----------
+    Our reading of the bound of Masegosa, Lorenzen, Igel and Seldin (2020). The search
+    for its minimum is our own.
 
     Examples
     --------

@@ -8,8 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._layouts import corners, spread
-from skdiversity.ensemble._space import Space
+from skdiversity.ensemble._space import Space, corners, spread
 
 
 @pytest.mark.parametrize(

@@ -2,26 +2,32 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import ClassifierMixin, is_classifier
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import get_scorer
 from sklearn.utils import Tags, get_tags
 
-from skdiversity._core.fitting import for_codes, is_frozen, needs_labels, seeded_clone
+from skdiversity._core.fitting import (
+    fit_rows,
+    for_codes,
+    needs_labels,
+    requested,
+    seeded_clone,
+)
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_held_out, check_option, check_real
-from skdiversity._predictions import RULES, VOTE_RULES
+from skdiversity._core.validation import check_held_out, check_real
+from skdiversity._predictions import RULES
+from skdiversity.ensemble._base import check_combiner, check_member
 from skdiversity.ensemble._space import Space
 from skdiversity.members import Members
-from skdiversity.members._adapters import natural_rule
 from skdiversity.metrics import genotype_diversity
 
 
-class Specimen(NamedTuple):
+class Candidate(NamedTuple):
     """A member to be. It carries on from the fitted model ``start``, if it has one."""
 
     genotype: np.ndarray
@@ -29,23 +35,8 @@ class Specimen(NamedTuple):
     start: Any = None
 
 
-def check_member(estimator: Any) -> Any:
-    """Return ``estimator`` if it is a classifier that can be cloned and fitted."""
-    if is_frozen(estimator) and not isinstance(estimator, list | tuple):
-        raise ValueError(
-            "A FrozenEstimator cannot be refitted, so every member would be the same "
-            "model. Pass the estimator unfrozen."
-        )
-    instance = hasattr(type(estimator), "__sklearn_tags__")
-    if not (instance and is_classifier(estimator)):
-        raise TypeError(
-            f"Expected an instance of a scikit-learn classifier; got {estimator!r}."
-        )
-    return estimator
-
-
 @dataclass(frozen=True, eq=False)
-class Breeder:
+class MemberFactory:
     """Fits and scores candidates. It travels to the workers, and changes nothing."""
 
     estimator: Any
@@ -58,23 +49,16 @@ class Breeder:
     @classmethod
     def of(
         cls, ensemble: Any, classes: np.ndarray, incremental: bool = False
-    ) -> "Breeder":
+    ) -> "MemberFactory":
         """Check the parameters that genotype and swarm ensembles share."""
         estimator = check_member(ensemble._member())
         space = Space(ensemble.space, estimator)
         rules = [rule for rule in RULES if rule != "weighted_vote"]
-        rule = check_option(ensemble.combiner, "combiner", ("auto", *rules))
-        natural = natural_rule([estimator])
-        if rule not in ("auto", *VOTE_RULES) and natural in VOTE_RULES:
-            raise ValueError(
-                f"combiner={rule!r} needs members that have predict_proba. Use "
-                "combiner='plurality'."
-            )
+        rule = check_combiner(ensemble.combiner, [estimator], rules)
         if not (isinstance(ensemble.scoring, str) or callable(ensemble.scoring)):
             raise ValueError(
                 f"scoring must be one scorer or its name; got {ensemble.scoring!r}."
             )
-        rule = natural if rule == "auto" else rule
         scorer = get_scorer(ensemble.scoring)
         return cls(estimator, space, classes, rule, scorer, incremental)
 
@@ -84,22 +68,23 @@ class Breeder:
         adapts = hasattr(self.estimator, "partial_fit")
         return not (adapts or needs_labels(self.estimator))
 
-    def fit(self, rows: Rows, candidate: Specimen) -> Any:
+    def fit(self, rows: Rows, candidate: Candidate) -> Any:
         """Return the candidate as a fitted member."""
         genotype, seed, start = candidate
         settings = self.space.decode(genotype)
         member = seeded_clone(self.estimator, seed, override=True)
         if start is not None:
             member = copy.deepcopy(start).set_params(**member.get_params(deep=False))
-        y = encode(rows.y, self.classes).astype(np.intp) if self.encoded else rows.y
         if self.encoded:
+            rows = replace(rows, y=encode(rows.y, self.classes).astype(np.intp))
             for_codes(member, self.classes)
         try:
             member.set_params(**settings)
             if self.incremental:
-                member.partial_fit(rows.X, y, classes=self.classes)
+                params = requested(member, "partial_fit", rows)
+                member.partial_fit(rows.X, rows.y, classes=self.classes, **params)
             else:
-                member.fit(rows.X, y)
+                fit_rows(member, rows)
         except (TypeError, ValueError) as error:
             kind = ValueError if isinstance(error, ValueError) else TypeError
             message = f"{error}\nThe member's settings were {settings}."
@@ -108,13 +93,15 @@ class Breeder:
             raise kind(message) from error
         return member
 
-    def score(self, training: Rows, scoring: Rows, candidate: Specimen) -> float:
+    def score(self, training: Rows, scoring: Rows, candidate: Candidate) -> float:
         """Return the candidate's fitness."""
         member = self.fit(training, candidate)
         if self.encoded:
             member = _Decoded(member, self.classes)
+        # Rows remembered from earlier blocks have no metadata.
+        params = {} if self.incremental else requested(self.scorer, "score", scoring)
         try:
-            score = float(self.scorer(member, scoring.X, scoring.y))
+            score = float(self.scorer(member, scoring.X, scoring.y, **params))
         except ValueError as error:
             if absent := np.setdiff1d(self.classes, scoring.y).tolist():
                 raise ValueError(

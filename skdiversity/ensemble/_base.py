@@ -1,0 +1,199 @@
+"""What ensembles share, whatever their task: the estimators inside, and checks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRouter
+
+from skdiversity._core.docs import shared_docs
+from skdiversity._core.fitting import is_frozen, metadata_router
+from skdiversity._core.validation import check_option
+from skdiversity._predictions import RULES, VOTE_RULES
+from skdiversity.members._adapters import natural_rule
+from skdiversity.members._tags import inherit_input_tags
+
+DOCS = {
+    "training": """
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Training rows, which each member receives as they are.
+        y : array-like of shape (n_samples,)
+            Their labels.
+    """,
+    "validation": """
+        X_val : array-like, sparse matrix or frame, default=None
+            Rows that score the search in place of a hold-out. No member learns them.
+        y_val : array-like, default=None
+            Their labels.
+    """,
+    "metadata": """
+        **metadata : dict
+            With :ref:`metadata routing <routing>` on, what the estimators inside
+            request.
+    """,
+    "returns_self": """
+        Returns
+        -------
+        self
+            This estimator.
+    """,
+    "fitted": """
+        classes_ : ndarray of shape (n_classes,)
+            The labels.
+        n_features_in_ : int
+            Number of columns seen in ``fit``.
+        feature_names_in_ : ndarray of str
+            Their names, if X had any.
+    """,
+}
+documented = shared_docs(**DOCS)
+
+
+class BaseEnsemble(BaseEstimator):
+    """An ensemble of copies of ``estimator``, unless a subclass lists other members."""
+
+    _default_estimator: Any  # only ever cloned
+
+    def _member(self) -> Any:
+        return self._default_estimator if self.estimator is None else self.estimator
+
+    def _children(self) -> dict[str, tuple[Any, str]]:
+        """Return what ``fit`` gives metadata to, and the method that it calls."""
+        return {"estimator": (self._member(), "fit")}
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return what ``fit`` passes on, and to what. See :ref:`routing`.
+
+        Returns
+        -------
+        MetadataRouter
+            The requests of this ensemble, and of the estimators inside it.
+        """
+        return metadata_router(self, **self._children())
+
+    def _inherit_input_tags(self, tags: Tags) -> Tags:
+        return inherit_input_tags(tags, [self._member()])
+
+    def __sklearn_tags__(self) -> Tags:
+        return self._inherit_input_tags(super().__sklearn_tags__())
+
+
+class BasePool(BaseEnsemble):
+    """An ensemble of named ``estimators``, which its parameters reach by name."""
+
+    estimators: list[tuple[str, Any]]
+
+    def _named(self) -> dict[str, Any]:
+        """Return the members by name, or nothing if ``estimators`` is malformed."""
+        pairs = self.estimators if isinstance(self.estimators, list | tuple) else []
+        well_formed = all(
+            isinstance(pair, tuple | list)
+            and len(pair) == 2
+            and isinstance(pair[0], str)
+            for pair in pairs
+        )
+        return dict(pairs) if well_formed else {}
+
+    def _active(self) -> dict[str, Any]:
+        return {name: model for name, model in self._named().items() if model != "drop"}
+
+    def _check_estimators(self) -> dict[str, Any]:
+        """Return the members that are not dropped, by name."""
+        named = self._named()
+        if not named or len(named) != len(self.estimators):
+            raise ValueError(
+                "estimators must be a list of (name, estimator) pairs with distinct "
+                f"names; got {self.estimators!r}."
+            )
+        for name in named:
+            if "__" in name or name in self.get_params(deep=False):
+                raise ValueError(
+                    f"The member name {name!r} holds '__' or is one of the pool's "
+                    "parameters, so set_params could not reach it. Rename it."
+                )
+        active = self._active()
+        for name, model in active.items():
+            if not isinstance(model, FrozenEstimator):
+                check_classifier(model, f"Member {name!r}")
+        if len(active) < 2:
+            raise ValueError(f"A pool needs at least two members; got {len(active)}.")
+        return active
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add each member, and its own parameters.
+
+        Returns
+        -------
+        dict
+            Values by name.
+        """
+        parameters = super().get_params(deep=False)
+        for name, model in self._named().items() if deep else ():
+            parameters[name] = model
+            inner = model.get_params() if hasattr(model, "get_params") else {}
+            parameters.update({f"{name}__{key}": value for key, value in inner.items()})
+        return parameters
+
+    @documented
+    def set_params(self, **params: Any) -> Any:
+        """Set parameters, members, or members' parameters.
+
+        Parameters
+        ----------
+        **params : dict
+            Values by the names that :meth:`get_params` lists.
+
+        $returns_self
+        """
+        self.estimators = params.pop("estimators", self.estimators)
+        if not params.keys().isdisjoint(self._named()):
+            self.estimators = [(n, params.pop(n, m)) for n, m in self.estimators]
+        return super().set_params(**params)
+
+    def _children(self) -> dict[str, tuple[Any, str]]:
+        return {name: (model, "fit") for name, model in self._active().items()}
+
+    def _inherit_input_tags(self, tags: Tags) -> Tags:
+        return inherit_input_tags(tags, self._active().values())
+
+
+def check_classifier(estimator: Any, name: str) -> None:
+    """Refuse anything but an instance of a classifier."""
+    if not (hasattr(type(estimator), "__sklearn_tags__") and is_classifier(estimator)):
+        raise TypeError(
+            f"{name} is not a classifier: {estimator!r}. Pass an instance of a "
+            "scikit-learn classifier."
+        )
+
+
+def check_member(estimator: Any, name: str = "estimator") -> Any:
+    """Return ``estimator`` if it is a classifier that can be cloned and fitted."""
+    if is_frozen(estimator) and not isinstance(estimator, list | tuple):
+        raise ValueError(
+            "A FrozenEstimator cannot be refitted, so every member would be the same "
+            "model. Pass the estimator unfrozen."
+        )
+    check_classifier(estimator, name)
+    return estimator
+
+
+def check_combiner(
+    combiner: Any, models: Sequence[Any], rules: Sequence[str] = RULES
+) -> str:
+    """Return the rule that ``combiner`` means for these members."""
+    natural = natural_rule(models)
+    if check_option(combiner, "combiner", ("auto", *rules)) == "auto":
+        return natural
+    if combiner not in VOTE_RULES and natural in VOTE_RULES:
+        raise ValueError(
+            f"combiner={combiner!r} needs predict_proba from every member. Use "
+            "combiner='plurality', or members that give probabilities."
+        )
+    return combiner
