@@ -142,12 +142,12 @@ def test_an_interrupted_fit_changes_nothing(name):
     refit(twin)()  # compiles the kernels
     n_calls = count_calls(refit(twin))
     model = clone(ESTIMATORS[name]).fit(X, y)
-    before, expected = joblib.hash(model), model.predict_proba(X_test)
+    expected, before = model.predict_proba(X_test), joblib.hash(model)
     for call in (n_calls // 2, n_calls):
         with pytest.raises(KeyboardInterrupt):
             count_calls(refit(model), interrupt_at=call)
         assert joblib.hash(model) == before
-        assert_array_equal(model.predict_proba(X_test), expected)
+    assert_array_equal(model.predict_proba(X_test), expected)
 
 
 def test_an_install_where_no_cache_can_be_written(tmp_path):

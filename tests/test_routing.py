@@ -1,6 +1,5 @@
 """Metadata routing, in every meta-estimator."""
 
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn import clone, config_context
@@ -25,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(look alike|rows)")
 
 
 class Tree(DecisionTreeClassifier):
-    def fit(self, X, y, sample_weight=None, note=None):
+    def fit(self, X, y, sample_weight=None, check_input=True, note=None):
         FITS.append({"y": y, "sample_weight": sample_weight, "note": note})
         return super().fit(X, y, sample_weight)
 
@@ -54,7 +53,7 @@ def around(name, **requests):
         return model.set_params(final_estimator=tree)
     if ".ensemble." not in type(model).__module__:
         return model.set_params(estimator=Forest(8).set_fit_request(**requests))
-    settings = {"algorithm": "arc-x4", "space": {"max_depth": (1, 6, "int")}}
+    settings = {"algorithm": "arc-x4", "space": {"max_depth": (1, 21, "int")}}
     settings = {key: settings[key] for key in settings.keys() & parameters}
     return model.set_params(estimator=tree, **settings)
 
@@ -85,7 +84,7 @@ def test_metadata_arrives_through_a_pipeline(name):
 
 @pytest.mark.parametrize("name", META)
 def test_metadata_that_cannot_be_delivered_is_refused(name):
-    with pytest.raises(TypeError, match="note.*set_fit_request"):
+    with pytest.raises(TypeError, match=r"note.*set_fit_request"):
         around(name).fit(X, y, note=NOTES)
     model = around(name, note=True)
     with (

@@ -44,7 +44,8 @@ def test_weights_and_groups_reach_a_nested_search(routing, outer):
 def test_each_step_of_a_searched_pipeline_gets_what_it_requests(wanted, expected):
     with config_context(enable_metadata_routing=True):
         last = DummyClassifier().set_fit_request(sample_weight=wanted)
-        model = search(scaled(last.set_score_request(sample_weight=False)))
+        scorer = make_scorer(accuracy_score).set_score_request(sample_weight=False)
+        model = search(scaled(last)).set_params(scoring=scorer)
         model.estimator[0].set_fit_request(sample_weight=not wanted)
         assert shares(model) == expected
     mean = np.average(X[:, 0], weights=None if wanted else ROWS.weights)
