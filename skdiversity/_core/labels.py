@@ -1,7 +1,6 @@
 """The one way to validate labels and turn them into codes."""
 
 import math
-from collections import Counter
 from numbers import Real
 from typing import Any
 
@@ -37,50 +36,10 @@ def as_classes(labels: Any, name: str = "labels") -> np.ndarray:
     """Return a list of classes as an array, in its own order."""
     classes = as_labels(labels, name)
     if not 0 < len(classes) == len(set(keys(classes))):
-        raise ValueError(f"{name} must list each class once; got {_show(classes)}.")
+        raise ValueError(
+            f"{name} must list each class once; got {show_labels(classes)}."
+        )
     return classes
-
-
-def as_outputs(y_pred: Any, n_samples: int | None = None) -> np.ndarray:
-    """Return ``y_pred`` as an (n_samples, n_members) array; its values are not read."""
-    outputs = as_array(y_pred, "y_pred")
-    if outputs.ndim != 2:
-        if outputs.ndim == 1:
-            raise one_column_error(outputs.shape)
-        raise ValueError(
-            f"y_pred has shape {outputs.shape}, expected labels of shape (n_samples, "
-            "n_members). For probabilities, take classes[proba.argmax(axis=2)]."
-        )
-    check_ensemble_shape(outputs.shape, n_samples)
-    return outputs
-
-
-def check_ensemble_shape(shape: tuple[int, ...], n_samples: int | None) -> None:
-    """Refuse outputs with the wrong rows, no rows, or fewer than two members."""
-    if n_samples is not None and shape[0] != n_samples:
-        cure = (
-            "It looks transposed: swap its first two axes."
-            if shape[1] == n_samples
-            else "Pass one row per sample and one column per member."
-        )
-        raise ValueError(
-            f"y_pred has shape {shape}, but y_true has {n_samples} rows. {cure}"
-        )
-    if shape[0] == 0:
-        raise ValueError("y_pred has no rows. Pass at least one sample.")
-    if shape[1] < 2:
-        raise one_column_error(shape)
-
-
-def one_column_error(shape: tuple[int, ...]) -> ValueError:
-    """The error for the output of one model where an ensemble's is needed."""
-    return ValueError(
-        f"y_pred has shape {shape}, but diversity needs the outputs of at least two "
-        "members, one column each, as skdiversity.members.predict_members gives. "
-        "Plain make_scorer(measure) hands over only the ensemble's own prediction: "
-        "use skdiversity.scoring.make_diversity_scorer(measure), or "
-        'make_scorer(measure, response_method=["predict_members"]).'
-    )
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
@@ -117,39 +76,6 @@ def encode(values: Any, classes: Any, name: str = "y_pred") -> np.ndarray:
     return codes.reshape(values.shape)
 
 
-def encode_outputs(
-    y_true: Any, y_pred: Any, labels: Any = None
-) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
-    """Validate an ensemble's outputs; return codes of the truth, of them, and classes.
-
-    ``classes`` is the sorted union of both. If ``labels`` (all that the members can
-    predict) is given, it is ``labels`` followed by any others that ``y_true`` holds.
-    """
-    y = None if y_true is None else as_labels(y_true, "y_true")
-    outputs = as_outputs(y_pred, None if y is None else len(y))
-    check_fits(outputs.shape, 2, "Encoding y_pred", "Pass fewer rows.")
-    parts = [(rows, *factorize(outputs[rows], "y_pred")) for rows in _chunks(outputs)]
-    predicted = union([found for _, _, found in parts], "y_pred")
-    classes = predicted if labels is None else as_classes(labels)
-    if y is not None:
-        truth = factorize(y, "y_true")[1]
-        check_comparable(truth, classes, None)
-        if not are_listed(truth, None if labels is None else classes):
-            check_comparable(truth, predicted, sample_confusion(y, outputs))
-        if labels is None:
-            classes = union([truth, classes], "y_pred")
-    codes = np.empty_like(outputs, code_dtype(len(classes)), subok=False)
-    for rows, local, found in parts:
-        codes[rows] = recode(local, positions(found, classes, "y_pred"))
-    if y is None:
-        return None, codes, classes
-    known = set(keys(classes))
-    if len(others := truth[[key not in known for key in keys(truth)]]):
-        classes = np.concatenate([classes, others])
-    y_codes = encode(y, classes, "y_true")
-    return y_codes, codes.astype(y_codes.dtype, copy=False), classes
-
-
 def keys(classes: np.ndarray) -> list[Any]:
     """Return labels as Python values, which compare equal across array types."""
     if classes.dtype.kind in "mM":
@@ -168,78 +94,21 @@ def positions(found: np.ndarray, classes: np.ndarray, name: str) -> np.ndarray:
     index = {key: code for code, key in enumerate(keys(classes))}
     if unknown := [key for key in keys(found) if key not in index]:
         raise ValueError(
-            f"{name} holds {_show(unknown)}, not among the known labels "
-            f"{_show(classes)}. If these are codes, decode them with classes_[codes]."
+            f"{name} holds {show_labels(unknown)}, not among the known labels "
+            f"{show_labels(classes)}. If these are codes, decode them with "
+            "classes_[codes]."
         )
     return np.array([index[key] for key in keys(found)], code_dtype(len(classes)))
 
 
-def union(parts: list[np.ndarray], name: str) -> np.ndarray:
-    """Return the sorted classes that occur in any of several arrays of classes."""
+def union(parts: list[Any], name: str) -> Any:
+    """Return the sorted classes in several arrays of sorted classes, or None."""
+    if len(parts := [part for part in parts if part is not None]) < 2:
+        return parts[0] if parts else None
     _common_family(parts, name)
     if {part.dtype.kind for part in parts} >= {"i", "u"}:  # numpy would make floats
         return np.array(sorted({key for part in parts for key in keys(part)}))
     return np.unique(np.concatenate(parts))
-
-
-def are_listed(truth: np.ndarray, labels: np.ndarray | None) -> bool:
-    """Tell if ``labels`` holds every true class, which rules out a mix-up of codes."""
-    return labels is not None and set(keys(truth)) <= set(keys(labels))
-
-
-def sample_confusion(y: np.ndarray, outputs: np.ndarray) -> Counter[tuple[Any, Any]]:
-    """Estimate how many rows fall on each (true, predicted) pair, per member."""
-    n_samples, n_members = outputs.shape
-    n_cells = min(outputs.size, _SAMPLE_CELLS)
-    rows = np.arange(n_cells) * n_samples // n_cells
-    members = np.arange(n_cells) % n_members
-    counts = Counter(zip(keys(y[rows]), keys(outputs[rows, members]), strict=True))
-    return Counter({pair: n * n_samples / n_cells for pair, n in counts.items()})
-
-
-def check_comparable(
-    truth: np.ndarray, predicted: np.ndarray, confusion: Counter | None
-) -> None:
-    """Refuse predicted classes that cannot be the truth's, such as codes for labels.
-
-    Without a ``confusion``, ``predicted`` is the user's own list of labels, and only
-    what is certain is refused.
-    """
-    true, said = keys(truth), keys(predicted)
-    wrong = family(true[0]) != family(said[0])
-    wrong |= len(true) > 1 and set(true).isdisjoint(said)
-    if not wrong and confusion is not None and family(true[0]) == "numbers":
-        swapped = Counter({(b, a): n for (a, b), n in confusion.items()})
-        wrong = _are_codes(said, true, confusion) or _are_codes(true, said, swapped)
-        # A long run of one class that lies far from everything predicted.
-        wrong |= confusion.total() > 9.5 and said[0] >= 0 and true[0] > said[-1] + 1
-    if wrong:
-        raise ValueError(
-            f"The members' labels {_show(said)} cannot be those of y_true, "
-            f"{_show(true)}. If one side holds codes, decode it with classes_[codes]; "
-            "skdiversity.members.predict_members does so for an ensemble. If they are "
-            "the same kind of label, call the measure on those predictions, with all "
-            "the classes in labels=."
-        )
-
-
-def _are_codes(codes: list[Any], names: list[Any], confusion: Counter) -> bool:
-    """Tell if ``codes`` match ``names`` clearly better when read as positions."""
-    if len(names) < 2 or codes[0] < 0 or set(codes) <= set(names):
-        return False
-    readings = []
-    if codes[-1] < len(names):
-        readings.append({code: names[int(code)] for code in codes})
-    if codes[0] == 0 < names[0] and codes[-1] < names[-1]:  # from 1, some absent
-        readings.append({code: code + 1 for code in codes})
-    cells = confusion.items()
-    hits = sum(n for (name, code), n in cells if name == code)
-    # One lucky row proves nothing in a small fold, nor do a few in a large one.
-    enough = hits + max(1.5, math.sqrt(hits) / 2)
-    return any(
-        sum(n for (name, code), n in cells if name == reading[code]) > enough
-        for reading in readings
-    )
 
 
 def _chunks(values: np.ndarray) -> list[slice]:
@@ -254,7 +123,7 @@ def _common_family(parts: list[np.ndarray], name: str) -> None:
         raise mixed_error(name, families)
 
 
-def _show(labels: Any) -> str:
+def show_labels(labels: Any) -> str:
     shown = ", ".join(map(repr, np.asarray(labels[:6], dtype=object).tolist()))
     return f"[{shown}{', ...' * (len(labels) > 6)}]"
 

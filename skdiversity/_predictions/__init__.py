@@ -8,14 +8,18 @@ from skdiversity._predictions._combine import (
     check_rule,
     combine,
     combine_probas,
+    plurality,
     vote_shares,
     winners,
 )
 from skdiversity._predictions._container import (
     Predictions,
+    Table,
+    check_ensemble_shape,
     check_predictions,
     column_classes,
 )
+from skdiversity._predictions._mixups import check_comparable
 
 __all__ = [
     "RULES",
@@ -23,11 +27,15 @@ __all__ = [
     "VOTE_RULES",
     "WEIGHTED_RULES",
     "Predictions",
+    "Table",
+    "check_comparable",
+    "check_ensemble_shape",
     "check_predictions",
     "check_rule",
     "column_classes",
     "combine",
     "combine_probas",
+    "plurality",
     "vote_shares",
     "winners",
 ]

@@ -8,8 +8,13 @@ from scipy.special import softmax
 
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import as_array, as_classes, code_dtype, encode, factorize
-from skdiversity._core.memory import check_fits
-from skdiversity._core.validation import check_option, check_proba, check_weights
+from skdiversity._core.memory import batches, check_fits
+from skdiversity._core.validation import (
+    SUM_TOLERANCE,
+    check_option,
+    check_proba,
+    check_weights,
+)
 
 VOTE_RULES = ("plurality", "weighted_vote")
 WEIGHTED_RULES = ("weighted_vote", "mean", "product")
@@ -110,6 +115,28 @@ def winners(shares: np.ndarray, tolerance: float = TIE_TOLERANCE) -> np.ndarray:
     return shares.argmax(axis=-1)
 
 
+def plurality(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return the winners of the vote along the last axis, with no table of shares."""
+    flat = np.ascontiguousarray(codes).reshape(-1, codes.shape[-1])
+    return _row_modes(flat, n_classes).reshape(codes.shape[:-1])
+
+
+def top_classes(probas: np.ndarray) -> tuple[np.ndarray, bool, bool]:
+    """Return the votes; tell if all rows are distributions, and if all one-hot."""
+    codes = np.zeros(probas.shape[:2], code_dtype(probas.shape[2]))
+    if probas.dtype.kind not in "biuf":
+        return codes, False, False
+    dtype = np.float32 if probas.dtype == np.float32 else np.float64
+    valid, one_hot = np.all(
+        [
+            _scan(np.asarray(probas[rows], dtype), SUM_TOLERANCE, codes[rows])
+            for rows in batches(len(probas), 8 * probas[0].size)
+        ],
+        axis=0,
+    )
+    return codes, valid, one_hot
+
+
 def combine_probas(
     probas: np.ndarray,
     rule: str,
@@ -187,3 +214,38 @@ def _add_votes(codes: np.ndarray, weights: np.ndarray, votes: np.ndarray) -> Non
         for member in range(n_members):
             for row in range(start, min(start + 256, n_samples)):
                 votes[row, codes[row, member]] += weights[member]
+
+
+@kernel
+def _row_modes(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    modes = np.empty(len(codes), codes.dtype)
+    votes = np.zeros(n_classes, np.intp)
+    for i, row in enumerate(codes):
+        for code in row:
+            votes[code] += 1
+        best, most = row[0], 0
+        for code in row:
+            if votes[code] > most or (votes[code] == most and code < best):
+                best, most = code, votes[code]
+            votes[code] = 0
+        modes[i] = best
+    return modes
+
+
+@kernel
+def _scan(probas: np.ndarray, tolerance: float, codes: np.ndarray) -> tuple[bool, bool]:
+    valid = one_hot = True
+    for row in range(probas.shape[0]):
+        for member in range(probas.shape[1]):
+            total, top, code = 0.0, 0.0, 0
+            for label in range(probas.shape[2]):
+                value = probas[row, member, label]
+                if value != 0:
+                    total += value
+                    valid &= value > 0
+                    if value > top:
+                        top, code = value, label
+            codes[row, member] = code
+            valid &= abs(total - 1) <= tolerance
+            one_hot &= top == 1 and total == 1
+    return valid, one_hot

@@ -10,16 +10,29 @@ from skdiversity._core.labels import (
     as_array,
     as_classes,
     as_labels,
-    check_comparable,
-    check_ensemble_shape,
     code_dtype,
-    encode_outputs,
     factorize,
+    keys,
     look_up,
+    positions,
+    recode,
+    union,
 )
-from skdiversity._core.memory import batches
+from skdiversity._core.memory import BATCH, IN_CACHE, batches, check_fits
 from skdiversity._core.validation import check_mask, check_proba, check_weights
-from skdiversity._predictions._combine import VOTE_RULES, combine_probas, vote_shares
+from skdiversity._predictions._combine import (
+    VOTE_RULES,
+    combine_probas,
+    top_classes,
+    vote_shares,
+)
+from skdiversity._predictions._mixups import (
+    Seen,
+    are_listed,
+    check_comparable,
+    check_seen,
+    seen_in,
+)
 
 ALL = slice(None)
 Value = TypeVar("Value")
@@ -56,6 +69,7 @@ class Predictions:
     sample_weight: np.ndarray | None = None
     mask: np.ndarray | None = None
     read_proba: Callable[[Any], np.ndarray] | None = None
+    is_one_hot = False  # set where the probabilities are known to be just the votes
 
     @property
     def kind(self) -> str:
@@ -83,19 +97,12 @@ class Predictions:
     @lazy
     def codes(self) -> np.ndarray:
         """The members' votes, as positions in ``classes``."""
-        if self.values.ndim == 2:
-            return self.values
-        dtype = code_dtype(self.n_classes)
-        return np.concatenate(
-            [self.values[rows].argmax(axis=2).astype(dtype) for rows in self.chunks()]
-        )
+        return self.values if self.values.ndim == 2 else top_classes(self.values)[0]
 
     @lazy
     def truth(self) -> np.ndarray:
         """``y_true`` as codes, with C for any class that no member knows."""
-        codes, found = factorize(self.y_true, "y_true")
-        table = look_up(found, self.classes, self.n_classes)
-        return table.astype(code_dtype(self.n_classes + 1))[codes]
+        return _truth(*factorize(self.y_true, "y_true"), self.classes)
 
     @lazy
     def row_weights(self) -> np.ndarray:
@@ -125,7 +132,8 @@ class Predictions:
     def chunks(self) -> list[slice]:
         """Cut the rows so that a chunk's probabilities take little memory."""
         width = 1 if self.classes is None else self.n_classes
-        return batches(self.n_samples, 32 * self.n_members * width)  # a few copies
+        # Leave room for a few copies, but pay for a call to each member.
+        return batches(self.n_samples, min(32 * self.n_members * width, BATCH // 256))
 
     def proba(self, rows: Any = ALL) -> np.ndarray:
         """Return the members' probabilities on some rows."""
@@ -151,7 +159,7 @@ class Predictions:
             among = part if rows is ALL else np.arange(self.n_samples)[rows][part]
             return self.proba(among)[:, members]
 
-        return Predictions(
+        part = Predictions(
             self.values[rows][:, members],
             self.classes,
             None if self.y_true is None else self.y_true[rows],
@@ -159,6 +167,9 @@ class Predictions:
             None if self.mask is None else self.mask[rows][:, members],
             None if self.read_proba is None else read_proba,
         )
+        if "truth" in vars(self):
+            part.truth = self.truth[rows]
+        return part
 
     def without_zero_weights(self) -> "Predictions":
         """Drop the rows of weight zero, and scale the other weights to at most 1."""
@@ -189,6 +200,73 @@ class Predictions:
         )
 
 
+class Table:
+    """A user's arrays, with their shapes checked. Values are checked as they are read.
+
+    Each chunk of labels is encoded on its own, so a table may be larger than memory.
+    """
+
+    def __init__(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        proba: bool,
+        labels: Any = None,
+        sample_weight: Any = None,
+        mask: Any = None,
+    ) -> None:
+        self.y_true = None if y_true is None else as_labels(y_true, "y_true")
+        self.labels = None if labels is None else as_classes(labels)
+        self.values = values = as_array(y_pred, "y_pred")
+        _check_axes(values.shape, proba, self.labels)
+        check_ensemble_shape(values.shape, None if y_true is None else len(self.y_true))
+        self.sample_weight = check_weights(sample_weight, len(values))
+        self.mask = None if mask is None else check_mask(mask, values.shape[:2])
+        self._true: list[np.ndarray] = []
+        self._predicted: list[np.ndarray] = []
+
+    def take(self, rows: slice) -> Predictions:
+        """Check and return some rows. Their classes are those predicted on them."""
+        values, y, weights, mask = (
+            None if array is None else array[rows]
+            for array in (self.values, self.y_true, self.sample_weight, self.mask)
+        )
+        assert values is not None
+        if values.ndim == 3:
+            check_proba(values if mask is None else values[mask])
+            return Predictions(values, np.arange(values.shape[2]), y, weights, mask)
+        codes, classes = factorize(values, "y_pred")
+        if self.labels is not None:
+            positions(classes, self.labels, "y_pred")
+        self._predicted.append(classes)
+        chunk = Predictions(codes, classes, y, weights, mask)
+        if y is not None:
+            codes, found = factorize(y, "y_true")
+            self._true.append(found)
+            chunk.truth = _truth(codes, found, classes)
+        return chunk
+
+    def read(self) -> Predictions:
+        """Check and return all the rows."""
+        whole = self.take(ALL)
+        self.check_labels()
+        return whole
+
+    def seen(self) -> Seen:
+        """Return the record of the labels, once all the rows have been taken."""
+        true, said = union(self._true, "y_true"), union(self._predicted, "y_pred")
+        if true is None or are_listed(true, self.labels):
+            return seen_in(true, said)
+        doubt = keys(true) != keys(said)
+        return seen_in(true, said, self.y_true if doubt else None, self.values)
+
+    def check_labels(self) -> None:
+        """Refuse codes for labels and the like, once all the rows have been taken."""
+        true, said = union(self._true, "y_true"), union(self._predicted, "y_pred")
+        if true is not None and keys(true) != keys(said):
+            check_seen(self.seen(), self.labels)
+
+
 def check_predictions(
     y_true: Any,
     y_pred: Any,
@@ -201,24 +279,29 @@ def check_predictions(
 
     The classes are ``labels``, or else all those of ``y_true`` and ``y_pred``, sorted.
     """
-    y = None if y_true is None else as_labels(y_true, "y_true")
     values = as_array(y_pred, "y_pred")
+    table = Table(y_true, values, values.ndim == 3, labels, sample_weight, mask)
+    y, classes = table.y_true, table.labels
     if values.ndim == 3:
-        check_ensemble_shape(values.shape, None if y is None else len(y))
-        check_proba(values)
+        codes, valid, one_hot = top_classes(values)
+        if not valid:
+            table.take(ALL)  # names the fault, unless it is under the mask
         classes = column_classes(y, labels, values.shape[2])
         if y is not None:
-            check_comparable(factorize(y, "y_true")[1], classes, None)
-    else:
-        _, values, classes = encode_outputs(y, values, labels)
-        classes = classes if labels is None else as_classes(labels)
-    return Predictions(
-        values,
-        classes,
-        y,
-        check_weights(sample_weight, len(values)),
-        None if mask is None else check_mask(mask, values.shape[:2]),
-    )
+            check_comparable(factorize(y, "y_true")[1], classes)
+        checked = Predictions(values, classes, y, table.sample_weight, table.mask)
+        checked.codes, checked.is_one_hot = codes, one_hot
+        return checked
+    check_fits(values.shape, 2, "Encoding y_pred", "Pass fewer rows.")
+    slices = batches(len(values), values[0].nbytes, 8 * IN_CACHE)
+    chunks = [table.take(rows) for rows in slices]
+    table.check_labels()
+    if classes is None:
+        classes = union([*table._true, *table._predicted], "y_pred")
+    codes = np.empty_like(values, code_dtype(len(classes)), subok=False)
+    for rows, chunk in zip(slices, chunks, strict=True):
+        codes[rows] = recode(chunk.codes, positions(chunk.classes, classes, "y_pred"))
+    return Predictions(codes, classes, y, table.sample_weight, table.mask)
 
 
 def column_classes(y: np.ndarray | None, labels: Any, n_columns: int) -> np.ndarray:
@@ -234,3 +317,55 @@ def column_classes(y: np.ndarray | None, labels: Any, n_columns: int) -> np.ndar
             "on the last axis, and pass the class of each column in labels=."
         )
     return classes
+
+
+def check_ensemble_shape(shape: tuple[int, ...], n_samples: int | None) -> None:
+    """Refuse outputs with the wrong rows, no rows, or fewer than two members."""
+    if n_samples is not None and shape[0] != n_samples:
+        fix = (
+            "It looks transposed: swap its first two axes."
+            if shape[1] == n_samples
+            else "Pass one row per sample and one column per member."
+        )
+        raise ValueError(
+            f"y_pred has shape {shape}, but y_true has {n_samples} rows. {fix}"
+        )
+    if shape[0] == 0:
+        raise ValueError("y_pred has no rows. Pass at least one sample.")
+    if shape[1] < 2:
+        raise _one_column_error(shape)
+
+
+def _one_column_error(shape: tuple[int, ...]) -> ValueError:
+    """The error for the output of one model where an ensemble's is needed."""
+    return ValueError(
+        f"y_pred has shape {shape}, but diversity needs the outputs of at least two "
+        "members, one column each, as skdiversity.members.predict_members gives. "
+        "Plain make_scorer(measure) hands over only the ensemble's own prediction: "
+        "use skdiversity.scoring.make_diversity_scorer(measure), or "
+        'make_scorer(measure, response_method=["predict_members"]).'
+    )
+
+
+def _check_axes(shape: tuple[int, ...], proba: bool, labels: Any) -> None:
+    if len(shape) == 1:
+        raise _one_column_error(shape)
+    if not proba and len(shape) != 2:
+        raise ValueError(
+            f"y_pred has shape {shape}, expected labels of shape (n_samples, "
+            "n_members). For probabilities, take classes[proba.argmax(axis=2)]."
+        )
+    if proba and (len(shape) != 3 or not shape[2]):
+        raise ValueError(
+            f"y_pred has shape {shape}, but this measure needs probabilities of "
+            "shape (n_samples, n_members, n_classes), as skdiversity.members."
+            "predict_members_proba gives. As a scorer, use "
+            "skdiversity.scoring.make_diversity_scorer(measure)."
+        )
+    if proba and labels is not None:
+        column_classes(None, labels, shape[2])
+
+
+def _truth(codes: np.ndarray, found: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    spare = len(classes)
+    return look_up(found, classes, spare).astype(code_dtype(spare + 1))[codes]

@@ -22,7 +22,7 @@ from skdiversity.metrics import (
     good_bad_diversity,
     pairwise_diversity,
 )
-from skdiversity.metrics._registry import VALUE_RECIPES
+from skdiversity.metrics._measure import forms_pairs
 
 Table = dict[str, list[Any]]
 
@@ -135,7 +135,7 @@ def _measures(
     sample = np.sort(row_order[:some_rows])
     groups: dict[tuple[bool, int], list[Measure]] = {}
     for name, measure in MEASURES.items():
-        most = MOST_PAIRED if VALUE_RECIPES[name].pairwise else n_members
+        most = MOST_PAIRED if forms_pairs(measure) else n_members
         if name in _BY_CLASS:
             most = min(most, max(20, _MEMBERS_TIMES_CLASSES // outputs.n_classes))
         if measure.output != "proba" or outputs.read_proba is not None:

@@ -10,9 +10,7 @@ import numpy as np
 from skdiversity._core.labels import (
     as_array,
     as_labels,
-    check_ensemble_shape,
     encode,
-    encode_outputs,
 )
 from skdiversity._core.validation import (
     as_rows,
@@ -24,6 +22,8 @@ from skdiversity._core.validation import (
 )
 from skdiversity._predictions import (
     VOTE_RULES,
+    check_ensemble_shape,
+    check_predictions,
     check_rule,
     column_classes,
     combine_probas,
@@ -147,7 +147,7 @@ def read_estimator(
         return members.predict_members_proba(take_rows(X, rows), n_jobs=n_jobs)
 
     return Outputs(
-        truth=encode_outputs(y, classes[codes[:, :2]], classes)[0],
+        truth=_encoded(y, classes[codes[:, :2]], classes)[0],
         codes=codes,
         n_classes=len(classes),
         names=[str(name) for name in members.names],
@@ -184,7 +184,7 @@ def read_predictions(
         check_proba(values)
         proba, labels = values, column_classes(y, labels, values.shape[2])
         values = labels[proba.argmax(axis=2)]
-    truth, codes, classes = encode_outputs(y, values, labels)
+    truth, codes, classes = _encoded(y, values, labels)
     n_samples, n_members = codes.shape
     if rule is None:
         vote = "plurality" if weights is None else "weighted_vote"
@@ -223,6 +223,15 @@ def read_predictions(
         predict=None if combined is None else lambda: combined,
         n_jobs=n_jobs,
     )
+
+
+def _encoded(y: Any, values: Any, labels: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+    found = check_predictions(y, values, labels=labels)
+    if y is None:
+        return None, found.codes, found.classes
+    others = np.unique(y[found.truth == found.n_classes])
+    classes = np.concatenate([found.classes, others]) if len(others) else found.classes
+    return encode(y, classes), found.codes, classes
 
 
 def check_names(names: Any, count: int) -> list[str]:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import betainc, betaincinv, ndtri, stdtrit
 
 from skdiversity.metrics import MEASURES
-from skdiversity.metrics._registry import VALUE_RECIPES, value_of
-from skdiversity.metrics._tallies import RightCounts
+from skdiversity.metrics._measure import forms_pairs, from_pairs, from_right_counts
+from skdiversity.metrics._statistics import RightCounts
 
 ALPHA = 0.05
 MAIN_MEASURES = (
@@ -49,12 +49,11 @@ def bootstrap_margins(
     cells = _pair_cells(paired, weights, batches, draws)
     values = {"mean member": [t.read()[0] @ t.read()[1] / n_members for t in tallies]}
     for name in MAIN_MEASURES:
-        recipe = VALUE_RECIPES[name]
-        if recipe.pairwise:
-            by_pair = recipe.apply(cells, MEASURES[name], "convention")
+        if forms_pairs(measure := MEASURES[name]):
+            by_pair = from_pairs(measure, *cells)
             values[name] = by_pair.mean(axis=1)
         else:
-            values[name] = [value_of(name, t, "convention", None) for t in tallies]
+            values[name] = [from_right_counts(measure, t.sums["rows"]) for t in tallies]
     widen = _widening((n_members - right) ** 2.0, weights, n_batches)
     return {
         name: widen * float(np.quantile(np.abs(np.subtract(v[1:], v[0])), 1 - ALPHA))

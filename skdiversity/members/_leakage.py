@@ -12,8 +12,8 @@ from scipy.special import pdtr
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity._core.labels import encode_outputs
 from skdiversity._core.validation import count_rows, take_rows
+from skdiversity._predictions import check_predictions
 from skdiversity.members._members import Members
 from skdiversity.members._oob import bags_of, is_training_data
 from skdiversity.members._outputs import take_columns
@@ -26,9 +26,8 @@ def why_seen(estimator: Any, X: Any, y: np.ndarray) -> str | None:
     """Say why the rows look like training rows, or return None."""
     members = get_members(estimator)
     codes = members.predict_codes(X)
-    truth: Any = encode_outputs(y, members.classes[codes[:, [0, -1]]], members.classes)[
-        0
-    ]
+    said = members.classes[codes[:, [0, -1]]]
+    truth = check_predictions(y, said, labels=members.classes).truth
     return find_evidence(estimator, X, truth, codes)
 
 

@@ -208,5 +208,5 @@ def diversity(
 
     shape = n_rows, len(members)
     return measure_batches(
-        found.name, y, predict, shape, members.classes, sample_weight, n_jobs
+        found, y, predict, shape, members.classes, sample_weight, n_jobs
     )

@@ -8,7 +8,7 @@ from skdiversity.metrics._bias_variance import (
 )
 from skdiversity.metrics._genotype import genotype_diversity
 from skdiversity.metrics._good_bad import GoodBadDiversity, good_bad_diversity
-from skdiversity.metrics._registry import MEASURES, Measure, get_measure
+from skdiversity.metrics._measure import MEASURES, Measure, get_measure, make_measure
 from skdiversity.metrics._tables import (
     PairCounts,
     coincidence_matrix,
@@ -78,6 +78,7 @@ __all__ = [
     "label_kappa",
     "label_mutual_information",
     "label_ratio_of_errors",
+    "make_measure",
     "mutual_information",
     "pair_counts",
     "pairwise_diversity",

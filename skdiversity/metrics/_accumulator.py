@@ -8,18 +8,17 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_array, as_classes, keys
 from skdiversity._core.storage import Versioned
-from skdiversity.metrics._pieces import CheckedRows, check_labels, join_labels
-from skdiversity.metrics._registry import (
+from skdiversity._predictions import Table
+from skdiversity._predictions._mixups import check_seen, join_seen
+from skdiversity.metrics._measure import (
+    FORMULAS,
     MEASURES,
-    VALUE_RECIPES,
     Measure,
+    check_truth,
     check_undefined,
     get_measure,
-    rows_for,
-    value_of,
 )
-from skdiversity.metrics._summary import summarize
-from skdiversity.metrics._tallies import Tally
+from skdiversity.metrics._statistics import Statistic, add_rows
 
 # A chunk this long is judged alone too, so that good chunks cannot hide a bad one.
 _TELLING_ROWS = 20
@@ -34,7 +33,7 @@ class DiversityAccumulator(Versioned):
     Parameters
     ----------
     measures : iterable of str or callable, default=None
-        The measures wanted: all on labels, or all on probabilities. By default, every
+        Built-in measures: all on labels, or all on probabilities. By default, every
         measure that the first chunk allows, except ``label_mutual_information``: it
         keeps the encoded rows until they outgrow its ``(n_members * n_classes) ** 2``
         sums. Naming the measures saves time and memory.
@@ -107,22 +106,23 @@ class DiversityAccumulator(Versioned):
         names = self.measures or self._state.get("measures")
         if names is None:
             names = _allowed(y_true is not None, proba=outputs.ndim == 3)
-        strictest = max(names, key=lambda name: MEASURES[name].needs_y_true)
-        rows: CheckedRows = rows_for(
-            strictest, y_true, outputs, sample_weight=sample_weight, labels=self.labels
-        )
+        for name in names:
+            check_truth(MEASURES[name], y_true)
+        proba = MEASURES[names[0]].output == "proba"
+        rows = Table(y_true, outputs, proba, self.labels, sample_weight)
         self._check_shape(outputs.shape[1:])
-        tallies = [kind(rows.n_members) for kind in _kinds(names).values()]
-        seen = summarize(rows, tallies, self.n_jobs)
-        if rows.n_samples >= _TELLING_ROWS and self.labels is None:
-            check_labels(seen, None)
+        statistics = [kind(outputs.shape[1]) for kind in _kinds(names).values()]
+        add_rows(rows, statistics, self.n_jobs)
+        seen = rows.seen()
+        if len(outputs) >= _TELLING_ROWS and self.labels is None:
+            check_seen(seen, None)
         return self._absorb(
             {
                 "measures": names,
                 "shape": outputs.shape[1:],
-                "n_samples": rows.n_samples,
+                "n_samples": len(outputs),
                 "seen": seen,
-                "sums": {tally.name: tally.sums for tally in tallies},
+                "sums": {sums.name: sums.sums for sums in statistics},
             }
         )
 
@@ -181,7 +181,7 @@ class DiversityAccumulator(Versioned):
         float
             What the measure's function gives on all the rows at once.
         """
-        name, state = get_measure(measure).name, self._state
+        name, state = _name(measure), self._state
         check_undefined(undefined)
         if not state:
             raise ValueError("The accumulator has no rows yet. Call update first.")
@@ -191,9 +191,11 @@ class DiversityAccumulator(Versioned):
                 f"Create the accumulator with {name!r} in measures=, and pass the "
                 "input that it needs."
             )
-        kind = VALUE_RECIPES[name].tally
-        tally = kind(state["shape"][0], state["sums"][kind.name])
-        return value_of(name, tally, undefined, self.n_jobs)
+        formula = FORMULAS[name][1]
+        sums = formula.statistic(
+            state["shape"][0], state["sums"][formula.statistic.name]
+        )
+        return formula.value(sums, undefined, self.n_jobs)
 
     def _check_shape(self, shape: tuple[int, ...]) -> None:
         if shape != self._state.get("shape", shape):
@@ -204,8 +206,8 @@ class DiversityAccumulator(Versioned):
 
     def _absorb(self, new: dict[str, Any]) -> "DiversityAccumulator":
         old = self._state
-        seen = join_labels(old["seen"], new["seen"]) if old else new["seen"]
-        check_labels(seen, self.labels)
+        seen = join_seen([old["seen"], new["seen"]]) if old else new["seen"]
+        check_seen(seen, self.labels)
         if old:
             sums = {
                 name: kind(old["shape"][0], old["sums"][name]).merged(new["sums"][name])
@@ -217,10 +219,20 @@ class DiversityAccumulator(Versioned):
         return self
 
 
+def _name(measure: Any) -> str:
+    found = get_measure(measure)
+    if found.key is found:
+        raise ValueError(
+            f"{found.name} is a function of your own, which needs all the rows at "
+            "once: it has no sums to accumulate. Call it on the whole of y_pred."
+        )
+    return found.name
+
+
 def _as_names(measures: Any) -> tuple[str, ...]:
-    if isinstance(measures, str | Measure) or callable(measures):
+    if isinstance(measures, str) or callable(measures):
         measures = [measures]
-    names = tuple(dict.fromkeys(get_measure(measure).name for measure in measures))
+    names = tuple(dict.fromkeys(map(_name, measures)))
     if len({MEASURES[name].output == "proba" for name in names}) != 1:
         raise ValueError(
             "measures must name at least one measure, and be all on labels or all on "
@@ -235,12 +247,13 @@ def _allowed(has_truth: bool, proba: bool) -> tuple[str, ...]:
         for name, entry in MEASURES.items()
         if (entry.output == "proba") == proba
         and (has_truth or not entry.needs_y_true)
-        and not VALUE_RECIPES[name].tally.keeps_rows
+        and not FORMULAS[name][1].statistic.keeps_rows
     )
 
 
-def _kinds(names: Iterable[str]) -> dict[str, type[Tally]]:
-    return {VALUE_RECIPES[name].tally.name: VALUE_RECIPES[name].tally for name in names}
+def _kinds(names: Iterable[str]) -> dict[str, type[Statistic]]:
+    kinds = (FORMULAS[name][1].statistic for name in names)
+    return {kind.name: kind for kind in kinds}
 
 
 def _adds_nothing(y_true: Any, outputs: np.ndarray, sample_weight: Any) -> bool:

@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
-from skdiversity._core.labels import as_array, as_labels, encode, encode_outputs
-from skdiversity._core.memory import row_slices
-from skdiversity._core.validation import check_option, check_proba
-from skdiversity._predictions import column_classes
-from skdiversity.metrics._good_bad import plurality
-from skdiversity.metrics._pieces import check_row_weights
+from skdiversity._core.labels import as_array, as_labels, encode
+from skdiversity._core.memory import batches
+from skdiversity._core.validation import check_option, check_proba, check_weights
+from skdiversity._predictions import check_predictions, column_classes, plurality
+from skdiversity.metrics._statistics import check_sums
 
-_CHUNK_CELLS = 2**20
 _AXES = {"zero_one": (3,), "squared": (3, 4), "cross_entropy": (4,)}
 _SHAPES = {
     3: "(n_trials, n_samples, n_members)",
@@ -106,18 +104,18 @@ def bias_variance_diversity(
             f"y_pred has shape {outputs.shape} and y_true {y.shape}. Pass "
             f"{_SHAPES[outputs.ndim]}, with at least two members."
         )
-    weights = check_row_weights(sample_weight, len(y))
+    check_sums(weights := check_weights(sample_weight, len(y)))
     split: Callable[..., np.ndarray] = _squared if loss == "squared" else _cross_entropy
     if loss == "zero_one":
         n_trials, n_samples, n_members = outputs.shape
         wide = outputs.transpose(1, 0, 2).reshape(n_samples, -1)
-        truth, codes, classes = encode_outputs(y, wide, labels)
-        assert truth is not None
-        y, outputs = truth, codes.reshape(-1, n_trials, n_members).transpose(1, 0, 2)
-        split = partial(_zero_one, ranks=np.arange(len(classes)))
+        votes = check_predictions(y, wide, labels=labels)
+        y, codes = votes.truth, votes.codes.reshape(-1, n_trials, n_members)
+        outputs = codes.transpose(1, 0, 2)
+        split = partial(_zero_one, n_classes=votes.n_classes)
     elif not regression:
         y = encode(y, column_classes(y, labels, outputs.shape[3]), "y_true")
-    parts = row_slices(len(y), outputs[:, 0].size, _CHUNK_CELLS)
+    parts = batches(len(y), 64 * outputs[:, 0].size)  # eight temporary arrays
     terms = np.hstack([split(y[part], outputs[:, part]) for part in parts])
     return BiasVarianceDiversity(*np.average(terms, axis=1, weights=weights).tolist())
 
@@ -150,9 +148,9 @@ def _cross_entropy(y: np.ndarray, q: np.ndarray) -> np.ndarray:
     return _row_means(losses + spreads)
 
 
-def _zero_one(y: np.ndarray, q: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    member = plurality(q.transpose(1, 2, 0), ranks)[None]
-    ensemble = plurality(q, ranks)[:, :, None]
+def _zero_one(y: np.ndarray, q: np.ndarray, n_classes: int) -> np.ndarray:
+    member = plurality(q.transpose(1, 2, 0), n_classes)[None]
+    ensemble = plurality(q, n_classes)[:, :, None]
     loss, bias, mean = _row_means([p != y[:, None] for p in (ensemble, member, q)])
     return np.array([loss, bias, mean - bias, mean - loss])
 

@@ -1,6 +1,6 @@
 """Every pair's table of label against label, and the information in it.
 
-The names of tallies and the keys of their sums are part of the stored format.
+The names of statistics and the keys of their sums are part of the stored format.
 """
 
 from typing import Any
@@ -10,16 +10,16 @@ import numpy as np
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import code_dtype, recode
 from skdiversity._core.memory import check_fits
+from skdiversity._predictions._container import lazy
 from skdiversity.metrics._bits import Count, add_counts, pack
-from skdiversity.metrics._pieces import Piece, lazy
-from skdiversity.metrics._tallies import FEWER_MEMBERS, Sums, Tally
+from skdiversity.metrics._statistics import FEWER_MEMBERS, Chunk, Statistic, Sums
 
 # Tables this small are quicker to count on bits than row by row.
 _FEW_CLASSES, _FEW_BYTES = 12, 2**26
 _STEPS_PER_CALL = 2**26
 
 
-class Coincidences(Tally):
+class Coincidences(Statistic):
     """The tables of all pairs, or the encoded rows for as long as those are smaller.
 
     The tables have (n_members * n_classes) ** 2 cells, which is often far more than
@@ -29,11 +29,11 @@ class Coincidences(Tally):
     name, output, keeps_rows = "coincidences", "label", True
 
     @staticmethod
-    def prepare(piece: Piece) -> Any:
-        codes = piece.outputs
-        if piece.mask is not None:  # the spare code marks the cells left out
-            codes = np.where(piece.mask, codes, codes.dtype.type(len(piece.classes)))
-        return piece.classes, codes, piece.weights
+    def prepare(chunk: Chunk) -> Any:
+        codes = chunk.outputs.astype(code_dtype(len(chunk.classes) + 1), copy=False)
+        if chunk.mask is not None:  # the spare code marks the cells left out
+            codes = np.where(chunk.mask, codes, codes.dtype.type(len(chunk.classes)))
+        return chunk.classes, codes, chunk.weights
 
     def add(self, parts: list[Any], n_jobs: int | None) -> None:
         for part in parts:  # one by one, so that no result depends on the rounds

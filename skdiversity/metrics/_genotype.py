@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
 
-from skdiversity.metrics._summary import over_pairs
+from skdiversity.metrics._statistics import over_pairs
 
 
 def genotype_diversity(genotypes: ArrayLike, bounds: ArrayLike | None = None) -> float:

@@ -5,23 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.jit import kernel
-from skdiversity._core.labels import (
-    as_labels,
-    check_comparable,
-    encode,
-    factorize,
-    positions,
-    sample_confusion,
-)
-from skdiversity.metrics._pieces import (
-    CheckedRows,
-    Piece,
-    check_labels,
-    join_labels,
-    no_labels,
-    note_confusion,
-)
+from skdiversity._core.labels import as_labels, encode, factorize, positions
+from skdiversity._predictions import Table, plurality
+from skdiversity._predictions._mixups import check_seen, seen_in
+from skdiversity.metrics._statistics import check_sums, row_chunks
 
 
 class GoodBadDiversity(NamedTuple):
@@ -81,29 +68,25 @@ def good_bad_diversity(
     GoodBadDiversity(good=0.125, bad=0.0)
     """
     y = as_labels(y_true, "y_true")
-    rows = CheckedRows(
-        y, y_pred, proba=False, sample_weight=sample_weight, labels=labels
-    )
-    combined = None if y_ensemble is None else _as_combined(y_ensemble, y, rows.labels)
-    weights = np.broadcast_to(1.0, len(y)) if rows.weights is None else rows.weights
-    rows.weights = None  # keep every row of a piece in its place
-    good, bad, seen = 0.0, 0.0, no_labels()
-    for part in rows.slices():
-        piece = Piece(rows, part)
-        seen = join_labels(seen, piece.seen)
-        if combined is None:
-            found = piece.seen["predicted"]
-            ranks = (
-                np.arange(len(found)) if labels is None else encode(found, rows.labels)
-            )
-            wins = plurality(piece.outputs, ranks) == piece.truth
-        else:
-            wins = combined[part] == y[part]
-        wrong = piece.wrong.mean(axis=1)
-        good += weights[part] @ (wins * wrong)
-        bad += weights[part] @ (~wins * (1 - wrong))
-    note_confusion(seen, rows)
-    check_labels(seen, rows.labels)
+    table = Table(y, y_pred, False, labels, sample_weight)
+    combined = None if y_ensemble is None else _as_combined(y_ensemble, y, table.labels)
+    check_sums(weights := table.sample_weight)
+    weights = np.broadcast_to(1.0, len(y)) if weights is None else weights
+    good, bad = 0.0, 0.0
+    for rows in row_chunks(table.values):
+        chunk = table.take(rows)
+        if combined is not None:
+            wins = combined[rows] == y[rows]
+        elif table.labels is None:
+            wins = plurality(chunk.codes, chunk.n_classes) == chunk.truth
+        else:  # ties follow the order of labels
+            ranks = encode(chunk.classes, table.labels)
+            truth = np.append(ranks, -1)[chunk.truth]
+            wins = plurality(ranks[chunk.codes], len(table.labels)) == truth
+        wrong = chunk.wrong.mean(axis=1)
+        good += weights[rows] @ (wins * wrong)
+        bad += weights[rows] @ (~wins * (1 - wrong))
+    table.check_labels()
     return GoodBadDiversity(float(good / weights.sum()), float(bad / weights.sum()))
 
 
@@ -118,32 +101,9 @@ def _as_combined(
         )
     found = factorize(combined, "y_ensemble")[1]
     if labels is None:
-        confusion = sample_confusion(y, combined[:, None])
-        check_comparable(factorize(y, "y_true")[1], found, confusion)
+        check_seen(
+            seen_in(factorize(y, "y_true")[1], found, y, combined[:, None]), None
+        )
     else:
         positions(found, labels, "y_ensemble")
     return combined
-
-
-def plurality(codes: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Return the commonest code along the last axis; of equals, the lowest in rank."""
-    flat = np.ascontiguousarray(codes).reshape(-1, codes.shape[-1])
-    return _row_modes(flat, ranks.astype(np.intp)).reshape(codes.shape[:-1])
-
-
-@kernel
-def _row_modes(codes: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    modes = np.empty(len(codes), codes.dtype)
-    votes = np.zeros(len(ranks), np.intp)
-    for i, row in enumerate(codes):
-        for code in row:
-            votes[code] += 1
-        best, most = row[0], 0
-        for code in row:
-            if votes[code] > most or (
-                votes[code] == most and ranks[code] < ranks[best]
-            ):
-                best, most = code, votes[code]
-            votes[code] = 0
-        modes[i] = best
-    return modes

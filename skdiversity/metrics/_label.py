@@ -11,9 +11,136 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from skdiversity._core.jit import kernel
+from skdiversity._core.memory import check_fits
+from skdiversity._predictions._container import lazy
+from skdiversity.metrics._bits import Count, pack
 from skdiversity.metrics._coincidences import Coincidences
-from skdiversity.metrics._registry import Recipe, measure
-from skdiversity.metrics._tallies import ErrorPairs, LabelPairs, Votes, others
+from skdiversity.metrics._register import measure
+from skdiversity.metrics._statistics import (
+    FEWER_MEMBERS,
+    Chunk,
+    Formula,
+    Statistic,
+    Sums,
+    rescaled,
+)
+
+
+class Votes(Statistic):
+    """How often a class gets 0, 1, ... L votes on a row, and each class's votes."""
+
+    name, output = "votes", "label"
+
+    @staticmethod
+    def prepare(chunk: Chunk) -> Sums:
+        codes = np.ascontiguousarray(chunk.outputs)
+        sizes, totals = np.zeros(chunk.n_members + 1), np.zeros(len(chunk.classes))
+        _count_votes(codes, chunk.row_weights, sizes, totals)
+        names = [("class", label) for label in chunk.classes]
+        return {"sizes": sizes, **dict(zip(names, totals, strict=True))}
+
+    def read(self) -> tuple[Any, ...]:
+        totals = np.array(self.by_class("class"))
+        shares = np.arange(self.n_members + 1) / self.n_members
+        sizes = self.sums["sizes"]
+        return sizes / (sizes @ shares), shares, totals / totals.sum(), self.n_members
+
+
+class LabelPairs(Statistic):
+    """The weight of the rows on which a pair differs, and members' class totals."""
+
+    name, output = "label_pairs", "label"
+
+    @staticmethod
+    def prepare(chunk: Chunk) -> Sums:
+        valid, weights, classes = chunk.valid_bits, chunk.weights, chunk.classes
+        terms: Sums = {"differ": Count(valid, valid, weights, chunk.planes)}
+        if chunk.mask is None:
+            codes = np.ascontiguousarray(chunk.outputs)
+            totals = _count_classes(codes, chunk.row_weights, len(classes))
+            for label, total in zip(classes, totals, strict=True):
+                terms["class", label] = total
+        else:  # a member's totals depend on its partner's rows
+            check_fits(
+                (len(classes), *valid.shape), 8, "A mask by class", FEWER_MEMBERS
+            )
+            for code, label in enumerate(classes):
+                said = pack(chunk.outputs == code) & valid
+                terms["class", label] = Count(said, valid, weights, full=True)
+        return terms
+
+    @lazy
+    def _totals(self) -> tuple[np.ndarray, np.ndarray, float]:
+        totals = np.array(self.by_class("class"))
+        n = totals[:, 0].sum()
+        (totals,) = rescaled((totals,), n)
+        return totals, others(totals), n
+
+    def read_pairs(self, i: slice, j: slice) -> tuple[Any, ...]:
+        """Return the observed and the chance disagreement, and their common total."""
+        differ, tables = self.sums["differ"][i, j], self.by_class("class")
+        if tables[0].ndim == 1:
+            totals, rest, scale = self._totals
+            n, chance = totals[:, i].sum(axis=0)[:, None], totals[:, i].T @ rest[:, j]
+        else:
+            first = np.array([table[i, j] for table in tables])
+            second = np.array([table[j, i].T for table in tables])
+            first, second = rescaled((first, second), scale := first.max())
+            n, chance = first.sum(axis=0), (first * others(second)).sum(axis=0)
+        return rescaled((differ,), scale)[0] * n, chance, n * n
+
+
+class ErrorPairs(Statistic):
+    """The weight of the rows on which a pair makes different errors, and the same."""
+
+    name, output, needs_y_true = "error_pairs", "label", True
+
+    @staticmethod
+    def prepare(chunk: Chunk) -> Sums:
+        differ = Count(chunk.wrong_bits, chunk.wrong_bits, chunk.weights, chunk.planes)
+        return {"differ": differ, "same": differ._replace(same=True)}
+
+    def read_pairs(self, i: slice, j: slice) -> tuple[Any, ...]:
+        return self.sums["differ"][i, j], self.sums["same"][i, j]
+
+
+def others(totals: np.ndarray) -> np.ndarray:
+    """Sum, for each class, all the other classes. Subtracting would lose small ones."""
+    rest = np.zeros_like(totals)
+    rest[1:] += totals[:-1].cumsum(axis=0)
+    rest[:-1] += totals[:0:-1].cumsum(axis=0)[::-1]
+    return rest
+
+
+@kernel
+def _count_votes(
+    codes: np.ndarray, weights: np.ndarray, sizes: np.ndarray, totals: np.ndarray
+) -> None:
+    (n_rows, n_members), n_classes = codes.shape, len(totals)
+    votes = np.zeros(n_classes, np.uint32)
+    for row in range(n_rows):
+        for j in range(n_members):
+            votes[codes[row, j]] += 1
+        for k in range(min(n_classes, n_members)):  # visit whichever are fewer
+            code = k if n_classes <= n_members else np.int64(codes[row, k])
+            if votes[code]:
+                sizes[votes[code]] += weights[row]
+                totals[code] += weights[row] * votes[code]
+                votes[code] = 0
+
+
+@kernel
+def _count_classes(
+    codes: np.ndarray, weights: np.ndarray, n_classes: int
+) -> np.ndarray:
+    n_rows, n_members = codes.shape
+    totals = np.zeros((n_classes, n_members))
+    for row in range(n_rows):
+        weight = weights[row]
+        for j in range(n_members):
+            totals[codes[row, j], j] += weight
+    return totals
 
 
 def _two_differ(
@@ -28,7 +155,7 @@ def _two_differ(
     LabelPairs,
     ascending=True,
     range=(0, 1),
-    mean=Recipe(Votes, _two_differ),
+    mean=Formula(Votes, _two_differ),
 )
 def label_disagreement(observed: Any, chance: Any, total: Any) -> Any:
     """Share of rows on which two members give different labels.

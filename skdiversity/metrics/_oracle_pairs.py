@@ -10,8 +10,50 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from skdiversity.metrics._registry import Recipe, measure
-from skdiversity.metrics._tallies import OraclePairs, RightCounts
+from skdiversity.metrics._bits import Count
+from skdiversity.metrics._register import measure
+from skdiversity.metrics._statistics import (
+    Chunk,
+    Formula,
+    RightCounts,
+    Statistic,
+    Sums,
+    rescaled,
+)
+
+
+class OraclePairs(Statistic):
+    """Each pair's table of right and wrong: the cells a, b, c and d."""
+
+    name, output, needs_y_true = "oracle_pairs", "oracle", True
+
+    @staticmethod
+    def prepare(chunk: Chunk) -> Sums:
+        wrong, weights = chunk.wrong_bits, chunk.weights
+        if weights is None and chunk.mask is None:
+            # Whole counts subtract exactly, so one count gives all four cells.
+            return {"wrong": Count(wrong, wrong, None), "n": len(chunk.outputs)}
+        right = chunk.valid_bits & ~wrong
+        return {
+            "a": Count(right, right, weights),
+            "b": Count(right, wrong, weights, full=True),
+            "d": Count(wrong, wrong, weights),
+        }
+
+    def cells(self, i: slice, j: slice) -> tuple[Any, ...]:
+        sums, tables = self.sums, []
+        if "wrong" in sums:
+            d, errors = sums["wrong"][i, j], sums["wrong"].diagonal()
+            b, c = errors[j] - d, errors[i, None] - d
+            tables.append((sums["n"] - errors[i, None] - b, b, c, d))
+        if "a" in sums:
+            a, b, d = (sums[cell] for cell in "abd")
+            tables.append((a[i, j], b[i, j], b[j, i].T, d[i, j]))
+        return tables[0] if len(tables) == 1 else tuple(map(np.add, *tables))
+
+    def read_pairs(self, i: slice, j: slice) -> tuple[Any, ...]:
+        cells = self.cells(i, j)
+        return cells if "a" not in self.sums else rescaled(cells, np.max(sum(cells)))
 
 
 def one_wrong(share: np.ndarray, right: np.ndarray, L: int) -> Any:
@@ -69,7 +111,7 @@ def correlation(a: Any, b: Any, c: Any, d: Any) -> Any:
     OraclePairs,
     ascending=True,
     range=(0, 1),
-    mean=Recipe(RightCounts, one_wrong),
+    mean=Formula(RightCounts, one_wrong),
 )
 def disagreement(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Share of rows on which one member of a pair is right and the other wrong.
@@ -91,7 +133,7 @@ def disagreement(a: Any, b: Any, c: Any, d: Any) -> Any:
     ascending=False,
     range=(0, 1),
     symmetric=False,
-    mean=Recipe(RightCounts, _both_wrong),
+    mean=Formula(RightCounts, _both_wrong),
 )
 def double_fault(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Share of rows on which both members of a pair are wrong.
@@ -149,7 +191,7 @@ def mutual_information(a: Any, b: Any, c: Any, d: Any) -> Any:
     ascending=True,
     range=(0, 1),
     symmetric=False,
-    mean=Recipe(RightCounts, lambda *counts: 1 - _both_wrong(*counts)),
+    mean=Formula(RightCounts, lambda *counts: 1 - _both_wrong(*counts)),
 )
 def compound_diversity(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Share of rows on which at least one member of a pair is right.

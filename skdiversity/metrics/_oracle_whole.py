@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from skdiversity.metrics._oracle_pairs import one_wrong
-from skdiversity.metrics._registry import measure
-from skdiversity.metrics._tallies import RightCounts
+from skdiversity.metrics._register import measure
+from skdiversity.metrics._statistics import RightCounts
 
 
 @measure("Entropy", RightCounts, ascending=True, range=(0, 1))

@@ -1,6 +1,6 @@
 """Measures on the members' class probabilities.
 
-The names of tallies and the keys of their sums are part of the stored format.
+The names of statistics and the keys of their sums are part of the stored format.
 """
 
 import math
@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from skdiversity._core.memory import check_fits, row_slices
+from skdiversity._core.memory import IN_CACHE, batches, check_fits
 from skdiversity._core.parallel import run_threads
-from skdiversity.metrics._pieces import Piece
-from skdiversity.metrics._registry import measure
-from skdiversity.metrics._tallies import FEWER_MEMBERS, Sums, Tally
+from skdiversity.metrics._register import measure
+from skdiversity.metrics._statistics import FEWER_MEMBERS, Chunk, Statistic, Sums
 
-_STRIP, _CACHE_CELLS = 256, 2**15
+_STRIP = 256  # members to a thread
 # A variance below this share of the sum it was subtracted from is rounding error.
 _ROUNDING = 1e-12
 
 
-class RowMean(Tally):
+class RowMean(Statistic):
     """The mean over rows of a value that compares each member with their mean."""
 
     output = "proba"
@@ -30,16 +29,16 @@ class RowMean(Tally):
         raise NotImplementedError
 
     @classmethod
-    def prepare(cls, piece: Piece) -> Sums:
-        values = np.empty(len(piece.outputs))
-        for part in row_slices(len(values), piece.outputs[0].size, _CACHE_CELLS):
-            proba = np.asarray(piece.outputs[part], dtype=np.float64)
+    def prepare(cls, chunk: Chunk) -> Sums:
+        values = np.empty(len(chunk.outputs))
+        for part in batches(len(values), 64 * chunk.outputs[0].size, IN_CACHE):
+            proba = np.asarray(chunk.outputs[part], dtype=np.float64)
             # Taken about the first member, the mean of identical members is exact.
-            shifts = np.ones((1, piece.n_members)) @ (proba - proba[:, :1])
-            mean = (proba[:, :1] + shifts / piece.n_members).clip(min=0)
+            shifts = np.ones((1, chunk.n_members)) @ (proba - proba[:, :1])
+            mean = (proba[:, :1] + shifts / chunk.n_members).clip(min=0)
             values[part] = cls.per_row(proba, mean)
-        weights = piece.row_weights
-        return {"total": weights @ values / piece.n_members, "n": weights.sum()}
+        weights = chunk.row_weights
+        return {"total": weights @ values / chunk.n_members, "n": weights.sum()}
 
     def read(self) -> tuple[Any, ...]:
         return (self.sums["total"] / self.sums["n"],)
@@ -62,7 +61,7 @@ class EntropyGap(RowMean):
         return (entr(mean) - entr(proba)).sum(axis=(1, 2))
 
 
-class Moments(Tally):
+class Moments(Statistic):
     """Sums of z, z**2 and z_i z_j for each class, where z = probability - origin.
 
     The origin is a row of the data, so a constant column gives exact zeros. Without
@@ -72,8 +71,8 @@ class Moments(Tally):
     name, output = "moments", "proba"
 
     @staticmethod
-    def prepare(piece: Piece) -> Any:
-        return piece.outputs, piece.row_weights, piece.mask
+    def prepare(chunk: Chunk) -> Any:
+        return chunk.outputs, chunk.row_weights, chunk.mask
 
     def add(self, parts: list[Any], n_jobs: int | None) -> None:
         for proba, weights, mask in parts:
@@ -114,7 +113,6 @@ class Moments(Tally):
 
     def merged(self, other: Sums) -> Sums:
         sums = self.sums
-        check_fits(sums["zz"].shape, 8, "Merging the counts", FEWER_MEMBERS)
         # Move the other's sums to our origin: its z becomes z + step.
         step = (other["origin"] - sums["origin"])[:, :, None]
         z = other["z"] + other["n"] * step

@@ -9,16 +9,15 @@ from numpy.typing import ArrayLike
 from skdiversity._core.labels import as_classes, as_labels, encode, union
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import check_weights
-from skdiversity.metrics._pieces import CheckedRows
-from skdiversity.metrics._registry import (
-    PAIR_RECIPES,
+from skdiversity._predictions import Table
+from skdiversity.metrics._measure import (
     Measure,
     check_undefined,
     get_measure,
-    rows_for,
+    measure_matrix,
 )
-from skdiversity.metrics._summary import count, mirror, over_pairs
-from skdiversity.metrics._tallies import FEWER_MEMBERS, OraclePairs
+from skdiversity.metrics._oracle_pairs import OraclePairs
+from skdiversity.metrics._statistics import FEWER_MEMBERS, count, mirror, over_pairs
 
 
 class PairCounts(NamedTuple):
@@ -63,7 +62,8 @@ def pairwise_diversity(
         The label from each member or, for a measure on probabilities, an array of
         shape (n_samples, n_members, n_classes).
     measure : str or callable, default="q_statistic"
-        A pairwise measure in ``MEASURES``, by name or function.
+        A pairwise measure in ``MEASURES``, by name or function. A function of
+        your own is called on the two columns of each pair.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows.
     labels : array-like of shape (n_classes,), default=None
@@ -91,26 +91,10 @@ def pairwise_diversity(
            [1. , 0.5, 0. ]])
     """
     entry = get_measure(measure)
-    if not entry.pairwise:
-        raise ValueError(
-            f"{entry.name} is not a pairwise measure: it describes a whole ensemble. "
-            f"Choose one of: {', '.join(map(repr, PAIR_RECIPES))}."
-        )
+    entry.check_pairwise()
     check_undefined(undefined)
-    options = {"sample_weight": sample_weight, "labels": labels, "mask": mask}
-    rows = rows_for(entry.name, y_true, y_pred, **options)
-    recipe, shape = PAIR_RECIPES[entry.name], (rows.n_members,) * 2
-    check_fits(shape, 16, "A matrix of all pairs", FEWER_MEMBERS)
-    tally = count(rows, recipe.tally, n_jobs)
-    check_fits(shape, 8, "A matrix of all pairs", FEWER_MEMBERS)
-    matrix = np.empty(shape)
-
-    def fill(i: slice, j: slice) -> None:
-        values = recipe.apply(tally.read_pairs(i, j), entry, undefined)
-        mirror(matrix, i, j, values, values)
-
-    over_pairs(fill, rows.n_members, n_jobs)
-    return matrix
+    table = Table(y_true, y_pred, entry.output == "proba", labels, sample_weight, mask)
+    return measure_matrix(entry, table, n_jobs, undefined)
 
 
 def pair_counts(
@@ -151,27 +135,20 @@ def pair_counts(
     >>> [int(cell[0, 1]) for cell in counts]
     [2, 1, 0, 1]
     """
-    y_true = as_labels(y_true, "y_true")
-    rows = CheckedRows(
-        y_true,
-        y_pred,
-        proba=False,
-        sample_weight=sample_weight,
-        labels=labels,
-        mask=mask,
-    )
-    shape = (rows.n_members,) * 2
+    y = as_labels(y_true, "y_true")
+    rows = Table(y, y_pred, False, labels, sample_weight, mask)
+    shape = (rows.values.shape[1],) * 2
     n_tables = 5 if sample_weight is None and mask is None else 8
     check_fits(shape, 8 * n_tables, "The tables of all pairs", FEWER_MEMBERS)
-    tally = count(rows, OraclePairs, n_jobs)
+    sums = count(rows, OraclePairs, n_jobs)
     counts = PairCounts(*(np.empty(shape) for _ in range(4)))
 
     def fill(i: slice, j: slice) -> None:
-        a, b, c, d = tally.cells(i, j)
+        a, b, c, d = sums.cells(i, j)
         for table, upper, lower in zip(counts, (a, b, c, d), (a, c, b, d), strict=True):
             mirror(table, i, j, upper, lower)
 
-    over_pairs(fill, rows.n_members, n_jobs)
+    over_pairs(fill, shape[0], n_jobs)
     return counts
 
 

@@ -24,7 +24,7 @@ class DiversityScorer(Versioned):
     """
 
     def __init__(self, measure: Any) -> None:
-        self.measure = get_measure(measure).name
+        self.measure = get_measure(measure).key
         self._weight_request: bool | str | None = None
 
     def __call__(
@@ -143,7 +143,15 @@ def diversity_scorers(
         measures = [m.name for m in MEASURES.values() if m.output != "proba"]
     elif isinstance(measures, str) or callable(measures):
         measures = [measures]
-    return {score_name(measure): DiversityScorer(measure) for measure in measures}
+    scorers: dict[str, DiversityScorer] = {}
+    for scorer in map(DiversityScorer, measures):
+        name = score_name(scorer.measure)
+        if scorers.setdefault(name, scorer).measure != scorer.measure:
+            raise ValueError(
+                f"Two measures are named {name!r}. Rename one, or key the dict "
+                "yourself with make_diversity_scorer."
+            )
+    return scorers
 
 
 def score_name(measure: Any) -> str:

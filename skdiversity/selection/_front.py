@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.labels import as_labels, encode_outputs
+from skdiversity._core.labels import as_labels
 from skdiversity._core.memory import check_fits, row_slices
 from skdiversity._core.validation import check_n_members, check_option, check_weights
+from skdiversity._predictions import check_predictions
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ties import TOLERANCE, levels
 
@@ -65,7 +66,8 @@ def kappa_error_front(
     >>> kappa_error_front(y_true, y_pred, n_members=2).tolist()
     [1, 2]
     """
-    y, codes, classes = encode_outputs(as_labels(y_true, "y_true"), y_pred, labels)
+    given = check_predictions(as_labels(y_true, "y_true"), y_pred, labels=labels)
+    y, codes, classes = given.truth, given.codes, given.classes
     assert y is not None
     weights = check_weights(sample_weight, len(y))
     evidence = Evidence(y=y, classes=classes, codes=codes, sample_weight=weights)

@@ -12,10 +12,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import gen_batches
 
 from skdiversity.ensemble import DiversityBaggingClassifier
 from skdiversity.members import diversity
-from skdiversity.metrics import MEASURES, _batches
+from skdiversity.metrics import MEASURES, _statistics
 from skdiversity.scoring import make_diversity_scorer
 
 rng = np.random.default_rng(0)
@@ -32,10 +33,13 @@ CONTAINERS = {
 }
 
 
+def in_batches_of(size, monkeypatch):
+    monkeypatch.setattr(_statistics, "batches", lambda n, _: gen_batches(n, size))
+
+
 @pytest.fixture(autouse=True)
 def short_batches(monkeypatch):
-    monkeypatch.setattr(_batches, "_BATCH_CELLS", 1)
-    monkeypatch.setattr(_batches, "_FEWEST_ROWS", 25)
+    in_batches_of(25, monkeypatch)
 
 
 def forest(n=5):
@@ -114,7 +118,7 @@ def test_one_column_of_labels(frame):
 
 @pytest.mark.parametrize("name", ["q_statistic", "ambiguity"])
 def test_memory_grows_by_less_than_a_byte_for_each_output(name, monkeypatch):
-    monkeypatch.setattr(_batches, "_FEWEST_ROWS", 1000)
+    in_batches_of(1000, monkeypatch)
     pool, scorer, peaks = forest(200).fit(X, y), make_diversity_scorer(name), []
     for copies in (1, 10, 100):  # the first call may compile
         rows, truth = np.tile(X, (copies, 1)), np.tile(y, copies)

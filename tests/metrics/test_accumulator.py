@@ -79,7 +79,8 @@ def test_pickle_names_nothing_private(kind):
     accumulator = DiversityAccumulator(names).update(*make_input(MEASURES[kind]))
     words = [word for _, word, _ in pickletools.genops(pickle.dumps(accumulator))]
     assert [w for w in words if str(w).startswith("skdiversity")] == [
-        "skdiversity.metrics"
+        "skdiversity",
+        "skdiversity.metrics:DiversityAccumulator",
     ]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from skdiversity._core.memory import check_fits
 from skdiversity.metrics import get_measure
-from skdiversity.metrics._registry import VALUE_RECIPES, value_of
-from skdiversity.metrics._tallies import RightCounts
+from skdiversity.metrics._measure import from_right_counts, statistic_of
+from skdiversity.metrics._statistics import RightCounts
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.criterion import Criterion, Incremental, RunningSum
 
@@ -19,7 +19,7 @@ def by_measure(evidence: Evidence, name: str) -> Criterion:
             f"criterion={name!r} needs all members on the same rows, and few rows are "
             "out of bag for all. Use a pairwise measure, or select on held-out rows."
         )
-    if VALUE_RECIPES[name].tally is RightCounts:
+    if statistic_of(get_measure(name)) is RightCounts:
         return OracleDiversity(evidence, name)
     return EnsembleDiversity(evidence, name)
 
@@ -78,9 +78,9 @@ class OracleDiversity(Incremental, RunningSum):
             shares[:, count] += weights[rows].sum() - shifted
             shares[:, count + sign] += shifted
         shares[shares < 1e-13] = 0  # rounding must not make an undefined value defined
-        tallies = (RightCounts(size, {"rows": row[: size + 1]}) for row in shares)
+        measure = get_measure(self._name)
         values = np.array(
-            [value_of(self._name, t, "convention", None) for t in tallies]
+            [from_right_counts(measure, row[: size + 1]) for row in shares]
         )
         return -values if get_measure(self._name).ascending else values
 

@@ -8,10 +8,7 @@ from skdiversity._core.jit import kernel
 from skdiversity._core.labels import (
     as_array,
     as_labels,
-    check_comparable,
-    check_ensemble_shape,
     code_dtype,
-    encode_outputs,
     factorize,
     look_up,
 )
@@ -22,7 +19,15 @@ from skdiversity._core.validation import (
     check_option,
     check_weights,
 )
-from skdiversity._predictions import RULES, VOTE_RULES, check_rule, column_classes
+from skdiversity._predictions import (
+    RULES,
+    VOTE_RULES,
+    check_comparable,
+    check_ensemble_shape,
+    check_predictions,
+    check_rule,
+    column_classes,
+)
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._search.ballots import pieces
 
@@ -50,8 +55,9 @@ def read_evidence(
         codes, probas = _read_probas(outputs, n_jobs)
         rule = "mean" if rule == "auto" else rule
     elif rule in ("auto", *VOTE_RULES):
-        encoded, codes, classes = encode_outputs(truth, outputs, labels)
-        y, probas = np.asarray(encoded), None
+        given = check_predictions(truth, outputs, labels=labels)
+        y, codes, classes, probas = given.truth, given.codes, given.classes, None
+        y = np.where(y == len(classes), -1, y.astype(np.intp))
         if rule == "auto":
             rule = "plurality" if member_weights is None else "weighted_vote"
     else:

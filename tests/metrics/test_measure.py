@@ -3,10 +3,8 @@ import pickle
 import pickletools
 from dataclasses import replace
 
-import pytest
-
 from skdiversity.ensemble import DiversityBaggingClassifier
-from skdiversity.metrics import MEASURES, _registry
+from skdiversity.metrics import MEASURES, _measure
 from tests.estimators import small_data
 
 
@@ -22,10 +20,10 @@ def test_a_stored_model_refits_after_its_measure_is_retitled(monkeypatch):
     model = DiversityBaggingClassifier(n_estimators=3, measure=MEASURES["kappa"])
     stored = pickle.dumps(model.fit(X, y))
     retitled = replace(MEASURES["kappa"], title="Another title")
-    monkeypatch.setitem(_registry._MEASURES, "kappa", retitled)
+    monkeypatch.setitem(_measure.REGISTRY, "kappa", retitled)
     assert pickle.loads(stored).fit(X, y).measure.title == "Another title"
 
 
 def test_an_altered_entry_does_not_pass_for_the_registered_one():
-    with pytest.raises(ValueError, match="Unknown measure"):
-        pickle.dumps(replace(MEASURES["kappa"], ascending=True))
+    altered = replace(MEASURES["kappa"], ascending=True)
+    assert pickle.loads(pickle.dumps(altered)).ascending

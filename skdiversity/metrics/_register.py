@@ -1,0 +1,108 @@
+"""The step from a formula to a public, documented measure."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from skdiversity._core.docs import shared_docs
+from skdiversity.metrics._measure import FORMULAS, REGISTRY, Measure, MeasureFunction
+from skdiversity.metrics._statistics import Formula, Statistic
+
+_SECTIONS = """\
+{direction} means more diverse. The range is [{low:.3g}, {high:.3g}].
+
+Parameters
+----------
+y_true : array-like of shape (n_samples,){or_none}
+    True labels{use}.
+y_pred : array-like of shape {shape}
+    {outputs}
+sample_weight : array-like of shape (n_samples,), default=None
+    Weights of the rows. A whole weight is the same as repeating the row.
+labels : array-like of shape (n_classes,), default=None
+    {labels}
+undefined : {{"convention", "nan"}}, default="convention"
+    What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
+n_jobs : int, default=None
+    Number of threads. The result does not depend on it.
+
+Returns
+-------
+float
+    {result}
+
+References
+----------
+{source}
+
+Examples
+"""
+_ON_LABELS = {
+    "shape": "(n_samples, n_members)",
+    "outputs": "The label from each member.",
+    "labels": """\
+All the labels that the members can predict. If given, ``y_pred`` is
+    checked against it. If it lists every true class too, there is no guess
+    whether either side holds codes.""",
+}
+_ON_PROBA = {
+    "shape": "(n_samples, n_members, n_classes)",
+    "outputs": "The class probabilities from each member.",
+    "labels": "The class of each column of probabilities.",
+}
+
+
+def measure(
+    title: str,
+    statistic: type[Statistic],
+    *,
+    ascending: bool,
+    range: tuple[float, float],
+    symmetric: bool = True,
+    otherwise: Callable[..., Any] | float = np.nan,
+    mean: Formula | None = None,
+    source: str = "$kuncheva",
+) -> Callable[[Callable[..., Any]], MeasureFunction]:
+    """Register a formula over a ``statistic``, and replace it by the public measure.
+
+    ``otherwise`` is the value where the formula is undefined, ``mean`` a way to the
+    mean of a pairwise formula that forms no pairs, and ``source`` its References.
+    """
+
+    def register(function: Callable[..., Any]) -> MeasureFunction:
+        formula = Formula(statistic, function, otherwise, range)
+        entry = Measure(
+            name=function.__name__,
+            function=(public := MeasureFunction(function)),
+            ascending=ascending,
+            range=(float(range[0]), float(range[1])),
+            symmetric=symmetric,
+            output=statistic.output,
+            pairwise=formula.pairwise,
+            title=title,
+            needs_y_true=statistic.needs_y_true,
+        )
+        REGISTRY[entry.name] = entry
+        FORMULAS[entry.name] = formula, (mean or formula)._replace(range=range)
+        own = inspect.getdoc(function) or ""
+        public.__doc__ = own.replace("Examples\n", _shared_sections(entry, source))
+        return shared_docs()(public)
+
+    return register
+
+
+def _shared_sections(entry: Measure, source: str) -> str:
+    return _SECTIONS.format(
+        direction="Higher" if entry.ascending else "Lower",
+        low=entry.range[0],
+        high=entry.range[1],
+        or_none="" if entry.needs_y_true else " or None",
+        use="" if entry.needs_y_true else ", only checked against ``y_pred``",
+        result="The mean over all pairs of members."
+        if entry.pairwise
+        else "The value for the whole ensemble.",
+        source=source,
+        **(_ON_PROBA if entry.output == "proba" else _ON_LABELS),
+    )

@@ -1,0 +1,294 @@
+"""Sums over rows, and the one pass that fills them, from which measures are computed.
+
+Sums add across chunks of rows, so one code path serves a plain call, an input too
+large for memory and the accumulator.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from skdiversity._core.labels import keys
+from skdiversity._core.memory import BATCH, batches, check_fits
+from skdiversity._core.parallel import run_threads
+from skdiversity._predictions import Predictions, Table
+from skdiversity._predictions._container import lazy
+from skdiversity.metrics._bits import Count, add_counts, pack, pack_codes
+
+Sums = dict[Any, Any]
+
+FEWER_MEMBERS = (
+    "Measure a sample of the members, or use a measure that forms no pairs, such as "
+    "disagreement, entropy or fleiss_kappa."
+)
+
+
+# Up to this mean, whole weights are cheaper to repeat than to weigh.
+_MOST_REPEATS = 4
+
+
+class Chunk:
+    """Some rows, none of weight zero, in the forms that the statistics count.
+
+    ``outputs`` holds probabilities, or positions in ``classes``. ``weights`` is None
+    when every row counts once.
+    """
+
+    def __init__(self, rows: Predictions, proba: bool) -> None:
+        self.weights = weights = rows.sample_weight
+        if weights is not None:
+            small = not proba and weights.mean() <= _MOST_REPEATS
+            if small and (weights == np.rint(weights)).all():
+                kept = np.repeat(np.arange(len(weights)), weights.astype(np.intp))
+                rows, self.weights = rows.take(kept), None
+            else:
+                self.weights = weights[weights > 0]  # a copy, which sums may keep
+                rows = rows if weights.all() else rows.take(np.flatnonzero(weights))
+        self.rows, self.mask, self.classes = rows, rows.mask, keys(rows.classes)
+        self.n_members = rows.values.shape[1]
+        self.outputs = rows.values if proba or not len(rows.values) else rows.codes
+
+    @lazy
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.outputs)) if self.weights is None else self.weights
+
+    @lazy
+    def valid_bits(self) -> np.ndarray:
+        if self.mask is not None:
+            return pack(self.mask)
+        column = pack(np.ones((len(self.outputs), 1), bool))
+        return np.repeat(column, self.n_members, axis=1)
+
+    @lazy
+    def wrong_bits(self) -> np.ndarray:
+        bits = pack(self.rows.wrong)
+        return bits if self.mask is None else bits & self.valid_bits
+
+    @lazy
+    def planes(self) -> np.ndarray:
+        return pack_codes(self.outputs, len(self.classes))
+
+
+class Statistic:
+    """One kind of sums: plain data, which the accumulator stores under ``name``.
+
+    Every statistic's ``name``, and the keys and layout of its ``sums``, are part of the
+    stored format: a change needs a new ``FORMAT_VERSION`` and a migration.
+    """
+
+    name: ClassVar[str]
+    output: ClassVar[str]
+    needs_y_true: ClassVar[bool] = False
+    keeps_rows: ClassVar[bool] = False
+
+    def __init__(self, n_members: int, sums: Sums | None = None) -> None:
+        self.n_members = n_members
+        self.sums: Sums = {} if sums is None else sums
+
+    @staticmethod
+    def prepare(chunk: Chunk) -> Any:
+        """Reduce a chunk to its terms: arrays to add, or counts still to be made."""
+        raise NotImplementedError
+
+    def add(self, parts: list[Any], n_jobs: int | None) -> None:
+        """Add the terms of several chunks, in place."""
+        terms = [item for part in parts for item in part.items()]
+        counts = [(key, term) for key, term in terms if isinstance(term, Count)]
+        for key, term in terms:
+            if not isinstance(term, Count):
+                self.sums[key] = self.sums.get(key, 0) + term
+        if counts:
+            self.reserve([key for key, _ in counts])
+            add_counts([(count, self.sums[key]) for key, count in counts], n_jobs)
+
+    def reserve(self, names: list[Any], depth: tuple[int, ...] = ()) -> None:
+        """Start a table over all pairs for each name that has none."""
+        new = [name for name in dict.fromkeys(names) if name not in self.sums]
+        shape = (*depth, self.n_members, self.n_members)
+        check_fits((len(new), *shape), 8, "Counting all pairs", FEWER_MEMBERS)
+        self.sums.update({name: np.zeros(shape) for name in new})
+
+    def merged(self, other: Sums) -> Sums:
+        """Return the sums of both sets of rows, and change neither."""
+        common = [key for key in self.sums if key in other]
+        return self.sums | other | {key: self.sums[key] + other[key] for key in common}
+
+    def by_class(self, kind: str) -> list[np.ndarray]:
+        """Return the sums that are kept under ``(kind, label)``."""
+        return [term for key, term in self.sums.items() if key[:-1] == (kind,)]
+
+    def read(self) -> tuple[Any, ...]:
+        """Return the arguments of a formula for the whole ensemble."""
+        raise NotImplementedError
+
+    def read_pairs(self, i: slice, j: slice) -> tuple[Any, ...]:
+        """Return the arguments of a pairwise formula, valid where j >= i."""
+        raise NotImplementedError
+
+
+class RightCounts(Statistic):
+    """The weight of the rows on which 0, 1, ... L members are right."""
+
+    name, output, needs_y_true = "right_counts", "oracle", True
+
+    @staticmethod
+    def prepare(chunk: Chunk) -> Sums:
+        right = chunk.n_members - chunk.rows.wrong.sum(axis=1, dtype=np.int32)
+        return {"rows": np.bincount(right, chunk.row_weights, chunk.n_members + 1)}
+
+    def read(self) -> tuple[Any, ...]:
+        rows = self.sums["rows"]
+        return rows / rows.sum(), np.arange(len(rows), dtype=float), self.n_members
+
+
+class Overlap(Statistic):
+    """The number of rows that count for both members of a pair."""
+
+    name = "overlap"
+
+    @staticmethod
+    def prepare(chunk: Chunk) -> Sums:
+        return {"rows": Count(chunk.valid_bits, chunk.valid_bits, None)}
+
+
+class Formula(NamedTuple):
+    """A function of a statistic, its value where it is not finite, and its range."""
+
+    statistic: type[Statistic]
+    function: Callable[..., Any]
+    otherwise: Callable[..., Any] | float = np.nan
+    range: tuple[float, float] = (-np.inf, np.inf)
+
+    @property
+    def pairwise(self) -> bool:
+        return self.statistic.read_pairs is not Statistic.read_pairs
+
+    def apply(self, arguments: tuple[Any, ...], undefined: str) -> Any:
+        with np.errstate(all="ignore"):
+            values = self.function(*arguments)
+        defined = np.isfinite(values)
+        if not defined.all():
+            fill = np.nan if undefined == "nan" else self.otherwise
+            fill = fill(*arguments) if callable(fill) else fill
+            values = np.where(defined, values, fill)
+        values = np.clip(values, *self.range)  # against rounding
+        return values.mean(axis=0) if values.ndim == 3 else values  # over classes
+
+    def value(
+        self, sums: Statistic, undefined: str = "convention", n_jobs: int | None = None
+    ) -> float:
+        """Return the value for the whole ensemble: if pairwise, the mean over pairs."""
+        if not self.pairwise:
+            return float(self.apply(sums.read(), undefined))
+
+        def total(i: slice, j: slice) -> float:
+            return np.triu(self.apply(sums.read_pairs(i, j), undefined), 1).sum()
+
+        totals = over_pairs(total, sums.n_members, n_jobs)
+        return float(np.clip(sum(totals) / math.comb(sums.n_members, 2), *self.range))
+
+    def matrix(self, sums: Statistic, undefined: str, n_jobs: int | None) -> np.ndarray:
+        """Return the value for each pair."""
+        matrix = np.empty((sums.n_members,) * 2)
+
+        def fill(i: slice, j: slice) -> None:
+            values = self.apply(sums.read_pairs(i, j), undefined)
+            mirror(matrix, i, j, values, values)
+
+        over_pairs(fill, sums.n_members, n_jobs)
+        return matrix
+
+
+def count(rows: Predictions | Table, kind: type[Statistic], n_jobs: int | None) -> Any:
+    """Return one statistic of a whole input, after the checks that need all of it."""
+    sums, overlap = (k(rows.values.shape[1]) for k in (kind, Overlap))
+    wanted = [sums] if rows.mask is None else [sums, overlap]
+    if isinstance(rows, Table):
+        add_rows(rows, wanted, n_jobs)
+        rows.check_labels()
+    elif kind.output == "proba" and rows.kind != "proba":
+        for part in prediction_batches(rows.n_samples, rows.n_members * rows.n_classes):
+            add_rows(replace(rows.take(part), values=rows.proba(part)), wanted, n_jobs)
+    else:
+        add_rows(rows, wanted, n_jobs)
+    for i, shared in enumerate(overlap.sums.get("rows", [])[:-1]):
+        if not shared[i + 1 :].all():
+            raise no_common_row(i, i + 1 + shared[i + 1 :].argmin())
+    return sums
+
+
+def add_rows(
+    rows: Predictions | Table, statistics: list[Statistic], n_jobs: int | None
+) -> None:
+    """Add the rows to each statistic, in one pass."""
+    check_sums(rows.sample_weight)
+    proba = statistics[0].output == "proba"
+
+    def read(part: slice) -> list[Any]:
+        chunk = Chunk(rows.take(part), proba)
+        return [sums.prepare(chunk) for sums in statistics if chunk.outputs.size]
+
+    slices, step = row_chunks(rows.values), effective_n_jobs(n_jobs)
+    if step > 1:  # starting threads takes time, so give each round plenty to do
+        cells = 2**24 if proba or rows.mask is not None else 2**27
+        step = max(step, min(64, cells // rows.values[slices[0]].size))
+    for start in range(0, len(slices), step):
+        terms = filter(None, run_threads(read, slices[start : start + step], n_jobs))
+        for sums, parts in zip(statistics, zip(*terms, strict=True), strict=False):
+            sums.add(list(parts), n_jobs)
+
+
+def row_chunks(values: np.ndarray) -> list[slice]:
+    """Cut rows into whole blocks of bits, long enough to pay for a pass over pairs."""
+    cells, fewest = (2**20, 2**8) if values.ndim == 3 else (2**22, 2**11)
+    step = np.clip(cells // values[0].size // 512 * 512, fewest, 2**14)
+    return [slice(i, i + step) for i in range(0, len(values), step)]
+
+
+def prediction_batches(n_rows: int, row_cells: int) -> list[slice]:
+    """Cut rows into batches that are long enough to pay for a call to each member."""
+    return batches(n_rows, min(8 * row_cells, BATCH // 2048))
+
+
+def check_sums(weights: np.ndarray | None) -> None:
+    """Refuse weights whose sums of products would leave floating point."""
+    if weights is not None and weights.max() > 1e250:
+        raise ValueError("sample_weight is too large to sum. Divide it by its maximum.")
+
+
+def no_common_row(i: int, j: int) -> ValueError:
+    return ValueError(
+        f"Members {i} and {j} have no row in common under mask (rows of weight zero "
+        "do not count). Use more rows, smaller bootstrap samples, or held-out rows."
+    )
+
+
+def over_pairs(
+    function: Callable[[slice, slice], Any], n_members: int, n_jobs: int | None
+) -> list[Any]:
+    """Call ``function(i, j)`` on strips that cover the pairs with j >= i."""
+    step = max(4, 2**16 // n_members)
+    return run_threads(
+        lambda start: function(slice(start, start + step), slice(start, None)),
+        range(0, n_members, step),
+        n_jobs,
+    )
+
+
+def mirror(
+    table: np.ndarray, i: slice, j: slice, upper: np.ndarray, lower: np.ndarray
+) -> None:
+    """Write a strip at (i, j) and another, transposed, at (j, i)."""
+    table[j, i] = lower.T
+    strip, n = table[i, j], len(upper)
+    strip[:, n:] = upper[:, n:]
+    np.copyto(strip[:, :n], upper[:, :n], where=~np.tri(n, k=-1, dtype=bool))
+
+
+def rescaled(counts: tuple[Any, ...], size: float) -> tuple[Any, ...]:
+    """Bring counts near 1 without rounding, so that their products cannot overflow."""
+    return tuple(np.ldexp(count, -math.frexp(size)[1]) for count in counts)
