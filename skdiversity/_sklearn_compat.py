@@ -1,8 +1,19 @@
 """Every use of scikit-learn's private state, and every switch on its version."""
 
+import copy
 from typing import Any
 
+import numpy as np
+import sklearn
 from sklearn.metrics import make_scorer
+from sklearn.preprocessing import LabelEncoder
+from sklearn.utils import Bunch, _safe_indexing
+
+# Picks rows or columns from any container. It is documented, but not promised to stay.
+safe_indexing = _safe_indexing
+
+# These releases send some rows with NaN to another leaf in predict than in fit.
+MISROUTES_MISSING_VALUES = sklearn.__version__.startswith(("1.6.", "1.7."))
 
 _Scorer = type(make_scorer(len))
 
@@ -18,3 +29,88 @@ def scorer_parts(scorer: Any) -> tuple[Any, int, dict[str, Any], list[str]] | No
     methods = scorer._response_method
     methods = [methods] if isinstance(methods, str) else list(methods)
     return scorer._score_func, scorer._sign, scorer._kwargs, methods
+
+
+class AcceptsSampleWeight:
+    """Mixin for a scorer. With routing off, a search asks this of each in a dict."""
+
+    def _accept_sample_weight(self) -> bool:
+        return True
+
+
+def mark_vote_fitted(voting: Any, members: list[Any], classes: np.ndarray) -> None:
+    """Put fitted members in a ``VotingClassifier``, whose ``fit`` would refit them."""
+    names = [name for name, _ in voting.estimators]
+    voting.estimators_ = members
+    voting.named_estimators_ = Bunch(**dict(zip(names, members, strict=True)))
+    voting.le_ = LabelEncoder()
+    voting.le_.classes_ = voting.classes_ = classes
+
+
+def cut_drawn_rows(cut: Any, slots: np.ndarray, pool_size: int) -> None:
+    """Update the state from which a cut ensemble computes ``estimators_samples_``."""
+    if len(getattr(cut, "_seeds", ())) >= pool_size:
+        cut._seeds = np.asarray(cut._seeds)[slots]
+    if getattr(cut, "_sample_weight", None) is not None:
+        # One weight a training row. Without it ``estimators_samples_`` is
+        # unavailable, whereas None would make it give the wrong rows.
+        del cut._sample_weight
+
+
+# A fitted tree is a table of nodes, which only pickling shows whole. The last two
+# fields come with categorical splits (scikit-learn's pull requests 33354 and 33972).
+_NODE_FIELDS = {
+    "left_child",
+    "right_child",
+    "feature",
+    "threshold",
+    "impurity",
+    "n_node_samples",
+    "weighted_n_node_samples",
+    "missing_go_to_left",
+}
+_CATEGORICAL_FIELDS = {"left_cat_bitset", "split_kind"}
+_SPLIT_LEAF, _SPLIT_NUMERIC = -1, 0
+
+
+def tree_structure(estimator: Any) -> Any:
+    """Return a fitted tree's ``tree_``, if each split is ``x <= threshold``."""
+    nodes = estimator.tree_.__getstate__()["nodes"]
+    fields = set(nodes.dtype.names)
+    if fields not in (_NODE_FIELDS, _NODE_FIELDS | _CATEGORICAL_FIELDS):
+        raise TypeError(
+            f"The trees of scikit-learn {sklearn.__version__} have a layout that "
+            f"skdiversity does not know (node fields {sorted(fields ^ _NODE_FIELDS)}). "
+            "Upgrade skdiversity, or fit the pool with an older scikit-learn."
+        )
+    if "split_kind" in fields:
+        kinds = nodes["split_kind"][nodes["left_child"] >= 0]
+        if (kinds != _SPLIT_NUMERIC).any():
+            raise TypeError(
+                "A tree has categorical splits, or others that are not thresholds, "
+                "and skdiversity cannot read them. Encode those columns in a Pipeline "
+                "step, and fit the trees without categorical_features."
+            )
+    return estimator.tree_
+
+
+def build_tree(
+    blank: Any, fields: dict[str, np.ndarray], values: np.ndarray, depth: int
+) -> Any:
+    """Return a copy of the fitted tree ``blank`` with other nodes and their values.
+
+    No public call makes a tree from its nodes. The constructor's arguments, which
+    differ between releases, are those that ``blank`` gives for pickling.
+    """
+    tree_type, arguments, state = tree_structure(blank).__reduce__()
+    nodes = np.zeros(len(values), state["nodes"].dtype)
+    for name in _NODE_FIELDS:
+        nodes[name] = fields[name]
+    if "split_kind" in state["nodes"].dtype.fields:
+        is_leaf = nodes["left_child"] < 0
+        nodes["split_kind"] = np.where(is_leaf, _SPLIT_LEAF, _SPLIT_NUMERIC)
+    own = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
+    tree = copy.copy(blank)
+    tree.tree_ = tree_type(*arguments)
+    tree.tree_.__setstate__(state | own | {"values": values[:, np.newaxis]})
+    return tree

@@ -13,8 +13,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 
 from skdiversity.inspection import pruning_curve
-from skdiversity.members import _trees, predict_members
+from skdiversity.members import predict_members
 from skdiversity.scoring import make_diversity_scorer
+from skdiversity.tree import _packed
 from tests.estimators import ESTIMATORS, FOREST, small_data
 
 X, y, X_test, y_test = small_data()
@@ -89,7 +90,7 @@ def test_kernels_stay_in_local_threads_under_the_backend(client, monkeypatch):
     pool = FrozenEstimator(clone(FOREST).fit(X, y))  # or the workers would fit it
     model = clone(ESTIMATORS["ForestCompressor"]).set_params(estimator=pool, n_jobs=2)
     rows = X_test.repeat(100, axis=0)
-    descend, calls = _trees._descend, []
+    descend, calls = _packed._descend, []
 
     def spy(splits, thresholds, roots, block, leaves):
         calls.append((threading.get_ident(), len(block)))
@@ -97,7 +98,7 @@ def test_kernels_stay_in_local_threads_under_the_backend(client, monkeypatch):
 
     with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
         model.fit(X_test, y_test)
-        monkeypatch.setattr(_trees, "_descend", spy)
+        monkeypatch.setattr(_packed, "_descend", spy)
         result = model.predict_proba(rows)
     threads, sizes = zip(*calls, strict=True)
     assert len(stream.data) == 0

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import _safe_indexing, column_or_1d, indexable
+from sklearn.utils import column_or_1d, indexable
 from sklearn.utils.validation import validate_data
 
 from skdiversity._core.labels import as_array, as_labels
+from skdiversity._sklearn_compat import safe_indexing
 
 # Wide enough for probabilities that were rounded or stored in half precision.
 SUM_TOLERANCE = 0.02
@@ -205,7 +206,7 @@ def count_rows(X: Any) -> int:
 
 def take_rows(X: Any, rows: Any) -> Any:
     """Pick rows by position from any container, or None from None."""
-    return None if X is None else _safe_indexing(X, rows)
+    return None if X is None else safe_indexing(X, rows)
 
 
 class Ensemble(BaseEstimator):

@@ -12,8 +12,8 @@ from skdiversity._core.docs import shared_docs
 from skdiversity._core.fitting import is_frozen, metadata_router
 from skdiversity._core.validation import check_option
 from skdiversity._predictions import RULES, VOTE_RULES
-from skdiversity.members._adapters import natural_rule
-from skdiversity.members._tags import inherit_input_tags
+from skdiversity.members._families.models import natural_rule
+from skdiversity.members._mixin import inherit_input_tags
 
 DOCS = {
     "training": """

@@ -26,7 +26,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_fit_input, check_option
 from skdiversity.ensemble._base import BaseEnsemble, documented
 from skdiversity.members import Members, get_members, to_sklearn
-from skdiversity.members._hyperparameters import arc_x4_emphasis, sample_distributions
+from skdiversity.members._distributions import arc_x4_emphasis, sample_distributions
 from skdiversity.members._mixin import EnsembleMixin
 from skdiversity.metrics import get_measure, pairwise_diversity
 

@@ -25,7 +25,7 @@ from skdiversity._core.validation import check_fit_input, take_rows
 from skdiversity._predictions import check_rule
 from skdiversity.ensemble._base import BasePool, check_combiner, documented
 from skdiversity.members import Members
-from skdiversity.members._adapters import check_are_classifiers
+from skdiversity.members._families.models import check_are_classifiers
 from skdiversity.members._mixin import EnsembleMixin
 
 

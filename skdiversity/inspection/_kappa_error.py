@@ -23,7 +23,7 @@ from skdiversity.inspection._plotting import (
     next_series,
     require_matplotlib,
 )
-from skdiversity.members._read import unwrap
+from skdiversity.members._adapters import unwrap
 from skdiversity.metrics import Measure, get_measure
 from skdiversity.selection._front import front_pairs
 from skdiversity.theory import kappa_error_bound

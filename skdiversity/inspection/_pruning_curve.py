@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,8 +20,8 @@ from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_n_members
-from skdiversity.members._leakage import why_seen
-from skdiversity.members._read import unwrap
+from skdiversity.members._adapters import unwrap
+from skdiversity.members._leakage import check_unseen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
 from skdiversity.selection._base import BaseSelector
@@ -174,13 +173,9 @@ def pruning_curve(
         n_members = _sizes(n_members, planned)
 
     rows = whole._check_rows(X, y, sample_weight, groups)
-    if is_frozen(estimator) and (why := why_seen(estimator, rows.X, rows.y)):
-        warnings.warn(
-            f"These look like the frozen pool's training rows ({why}), so every score "
-            "is too good. Pass fresh rows, or the pool unfrozen.",
-            UserWarning,
-            stacklevel=2,
-        )
+    if is_frozen(estimator):
+        advice = "Every score is too good. Pass fresh rows, or the pool unfrozen."
+        check_unseen(estimator, rows.X, rows.y, advice)
     splitter = check_cv(cv, rows.y, classifier=True)
     splits = list(splitter.split(rows.X, rows.y, rows.groups))
     jobs = zip(splits, draw_seeds(random_state, len(splits)), strict=True)

@@ -1,6 +1,5 @@
 """One call that says how an ensemble's members differ, and what to do about it."""
 
-import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,8 @@ from skdiversity.inspection._findings import MOST_PAIRED, Findings, find
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._outputs import Outputs, read_estimator, read_predictions
 from skdiversity.inspection._sections import as_text
-from skdiversity.members._leakage import find_evidence
-from skdiversity.members._read import unwrap
+from skdiversity.members._adapters import unwrap
+from skdiversity.members._leakage import check_unseen
 
 
 class DiversityReport(Findings, Versioned):
@@ -222,26 +221,19 @@ def diversity_report(
     outputs = read_estimator(estimator, X, y, sample_weight, n_jobs)
     is_list = isinstance(estimator, list | tuple)
     name = "a list of models" if is_list else type(unwrap(estimator)[1]).__name__
-    report = _build(outputs, name, random_state, estimator)
-    if report.warning is not None:
-        warnings.warn(report.warning, stacklevel=2)
-    return report
+    advice = "On such rows accuracy is too high, and diversity is not that of new rows."
+    kept = slice(None) if sample_weight is None else np.asarray(sample_weight) > 0
+    y = np.asarray(y).ravel()[kept]
+    warning = check_unseen(estimator, outputs.X, y, advice, outputs.codes)
+    return _build(outputs, name, random_state, warning)
 
 
 def _build(
-    outputs: Outputs, name: str, random_state: Any, estimator: Any = None
+    outputs: Outputs, name: str, random_state: Any, warning: str | None = None
 ) -> DiversityReport:
     check_fits(
         outputs.codes.shape, 5, "The report's tables", "Pass a sample of the rows."
     )
-    warning = None
-    if estimator is not None and (
-        evidence := find_evidence(estimator, outputs.X, outputs.truth, outputs.codes)
-    ):
-        warning = (
-            f"Many of these rows look like the members' training rows: {evidence}. On "
-            "such rows accuracy is too high, and diversity is not that of new rows."
-        )
     own_rule = f"rule {outputs.rule!r}" + " with weights" * bool(
         np.ptp(outputs.weights)
     )

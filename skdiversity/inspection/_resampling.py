@@ -22,8 +22,7 @@ from skdiversity._core.validation import (
     take_rows,
 )
 from skdiversity.members import get_members
-from skdiversity.members._adapters import check_is_ensemble
-from skdiversity.members._read import unwrap
+from skdiversity.members._adapters import check_is_ensemble, unwrap
 from skdiversity.metrics import BiasVarianceDiversity, bias_variance_diversity
 
 

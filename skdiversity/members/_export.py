@@ -1,28 +1,24 @@
-"""Turn members back into a stock estimator."""
+"""Turn members back into a plain scikit-learn model."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.ensemble import StackingClassifier, VotingClassifier
-from sklearn.exceptions import NotFittedError
+from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, LabelEncoder
-from sklearn.utils import Bunch
-from sklearn.utils.validation import check_is_fitted
+from sklearn.preprocessing import FunctionTransformer
 
-from skdiversity._core.fitting import fit_weighted
-from skdiversity._core.labels import encode, keys
+from skdiversity._core.labels import keys
 from skdiversity._predictions import VOTE_RULES
-from skdiversity.members._cut import unique_names
-from skdiversity.members._members import Members
-from skdiversity.members._read import get_members
+from skdiversity._sklearn_compat import mark_vote_fitted
+from skdiversity.members._adapters import adapter_of
+from skdiversity.members._families.models import unique_names
+from skdiversity.members._members import Members, get_members
 
 
 def to_sklearn(estimator: Any) -> Any:
-    """Return a stock estimator that predicts as an ensemble does.
+    """Return a plain scikit-learn model that predicts as an ensemble does.
 
     The result is an independent copy, and loads where skdiversity is not installed.
 
@@ -41,7 +37,7 @@ def to_sklearn(estimator: Any) -> Any:
     Raises
     ------
     ValueError
-        If no stock estimator can give exactly the same predictions.
+        If no such model can give exactly the same predictions.
 
     Examples
     --------
@@ -53,7 +49,7 @@ def to_sklearn(estimator: Any) -> Any:
     RandomForestClassifier(n_estimators=3)
     """
     members = get_members(estimator)
-    if _lacks_final_estimator(members):
+    if adapter_of(members.parent).is_outdated():
         raise _refusal(
             "a stack that lost members needs a new final estimator",
             "Prune it with a selector, which fits one",
@@ -80,17 +76,17 @@ def _as_voting(members: Members) -> VotingClassifier:
     hard = members.rule in VOTE_RULES
     if (members.as_array and members.allow_nan) or members.features is not None:
         raise _refusal(
-            f"no stock ensemble of this kind combines its members by {members.rule!r}",
+            f"no scikit-learn ensemble of this kind combines by {members.rule!r}",
             "Use the pool's own rule (combiner='auto'), or pickle the estimator itself",
         )
     if not hard and members.rule != "mean":
         raise _refusal(
-            f"no stock ensemble combines by {members.rule!r}",
+            f"no scikit-learn ensemble combines by {members.rule!r}",
             "Use the rule 'mean' or a vote",
         )
     codes = list(range(len(members.classes)))
     for i, member in enumerate(members.estimators):
-        positions = members._columns(i).tolist()
+        positions = members._outputs.members[i].class_codes().tolist()
         if hard and (
             keys(np.asarray(member.classes_)) != positions
             or np.asarray(member.classes_).dtype.kind not in "iu"
@@ -115,10 +111,7 @@ def _as_voting(members: Members) -> VotingClassifier:
         voting="hard" if hard else "soft",
         weights=None if (weights == 1).all() else weights.tolist(),
     )
-    voting.estimators_ = fitted
-    voting.named_estimators_ = Bunch(**dict(zip(names, fitted, strict=True)))
-    voting.le_ = LabelEncoder()
-    voting.le_.classes_ = voting.classes_ = members.classes
+    mark_vote_fitted(voting, fitted, members.classes)
     if members.feature_names is not None and not members.as_array:
         voting.feature_names_in_ = members.feature_names
     return voting
@@ -132,33 +125,5 @@ def _to_array(members: Members) -> FunctionTransformer:
     return step
 
 
-def _refusal(cause: str, cure: str) -> ValueError:
-    return ValueError(f"Cannot export to a stock estimator: {cause}. {cure}.")
-
-
-def refit_stack(
-    members: Members, X: Any, y: np.ndarray, sample_weight: np.ndarray | None
-) -> Members:
-    """Fit the final estimator of a stack that lost members; pass others through."""
-    if not _lacks_final_estimator(members):
-        return members
-    stack = copy.copy(members.parent)
-    codes = encode(y, members.classes, "y").astype(np.intp)
-    if len(np.unique(codes)) < len(members.classes):
-        raise ValueError(
-            "A pruned stack refits its final estimator on the selecting rows, and they "
-            "lack a class. Select on rows of every class, or set combiner='mean'."
-        )
-    outputs = stack.transform(members._preprocess(X))
-    final = clone(stack.final_estimator_)
-    stack.final_estimator_ = fit_weighted(final, outputs, codes, sample_weight)
-    return replace(members, parent=stack)
-
-
-def _lacks_final_estimator(members: Members) -> bool:
-    try:
-        if isinstance(members.parent, StackingClassifier):
-            check_is_fitted(members.parent.final_estimator_)
-    except NotFittedError:
-        return True
-    return False
+def _refusal(cause: str, fix: str) -> ValueError:
+    return ValueError(f"Cannot export to plain scikit-learn: {cause}. {fix}.")

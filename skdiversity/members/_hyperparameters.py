@@ -1,16 +1,15 @@
-"""What is known about members apart from their outputs."""
+"""The members' types and hyperparameters."""
 
 import math
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.frozen import FrozenEstimator
 
-from skdiversity._core.memory import check_fits
-from skdiversity.members._members import Members
-from skdiversity.members._read import get_members, unwrap
+from skdiversity._core.docs import shared_docs
+from skdiversity.members._adapters import unwrap
+from skdiversity.members._members import Members, get_members
 
 _NOT_GENES = {"random_state", "seed", "n_jobs", "verbose", "verbosity", "cache_size"}
 
@@ -21,6 +20,7 @@ def member_kinds(members: Members) -> np.ndarray:
     return np.array([type(final).__name__ for final in finals])
 
 
+@shared_docs()
 def member_genotypes(estimator: Any) -> np.ndarray:
     """Return the hyperparameters in which an ensemble's members differ, in [0, 1].
 
@@ -39,6 +39,10 @@ def member_genotypes(estimator: Any) -> np.ndarray:
     ndarray of shape (n_members, n_genes)
         Input for :func:`~skdiversity.metrics.genotype_diversity`.
 
+    References
+    ----------
+    $connolly
+
     Examples
     --------
     >>> from sklearn.linear_model import LogisticRegression
@@ -53,12 +57,8 @@ def member_genotypes(estimator: Any) -> np.ndarray:
     settings = [_parameters(member) for member in members.estimators]
     genes = []
     for name in sorted(set().union(*settings)):
-        values = np.array([setting.get(name, np.nan) for setting in settings])
-        if (
-            len(np.unique([setting[name] for setting in settings if name in setting]))
-            > 1
-        ):
-            genes.append(_scale(values))
+        if len(np.unique([own[name] for own in settings if name in own])) > 1:
+            genes.append(_scale(np.array([own.get(name, np.nan) for own in settings])))
     if not genes:
         raise ValueError(
             "The members have no genotype: no numeric hyperparameter differs between "
@@ -94,49 +94,3 @@ def _scale(values: np.ndarray) -> np.ndarray:
     step = np.diff(levels).mean() if len(levels) > 1 else 1.0
     values = np.where(np.isnan(values), levels[-1] + step, values)
     return (values - values.min()) / np.ptp(values)
-
-
-def sample_distributions(
-    members: Members, X: Any, y: np.ndarray, sample_weight: np.ndarray | None
-) -> np.ndarray:
-    """Replay boosting on its training rows; return (n_members, n_samples) weights."""
-    if members.boosting is None:
-        raise ValueError(
-            "Only a boosted pool has sample distributions. Use AdaBoostClassifier or "
-            "DiversityBoostingClassifier as the pool, or another search."
-        )
-    shape = (len(members), len(y))
-    check_fits(shape, 32, "The table of sample distributions", "Boost fewer rounds.")
-    wrong = (members.predict_members(X) != y[:, np.newaxis]).T
-    prior = np.ones(len(y)) if sample_weight is None else sample_weight
-    if members.boosting == "SAMME":
-        distributions = _replay_samme(prior, wrong, members.total_weights)
-    else:
-        distributions = prior * arc_x4_emphasis(np.cumsum(wrong, axis=0) - wrong)
-    distributions /= distributions.sum(axis=1, keepdims=True)
-    errors = (distributions * wrong).sum(axis=1)
-    recorded = getattr(members.parent, "estimator_errors_", errors)[: len(errors)]
-    if not np.allclose(errors, recorded, atol=1e-4):
-        raise ValueError(
-            "Boosting's sample distributions are rebuilt from its training rows and "
-            "weights, and these do not give the errors that it recorded. Pass the ones "
-            "that it was fitted on, or use DiversityBoostingClassifier."
-        )
-    return distributions
-
-
-def _replay_samme(
-    prior: np.ndarray, wrong: np.ndarray, alphas: np.ndarray
-) -> np.ndarray:
-    """Return each round's row weights, which AdaBoost keeps above machine epsilon."""
-    rounds, counted = np.zeros(wrong.shape), prior > 0
-    logs = np.log(prior[counted])
-    for row, missed, alpha in zip(rounds, wrong, alphas, strict=True):
-        row[counted] = softmax(logs).clip(np.finfo(np.float64).eps)
-        logs = np.log(row[counted]) + alpha * missed[counted]
-    return rounds
-
-
-def arc_x4_emphasis(mistakes: np.ndarray) -> np.ndarray:
-    """Return Breiman's weight, 1 + m^4, for a row that m members got wrong."""
-    return 1.0 + mistakes.astype(np.float64) ** 4

@@ -1,9 +1,10 @@
-"""Evidence that an ensemble has learnt from the rows on which it is judged.
+"""The one check for rows that an ensemble has learnt from.
 
-High accuracy is no evidence, as the task may be easy. Each test here looks for a trace
-that the training rows leave inside a fitted model.
+High accuracy proves nothing, as the task may be easy. Each test here looks for a trace
+that the training rows leave inside a fitted model. None is proof, so all only warn.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -14,47 +15,70 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity._core.validation import count_rows, take_rows
 from skdiversity._predictions import check_predictions
-from skdiversity.members._members import Members
-from skdiversity.members._oob import bags_of, is_training_data
-from skdiversity.members._outputs import take_columns
-from skdiversity.members._read import get_members, transformers, unwrap
+from skdiversity._sklearn_compat import tree_structure
+from skdiversity.members._adapters import transformers, unwrap
+from skdiversity.members._members import Members, get_members
+from skdiversity.members._oob import can_be_training_rows, drawn_rows
 
 _MOST_MEMBERS, _MOST_ROWS = 50, 200
 
 
-def why_seen(estimator: Any, X: Any, y: np.ndarray) -> str | None:
-    """Say why the rows look like training rows, or return None."""
-    members = get_members(estimator)
-    codes = members.predict_codes(X)
-    said = members.classes[codes[:, [0, -1]]]
-    truth = check_predictions(y, said, labels=members.classes).truth
-    return find_evidence(estimator, X, truth, codes)
-
-
-def find_evidence(
-    estimator: Any, X: Any, truth: np.ndarray, codes: np.ndarray
+def check_unseen(
+    estimator: Any, X: Any, y: np.ndarray, advice: str, codes: np.ndarray | None = None
 ) -> str | None:
-    """Do as ``why_seen``, given the codes of the truth and of the members' labels."""
+    """Warn if the rows look like training rows, and return the warning."""
+    if (why := why_seen(estimator, X, y, codes)) is None:
+        return None
+    message = f"These rows look like the members' training rows: {why}. {advice}"
+    warnings.warn(message, UserWarning, stacklevel=3)
+    return message
+
+
+def why_seen(
+    estimator: Any, X: Any, y: np.ndarray, codes: np.ndarray | None = None
+) -> str | None:
+    """Say why the rows look like training rows; ``codes`` are the votes, if known."""
     members = get_members(estimator)
+    codes = members.predict_codes(X) if codes is None else codes
+    some_votes = members.classes[codes[:, [0, -1]]]
+    truth = check_predictions(y, some_votes, labels=members.classes).truth
     if found := _search(members, X, truth):
         return found
-    if is_training_data(estimator, X):
+    try:
+        drawn = drawn_rows(estimator, members)
+    except ValueError:
+        return None
+    is_deep = members._packed and members.estimators[0].get_n_leaves() >= 16
+    if is_deep and can_be_training_rows(members, X, drawn, np.full(len(y), True)):
         return "they fill the leaves of the trees as their bootstrap samples did"
-    if _err_only_out_of_bag(estimator, members, codes != truth[:, None]):
+    if _err_only_out_of_bag(drawn, codes != truth[:, None]):
         return "members err on a row only where their bootstrap sample left a row out"
     return None
+
+
+def warn_if_perfect(errors: np.ndarray, n_rows: int) -> None:
+    """Warn of members whose error rates on the selecting rows are too good to use."""
+    perfect = int((errors < 1e-12).sum())
+    if 4 * perfect > len(errors) or (perfect and np.median(errors) * n_rows >= 10):
+        warnings.warn(
+            f"{perfect} of {len(errors)} members make no error on the selecting "
+            "rows, so they look alike, and best. If these are their training rows, "
+            "select on others: validation=0.25, or fresh rows for a frozen pool.",
+            UserWarning,
+            stacklevel=3,
+        )
 
 
 def _search(members: Members, X: Any, truth: np.ndarray) -> str | None:
     """Look into the members, through Pipelines and ensembles within the ensemble."""
     X, trees, asked = members._prepare(X), _LeafCensus(truth), set()
-    for index, member in enumerate(members.estimators[:_MOST_MEMBERS]):
-        steps, model = unwrap(member)
+    for member in members._outputs.members[:_MOST_MEMBERS]:
+        steps, model = unwrap(member.estimator)
         is_tree = isinstance(model, DecisionTreeClassifier)
         if trees.refuted if is_tree else type(model) in asked:
             continue
         asked.add(type(model))  # one of a kind is enough
-        rows = take_columns(X, members.features[index] if members.features else None)
+        rows = member.own_columns(X)
         for _, step in transformers(steps):
             rows = step.transform(rows)
         if is_tree:
@@ -87,7 +111,7 @@ class _LeafCensus:
         self.risks: dict[float, np.ndarray] = {}
 
     def add(self, tree: Any, X: Any) -> str | None:
-        nodes, reached = tree.tree_, tree.apply(X)
+        nodes, reached = tree_structure(tree), tree.apply(X)
         grown = nodes.n_node_samples
         # New rows often go wrong in leaves that were grown on one row.
         if len(np.unique(reached[grown[reached] == 1])) >= 25:
@@ -148,21 +172,17 @@ def _stored_rows(model: Any, X: Any) -> str | None:
     return None
 
 
-def _err_only_out_of_bag(estimator: Any, members: Members, wrong: np.ndarray) -> bool:
-    """Tell if each contested row's errors fit one training row's absence from bags.
+def _err_only_out_of_bag(drawn: list[np.ndarray], wrong: np.ndarray) -> bool:
+    """Tell if each contested row's errors are where one training row is out of bag.
 
     This finds any part of the training rows, in any order, if members memorise.
     """
     n_wrong = wrong.sum(axis=1)
-    if np.mean(2 * n_wrong > len(members)) > 0.005:
+    if np.mean(2 * n_wrong > len(drawn)) > 0.005:
         return False
-    try:
-        bags = bags_of(estimator, members)
-    except ValueError:
-        return False
-    in_bag = np.zeros((len(bags), max(bag.max() for bag in bags) + 1), dtype=bool)
-    for row, bag in zip(in_bag, bags, strict=True):
-        row[bag] = True
+    in_bag = np.zeros((len(drawn), max(own.max() for own in drawn) + 1), dtype=bool)
+    for row, own in zip(in_bag, drawn, strict=True):
+        row[own] = True
     chance = in_bag.shape[1] * (1 - in_bag.mean()) ** n_wrong
     contested = np.flatnonzero((n_wrong > 0) & (chance < 0.02))[:30]
     fits = [not in_bag[wrong[row]].any(axis=0).all() for row in contested]

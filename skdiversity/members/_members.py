@@ -1,39 +1,42 @@
 """One description of any ensemble: its members, and how they are fed and combined."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
-from sklearn.utils import _safe_indexing
 
-from skdiversity._core.labels import as_classes, code_dtype
-from skdiversity._core.memory import check_fits, row_slices
-from skdiversity._core.parallel import run_jobs
+from skdiversity._core.docs import shared_docs
+from skdiversity._core.labels import as_classes, code_dtype, encode
+from skdiversity._core.memory import check_fits
+from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import (
-    as_rows,
-    as_tree_input,
-    check_columns,
+    check_rows,
+    check_weights,
     count_rows,
     take_rows,
 )
 from skdiversity._predictions import (
     VOTE_RULES,
     WEIGHTED_RULES,
+    Predictions,
     check_rule,
-    combine_probas,
-    vote_shares,
 )
-from skdiversity.members._cut import combines_itself, cut_parent, without_drawn_rows
-from skdiversity.members._outputs import member_codes, member_probas, to_codes
-from skdiversity.members._trees import PackedTrees, are_trees
+from skdiversity._sklearn_compat import safe_indexing
+from skdiversity.members._adapters import (
+    adapter_of,
+    check_is_ensemble,
+    custom_reader,
+    transformers,
+    unwrap,
+    without_drawn_rows,
+)
+from skdiversity.members._outputs import Inputs, Member, Outputs
+from skdiversity.tree._packed import PackedTrees
 
-_BATCH_CELLS = 2**25
 
-
+@shared_docs()
 @dataclass(eq=False, repr=False)
 class Members(Versioned):
     """The fitted members of an ensemble, and how they are fed and combined.
@@ -77,6 +80,10 @@ class Members(Versioned):
         Set by :meth:`take`: each member's position in the original pool.
     counts : ndarray of shape (n_members,), default=None
         Set by :meth:`take`: how many times each member takes part.
+
+    References
+    ----------
+    $kuncheva
 
     Examples
     --------
@@ -148,6 +155,11 @@ class Members(Versioned):
         return self.rule not in VOTE_RULES
 
     @property
+    def follows_rule(self) -> bool:
+        """Whether the rule gives the ensemble's labels, as a stack's does not."""
+        return adapter_of(self.parent).follows_rule
+
+    @property
     def total_weights(self) -> np.ndarray:
         """Each member's weight, times the number of times that it takes part."""
         return self.counts * (1.0 if self.weights is None else self.weights)
@@ -178,7 +190,7 @@ class Members(Versioned):
         kept = np.array(list(dict.fromkeys(chosen.tolist())))
 
         def pick(values: Any) -> Any:
-            return None if values is None else _safe_indexing(values, kept)
+            return None if values is None else safe_indexing(values, kept)
 
         repeats = np.bincount(chosen.astype(np.intp), minlength=len(self))
         return replace(
@@ -200,7 +212,7 @@ class Members(Versioned):
         # The parent lists its members in pool order, each as often as it counts.
         order = np.argsort(self.positions)
         first_slot = np.cumsum(self.counts[order]) - self.counts[order]
-        return cut_parent(self.parent, np.repeat(first_slot, counts[order]))
+        return adapter_of(self.parent).cut(np.repeat(first_slot, counts[order]))
 
     def with_rule(self, rule: str) -> "Members":
         """Return the same members under another rule.
@@ -215,12 +227,46 @@ class Members(Versioned):
         Members
             The members, combined by `rule`.
         """
-        if rule == self.rule and not hasattr(self.parent, "final_estimator_"):
+        if rule == self.rule and adapter_of(self.parent).follows_rule:
             return self
         weights = self.weights if rule in WEIGHTED_RULES else None
         if rule == "weighted_vote" and weights is None:
             weights = np.ones(len(self))
         return replace(self, rule=rule, weights=weights, parent=None)
+
+    def refit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "Members":
+        """Fit what the loss of members outdated, such as a stack's final estimator.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows that the members did not learn from.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        Members
+            The same members, ready to predict.
+        """
+        adapter = adapter_of(self.parent)
+        if not adapter.is_outdated():
+            return self
+        X, labels = check_rows(X, y)
+        codes = encode(labels, self.classes, "y").astype(np.intp)
+        if len(np.unique(codes)) < len(self.classes):
+            raise ValueError(
+                "A pruned stack refits its final estimator on the selecting rows, and "
+                "they lack a class. Select on rows of every class, or set "
+                "combiner='mean'."
+            )
+        weights = check_weights(sample_weight, len(codes))
+        rows = Rows(self._inputs.for_ensemble(X), codes, weights)
+        return replace(self, parent=adapter.refit(rows))
 
     def predict_members(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Predict with each member.
@@ -237,8 +283,7 @@ class Members(Versioned):
         ndarray of shape (n_samples, n_members)
             Labels.
         """
-        codes = self.predict_codes(X, n_jobs=n_jobs)
-        check_fits(codes.shape, self.classes.itemsize, *_TOO_BIG)
+        codes = self._codes(self._prepare(X), n_jobs, self.classes.itemsize)
         return self.classes.take(codes.T).T
 
     def predict_codes(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
@@ -275,6 +320,48 @@ class Members(Versioned):
         """
         return self._probas(self._prepare(X), n_jobs)
 
+    def predictions(
+        self,
+        X: Any,
+        y: np.ndarray | None = None,
+        sample_weight: np.ndarray | None = None,
+        mask: np.ndarray | None = None,
+        *,
+        n_jobs: int | None = None,
+    ) -> Predictions:
+        """Gather the members' outputs for a search or a report, which checks the rest.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, as the ensemble takes them.
+        y : ndarray of shape (n_samples,), default=None
+            Their labels.
+        sample_weight : ndarray of shape (n_samples,), default=None
+            Row weights.
+        mask : ndarray of bool, of shape (n_samples, n_members), default=None
+            True where a row counts for a member.
+        n_jobs : int, default=None
+            Number of joblib workers.
+
+        Returns
+        -------
+        Predictions
+            The votes, with any probabilities read on demand.
+        """
+        X = self._prepare(X)
+        codes = self._codes(X, n_jobs)
+
+        def read_proba(rows: Any) -> np.ndarray:
+            if self._packed and self._packed.is_pure:  # no need to descend again
+                self._check_room(codes[rows], 9 * len(self.classes))
+                return (codes[rows, :, None] == np.arange(len(self.classes))) * 1.0
+            whole = isinstance(rows, slice) and rows == slice(None)
+            return self._probas(X if whole else take_rows(X, rows), n_jobs)
+
+        reader = read_proba if self.has_proba else None
+        return Predictions(codes, self.classes, y, sample_weight, mask, reader)
+
     def predict_proba(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Predict the ensemble's probabilities.
 
@@ -290,26 +377,15 @@ class Members(Versioned):
         ndarray of shape (n_samples, n_classes)
             Probabilities, or shares of the vote.
         """
-        if combines_itself(self.parent):
-            return self.parent.predict_proba(self._for_parent(X))
-        X = self._prepare(X)
+        if adapter_of(self.parent).combines_itself:
+            return self.parent.predict_proba(self._inputs.for_ensemble(X))
         # Summing in pool order makes rounding, and so ties, the parent's own.
         order = self.positions.argsort()
         order = order.repeat(self.counts[order])
         weights = np.ones(len(order)) if self.weights is None else self.weights[order]
-        votes = self.rule in VOTE_RULES
-        if (trees := self._trees_for(X)) and (votes or self.rule == "mean"):
-            return trees.average(X, order, weights, votes=votes, n_jobs=n_jobs)
-        n_rows, n_classes = count_rows(X), len(self.classes)
-        if votes:
-            return vote_shares(self._codes(X, n_jobs)[:, order], n_classes, weights)
-        batches = row_slices(max(n_rows, 1), len(order) * n_classes, _BATCH_CELLS)
-        parts = []
-        for batch in batches:
-            rows = X if len(batches) == 1 else take_rows(X, batch)
-            probas = self._probas(rows, n_jobs)[:, order]
-            parts.append(combine_probas(probas, self.rule, weights))
-        return np.concatenate(parts)
+        return self._outputs.combine(
+            self._prepare(X), order, self.rule, weights, n_jobs
+        )
 
     def predict(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Predict with the ensemble.
@@ -326,91 +402,82 @@ class Members(Versioned):
         ndarray of shape (n_samples,)
             Labels; a tie goes to the first of `classes`.
         """
-        if combines_itself(self.parent):
-            return self.parent.predict(self._for_parent(X))
+        if adapter_of(self.parent).combines_itself:
+            return self.parent.predict(self._inputs.for_ensemble(X))
         return self.classes.take(self.predict_proba(X, n_jobs=n_jobs).argmax(axis=1))
+
+    @property
+    def _inputs(self) -> Inputs:
+        schema = self.feature_names, self.n_features
+        return Inputs(self.steps, *schema, self.as_array, self.allow_nan)
+
+    @property
+    def _outputs(self) -> Outputs:
+        if "_cached_outputs" not in vars(self):
+            features: Any = (
+                [None] * len(self) if self.features is None else self.features
+            )
+            each = zip(self.estimators, features, self.encoded, self.names, strict=True)
+            members = [Member(*fields, self.classes) for fields in each]
+            self._cached_outputs = Outputs(members, self._inputs)
+        return self._cached_outputs
 
     @property
     def _packed(self) -> PackedTrees | None:
         """The members as packed trees, if they are trees that read plain arrays."""
-        if "_cached_trees" not in vars(self):
-            trees = None
-            if self.as_array and self.n_features and are_trees(self.estimators):
-                columns = [self._columns(i) for i in range(len(self))]
-                trees = PackedTrees(
-                    self.estimators, self.features, columns, len(self.classes)
-                )
-            self._cached_trees = trees
-        return self._cached_trees
-
-    def _trees_for(self, X: Any) -> PackedTrees | None:
-        return None if issparse(X) else self._packed
-
-    def _columns(self, index: int) -> np.ndarray:
-        """Return where each class of a member stands among the ensemble's."""
-        learnt = np.asarray(self.estimators[index].classes_)
-        return to_codes(learnt, self.classes, self.encoded[index], self.names[index])
-
-    def _preprocess(self, X: Any) -> Any:
-        for _, step in self.steps:
-            X = step.transform(X)
-        return as_rows(X) if X is None or issparse(X) else X
-
-    def _for_parent(self, X: Any) -> Any:
-        X = self._preprocess(X)
-        if self.feature_names is not None:
-            check_columns(X, self.feature_names, self.n_features)
-        return X
+        return self._outputs.packed
 
     def _prepare(self, X: Any) -> Any:
-        """Turn the user's X into the members' input, validating it once."""
-        X, schema = self._preprocess(X), (self.feature_names, self.n_features)
-        if not self.as_array:
-            X = as_rows(X)
-            checked = schema[0] is not None or schema[1] is not None
-            return check_columns(X, *schema) if checked else X
-        if self._packed:
-            return as_tree_input(X, *schema, self.allow_nan)
-        return check_columns(
-            X,
-            *schema,
-            accept_sparse="csr",
-            allow_nd=True,
-            dtype=None,
-            ensure_all_finite=not self.allow_nan,
-        )
-
-    def _codes(self, X: Any, n_jobs: int | None) -> np.ndarray:
-        dtype = code_dtype(len(self.classes))
-        check_fits((count_rows(X), len(self)), 2 * dtype.itemsize, *_TOO_BIG)
-        if trees := self._trees_for(X):
-            return trees.codes(X, n_jobs)
-        job = partial(member_codes, X, self.classes)
-        return np.stack(run_jobs(job, self._jobs(), n_jobs, prefer="threads")).T
+        return self._inputs.for_members(X, trees=self._packed is not None)
 
     def _probas(self, X: Any, n_jobs: int | None) -> np.ndarray:
-        if not self.has_proba:
-            raise ValueError(
-                "Not every member has predict_proba. Use their labels "
-                "(predict_members, a label or oracle measure, a vote as the rule), or "
-                "members that give probabilities."
-            )
-        shape = (count_rows(X), len(self), len(self.classes))
-        trees = self._trees_for(X)
-        check_fits(shape, 8 if trees else 16, *_TOO_BIG)
-        if trees:
-            return trees.probas(X, n_jobs)
-        job = partial(member_probas, X, self.classes)
-        return np.stack(run_jobs(job, self._jobs(), n_jobs, prefer="threads"), axis=1)
+        self._check_room(X, len(self.classes) * (8 if self._packed else 16))
+        return self._outputs.probas(X, n_jobs)
 
-    def _jobs(self) -> list[tuple[Any, ...]]:
-        features: Any = [None] * len(self) if self.features is None else self.features
-        return list(
-            zip(self.estimators, features, self.encoded, self.names, strict=True)
+    def _codes(self, X: Any, n_jobs: int | None, label_bytes: int = 0) -> np.ndarray:
+        self._check_room(X, 2 * code_dtype(len(self.classes)).itemsize + label_bytes)
+        return self._outputs.codes(X, n_jobs)
+
+    def _check_room(self, X: Any, cell_bytes: int) -> None:
+        fix = "Pass the rows in batches; a DiversityAccumulator adds batches up."
+        shape = count_rows(X), len(self)
+        check_fits(shape, cell_bytes, "The table of the members' outputs", fix)
+
+
+def get_members(estimator: Any) -> Members:
+    """Describe a fitted ensemble, whatever its family.
+
+    Parameters
+    ----------
+    estimator : fitted ensemble or list of fitted classifiers
+        A forest, bagging, AdaBoost, voting or stacking classifier, one of
+        imbalanced-learn's or ours, or a registered type; also as the last step of a
+        Pipeline, in a fitted search or in a FrozenEstimator. A list may hold models or
+        (name, model) pairs.
+
+    Returns
+    -------
+    Members
+        The members, with the preprocessing, weights and rule around them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import AdaBoostClassifier
+    >>> from skdiversity.members import get_members
+    >>> get_members(AdaBoostClassifier(n_estimators=5).fit(*load_iris(return_X_y=True)))
+    <Members: 5 members, 3 classes, rule 'weighted_vote'>
+    """
+    if isinstance(estimator, Members):
+        return estimator
+    steps, ensemble = unwrap(estimator)
+    check_is_ensemble(ensemble)
+    reader = custom_reader(ensemble)
+    members = reader(ensemble) if reader else adapter_of(ensemble).members()
+    if not isinstance(members, Members):
+        raise TypeError(
+            f"The adapter for {type(ensemble).__name__} returned "
+            f"{type(members).__name__}. It must return skdiversity.members.Members."
         )
-
-
-_TOO_BIG = (
-    "The table of the members' outputs",
-    "Pass the rows in batches; a DiversityAccumulator adds batches up.",
-)
+    steps = transformers(steps)
+    return replace(members, steps=steps + members.steps) if steps else members

@@ -1,11 +1,14 @@
 """The methods that all of our ensembles and selectors share."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdiversity._core.storage import Versioned
@@ -140,7 +143,7 @@ class EnsembleMixin(Versioned, ClassifierMixin):
         )
 
     def to_sklearn(self) -> Any:
-        """Return a stock estimator with the same predictions.
+        """Return a plain scikit-learn model with the same predictions.
 
         Returns
         -------
@@ -149,3 +152,20 @@ class EnsembleMixin(Versioned, ClassifierMixin):
             :func:`skdiversity.members.to_sklearn` for what it is, and when it refuses.
         """
         return to_sklearn(self)
+
+
+def inherit_input_tags(tags: Tags, estimators: Iterable[Any]) -> Tags:
+    """Accept sparse input or NaN only if all of ``estimators`` do."""
+    inner = [_input_tags(estimator) for estimator in estimators]
+    tags.input_tags.sparse = all(t is not None and t.sparse for t in inner)
+    tags.input_tags.allow_nan = all(t is not None and t.allow_nan for t in inner)
+    return tags
+
+
+def _input_tags(estimator: Any) -> Any:
+    while isinstance(estimator, FrozenEstimator):
+        estimator = estimator.estimator
+    try:
+        return get_tags(estimator).input_tags
+    except (AttributeError, TypeError):  # not an estimator: fit will say so
+        return None

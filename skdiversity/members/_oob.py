@@ -3,18 +3,12 @@
 from typing import Any
 
 import numpy as np
-import sklearn
 from numpy.typing import ArrayLike
-from sklearn.ensemble import AdaBoostClassifier
 
-from skdiversity._core.validation import (
-    check_rows,
-    check_weights,
-    count_rows,
-    take_rows,
-)
-from skdiversity.members._members import Members
-from skdiversity.members._read import get_members, unwrap
+from skdiversity._core.validation import check_rows, check_weights, take_rows
+from skdiversity._sklearn_compat import MISROUTES_MISSING_VALUES, tree_structure
+from skdiversity.members._adapters import adapter_of, unwrap
+from skdiversity.members._members import Members, get_members
 from skdiversity.metrics import pair_counts
 
 _MIN_MEAN_OVERLAP = 10
@@ -40,15 +34,20 @@ def out_of_bag_mask(
     Returns
     -------
     ndarray of bool, of shape (n_samples, n_members)
-        True where the row is out of the member's bag. Pass it as ``mask`` to
+        True where the row is out of bag for the member. Pass it as ``mask`` to
         :func:`~skdiversity.metrics.pairwise_diversity`.
 
     Raises
     ------
     ValueError
-        If the bags are unknown, the rows are visibly not the training rows, or
+        If the rows drawn are unknown, X is visibly not the training rows, or
         coverage is thin: a pair of members shares no row, pairs share fewer than 10
         on average, or a class is out of bag less than 5% of the time.
+
+    References
+    ----------
+    The estimate is our reading of Breiman (1996), "Out-of-bag estimation"; the limits
+    on coverage are our own.
 
     Examples
     --------
@@ -64,80 +63,49 @@ def out_of_bag_mask(
     weights = check_weights(sample_weight, len(labels))
     counted = np.full(len(labels), True) if weights is None else weights > 0
     members = get_members(estimator)
-    bags = bags_of(estimator, members)
-    if not _fill_the_bags(members, X, bags, counted):
+    drawn = drawn_rows(estimator, members)
+    if not can_be_training_rows(members, X, drawn, counted):
         cause = "X is not the pool's training rows in their original order"
-        if sklearn.__version__.startswith(("1.6.", "1.7.")):
-            # Its trees send some such rows to another leaf than they did in fit.
+        if MISROUTES_MISSING_VALUES:
             cause += ", or has missing values, for which scikit-learn 1.8 is needed"
         raise _refusal(cause)
     mask = np.ones((len(members), len(labels)), dtype=bool)
-    for row, bag in zip(mask, bags, strict=True):
-        row[bag] = False
+    for row, own in zip(mask, drawn, strict=True):
+        row[own] = False
     _check_coverage(mask.T[counted], labels[counted])
     return mask.T
 
 
-def is_training_data(estimator: Any, X: Any) -> bool:
-    """Tell if X is provably an ensemble's training rows, which deep trees can show."""
-    members = get_members(estimator)
-    if not members._packed or members.estimators[0].get_n_leaves() < 16:
-        return False
-    try:
-        bags = bags_of(estimator, members)
-    except ValueError:
-        return False
-    return _fill_the_bags(members, X, bags, np.full(count_rows(X), True))
-
-
-def selects_on_training_rows(estimator: Any) -> bool:
-    """Tell if a pool, once fitted, will have members that err on its training rows."""
-    pool = unwrap(estimator, fitted=False)[1]
-    share = getattr(pool, "max_samples", None)
-    return (
-        bool(getattr(pool, "bootstrap", False))
-        or (isinstance(share, float) and share <= 0.8)
-        or isinstance(pool, AdaBoostClassifier)
-        or getattr(pool, "_is_boosted", False)
-    )
-
-
-def bags_of(estimator: Any, members: Members) -> list[np.ndarray]:
+def drawn_rows(estimator: Any, members: Members) -> list[np.ndarray]:
     """Return the training rows that each member drew, or raise if they are unknown."""
-    parent = members.parent
     if any(hasattr(step, "fit_resample") for _, step in unwrap(estimator)[0]):
         raise _refusal("a sampler in the Pipeline changed the training rows")
-    if hasattr(parent, "samplers_"):
-        raise _refusal("a balanced forest does not record the rows of each tree")
-    if (bags := getattr(parent, "estimators_samples_", None)) is None:
-        raise _refusal(
-            "only forests and bagging record each member's rows, and weighted ones "
-            "forget them when pruned"
-        )
-    if len(bags) != len(parent.estimators_):
-        raise _refusal("warm-started bagging forgets the rows of its earlier members")
+    try:
+        drawn = adapter_of(members.parent).drawn_rows()
+    except LookupError as cause:
+        raise _refusal(str(cause)) from None
     order = np.argsort(members.positions)
     slots = np.cumsum(members.counts[order]) - 1
-    return [bags[slot] for slot in slots[np.argsort(order)]]
+    return [drawn[slot] for slot in slots[np.argsort(order)]]
 
 
-def _fill_the_bags(
-    members: Members, X: Any, bags: list[np.ndarray], counted: np.ndarray
+def can_be_training_rows(
+    members: Members, X: Any, drawn: list[np.ndarray], counted: np.ndarray
 ) -> bool:
-    """Tell whether X can be the rows that the bags point to."""
-    last = max(bag.max() for bag in bags)
+    """Tell whether X can be the rows from which the members drew."""
+    last = max(own.max() for own in drawn)
     never_drawn = counted[last + 1 :].sum()
-    # So long a tail of rows in no bag would be a chance in a billion.
-    same = last < len(counted) and never_drawn * sum(map(len, bags)) < 21 * last + 21
+    # So long a tail of rows that nobody drew would be a chance in a billion.
+    same = last < len(counted) and never_drawn * sum(map(len, drawn)) < 21 * last + 21
     if not (same and members._packed):
         return bool(same)
     X = members._prepare(X)
-    for index, tree in enumerate(members.estimators[:3]):
+    for member, own in zip(members._outputs.members[:3], drawn, strict=False):
         # A tree's own rows fill its leaves as in fit, which skipped weightless ones.
-        rows = take_rows(X, np.unique(bags[index]))
-        rows = rows if members.features is None else rows[:, members.features[index]]
-        found = np.bincount(tree.apply(rows), minlength=tree.tree_.node_count)
-        if (found < tree.tree_.n_node_samples)[tree.tree_.children_left < 0].any():
+        rows = member.own_columns(take_rows(X, np.unique(own)))
+        tree = tree_structure(member.estimator)
+        found = np.bincount(member.estimator.apply(rows), minlength=tree.node_count)
+        if (found < tree.n_node_samples)[tree.children_left < 0].any():
             return False
     return True
 

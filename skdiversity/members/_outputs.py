@@ -1,48 +1,155 @@
-"""Feed one member of any kind, and align its outputs with the ensemble's classes.
+"""From the user's X to the members' outputs, aligned with the ensemble's classes."""
 
-A job is the member, the columns that it reads, whether it learnt codes, and its name.
-"""
-
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing
+from scipy.sparse import issparse
 
 from skdiversity._core.labels import code_dtype, encode
-from skdiversity._core.validation import count_rows
+from skdiversity._core.memory import batches
+from skdiversity._core.parallel import run_jobs
+from skdiversity._core.validation import (
+    as_rows,
+    as_tree_input,
+    check_columns,
+    count_rows,
+    take_rows,
+)
+from skdiversity._predictions import VOTE_RULES, combine_probas, vote_shares
+from skdiversity._sklearn_compat import safe_indexing
+from skdiversity.tree._packed import PackedTrees, are_trees
 
 
-def member_codes(X: Any, classes: np.ndarray, job: tuple[Any, ...]) -> np.ndarray:
-    member, features, encoded, name = job
-    predicted = np.asarray(member.predict(take_columns(X, features)))
-    return to_codes(predicted.reshape(count_rows(X)), classes, encoded, name)
+class Inputs(NamedTuple):
+    """What an ensemble does to X before its members see it."""
 
+    steps: list[tuple[str, Any]]
+    feature_names: np.ndarray | None
+    n_features: int | None
+    as_array: bool
+    allow_nan: bool
 
-def member_probas(X: Any, classes: np.ndarray, job: tuple[Any, ...]) -> np.ndarray:
-    member, features, encoded, name = job
-    aligned = np.zeros((count_rows(X), len(classes)))
-    columns = to_codes(np.asarray(member.classes_), classes, encoded, name)
-    aligned[:, columns] = member.predict_proba(take_columns(X, features))
-    return aligned
-
-
-def take_columns(X: Any, features: np.ndarray | None) -> Any:
-    if features is None:
+    def for_ensemble(self, X: Any) -> Any:
+        """Return X as the ensemble itself takes it."""
+        X = self._preprocess(X)
+        if self.feature_names is not None:
+            check_columns(X, self.feature_names, self.n_features)
         return X
-    return _safe_indexing(np.asarray(X) if isinstance(X, list) else X, features, axis=1)
 
-
-def to_codes(
-    values: np.ndarray, classes: np.ndarray, encoded: bool, name: str
-) -> np.ndarray:
-    if not encoded:
-        return encode(values, classes, f"The output of member {name}")
-    if values.dtype.kind not in "biuf" or not (
-        0 <= values.min() <= values.max() < len(classes)
-    ):
-        raise ValueError(
-            f"Member {name} should predict positions among {len(classes)} classes, "
-            f"but gave {np.unique(values)[:6]}. If it learnt the labels themselves, "
-            "describe it with encoded=False."
+    def for_members(self, X: Any, *, trees: bool) -> Any:
+        """Return X as the members take it, validated once for all of them."""
+        X, schema = self._preprocess(X), (self.feature_names, self.n_features)
+        if not self.as_array:
+            X = as_rows(X)
+            checked = schema[0] is not None or schema[1] is not None
+            return check_columns(X, *schema) if checked else X
+        if trees:
+            return as_tree_input(X, *schema, self.allow_nan)
+        return check_columns(
+            X,
+            *schema,
+            accept_sparse="csr",
+            allow_nd=True,
+            dtype=None,
+            ensure_all_finite=not self.allow_nan,
         )
-    return values.astype(code_dtype(len(classes)))
+
+    def _preprocess(self, X: Any) -> Any:
+        for _, step in self.steps:
+            X = step.transform(X)
+        return as_rows(X) if X is None or issparse(X) else X
+
+
+class Member(NamedTuple):
+    """One member, the columns that it reads, and how its labels are to be read."""
+
+    estimator: Any
+    features: np.ndarray | None
+    encoded: bool
+    name: str
+    classes: np.ndarray  # the ensemble's
+
+    def own_columns(self, X: Any) -> Any:
+        if self.features is None:
+            return X
+        X = np.asarray(X) if isinstance(X, list) else X
+        return safe_indexing(X, self.features, axis=1)
+
+    def class_codes(self) -> np.ndarray:
+        """Return where each of the member's classes stands among the ensemble's."""
+        return self._encode(np.asarray(self.estimator.classes_))
+
+    def codes(self, X: Any) -> np.ndarray:
+        predicted = np.asarray(self.estimator.predict(self.own_columns(X)))
+        return self._encode(predicted.reshape(count_rows(X)))  # CatBoost's is a column
+
+    def probas(self, X: Any) -> np.ndarray:
+        aligned = np.zeros((count_rows(X), len(self.classes)))
+        own = self.estimator.predict_proba(self.own_columns(X))
+        aligned[:, self.class_codes()] = own
+        return aligned
+
+    def _encode(self, values: np.ndarray) -> np.ndarray:
+        if not self.encoded:
+            return encode(values, self.classes, f"The output of member {self.name}")
+        n = len(self.classes)
+        if values.dtype.kind not in "biuf" or not 0 <= values.min() <= values.max() < n:
+            raise ValueError(
+                f"Member {self.name} should predict positions among {n} classes, but "
+                f"gave {np.unique(values)[:6]}. If it learnt the labels themselves, "
+                "describe it with encoded=False."
+            )
+        return values.astype(code_dtype(n))
+
+
+class Outputs:
+    """Runs members on their input: trees in one kernel, and others one by one."""
+
+    def __init__(self, members: list[Member], inputs: Inputs) -> None:
+        self.members, self.n_classes = members, len(members[0].classes)
+        self.packed = None
+        trees = [member.estimator for member in members]
+        if inputs.as_array and inputs.n_features and are_trees(trees):
+            features = [member.features for member in members]
+            columns = [member.class_codes() for member in members]
+            self.packed = PackedTrees(trees, features, columns, self.n_classes)
+
+    def codes(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        if self.packed and not issparse(X):
+            return self.packed.codes(X, n_jobs)
+        return np.stack(self._ask_each(Member.codes, X, n_jobs)).T
+
+    def probas(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        if self.packed and not issparse(X):
+            return self.packed.probas(X, n_jobs)
+        if not all(hasattr(m.estimator, "predict_proba") for m in self.members):
+            raise ValueError(
+                "Not every member has predict_proba. Use their labels "
+                "(predict_members, a label or oracle measure, a vote as the rule), or "
+                "members that give probabilities."
+            )
+        return np.stack(self._ask_each(Member.probas, X, n_jobs), axis=1)
+
+    def combine(
+        self,
+        X: Any,
+        order: np.ndarray,
+        rule: str,
+        weights: np.ndarray,
+        n_jobs: int | None,
+    ) -> np.ndarray:
+        """Return the joint probabilities of the members ``order``."""
+        votes = rule in VOTE_RULES
+        if self.packed and not issparse(X) and (votes or rule == "mean"):
+            return self.packed.average(X, order, weights, votes=votes, n_jobs=n_jobs)
+        if votes:
+            return vote_shares(self.codes(X, n_jobs)[:, order], self.n_classes, weights)
+        parts = batches(count_rows(X), 8 * len(order) * self.n_classes)
+        blocks = (take_rows(X, part) for part in parts) if len(parts) > 1 else [X]
+        probas = (self.probas(block, n_jobs)[:, order] for block in blocks)
+        return np.concatenate([combine_probas(p, rule, weights) for p in probas])
+
+    def _ask_each(self, method: Callable[..., Any], X: Any, n_jobs: int | None) -> Any:
+        return run_jobs(partial(method, X=X), self.members, n_jobs, prefer="threads")

@@ -1,93 +1,16 @@
-"""Find the ensemble inside its wrappers, and read its members' outputs."""
+"""The members' outputs and their diversity, straight from a fitted ensemble."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.labels import as_array
 from skdiversity._core.validation import count_rows, take_rows
-from skdiversity.members._adapters import adapt
-from skdiversity.members._members import Members
+from skdiversity.members._members import get_members
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._batches import measure_batches
-
-
-def unwrap(estimator: Any, *, fitted: bool = True) -> tuple[list[tuple[str, Any]], Any]:
-    """Return the Pipeline steps before the final estimator, and that estimator."""
-    steps: list[tuple[str, Any]] = []
-    while True:
-        if isinstance(estimator, FrozenEstimator):
-            estimator = estimator.estimator
-        elif isinstance(estimator, Pipeline):
-            steps += estimator.steps[:-1]
-            estimator = estimator.steps[-1][1]
-        elif not _is_search(estimator):
-            return steps, estimator
-        elif not estimator.refit:
-            raise ValueError(
-                "A search with refit=False keeps no fitted model. Set refit=True."
-            )
-        elif fitted:
-            check_is_fitted(estimator, "best_estimator_")
-            estimator = estimator.best_estimator_
-        else:
-            estimator = estimator.estimator
-
-
-def transformers(steps: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Return the steps that act in predict; imbalanced-learn's samplers do not."""
-    return [
-        (name, step)
-        for name, step in steps
-        if step not in (None, "passthrough") and not hasattr(step, "fit_resample")
-    ]
-
-
-def _is_search(estimator: Any) -> bool:
-    # Their base class is private, and other libraries' searches follow the name.
-    return any(base.__name__.endswith("SearchCV") for base in type(estimator).__mro__)
-
-
-def get_members(estimator: Any) -> Members:
-    """Describe a fitted ensemble, whatever its family.
-
-    Parameters
-    ----------
-    estimator : fitted ensemble or list of fitted classifiers
-        A forest, bagging, AdaBoost, voting or stacking classifier, one of
-        imbalanced-learn's or ours, or a registered type; also as the last step of a
-        Pipeline, in a fitted search or in a FrozenEstimator. A list may hold models or
-        (name, model) pairs.
-
-    Returns
-    -------
-    Members
-        The members, with the preprocessing, weights and rule around them.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn.ensemble import AdaBoostClassifier
-    >>> from skdiversity.members import get_members
-    >>> get_members(AdaBoostClassifier(n_estimators=5).fit(*load_iris(return_X_y=True)))
-    <Members: 5 members, 3 classes, rule 'weighted_vote'>
-    """
-    if isinstance(estimator, Members):
-        return estimator
-    steps, ensemble = unwrap(estimator)
-    members = adapt(ensemble)
-    if not isinstance(members, Members):
-        raise TypeError(
-            f"The adapter for {type(ensemble).__name__} returned "
-            f"{type(members).__name__}. It must return skdiversity.members.Members."
-        )
-    steps = transformers(steps)
-    return replace(members, steps=steps + members.steps) if steps else members
 
 
 def predict_members(estimator: Any, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
@@ -149,6 +72,7 @@ def predict_members_proba(
     return get_members(estimator).predict_members_proba(X, n_jobs=n_jobs)
 
 
+@shared_docs()
 def diversity(
     estimator: Any,
     X: Any,
@@ -179,6 +103,10 @@ def diversity(
     -------
     float
         The measure's own value: for some, lower means more diverse.
+
+    References
+    ----------
+    $kuncheva
 
     Examples
     --------

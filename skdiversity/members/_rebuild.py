@@ -1,15 +1,16 @@
-"""Trees as plain node arrays, and a stock forest built from such arrays."""
+"""Trees as plain node arrays, and a scikit-learn forest built from such arrays."""
 
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csc_array, issparse
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from skdiversity._sklearn_compat import build_tree, tree_structure
 from skdiversity.members._members import Members
-from skdiversity.members._trees import are_trees
 from skdiversity.tree._nodes import Nodes, round_down
+from skdiversity.tree._packed import are_trees
 
 
 def check_rebuildable(members: Members) -> None:
@@ -36,7 +37,7 @@ def depth_limit(members: Members) -> int | None:
 
 def leaf_sizes(members: Members, index: int) -> np.ndarray:
     """Return how many distinct training rows each leaf of one tree had."""
-    tree = members.estimators[index].tree_
+    tree = tree_structure(members.estimators[index])
     return tree.n_node_samples[tree.children_left < 0]
 
 
@@ -44,18 +45,19 @@ def list_splits(members: Members) -> tuple[np.ndarray, np.ndarray]:
     """Return the feature and the threshold of every split of every tree."""
     features, thresholds = [], []
     for index, estimator in enumerate(members.estimators):
-        splits = estimator.tree_.children_left >= 0
+        tree = tree_structure(estimator)
+        splits = tree.children_left >= 0
         features.append(_full_width(members, index)[splits])
-        thresholds.append(estimator.tree_.threshold[splits])
+        thresholds.append(tree.threshold[splits])
     return np.concatenate(features), round_down(np.concatenate(thresholds))
 
 
 def read_nodes(members: Members, index: int) -> Nodes:
     """Return a copy of one member's tree."""
-    tree = members.estimators[index].tree_
+    tree = tree_structure(members.estimators[index])
     leaves = tree.children_left < 0
     value = np.zeros((tree.n_leaves, len(members.classes)), np.float32)
-    value[:, members._columns(index)] = tree.value[leaves, 0]
+    value[:, members._outputs.members[index].class_codes()] = tree.value[leaves, 0]
     return Nodes(
         np.column_stack([tree.children_left, tree.children_right]),
         _full_width(members, index),
@@ -73,24 +75,29 @@ def find_leaves(members: Members, X: Any) -> np.ndarray:
         leaves -= packed.first_leaf[:-1, None].astype(np.int32)
         return leaves
     leaves = np.empty((len(members), X.shape[0]), np.int32)
-    for index, tree in enumerate(members.estimators):
-        own = X if members.features is None else X[:, members.features[index]]
-        leaves[index] = (np.cumsum(tree.tree_.children_left < 0) - 1)[tree.apply(own)]
+    for index, member in enumerate(members._outputs.members):
+        number = np.cumsum(tree_structure(member.estimator).children_left < 0) - 1
+        leaves[index] = number[member.estimator.apply(member.own_columns(X))]
     return leaves
 
 
 def _full_width(members: Members, index: int) -> np.ndarray:
-    feature = np.maximum(members.estimators[index].tree_.feature, 0)
+    feature = np.maximum(tree_structure(members.estimators[index]).feature, 0)
     return feature if members.features is None else members.features[index][feature]
 
 
 def build_forest(trees: list[Nodes], kept: Members) -> Members:
-    """Return ``kept`` with ``trees`` in its members' places, as a stock forest."""
+    """Return ``kept`` with ``trees`` in its members' places, as a random forest."""
     limits = {
         name: getattr(kept.estimators[0], name)
         for name in ("max_depth", "max_leaf_nodes")
     }
-    estimators = [_build_tree(nodes, kept, limits) for nodes in trees]
+    # Fitted to rows of zeros, a tree has all that it needs but its nodes.
+    codes = np.arange(float(len(kept.classes))).repeat(2)
+    zeros = csc_array((len(codes), kept.n_features), dtype=np.float32)
+    blank = DecisionTreeClassifier(**limits, random_state=0).fit(zeros, codes)
+    blank.set_params(random_state=None)
+    estimators = [_build_tree(nodes, blank) for nodes in trees]
     forest = RandomForestClassifier(len(trees), **limits)
     forest.estimator_ = DecisionTreeClassifier()
     forest.estimators_ = [estimators[i] for i in np.argsort(kept.positions)]
@@ -115,33 +122,20 @@ def build_forest(trees: list[Nodes], kept: Members) -> Members:
     )
 
 
-def _build_tree(nodes: Nodes, kept: Members, limits: dict[str, Any]) -> Any:
-    """Fill a stock tree through the pickling protocol of a fitted one's ``tree_``."""
-    n_classes = len(kept.classes)
-    tree_type, _, template = kept.estimators[0].tree_.__reduce__()
+def _build_tree(nodes: Nodes, blank: Any) -> Any:
     is_leaf = nodes.children[:, 0] < 0
     value, weight, depth = _sum_upwards(nodes, is_leaf)
-    table = np.zeros(len(is_leaf), template["nodes"].dtype)
-    table["left_child"], table["right_child"] = nodes.children.T
-    table["feature"] = np.where(is_leaf, -2, nodes.feature)
-    table["threshold"] = np.where(is_leaf, -2, nodes.threshold)
-    table["missing_go_to_left"] = nodes.missing_left & ~is_leaf
-    table["impurity"] = np.maximum(1 - np.einsum("nc,nc->n", value, value), 0)
-    table["weighted_n_node_samples"] = weight
-    table["n_node_samples"] = np.ceil(weight)
-    state = {
-        "max_depth": depth,
-        "node_count": len(table),
-        "nodes": table,
-        "values": value.reshape(len(table), 1, n_classes),
+    fields = {
+        "left_child": nodes.children[:, 0],
+        "right_child": nodes.children[:, 1],
+        "feature": np.where(is_leaf, -2, nodes.feature),
+        "threshold": np.where(is_leaf, -2, nodes.threshold),
+        "missing_go_to_left": nodes.missing_left & ~is_leaf,
+        "impurity": np.maximum(1 - np.einsum("nc,nc->n", value, value), 0),
+        "weighted_n_node_samples": weight,
+        "n_node_samples": np.ceil(weight),
     }
-    tree = DecisionTreeClassifier(**limits)
-    tree.tree_ = tree_type(kept.n_features, np.array([n_classes], np.intp), 1)
-    tree.tree_.__setstate__({**template, **state})
-    tree.classes_, tree.n_classes_ = np.arange(float(n_classes)), n_classes
-    tree.n_features_in_ = tree.max_features_ = kept.n_features
-    tree.n_outputs_ = 1
-    return tree
+    return build_tree(blank, fields, value, depth)
 
 
 def _sum_upwards(

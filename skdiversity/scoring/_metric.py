@@ -9,9 +9,8 @@ import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.utils import _safe_indexing
 
-from skdiversity._sklearn_compat import scorer_parts
+from skdiversity._sklearn_compat import safe_indexing, scorer_parts
 from skdiversity.scoring._formulas import FORMULAS, Weighted, recognise
 
 _N_GROUPS = 20  # of the jackknife
@@ -163,7 +162,7 @@ class Metric:
         if X is None:
             X = _NoFeatures()
         elif not (rows.all() or scorer_parts(self.scorer)):
-            X = _safe_indexing(X, np.flatnonzero(rows))
+            X = safe_indexing(X, np.flatnonzero(rows))
         if self.classes is None:
             model: _Stored = _StoredRegressor(X, y_score[rows])
         else:

@@ -8,11 +8,12 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from skdiversity._core.storage import Versioned
+from skdiversity._sklearn_compat import AcceptsSampleWeight
 from skdiversity.members import diversity
 from skdiversity.metrics import MEASURES, get_measure
 
 
-class DiversityScorer(Versioned):
+class DiversityScorer(AcceptsSampleWeight, Versioned):
     """A scorer of diversity, as :func:`make_diversity_scorer` returns it.
 
     Call it as ``scorer(estimator, X, y_true, sample_weight=None)``.
@@ -80,10 +81,6 @@ class DiversityScorer(Versioned):
         request = MetadataRequest(owner=type(self).__name__)
         request.score.add_request(param="sample_weight", alias=alias)
         return request
-
-    def _accept_sample_weight(self) -> bool:
-        # With routing off, a search asks this of each scorer in a dict.
-        return True
 
 
 def make_diversity_scorer(measure: Any) -> DiversityScorer:

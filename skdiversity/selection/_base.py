@@ -26,11 +26,12 @@ from skdiversity._core.validation import (
 )
 from skdiversity._predictions import RULES
 from skdiversity.members import Members
-from skdiversity.members._adapters import check_is_ensemble
-from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.members._oob import selects_on_training_rows
-from skdiversity.members._read import unwrap
-from skdiversity.members._tags import inherit_input_tags
+from skdiversity.members._adapters import (
+    check_is_ensemble,
+    selects_on_training_rows,
+    unwrap,
+)
+from skdiversity.members._mixin import EnsembleMixin, inherit_input_tags
 from skdiversity.selection._task import (
     HOLD_OUT,
     PoolFitter,

@@ -1,6 +1,5 @@
 """The base of the selectors that keep some members unchanged."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -8,9 +7,10 @@ import numpy as np
 
 from skdiversity._core.labels import look_up
 from skdiversity.members import Members, member_genotypes
-from skdiversity.members._export import refit_stack
-from skdiversity.members._hyperparameters import member_kinds, sample_distributions
-from skdiversity.members._read import unwrap
+from skdiversity.members._adapters import unwrap
+from skdiversity.members._distributions import sample_distributions
+from skdiversity.members._hyperparameters import member_kinds
+from skdiversity.members._leakage import warn_if_perfect
 from skdiversity.selection._base import BaseSelector, Candidate
 from skdiversity.selection._evidence import Evidence
 from skdiversity.selection._task import Task
@@ -40,10 +40,10 @@ class SubsetSelector(BaseSelector):
             evidence.genotypes = member_genotypes(pool)
         on_training_rows = task.selecting is task.training and task.mask is None
         if on_training_rows and self._compares_outputs():
-            _warn_if_perfect(evidence)
+            warn_if_perfect(evidence.errors, len(evidence.y))
         rows = task.selecting
         for indices in self._choose(evidence, sizes, task.seed):
-            yield indices, refit_stack(pool.take(indices), rows.X, rows.y, rows.weights)
+            yield indices, pool.take(indices).refit(rows.X, rows.y, rows.weights)
 
 
 def gather_evidence(task: Task, pool: Members, n_jobs: int | None) -> Evidence:
@@ -82,16 +82,3 @@ def _distributions(task: Task) -> np.ndarray:
         return kept
     rows = task.training
     return sample_distributions(task.pool, rows.X, rows.y, rows.weights)
-
-
-def _warn_if_perfect(evidence: Evidence) -> None:
-    perfect = int((evidence.errors < 1e-12).sum())
-    others_err = np.median(evidence.errors) * len(evidence.y) >= 10
-    if 4 * perfect > evidence.pool_size or (perfect and others_err):
-        warnings.warn(
-            f"{perfect} of {evidence.pool_size} members make no error on the selecting "
-            "rows, so they look alike, and best. If these are their training rows, "
-            "select on others: validation=0.25, or fresh rows for a frozen pool.",
-            UserWarning,
-            stacklevel=2,
-        )

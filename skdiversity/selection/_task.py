@@ -14,7 +14,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_option, check_real
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.members import Members, get_members, out_of_bag_mask
-from skdiversity.members._leakage import why_seen
+from skdiversity.members._leakage import check_unseen
 
 HOLD_OUT = 0.25
 _JUDGING = 0.2
@@ -134,10 +134,7 @@ def _check_known(pool: Members, y: np.ndarray, name: str) -> None:
 
 
 def _check_unseen(pool: Any, rows: Rows, validation: Any) -> None:
-    oob = isinstance(validation, str) and validation == "oob"
-    if why := "you ask for out-of-bag rows" if oob else why_seen(pool, rows.X, rows.y):
-        raise ValueError(
-            "n_members='auto' judges sizes on rows that the pool has not seen, and "
-            f"these look like the frozen pool's training rows: {why}. Pass fresh rows "
-            "as X_val and y_val."
-        )
+    fix = "n_members='auto' needs fresh rows: pass them as X_val and y_val."
+    if isinstance(validation, str) and validation == "oob":
+        raise ValueError(f"Out-of-bag rows are the frozen pool's training rows. {fix}")
+    check_unseen(pool, rows.X, rows.y, fix)

@@ -39,7 +39,7 @@ def test_mask_reproduces_scikit_learns_out_of_bag_probabilities(pool):
         ("sampling pipeline", "sampler"),
     ],
 )
-def test_pools_without_usable_bags(family, cause):
+def test_pools_without_out_of_bag_rows(family, cause):
     with pytest.raises(ValueError, match=cause):
         out_of_bag_mask(fitted(family), X, y)
 

@@ -77,7 +77,7 @@ def test_a_missed_class_gets_probability_zero():
 
 @pytest.mark.parametrize("pool", [forest(max_depth=6), ExtraTreesClassifier(5)])
 @pytest.mark.parametrize("n_jobs", [None, 2])
-def test_packed_trees_equal_stock_trees_at_thresholds_and_nan(pool, n_jobs):
+def test_packed_trees_equal_scikit_learns_at_thresholds_and_nan(pool, n_jobs):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(600, 4))
     labels = (rows[:, 0] > 0).astype(int) + (rows[:, 1] + rng.normal(size=600) > 0)
@@ -250,3 +250,14 @@ def test_codes_as_the_truth_are_refused():
 def test_one_member_has_no_diversity():
     with pytest.raises(ValueError, match="has one member"):
         diversity(forest(1).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("family", ["forest", "shallow forest", "pipeline", "stacking"])
+def test_the_container_holds_the_members_outputs(family):
+    members = get_members(fitted(family))
+    found = members.predictions(X_test, y_test)
+    labels = members.predict_members(X_test)
+    assert_array_equal(found.wrong, labels != y_test[:, None])
+    probas = members.predict_members_proba(X_test)
+    assert_array_equal(found.proba(), probas)
+    assert_array_equal(found.proba(np.array([7, 2])), probas[[7, 2]])

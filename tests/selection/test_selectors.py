@@ -240,11 +240,11 @@ def test_auto_size_judges_on_rows_that_the_pool_has_not_seen():
 
 
 @pytest.mark.parametrize("family", ["forest", "extra trees", "soft voting", "pipeline"])
-def test_auto_size_refuses_a_frozen_pools_training_rows_in_any_order(family):
+def test_auto_size_warns_of_a_frozen_pools_training_rows_in_any_order(family):
     pool = frozen(family)
     if family == "pipeline":
         pool = make_pipeline(*(FrozenEstimator(fitted(family)[i]) for i in (0, 2)))
-    with pytest.raises(ValueError, match="frozen pool's training rows"):
+    with pytest.warns(UserWarning, match="members' training rows"):
         KappaPruner(pool, "auto").fit(X[::-1], y[::-1])
     assert len(KappaPruner(pool, "auto").fit(X_test, y_test).estimators_) >= 2
 

@@ -8,19 +8,19 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import code_dtype
-from skdiversity._core.memory import row_slices
+from skdiversity._core.memory import BATCH, batches
 from skdiversity._core.parallel import run_threads
 from skdiversity._predictions import vote_shares
+from skdiversity._sklearn_compat import tree_structure
 from skdiversity.tree._nodes import round_down
 
-_BLOCK_ROWS = 2048
-_BLOCK_CELLS = 2**21
+_BLOCK_ROWS = 2048  # they stay in the processor's cache from tree to tree
 
 
 def are_trees(estimators: Sequence[Any]) -> bool:
-    """Tell whether all are stock trees; a subclass may predict in its own way."""
-    stock = (DecisionTreeClassifier, ExtraTreeClassifier)
-    return all(type(estimator) in stock for estimator in estimators)
+    """Tell whether all are scikit-learn's; a subclass may predict in its own way."""
+    plain = (DecisionTreeClassifier, ExtraTreeClassifier)
+    return all(type(estimator) in plain for estimator in estimators)
 
 
 class PackedTrees:
@@ -36,11 +36,11 @@ class PackedTrees:
     def __init__(
         self,
         trees: Sequence[Any],
-        features: Sequence[np.ndarray] | None,
+        features: Sequence[np.ndarray | None],
         columns: Sequence[np.ndarray],
         n_classes: int,
     ) -> None:
-        self._trees = [tree.tree_ for tree in trees]
+        self._trees = [tree_structure(tree) for tree in trees]
         self._columns = columns
         self._values: np.ndarray | None = None
         self.n_classes = n_classes
@@ -48,7 +48,7 @@ class PackedTrees:
         self.is_pure = True
         splits, roots, codes = [], [], []
         for t, tree in enumerate(self._trees):
-            subset = None if features is None else np.asarray(features[t])
+            subset = None if features[t] is None else np.asarray(features[t])
             # A tree has one split fewer than it has leaves.
             first_leaf = int(self.first_leaf[t])
             root, table = _split_table(tree, subset, first_leaf - t, first_leaf)
@@ -127,9 +127,9 @@ class PackedTrees:
         def fill_block(rows: slice) -> None:
             out[rows] = compute(X[rows])
 
-        width = len(self._roots)
-        cells = min(_BLOCK_CELLS, _BLOCK_ROWS * width)
-        run_threads(fill_block, row_slices(len(X), width, cells), n_jobs)
+        row_bytes = 32 * len(self._roots)  # leaves, as indices too, and their values
+        blocks = batches(len(X), max(row_bytes, BATCH // _BLOCK_ROWS))
+        run_threads(fill_block, blocks, n_jobs)
         return out
 
 

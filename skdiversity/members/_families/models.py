@@ -1,0 +1,72 @@
+"""A plain list of fitted models, or of (name, model) pairs."""
+
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from skdiversity._core.labels import as_labels, keys, union
+from skdiversity.members._adapters import Adapter
+from skdiversity.members._members import Members
+
+
+class Models(Adapter, of=["builtins.list", "builtins.tuple"]):
+    def members(self) -> Members:
+        models = self.ensemble
+        named = len(models) > 0 and all(isinstance(item, tuple) for item in models)
+        names, estimators = zip(*models, strict=True) if named else (None, models)
+        if len(estimators) == 0:
+            raise ValueError("The list of models is empty. Pass at least two.")
+        check_are_classifiers(estimators)
+        learnt = [as_labels(model.classes_, "classes_") for model in estimators]
+        classes = union(learnt, "The list of models")
+        if len(classes) > max(map(len, learnt)) and any(
+            keys(own) == list(range(len(own))) for own in learnt
+        ):
+            raise ValueError(
+                f"No model knows all of the labels {classes.tolist()}, so some may "
+                "predict codes where others predict labels. Fit them on the same "
+                "labels; or, if they know different classes, freeze them in a "
+                "PoolClassifier."
+            )
+        return Members(
+            list(estimators),
+            classes,
+            rule=natural_rule(estimators),
+            names=None if names is None else [str(name) for name in names],
+        )
+
+
+def natural_rule(estimators: Any) -> str:
+    """Return the rule for models that come with none."""
+    soft = all(hasattr(model, "predict_proba") for model in estimators)
+    return "mean" if soft else "plurality"
+
+
+def check_are_classifiers(estimators: Any) -> None:
+    """Refuse members that are not fitted classifiers."""
+    for position, model in enumerate(estimators):
+        if hasattr(model, "classes_") and hasattr(model, "predict"):
+            continue
+        if hasattr(model, "__sklearn_tags__"):
+            check_is_fitted(
+                model,
+                msg=f"Member {position} (%(name)s) is not fitted. Fit it first, and "
+                "wrap it in FrozenEstimator if it must survive cloning, as in a "
+                "search. A PoolClassifier fits its models for you.",
+            )
+        raise TypeError(
+            f"Member {position} ({type(model).__name__}) lacks predict or classes_. "
+            "Every member must be a fitted classifier."
+        )
+
+
+def unique_names(names: list[str]) -> list[str]:
+    """Number the repeats, as scikit-learn's lists of named estimators require."""
+    unique: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in unique:
+            number += 1
+            candidate = f"{name}-{number}"
+        unique[candidate] = None
+    return list(unique)

@@ -1,0 +1,22 @@
+"""Voting: named members of any kind, which read the user's own frame."""
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from skdiversity.members._adapters import Adapter
+from skdiversity.members._members import Members
+
+
+class Voting(Adapter, of=["sklearn.VotingClassifier"]):
+    def members(self) -> Members:
+        voting, shared = self.ensemble, self.shared_fields()
+        active = [i for i, (_, m) in enumerate(voting.estimators) if m != "drop"]
+        weights = None if voting.weights is None else np.asarray(voting.weights)[active]
+        vote = "plurality" if weights is None else "weighted_vote"
+        return Members(
+            **shared,
+            encoded=[not isinstance(m, FrozenEstimator) for m in voting.estimators_],
+            rule="mean" if voting.voting == "soft" else vote,
+            weights=weights,
+            names=[voting.estimators[i][0] for i in active],
+        )
