@@ -9,19 +9,11 @@ from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity._core.fitting import (
-    atomic,
-    check_metadata,
-    fit_rows,
-    for_codes,
-)
+from skdiversity._core.fitting import atomic, fit_rows, for_codes
 from skdiversity._core.labels import keys
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_columns, check_fit_input, check_flag
-from skdiversity.ensemble._base import (
-    BaseEnsemble,
-    documented,
-)
+from skdiversity._core.validation import check_columns, check_flag
+from skdiversity.ensemble._base import BaseEnsemble, documented
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._mixin import EnsembleMixin
 from skdiversity.metrics import MEASURES, get_measure, pairwise_diversity
@@ -157,14 +149,11 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights.
-        $metadata
-
-        $returns_self
+        $metadata_returns
         """
         self._check_measure()
-        X, labels, weights = check_fit_input(self, X, y, sample_weight)
-        rows = Rows(X, labels, weights, metadata=check_metadata(self, metadata))
-        bagging = fit_rows(self._bagging(X, np.unique(labels)), rows)
+        rows = self._check_rows(X, y, sample_weight, metadata)
+        bagging = fit_rows(self._bagging(rows.X, np.unique(rows.y)), rows)
         members = get_members(bagging)
         self._adopt(members)
         self.estimators_features_ = bagging.estimators_features_
@@ -172,7 +161,7 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
             self.oob_score_ = bagging.oob_score_
             self.oob_decision_function_ = bagging.oob_decision_function_
         if self.oob_diversity:
-            self._measure_out_of_bag(members, X, labels, weights)
+            self._measure_out_of_bag(members, rows)
         return self
 
     @property
@@ -212,9 +201,8 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
             bagging.estimators_features_ = list(bagging.estimators_features_)
         return bagging.set_params(**parameters)
 
-    def _measure_out_of_bag(
-        self, members: Members, X: Any, y: np.ndarray, weights: np.ndarray | None
-    ) -> None:
+    def _measure_out_of_bag(self, members: Members, rows: Rows) -> None:
+        X, y, weights = rows.X, rows.y, rows.weights
         mask = out_of_bag_mask(members, X, y, sample_weight=weights)
         soft = get_measure(self.measure).output == "proba"
         predict = members.predict_members_proba if soft else members.predict_members

@@ -9,8 +9,9 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from skdiversity._core.docs import shared_docs
-from skdiversity._core.fitting import is_frozen, metadata_router
-from skdiversity._core.validation import check_option
+from skdiversity._core.fitting import check_metadata, is_frozen, metadata_router
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import check_fit_input, check_option
 from skdiversity._predictions import RULES, VOTE_RULES
 from skdiversity.members._families.models import natural_rule
 from skdiversity.members._mixin import inherit_input_tags
@@ -22,18 +23,11 @@ DOCS = {
         y : array-like of shape (n_samples,)
             Their labels.
     """,
-    "validation": """
-        X_val : array-like, sparse matrix or frame, default=None
-            Rows that score the search in place of a hold-out. No member learns them.
-        y_val : array-like, default=None
-            Their labels.
-    """,
-    "metadata": """
+    "metadata_returns": """
         **metadata : dict
             With :ref:`metadata routing <routing>` on, what the estimators inside
             request.
-    """,
-    "returns_self": """
+
         Returns
         -------
         self
@@ -58,6 +52,10 @@ class BaseEnsemble(BaseEstimator):
 
     def _member(self) -> Any:
         return self._default_estimator if self.estimator is None else self.estimator
+
+    def _check_rows(self, X: Any, y: Any, weights: Any, metadata: Any) -> Rows:
+        X, y, weights = check_fit_input(self, X, y, weights)
+        return Rows(X, y, weights, metadata=check_metadata(self, metadata))
 
     def _children(self) -> dict[str, tuple[Any, str]]:
         """Return what ``fit`` gives metadata to, and the method that it calls."""
@@ -141,7 +139,6 @@ class BasePool(BaseEnsemble):
             parameters.update({f"{name}__{key}": value for key, value in inner.items()})
         return parameters
 
-    @documented
     def set_params(self, **params: Any) -> Any:
         """Set parameters, members, or members' parameters.
 
@@ -150,7 +147,10 @@ class BasePool(BaseEnsemble):
         **params : dict
             Values by the names that :meth:`get_params` lists.
 
-        $returns_self
+        Returns
+        -------
+        self
+            This estimator.
         """
         self.estimators = params.pop("estimators", self.estimators)
         if not params.keys().isdisjoint(self._named()):

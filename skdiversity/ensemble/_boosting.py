@@ -13,7 +13,6 @@ from sklearn.utils import Tags, check_array, check_random_state
 
 from skdiversity._core.fitting import (
     atomic,
-    check_metadata,
     fit_rows,
     for_codes,
     needs_codes,
@@ -23,7 +22,7 @@ from skdiversity._core.labels import keys
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_count, check_fit_input, check_option
+from skdiversity._core.validation import check_count, check_option
 from skdiversity.ensemble._base import BaseEnsemble, documented
 from skdiversity.members import Members, get_members, to_sklearn
 from skdiversity.members._distributions import arc_x4_emphasis, sample_distributions
@@ -122,15 +121,13 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             The first round's row weights.
-        $metadata
-
-        $returns_self
+        $metadata_returns
         """
         check_option(self.algorithm, "algorithm", ("SAMME", "arc-x4"))
         rounds = check_count(self.n_estimators, "n_estimators")
-        X, labels, weights = check_fit_input(self, X, y, sample_weight)
+        rows = self._check_rows(X, y, sample_weight, metadata)
+        X, labels, weights = rows.X, rows.y, rows.weights
         check_fits((rounds, len(labels)), 32, "sample_distributions_", "Boost less.")
-        rows = Rows(X, labels, weights, metadata=check_metadata(self, metadata))
         members = self._samme(rows) if self.algorithm == "SAMME" else self._arc_x4(rows)
         self._adopt(members)
         self.estimator_weights_ = members.total_weights

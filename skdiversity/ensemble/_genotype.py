@@ -9,34 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from skdiversity._core.fitting import atomic, check_metadata
+from skdiversity._core.fitting import atomic
 from skdiversity._core.parallel import draw_seeds, run_jobs
-from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import (
-    check_count,
-    check_fit_input,
-    check_option,
-    check_real,
-)
-from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._base import (
-    BaseEnsemble,
-    documented,
-)
-from skdiversity.ensemble._member_factory import (
-    Candidate,
-    MemberFactory,
-    split_for_search,
-)
+from skdiversity._core.validation import check_count, check_option, check_real
+from skdiversity.ensemble._genotype_base import BaseGenotypeEnsemble, documented
+from skdiversity.ensemble._member_factory import Candidate
 from skdiversity.ensemble._particles import Swarm, optimise
 from skdiversity.ensemble._space import corners, spread
-from skdiversity.members._mixin import EnsembleMixin
 
 _USUAL_SIZE = 17  # the centre and the corners of a cube in four dimensions
 
 
 @documented
-class GenotypeEnsembleClassifier(EnsembleMixin, BaseEnsemble):
+class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
     """An ensemble whose members differ in their hyperparameters, or genotypes.
 
     Each hyperparameter's range is scaled to [0, 1]. As in Connolly, Granger and
@@ -64,9 +49,7 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEnsemble):
     radius : float in [0, 0.5], default=0.1
         The cube's half-width, as a share of each range. Corners that fall outside the
         space are clipped to it.
-    combiner : str, default="auto"
-        An unweighted rule of :func:`~skdiversity.members.combine`. "auto" is "mean"
-        if the members give probabilities, and otherwise "plurality".
+    $combiner
     n_particles : int, default=20
         The size of the swarm that searches.
     max_iter : int, default=10
@@ -113,8 +96,6 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEnsemble):
     >>> ensemble.genotypes_.round(2).tolist()
     [[0.5, 0.5], [0.25, 0.25], [0.75, 0.75], [0.25, 0.75], [0.75, 0.25]]
     """
-
-    _default_estimator = FuzzyARTMAPClassifier()
 
     def __init__(
         self,
@@ -164,17 +145,13 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEnsemble):
         ----------
         $training
         $validation
-        $metadata
-
-        $returns_self
+        $metadata_returns
         """
         cube = check_option(self.layout, "layout", ("hypercube", "spread")) != "spread"
         radius = check_real(self.radius, "radius", 0, 0.5)
         searches = self._searches(cube, X_val is not None or y_val is not None)
-        rows = Rows(
-            *check_fit_input(self, X, y), metadata=check_metadata(self, metadata)
-        )
-        factory = MemberFactory.of(self, np.unique(rows.y))
+        rows = self._check_rows(X, y, None, metadata)
+        factory = self._factory(np.unique(rows.y))
         n_genes = len(factory.space)
         size = self._size(n_genes, cube)
         # The search draws last, so a centre that is passed back gives the same members.
@@ -186,7 +163,8 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEnsemble):
             if isinstance(self.center, Mapping):
                 center = factory.space.locate(self.center)
             else:
-                center = self._search(factory, rows, X_val, y_val, rng)
+                fitness = partial(factory.score, *self._split(rows, X_val, y_val, rng))
+                center = self._search(fitness, n_genes, rng)
             points = factory.space.realise(center[np.newaxis]) + radius * steps
         else:
             points = spread(n_genes, size, rng)
@@ -200,7 +178,7 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEnsemble):
             )
         candidates = map(Candidate, points, seeds)
         fitted = run_jobs(partial(factory.fit, rows), candidates, self.n_jobs)
-        factory.install(self, fitted, points)
+        self._keep(factory, fitted, points)
         self.center_ = factory.space.decode(points[0]) if cube else None
         return self
 
@@ -235,24 +213,11 @@ class GenotypeEnsembleClassifier(EnsembleMixin, BaseEnsemble):
             )
         return size
 
-    def _search(
-        self,
-        factory: MemberFactory,
-        rows: Rows,
-        X_val: Any,
-        y_val: Any,
-        rng: np.random.RandomState,
-    ) -> np.ndarray:
+    def _search(self, fitness: Any, n_genes: int, rng: Any) -> np.ndarray:
         count = check_count(self.n_particles, "n_particles", 2)
         max_iter = check_count(self.max_iter, "max_iter")
-        fitness = partial(
-            factory.score, *split_for_search(self, rows, X_val, y_val, rng)
-        )
         margin = self.radius
-        positions = margin + (1 - 2 * margin) * spread(len(factory.space), count, rng)
+        positions = margin + (1 - 2 * margin) * spread(n_genes, count, rng)
         swarm, seeds = Swarm(positions, 1, rng, margin), draw_seeds(rng, count)
         list(optimise(swarm, fitness, seeds, [None] * count, max_iter, self.n_jobs))
         return swarm.bests[swarm.ranking()[0]]
-
-    def _children(self) -> dict[str, tuple[Any, str]]:
-        return super()._children() | {"scorer": (self.scoring, "score")}

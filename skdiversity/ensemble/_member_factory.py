@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import get_scorer
 from sklearn.utils import Tags, get_tags
 
 from skdiversity._core.fitting import (
@@ -19,12 +18,7 @@ from skdiversity._core.fitting import (
 )
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_held_out, check_real
-from skdiversity._predictions import RULES
-from skdiversity.ensemble._base import check_combiner, check_member
 from skdiversity.ensemble._space import Space
-from skdiversity.members import Members
-from skdiversity.metrics import genotype_diversity
 
 
 class Candidate(NamedTuple):
@@ -45,22 +39,6 @@ class MemberFactory:
     rule: str
     scorer: Any
     incremental: bool = False
-
-    @classmethod
-    def of(
-        cls, ensemble: Any, classes: np.ndarray, incremental: bool = False
-    ) -> "MemberFactory":
-        """Check the parameters that genotype and swarm ensembles share."""
-        estimator = check_member(ensemble._member())
-        space = Space(ensemble.space, estimator)
-        rules = [rule for rule in RULES if rule != "weighted_vote"]
-        rule = check_combiner(ensemble.combiner, [estimator], rules)
-        if not (isinstance(ensemble.scoring, str) or callable(ensemble.scoring)):
-            raise ValueError(
-                f"scoring must be one scorer or its name; got {ensemble.scoring!r}."
-            )
-        scorer = get_scorer(ensemble.scoring)
-        return cls(estimator, space, classes, rule, scorer, incremental)
 
     @property
     def encoded(self) -> bool:
@@ -117,21 +95,6 @@ class MemberFactory:
             )
         return score
 
-    def install(self, ensemble: Any, fitted: list[Any], points: np.ndarray) -> None:
-        """Give ``ensemble`` its members, and the attributes that describe them."""
-        genotypes = self.space.realise(points)
-        members = Members(
-            fitted,
-            self.classes,
-            encoded=self.encoded,
-            rule=self.rule,
-            genotypes=genotypes,
-        )
-        ensemble._adopt(members)
-        ensemble.genotypes_ = genotypes
-        ensemble.genotype_diversity_ = genotype_diversity(genotypes)
-        ensemble.member_params_ = [self.space.decode(point) for point in points]
-
 
 class _Decoded(ClassifierMixin):
     """Shows a scorer the user's labels, which its ``pos_label`` may name."""
@@ -148,16 +111,3 @@ class _Decoded(ClassifierMixin):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self._member)
-
-
-def split_for_search(
-    ensemble: Any, rows: Rows, X_val: Any, y_val: Any, rng: np.random.RandomState
-) -> tuple[Rows, Rows]:
-    """Return the rows that candidates learn, and the rows that score them."""
-    share = ensemble.validation_fraction
-    share = check_real(share, "validation_fraction", 0, 1, ends="()")
-    if X_val is None and y_val is None:
-        return rows.split(share, rng)
-    X_val, y_val = check_held_out(ensemble, X_val, y_val)
-    encode(y_val, np.unique(rows.y), "y_val")  # refuses labels that y lacks
-    return rows, Rows(X_val, y_val)

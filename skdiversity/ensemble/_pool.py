@@ -10,7 +10,6 @@ from sklearn.utils import Bunch
 
 from skdiversity._core.fitting import (
     atomic,
-    check_metadata,
     fit_rows,
     for_codes,
     holds_frozen_classifier,
@@ -21,7 +20,7 @@ from skdiversity._core.fitting import (
 from skdiversity._core.labels import as_labels, keys
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_fit_input, take_rows
+from skdiversity._core.validation import take_rows
 from skdiversity._predictions import check_rule
 from skdiversity.ensemble._base import BasePool, check_combiner, documented
 from skdiversity.members import Members
@@ -114,15 +113,12 @@ class PoolClassifier(EnsembleMixin, BasePool):
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights. Every member fitted here must accept them, or decline them
             through metadata routing.
-        $metadata
-
-        $returns_self
+        $metadata_returns
         """
         models = self._check_estimators()
         rule, weights = self._check_combiner(models)
-        X, labels, sample_weight = check_fit_input(self, X, y, sample_weight)
-        rows = Rows(X, labels, sample_weight, metadata=check_metadata(self, metadata))
-        classes, codes = np.unique(labels, return_inverse=True)
+        rows = self._check_rows(X, y, sample_weight, metadata)
+        classes, codes = np.unique(rows.y, return_inverse=True)
         seeds: list[Any] = [None] * len(models)
         if self.random_state is not None:
             seeds = draw_seeds(self.random_state, len(models))
@@ -150,7 +146,7 @@ class PoolClassifier(EnsembleMixin, BasePool):
             names=list(fitted),
         )
         if known:  # Columns that a frozen member refuses should fail now, not later.
-            members.predict_codes(take_rows(X, slice(0, 1)))
+            members.predict_codes(take_rows(rows.X, slice(0, 1)))
         self._adopt(members)
         self.named_estimators_ = Bunch(**fitted)
         return self

@@ -1,5 +1,6 @@
 """Skalak's two ways to give a nearest-neighbour classifier a different partner."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,28 +14,11 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_array, check_random_state
 
 from skdiversity._core.docs import shared_docs
-from skdiversity._core.fitting import (
-    atomic,
-    check_metadata,
-    fit_rows,
-    for_codes,
-    seeded_clone,
-)
+from skdiversity._core.fitting import atomic, fit_rows, for_codes, seeded_clone
 from skdiversity._core.memory import BATCH, batches
 from skdiversity._core.parallel import draw_seeds, run_jobs
-from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import (
-    check_count,
-    check_fit_input,
-    count_rows,
-    take_rows,
-)
-from skdiversity.ensemble._base import (
-    DOCS,
-    BaseEnsemble,
-    check_member,
-    documented,
-)
+from skdiversity._core.validation import check_count, count_rows, take_rows
+from skdiversity.ensemble._base import DOCS, BaseEnsemble, check_member, documented
 from skdiversity.members import get_members
 from skdiversity.members._mixin import EnsembleMixin
 
@@ -92,9 +76,7 @@ class _PrototypePair(EnsembleMixin, BaseEnsemble):
             Training rows. Distances are Euclidean, so scale the columns first.
         y : array-like of shape (n_samples,)
             Their labels.
-        $metadata
-
-        $returns_self
+        $metadata_returns
         """
         k = check_count(self.n_neighbors, "n_neighbors")
         check_count(self.n_prototypes, "n_prototypes")
@@ -102,8 +84,8 @@ class _PrototypePair(EnsembleMixin, BaseEnsemble):
         final = DecisionTreeClassifier()
         if self.final_estimator is not None:
             final = check_member(self.final_estimator, "final_estimator")
-        metadata = check_metadata(self, metadata)
-        X, labels, _ = check_fit_input(self, X, y)
+        training = self._check_rows(X, y, None, metadata)
+        X, labels = training.X, training.y
         array = check_array(X, "csr", dtype=[np.float64, np.float32], input_name="X")
         classes, codes = np.unique(labels, return_inverse=True)
         if k >= len(codes):
@@ -138,7 +120,7 @@ class _PrototypePair(EnsembleMixin, BaseEnsemble):
         outputs = [left_out[:, first:] / k, partner.predict_proba(X)[:, first:]]
         final = for_codes(seeded_clone(final, draw_seeds(rng, 1)[0]), classes)
         stack.final_estimator = clone(final)
-        fit_rows(final, Rows(np.hstack(outputs), codes, metadata=metadata))
+        fit_rows(final, replace(training, X=np.hstack(outputs), y=codes))
         self.final_estimator_ = stack.final_estimator_ = final
         self._adopt(get_members(stack))
         return self

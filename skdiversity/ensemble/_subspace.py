@@ -13,16 +13,10 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array, check_random_state
 
-from skdiversity._core.fitting import (
-    atomic,
-    check_metadata,
-    fit_rows,
-    for_codes,
-    seeded_clone,
-)
+from skdiversity._core.fitting import atomic, fit_rows, for_codes, seeded_clone
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_count, check_fit_input, check_real
+from skdiversity._core.validation import check_count, check_real
 from skdiversity.ensemble._base import BaseEnsemble, check_member, documented
 from skdiversity.members import get_members
 from skdiversity.members._mixin import EnsembleMixin
@@ -110,16 +104,13 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, which the estimator must accept.
-        $metadata
-
-        $returns_self
+        $metadata_returns
         """
         member = check_member(self._member())
         size = check_count(self.n_estimators, "n_estimators", 2)
-        X, labels, weights = check_fit_input(self, X, y, sample_weight)
-        classes, codes = np.unique(labels, return_inverse=True)
-        array = check_array(X, "csc", dtype=None, ensure_all_finite=False)
-        rows = Rows(array, codes, weights, metadata=check_metadata(self, metadata))
+        rows = self._check_rows(X, y, sample_weight, metadata)
+        classes, codes = np.unique(rows.y, return_inverse=True)
+        array = check_array(rows.X, "csc", dtype=None, ensure_all_finite=False)
         rng = check_random_state(self.random_state)
         member = for_codes(clone(member), classes)
         fresh = [seeded_clone(member, s, override=True) for s in draw_seeds(rng, size)]
@@ -132,7 +123,8 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
             max_features=self._width(array.shape[1]),
             bootstrap=False,
             random_state=draw_seeds(rng, 1)[0],
-        ).fit(X, codes)
+        ).fit(rows.X, codes)
+        rows = replace(rows, X=array, y=codes)
         jobs = zip(fresh, bagging.estimators_features_, strict=True)
         bagging.estimators_ = run_jobs(partial(_fit_member, rows), jobs, self.n_jobs)
         bagging.estimator = bagging.estimator_ = clone(member)

@@ -15,20 +15,14 @@ from skdiversity._core.labels import as_labels, union
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_fit_input, check_option
-from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._base import BaseEnsemble, documented
-from skdiversity.ensemble._member_factory import (
-    Candidate,
-    MemberFactory,
-    split_for_search,
-)
+from skdiversity.ensemble._genotype_base import BaseGenotypeEnsemble, documented
+from skdiversity.ensemble._member_factory import Candidate, MemberFactory
 from skdiversity.ensemble._particles import Swarm, optimise
 from skdiversity.ensemble._space import spread
-from skdiversity.members._mixin import EnsembleMixin
 
 
 @documented
-class SwarmEnsembleClassifier(EnsembleMixin, BaseEnsemble):
+class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
     """An ensemble of accurate particles that lie far apart in hyperparameter space.
 
     Each particle of a swarm owns a model, and looks for the settings that score best
@@ -60,9 +54,7 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEnsemble):
         How many held-out rows of each class are stored, if the members have
         ``partial_fit``. They join later blocks' held-out rows, so that forgetting
         lowers the fitness. With 0, the model stores no rows of its own.
-    combiner : str, default="auto"
-        An unweighted rule of :func:`~skdiversity.members.combine`. "auto" is "mean"
-        if the members give probabilities, and otherwise "plurality".
+    $combiner
     n_jobs : int, default=None
         Number of joblib workers.
     random_state : int, RandomState or None, default=None
@@ -104,8 +96,6 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEnsemble):
     >>> swarm.partial_fit(X[y == 0], y[y == 0]).predict(X[::50]).tolist()
     [0, 1, 2]
     """
-
-    _default_estimator = FuzzyARTMAPClassifier()
 
     def __init__(
         self,
@@ -158,16 +148,12 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEnsemble):
         ----------
         $training
         $validation
-        $metadata
-
-        $returns_self
+        $metadata_returns
         """
-        rows = Rows(
-            *check_fit_input(self, X, y), metadata=check_metadata(self, metadata)
-        )
-        factory = MemberFactory.of(self, np.unique(rows.y))
+        rows = self._check_rows(X, y, None, metadata)
+        factory = self._factory(np.unique(rows.y))
         rng = check_random_state(self.random_state)
-        split = split_for_search(self, rows, X_val, y_val, rng)
+        split = self._split(rows, X_val, y_val, rng)
         return self._evolve(factory, rows, split, rng, None)
 
     @available_if(_can_adapt)
@@ -189,9 +175,7 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEnsemble):
             Its labels. They may bring a new class if the members allow that.
         classes : array-like, default=None
             Labels to come, for members that must know them all from the first call.
-        $metadata
-
-        $returns_self
+        $metadata_returns
         """
         first = not hasattr(self, "classes_")
         metadata = check_metadata(self, metadata, "partial_fit")
@@ -199,14 +183,14 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEnsemble):
         known = [np.unique(rows.y)] + ([] if first else [self.classes_])
         known += [] if classes is None else [as_labels(classes, "classes")]
         labels = union(known, "y, with the classes known so far,")
-        factory = MemberFactory.of(self, labels, incremental=True)
+        factory = self._factory(labels, incremental=True)
         state = None if first else self._resume(factory)
         rng = check_random_state(state["seed"] if state else self.random_state)
         memory = Rows(*state["memory"]) if state and state["memory"] else None
         if memory and len(known[0]) == len(rows.y):  # no row can be spared
             split = rows, memory
         else:
-            training, held = split_for_search(self, rows, None, None, rng)
+            training, held = self._split(rows, None, None, rng)
             split = training, _join(memory, held) if memory else held
         return self._evolve(factory, rows, split, rng, state)
 
@@ -242,7 +226,7 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEnsemble):
         candidates = [Candidate(swarm.bests[i], seeds[i], starts[i]) for i in kept]
         fitted = run_jobs(partial(factory.fit, rows), candidates, self.n_jobs)
         models = dict(zip(kept, fitted, strict=True))
-        factory.install(self, [models[i] for i in chosen], swarm.bests[chosen])
+        self._keep(factory, [models[i] for i in chosen], swarm.bests[chosen])
         self.fitness_ = swarm.scores[chosen]
         self._state: dict[str, Any] | None = None
         if self._can_adapt():
@@ -285,9 +269,6 @@ class SwarmEnsembleClassifier(EnsembleMixin, BaseEnsemble):
                 "settings of the models inside it. Use the inner estimator directly."
             )
         return self._state
-
-    def _children(self) -> dict[str, tuple[Any, str]]:
-        return super()._children() | {"scorer": (self.scoring, "score")}
 
 
 def _remember(rows: Rows, count: int, rng: np.random.RandomState) -> Any:
