@@ -16,7 +16,7 @@ from skdiversity._core.validation import check_columns, check_flag
 from skdiversity.ensemble._base import BaseEnsemble, documented
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.metrics import MEASURES, get_measure, pairwise_diversity
+from skdiversity.metrics import get_measure, pairwise_diversity
 
 
 @documented
@@ -46,7 +46,8 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
         Whether to estimate diversity out of bag: each pair of members is measured on
         the rows that neither saw, about 13.5% of them.
     measure : str or callable, default="disagreement"
-        The pairwise measure for `oob_diversity`.
+        The pairwise measure for `oob_diversity`. A function ``f(y_true, y_pred)`` of
+        your own is called on each pair.
     warm_start : bool, default=False
         Whether ``fit`` adds members to those of the last fit. The columns and the
         classes must stay the same.
@@ -171,12 +172,7 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
 
     def _check_measure(self) -> None:
         check_flag(self.oob_diversity, "oob_diversity", "Name the measure in measure=.")
-        if not get_measure(self.measure).pairwise:
-            pairwise = [name for name, m in MEASURES.items() if m.pairwise]
-            raise ValueError(
-                f"measure={self.measure!r} needs all the members on the same rows, and "
-                f"no row is out of every bag. Use a pairwise measure: {pairwise}."
-            )
+        get_measure(self.measure).check_pairwise()  # no row is out of every bag
 
     def _bagging(self, X: Any, classes: np.ndarray) -> BaggingClassifier:
         bagging = BaggingClassifier()

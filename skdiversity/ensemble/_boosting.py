@@ -153,7 +153,8 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
         y : array-like of shape (n_samples,), default=None
             True labels. Only oracle measures need them.
         measure : str or callable, default="disagreement"
-            A measure in :data:`~skdiversity.metrics.MEASURES`, or its name.
+            A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or a
+            function ``f(y_true, y_pred)``.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights.
 
@@ -172,7 +173,7 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
             totals = np.tril(matrix, -1).sum(axis=1).cumsum()[1:]
             yield from (totals / (sizes * (sizes - 1) / 2)).tolist()
         else:
-            yield from (found.function(y, outputs[:, :n], **options) for n in sizes)
+            yield from (found(y, outputs[:, :n], **options) for n in sizes)
 
     def _children(self) -> dict[str, tuple[Any, str]]:
         # AdaBoost passes nothing on but the weights of each round.

@@ -79,3 +79,14 @@ def test_warm_start_refuses_other_classes_or_columns(rows, labels, message):
 def test_bad_settings(options, message):
     with pytest.raises(ValueError, match=message):
         DiversityBaggingClassifier(**options).fit(X, y)
+
+
+def test_a_measure_of_ones_own_sees_labels_out_of_bag():
+    def both_wrong(y_true, y_pred):
+        assert set(y_pred.ravel()) <= set(y)
+        return (y_pred != y_true[:, None]).all(axis=1).mean()
+
+    bagging = DiversityBaggingClassifier(oob_diversity=True, random_state=0)
+    expected = bagging.set_params(measure="double_fault").fit(X, y).oob_diversity_
+    own = bagging.set_params(measure=both_wrong).fit(X, y).oob_diversity_
+    assert own == pytest.approx(expected)

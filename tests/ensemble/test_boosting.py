@@ -113,3 +113,13 @@ def test_bad_settings():
         DiversityBoostingClassifier(algorithm="arc").fit(X, y)
     with pytest.raises(ValueError, match="no learning rate"):
         DiversityBoostingClassifier(algorithm="arc-x4", learning_rate=0.5).fit(X, y)
+
+
+def test_staged_diversity_takes_a_measure_of_ones_own():
+    def all_wrong(y_true, y_pred):
+        return (y_pred != y_true[:, None]).all(axis=1).mean()
+
+    boosting = DiversityBoostingClassifier(n_estimators=4, random_state=0).fit(X, y)
+    outputs = boosting.predict_members(X)
+    expected = [all_wrong(np.asarray(y), outputs[:, :n]) for n in (2, 3, 4)]
+    assert list(boosting.staged_diversity(X, y, all_wrong)) == expected
