@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from skdiversity.members import predict_members, predict_members_proba
 from skdiversity.selection import kappa_error_front, kappa_pruning, select_members
-from skdiversity.selection._search.searches import SEARCHES
+from skdiversity.selection._search import SEARCHES
 
 CRITERIA = ("accuracy", "brier")
 # Fully grown trees give probabilities of 0 and 1, which are votes. Others do not.

@@ -1,5 +1,6 @@
 """scikit-learn's own checks, on every estimator."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import clone
@@ -58,9 +59,17 @@ def test_our_ensembles_work_with_our_tools(name):
     model = clone(ESTIMATORS[name]).fit(X, y)
     report = diversity_report(model, X_test, y_test)
     assert report.accuracy["value"][0] == pytest.approx(model.score(X_test, y_test))
-    for size in ("auto", 1.0):
-        pruned = OverproduceAndSelect(FrozenEstimator(model), size).fit(X_test, y_test)
+    pruned = OverproduceAndSelect(FrozenEstimator(model), 1.0).fit(X_test, y_test)
     assert_allclose(pruned.predict_proba(X), model.predict_proba(X))
+    # Both groups are the same rows, so those that choose the size are known.
+    twice, groups = np.tile(np.arange(len(y_test)), 2), np.repeat([0, 1], len(y_test))
+    pruned.set_params(n_members="auto", tolerance=0.05)
+    pruned.fit(X_test[twice], y_test[twice], groups=groups)
+    goal = model.score(X_test, y_test)
+    assert pruned.size_search_["pool_accuracy"] == pytest.approx(goal)
+    assert pruned.score(X_test, y_test) >= goal - 0.05 - 1e-9
+    pruned.set_params(tolerance=1.0).fit(X_test, y_test)
+    assert len(pruned.estimators_) == 1
 
 
 @pytest.mark.parametrize("name", TRANSFORMERS)

@@ -1,9 +1,8 @@
 """The estimator that distils a pool of trees into a small stock forest."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +14,7 @@ from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import (
     as_rows,
     check_columns,
+    check_n_members,
     check_option,
     check_real,
     count_rows,
@@ -28,12 +28,11 @@ from skdiversity.members._rebuild import (
     find_leaves,
     leaf_sizes,
 )
-from skdiversity.selection._base import BaseSelector, Candidate
+from skdiversity.selection import select_members
+from skdiversity.selection._base import BasePruner
 from skdiversity.selection._docs import with_shared_docs
-from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._select import iter_selections
-from skdiversity.selection._subset import gather_evidence
-from skdiversity.selection._task import Task
+from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._size import choose_size, ladder, path_sizes
 
 # Sparse rows up to this width are treated as dense ones.
 _NARROW = 256
@@ -46,20 +45,17 @@ _SELECTING_ROWS = 2000
 _SELECTING_CELLS = 2**22
 
 
-@dataclass(frozen=True, eq=False)
-class _TaskWithUnlabeled(Task):
-    unlabeled: Any
+class _Distilled(NamedTuple):
+    """An ensemble, with the trees that it started from and how it was made."""
 
-
-class _Distilled(Candidate):
-    """A candidate that remembers how its trees were made."""
-
-    regrown: bool
-    contrast: float
+    indices: np.ndarray
+    members: Members
+    regrown: bool = False
+    contrast: float = 1.0
 
 
 @with_shared_docs
-class ForestCompressor(BaseSelector):
+class ForestCompressor(BasePruner):
     """Distil a pool of trees into a small forest that keeps most of its accuracy.
 
     Some trees are selected, regrown within their own number of leaves so that each
@@ -160,6 +156,7 @@ class ForestCompressor(BaseSelector):
         X_val: Any = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
+        **metadata: Any,
     ) -> "ForestCompressor":
         """Fit the pool, unless it is frozen, and compress it.
 
@@ -184,18 +181,78 @@ class ForestCompressor(BaseSelector):
             Their labels.
         sample_weight_val : array-like, default=None
             Their weights.
+        **metadata : dict
+            With :ref:`metadata routing <routing>` on, what the pool requests.
 
         Returns
         -------
         self
             This compressor.
         """
-        rows = self._check_rows(X, y, sample_weight, groups)
-        held_out = self._check_held_out(X_val, y_val, sample_weight_val)
-        unlabeled = self._check_unlabeled(X_unlabeled)
-        task = self._make_task(rows, held_out)
-        self._prune(_TaskWithUnlabeled(**vars(task), unlabeled=unlabeled))
+        self._check_settings()
+        data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
+        auto = isinstance(self.n_members, str)
+        task = self._fit_pool(*data, hold_back=auto, auto_validation="train")
+        unlabeled, pool = self._check_unlabeled(X_unlabeled), task.members
+        if task.held_back is None:
+            size = check_n_members(self.n_members, len(pool))
+            kept = next(self._candidates(task, [size], unlabeled))
+        else:
+            sizes, everyone = ladder(len(pool)), np.arange(len(pool))
+            kept, self.size_search_ = choose_size(
+                sizes,
+                self._candidates(task, sizes, unlabeled),
+                pool,
+                task.held_back,
+                tolerance=self.tolerance,
+                n_jobs=self.n_jobs,
+                say=self._say,
+            )
+            kept = kept or _Distilled(everyone, pool.take(everyone))
+        self._keep(task, kept.indices, kept.members)
+        self.regrown_, self.contrast_ = kept.regrown, kept.contrast
         return self
+
+    @with_shared_docs
+    def fit_path(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sizes: Sequence[float],
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        **metadata: Any,
+    ) -> dict[int, "ForestCompressor"]:
+        """Fit the pool once, and return a fitted copy of the compressor for each size.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, which the pool receives as they are.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sizes : list of int or float
+            Counts, or fractions of the pool.
+        $fit_arguments
+
+        Returns
+        -------
+        dict of int to ForestCompressor
+            Keyed by the count, ascending. A count above the pool's size is left out.
+        """
+        draft, path = self._unfitted_copy(), {}
+        draft._check_settings()
+        data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
+        task = draft._fit_pool(*data, hold_back=False, auto_validation="train")
+        counts = path_sizes(sizes, len(task.members))
+        for k, kept in zip(counts, draft._candidates(task, counts), strict=False):
+            draft.regrown_, draft.contrast_ = kept.regrown, kept.contrast
+            path[k] = draft._copy_keeping(k, task, kept.indices, kept.members)
+        return path
 
     def _check_unlabeled(self, X: Any) -> Any:
         if X is None or count_rows(X := as_rows(X)) == 0:
@@ -222,20 +279,13 @@ class ForestCompressor(BaseSelector):
             return None
         return check_real(self.contrast, "contrast", 0, 1, ends="(]")
 
-    def _is_nested(self) -> bool:
-        return False
-
-    def _auto_validation(self, pool: Any) -> Any:
-        return "train"
-
     def _candidates(
-        self, task: Task, sizes: Sequence[int | None]
-    ) -> Iterator[Candidate]:
-        check_rebuildable(task.pool)
-        pool = self._combined(task.pool)
+        self, task: FittedPool, sizes: list[int], unlabeled: Any = None
+    ) -> Iterator[_Distilled]:
+        check_rebuildable(pool := task.members)
         # The bare pool reads the arrays that come out of any preprocessing.
         bare = replace(pool, steps=[], feature_names=None, parent=None)
-        X, weights, labels = _gather_rows(task)
+        X, weights, labels = _gather_rows(task, unlabeled)
         regrows = self._regrows(bare, X)
         self._say(f"Labelling synthetic rows around {X.shape[0]} real ones")
         rng = np.random.default_rng(task.seed)
@@ -245,41 +295,40 @@ class ForestCompressor(BaseSelector):
             known, inherited = None, _INHERITED if regrows else 0.0
         data = augment(bare, X, weights, known, inherited, rng, self.n_jobs)
         binned = bin_rows(bare, data) if regrows else None
-        for indices in self._select(task, pool, bare, data, sizes):
+        order = self._select(task, bare, data, sizes[-1])
+        for indices in (order[:size] for size in sizes):
             if self.target == "pool" and len(indices) == len(pool):
-                yield indices, pool.take(indices)  # its own best likeness
+                yield _Distilled(indices, pool.take(indices))  # its own best likeness
                 continue
             kept = replace(pool, parent=None).take(indices)
             self._say(f"Fitting {len(kept)} trees to {len(data)} rows")
             # A size gets the same trees whichever sizes came before it.
             rng = np.random.default_rng([task.seed, len(kept)])
             trees, contrast = distil(kept, data, binned, self._fixed_contrast(), rng)
-            candidate = _Distilled((indices, build_forest(trees, kept)))
-            candidate.regrown, candidate.contrast = regrows, contrast
-            yield candidate
+            yield _Distilled(indices, build_forest(trees, kept), regrows, contrast)
 
     def _select(
-        self,
-        task: Task,
-        pool: Members,
-        bare: Members,
-        data: Augmented,
-        sizes: Sequence[Any],
-    ) -> Iterator[np.ndarray]:
-        """Yield the trees to start from, by forward selection on the Brier score."""
+        self, task: FittedPool, bare: Members, data: Augmented, size: int
+    ) -> np.ndarray:
+        """Order the trees to start from, by forward selection on the Brier score."""
+        pure = bare._packed is not None and bare._packed.is_pure
         if task.selecting is not task.training or task.mask is not None:
-            evidence = gather_evidence(task, pool, self.n_jobs)
-            evidence = replace(evidence, rule="mean", member_weights=None)
-        elif pool.boosting:  # its first trees were grown to complement one another
-            return (np.arange(size) for size in sizes)
-        else:
-            evidence = _synthetic_evidence(bare, data)
-        return iter_selections(evidence, sizes, search="forward", criterion="brier")
-
-    def _keep(self, task: Task, candidate: Candidate) -> None:
-        super()._keep(task, candidate)
-        self.regrown_ = getattr(candidate, "regrown", False)
-        self.contrast_ = getattr(candidate, "contrast", 1.0)
+            rows, members = task.selecting, task.members
+            X, y, weights = rows.X, rows.y, rows.weights
+        elif bare.boosting:  # its first trees were grown to complement one another
+            return np.arange(size)
+        else:  # on synthetic rows, no tree is right by rote
+            affordable = max(200, _SELECTING_CELLS // (len(bare) * len(bare.classes)))
+            count = min(_SELECTING_ROWS, affordable, len(data.step))
+            X, members, weights = data.synthetic(slice(0, count)), bare, None
+            y = bare.classes[data.targets[data.X.shape[0] :][:count].argmax(axis=1)]
+            pure = True  # they are compared by their votes
+        outputs = (members.predict_members if pure else members.predict_members_proba)(
+            X, n_jobs=self.n_jobs
+        )
+        return select_members(
+            y, outputs, size, labels=bare.classes, sample_weight=weights, mask=task.mask
+        )
 
     def _regrows(self, pool: Members, X: Any) -> bool:
         if isinstance(self.regrow, str):
@@ -292,13 +341,15 @@ class ForestCompressor(BaseSelector):
         return bool(self.regrow)
 
 
-def _gather_rows(task: Task) -> tuple[Any, np.ndarray, np.ndarray]:
+def _gather_rows(
+    task: FittedPool, unlabeled: Any
+) -> tuple[Any, np.ndarray, np.ndarray]:
     """Return the real rows, their weights, and the labels of those that come first."""
     parts = [task.training]
     if task.selecting is not task.training:
         parts.append(task.selecting)
-    blocks = [task.pool._prepare(part.X) for part in parts]
-    labels = np.concatenate([encode(p.y, task.pool.classes, "y") for p in parts])
+    blocks = [task.members._prepare(part.X) for part in parts]
+    labels = np.concatenate([encode(p.y, task.members.classes, "y") for p in parts])
     weights = np.concatenate(
         [np.ones(len(p.y)) if p.weights is None else p.weights for p in parts]
     )
@@ -306,8 +357,8 @@ def _gather_rows(task: Task) -> tuple[Any, np.ndarray, np.ndarray]:
     # Weights that float32 sums would lose count as zero.
     present = weights > 1e-12
     labels = labels[present]
-    if (unlabeled := getattr(task, "unlabeled", None)) is not None:
-        blocks.append(task.pool._prepare(unlabeled))
+    if unlabeled is not None:
+        blocks.append(task.members._prepare(unlabeled))
         weights = np.append(
             weights, np.full(blocks[-1].shape[0], weights[present].mean())
         )
@@ -335,17 +386,3 @@ def _coverage(pool: Members, X: np.ndarray) -> float:
         found = np.bincount(leaves, minlength=len(needed))
         shares.append(np.minimum(found / needed, 1).mean())
     return float(np.mean(shares))
-
-
-def _synthetic_evidence(pool: Members, data: Augmented) -> Evidence:
-    """Judge the trees on synthetic rows, where none is right by rote."""
-    affordable = max(200, _SELECTING_CELLS // (len(pool) * len(pool.classes)))
-    count = min(_SELECTING_ROWS, affordable, len(data.step))
-    X = data.synthetic(slice(0, count))
-    pure = pool._packed is not None and pool._packed.is_pure
-    return Evidence(
-        y=data.targets[data.X.shape[0] :][:count].argmax(axis=1),
-        classes=pool.classes,
-        codes=pool.predict_codes(X),
-        get_probas=None if pure else partial(pool.predict_members_proba, X),
-    )

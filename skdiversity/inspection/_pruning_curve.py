@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,12 +10,10 @@ from typing import Any
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
-from sklearn.utils.validation import validate_data
 
-from skdiversity._core.fitting import fit_weighted, is_frozen
+from skdiversity._core.fitting import is_frozen
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
@@ -24,8 +22,7 @@ from skdiversity.members._adapters import unwrap
 from skdiversity.members._leakage import check_unseen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
-from skdiversity.selection._base import BaseSelector
-from skdiversity.selection._task import planned_size
+from skdiversity.selection._pool import check_fit_rows, planned_size
 
 FIRST_K = "first-k"
 FULL_POOL = "full pool"
@@ -143,6 +140,11 @@ def pruning_curve(
     PruningCurve
         Scores and sizes, which :class:`PruningCurveDisplay` draws.
 
+    References
+    ----------
+    The comparison is our own. First-k is Margineantu and Dietterich's (1997) early
+    stopping, as we read it.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine
@@ -155,24 +157,20 @@ def pruning_curve(
     """
     # A cut stack needs unseen rows for its new final estimator.
     is_stack = hasattr(unwrap(estimator, fitted=False)[1], "final_estimator")
+    whole = OverproduceAndSelect(estimator, search="early_stopping", validation="train")
     first_k = OverproduceAndSelect(
         search="early_stopping", validation="auto" if is_stack else "train"
     )
-    whole = OverproduceAndSelect(estimator, 1.0, validation="train")
     if isinstance(scoring, Mapping | list | tuple | set):
         raise ValueError("pruning_curve takes one scorer. Call it once for each.")
     scorer = check_scoring(whole, "accuracy" if scoring is None else scoring)
     methods = {FIRST_K: first_k, **_named(selectors)}
-    for name, selector in methods.items():
-        methods[name] = clone(selector).set_params(n_members=1.0)
-        methods[name].estimator = estimator
-        methods[name]._check_settings()
     if n_members is not None and (np.ndim(n_members) != 1 or len(n_members) == 0):
         raise ValueError(f"n_members must be a list of sizes; got {n_members!r}.")
     if planned := planned_size(estimator):
         n_members = _sizes(n_members, planned)
 
-    rows = whole._check_rows(X, y, sample_weight, groups)
+    rows = check_fit_rows(whole, X, y, sample_weight, groups, {})
     if is_frozen(estimator):
         advice = "Every score is too good. Pass fresh rows, or the pool unfrozen."
         check_unseen(estimator, rows.X, rows.y, advice)
@@ -208,7 +206,7 @@ def pruning_curve(
     )
 
 
-def _named(selectors: Any) -> dict[str, BaseSelector]:
+def _named(selectors: Any) -> dict[str, Any]:
     if selectors is None:
         return {"forward": OverproduceAndSelect(), "kappa": KappaPruner()}
     if not isinstance(selectors, Mapping):
@@ -217,7 +215,7 @@ def _named(selectors: Any) -> dict[str, BaseSelector]:
     for name, selector in selectors.items():
         if name in (FIRST_K, FULL_POOL):
             raise ValueError(f"The name {name!r} is taken by a baseline. Use another.")
-        if not isinstance(selector, BaseSelector) or selector.estimator is not None:
+        if not hasattr(selector, "fit_path") or selector.estimator is not None:
             raise ValueError(
                 f"{name} must be a selector without an estimator of its own, such as "
                 "KappaPruner(). The pool is pruning_curve's first argument."
@@ -231,9 +229,26 @@ def _sizes(n_members: Sequence[float] | None, pool_size: int) -> list[int]:
     return sorted({check_n_members(size, pool_size) for size in n_members})
 
 
+class _SharedPools:
+    """A ``memory`` for one fold's selectors, which fits each distinct pool once."""
+
+    def __init__(self, train: Rows) -> None:
+        self._train = train
+        self._pools: dict[str, Any] = {}
+
+    def cache(self, fit: Callable[[Any, Rows], Any]) -> Callable[[Any, Rows], Any]:
+        def fit_once(pool: Any, rows: Rows) -> Any:
+            key = "all rows" if rows.X is self._train.X else joblib.hash(rows)
+            if key not in self._pools:
+                self._pools[key] = fit(pool, rows)
+            return self._pools[key]
+
+        return fit_once
+
+
 def _run_fold(
-    whole: BaseSelector,
-    methods: dict[str, BaseSelector],
+    whole: OverproduceAndSelect,
+    methods: dict[str, Any],
     rows: Rows,
     n_members: Any,
     planned: int | None,
@@ -242,37 +257,29 @@ def _run_fold(
 ) -> tuple[int, tuple[float, float], Outcomes]:
     (train, test), seed = (rows.take(part) for part in job[0]), job[1]
     weights = {} if test.weights is None else {"sample_weight": test.weights}
-    pools: dict[str, Any] = {}
+    memory = _SharedPools(train)
 
-    def fit_once(pool: Any, *data: Any) -> Any:
-        key = "all rows" if data[0] is train.X else joblib.hash(data)
-        if key not in pools:
-            pools[key] = fit_weighted(pool, *data)
-        return pools[key]
+    def run(selector: Any, sizes: list[Any]) -> dict[int, tuple[float, float]]:
+        selector = copy.copy(selector).set_params(
+            estimator=whole.estimator, memory=memory, random_state=seed
+        )
+        path = selector.fit_path(
+            train.X, train.y, sizes, train.weights, groups=train.groups
+        )
+        return {
+            size: (scorer(kept, test.X, test.y, **weights), _bytes(kept.estimators_))
+            for size, kept in path.items()
+        }
 
-    def start(selector: BaseSelector) -> tuple[BaseSelector, Any]:
-        selector = copy.copy(selector).set_params(random_state=seed)
-        validate_data(selector, train.X, skip_check_array=True)
-        return selector, selector._make_task(train, fit_pool=fit_once)
-
-    def judge(selector: BaseSelector, task: Any, candidate: Any) -> tuple[float, float]:
-        selector._keep(task, candidate)
-        return scorer(selector, test.X, test.y, **weights), _bytes(selector.estimators_)
-
-    selector, task = start(whole)
-    pool_size = len(task.pool)
-    pool_outcome = judge(selector, task, (np.arange(pool_size), task.pool))
-    wanted = n_members if planned else _sizes(n_members, pool_size)
-    outcomes: Outcomes = {}
-    for name, method in methods.items():
-        selector, task = start(method)
-        least = 2 if isinstance(scorer, DiversityScorer) else selector._min_size()
-        sizes = [k for k in wanted if least <= k <= len(task.pool)]
-        # With no sizes, zip never starts the selector.
-        for size, candidate in zip(
-            sizes, selector._candidates(task, sizes), strict=False
-        ):
-            outcomes[name, size] = judge(selector, task, candidate)
+    [(pool_size, pool_outcome)] = run(whole, [1.0]).items()
+    sizes = n_members if planned else _sizes(n_members, pool_size)
+    if isinstance(scorer, DiversityScorer):
+        sizes = [size for size in sizes if size > 1]
+    outcomes = {
+        (name, size): outcome
+        for name, selector in methods.items()
+        for size, outcome in run(selector, sizes).items()
+    }
     return pool_size, pool_outcome, outcomes
 
 

@@ -4,14 +4,10 @@ import importlib
 from typing import Any
 
 from skdiversity._core.storage import publish
-from skdiversity.selection._front import kappa_error_front
-from skdiversity.selection._kappa import kappa_pruning
+from skdiversity.selection._front import ParetoKappaErrorSelector, kappa_error_front
+from skdiversity.selection._kappa import KappaPruner, kappa_pruning
+from skdiversity.selection._overproduce import OverproduceAndSelect
 from skdiversity.selection._select import select_members
-from skdiversity.selection._selectors import (
-    KappaPruner,
-    OverproduceAndSelect,
-    ParetoKappaErrorSelector,
-)
 
 __all__ = [
     "KappaPruner",

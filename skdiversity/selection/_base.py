@@ -1,4 +1,4 @@
-"""What all selectors share: the pool, the rows, the size, and the fitted result."""
+"""What selectors share, whatever their members predict."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -7,82 +7,167 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_memory
+from sklearn.utils.metadata_routing import MetadataRouter
 
-from skdiversity._core.fitting import atomic, fit_weighted, is_frozen, seeded_clone
+from skdiversity._core.fitting import atomic, is_frozen, metadata_router, seeded_clone
 from skdiversity._core.parallel import draw_seeds
-from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import (
-    check_fit_input,
-    check_held_out,
-    check_n_members,
-    check_option,
-    check_real,
-    check_weights,
-)
+from skdiversity._core.validation import check_n_members, check_option, check_real
 from skdiversity._predictions import RULES
 from skdiversity.members import Members
-from skdiversity.members._adapters import (
-    check_is_ensemble,
-    selects_on_training_rows,
-    unwrap,
-)
-from skdiversity.members._mixin import EnsembleMixin, inherit_input_tags
-from skdiversity.selection._task import (
-    HOLD_OUT,
-    PoolFitter,
-    Task,
+from skdiversity.members._adapters import check_is_ensemble, unwrap
+from skdiversity.members._mixin import inherit_input_tags
+from skdiversity.selection._docs import with_shared_docs
+from skdiversity.selection._pool import (
+    FittedPool,
+    check_fit_rows,
     check_validation,
-    learns_nothing,
-    make_task,
+    fit_pool,
     planned_size,
 )
+from skdiversity.selection._size import Candidate, choose_size, ladder, path_sizes
+from skdiversity.selection._transform import EnsembleTransformerMixin
 
+Pruner = TypeVar("Pruner", bound="BasePruner")
 Selector = TypeVar("Selector", bound="BaseSelector")
-Candidate = tuple[np.ndarray, Members]
 
 
-class BaseSelector(EnsembleMixin, TransformerMixin, BaseEstimator):
-    """Fit a pool, and keep what a subclass's ``_candidates`` makes of it."""
+class BasePruner(EnsembleTransformerMixin, BaseEstimator):
+    """Stands in for a pool with fewer members. ``fit`` is the subclass's to write."""
 
     estimator: Any
     n_members: Any
     tolerance: float
     validation: Any
     combiner: str
-    output: str
     memory: Any
     n_jobs: int | None
     random_state: Any
     verbose: int
 
-    # What a subclass may change.
-    _has_own_size = False  # whether n_members=None is allowed
+    def _pool(self) -> Any:
+        if self.estimator is None:
+            return RandomForestClassifier(n_jobs=self.n_jobs)
+        return self.estimator
 
-    def _candidates(
-        self, task: Task, sizes: Sequence[int | None]
-    ) -> Iterator[Candidate]:
-        """Yield the pool indices and the ensemble for each of the ascending sizes."""
+    def _fit_pool(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        X_val: Any,
+        y_val: Any,
+        sample_weight_val: Any,
+        metadata: dict[str, Any],
+        *,
+        hold_back: bool,
+        auto_validation: Any = "auto",
+        min_size: int = 1,
+    ) -> FittedPool:
+        """Check the input and the shared settings, and fit the pool unless frozen."""
+        rows = check_fit_rows(self, X, y, sample_weight, groups, metadata)
+        validation = check_validation(self, X_val, y_val, sample_weight_val)
+        pool_seed, seed = draw_seeds(self.random_state, 2)
+        pool = self._pool()
+        check_is_ensemble(unwrap(pool, fitted=is_frozen(pool))[1])
+        check_real(self.tolerance, "tolerance", 0, 1)
+        check_option(self.combiner, "combiner", ("auto", *RULES))
+        check_option(self.output, "output", ("auto", "proba", "label"))
+        if isinstance(self.n_members, str):
+            check_option(self.n_members, "n_members", ("auto",))
+        elif self.n_members is not None and (planned := planned_size(pool) or 0) > 1:
+            check_n_members(self.n_members, planned, min_size)
+        if not is_frozen(pool):
+            pool = seeded_clone(pool, None if self.random_state is None else pool_seed)
+            self._say(f"Fitting the pool, {type(pool).__name__}")
+        fitted = fit_pool(
+            pool,
+            rows,
+            auto_validation if validation == "auto" else validation,
+            hold_back=hold_back,
+            seed=seed,
+            memory=self.memory,
+        )
+        if self.combiner == "auto":
+            return fitted
+        return replace(fitted, members=fitted.members.with_rule(self.combiner))
+
+    def _keep(self, pool: FittedPool, indices: np.ndarray, members: Members) -> None:
+        """Set the fitted attributes."""
+        if self.output == "proba" and not members.has_proba:
+            raise ValueError(
+                "output='proba' needs predict_proba from every member. Use 'label'."
+            )
+        if members.steps:  # The user may refit a frozen Pipeline, steps and all.
+            members = replace(members, steps=copy.deepcopy(members.steps))
+        self._adopt(members)
+        self.selected_ = np.array(list(dict.fromkeys(indices.tolist())), dtype=np.intp)
+        self.weights_ = members.total_weights
+        self.pool_size_ = len(pool.members)
+        self._say(f"Kept {len(members)} of {self.pool_size_} members")
+
+    def _unfitted_copy(self: Pruner) -> Pruner:
+        """Return a copy on which a path is fitted. It shares the parameters."""
+        draft = copy.copy(self)
+        for name in ("_learnt", "_members", *vars(self).get("_learnt", ())):
+            vars(draft).pop(name, None)
+        draft.n_members = 1.0
+        return draft
+
+    def _copy_keeping(
+        self: Pruner, size: int, pool: FittedPool, indices: np.ndarray, members: Members
+    ) -> Pruner:
+        """Return a copy that is as if fitted with ``n_members=size``."""
+        fitted = copy.copy(self)
+        fitted.n_members = size
+        fitted._keep(pool, indices, members)
+        fitted._learnt = sorted(name for name in vars(fitted) if name.endswith("_"))
+        return fitted
+
+    def _say(self, message: str) -> None:
+        if self.verbose:
+            print(f"[{type(self).__name__}] {message}", flush=True)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return what ``fit`` passes on to the pool and to a splitter.
+
+        Returns
+        -------
+        MetadataRouter
+            See :ref:`routing`.
+        """
+        return metadata_router(
+            self, estimator=(self._pool(), "fit"), splitter=(self.validation, "split")
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        pool = self._pool()
+        inner = pool if isinstance(pool, list | tuple) else [pool]
+        tags = inherit_input_tags(super().__sklearn_tags__(), inner)
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+class BaseSelector(BasePruner):
+    """Keeps some of a pool's members as they are: those that ``_choose`` names."""
+
+    def _check_method(self) -> int:
+        """Refuse bad values of the subclass's parameters; return the least size."""
         raise NotImplementedError
 
-    def _check_settings(self) -> None:
-        """Refuse bad values of the subclass's own parameters, before any fitting."""
-
-    def _min_size(self) -> int:
-        return 1
+    def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
+        """Yield the positions chosen for each of the ascending sizes, or for [None]."""
+        raise NotImplementedError
 
     def _is_nested(self) -> bool:
         """Tell whether each size extends the last, so that trying all is cheap."""
         return True
 
-    def _auto_validation(self, pool: Any) -> Any:
-        return "train" if selects_on_training_rows(pool) else HOLD_OUT
-
     @atomic
+    @with_shared_docs
     def fit(
         self: Selector,
         X: Any,
@@ -93,6 +178,7 @@ class BaseSelector(EnsembleMixin, TransformerMixin, BaseEstimator):
         X_val: Any = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
+        **metadata: Any,
     ) -> Selector:
         """Fit the pool, unless it is frozen, and choose among its members.
 
@@ -102,216 +188,80 @@ class BaseSelector(EnsembleMixin, TransformerMixin, BaseEstimator):
             Rows, which the pool receives as they are.
         y : array-like of shape (n_samples,)
             Their labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights, for both fitting and selecting.
-        groups : array-like of shape (n_samples,), default=None
-            Groups of rows that a hold-out must keep together.
-        X_val : array-like, sparse matrix or frame, default=None
-            Rows to select on, in place of `validation`.
-        y_val : array-like, default=None
-            Their labels.
-        sample_weight_val : array-like, default=None
-            Their weights.
+        $fit_arguments
 
         Returns
         -------
         self
             This selector.
         """
-        rows = self._check_rows(X, y, sample_weight, groups)
-        held_out = self._check_held_out(X_val, y_val, sample_weight_val)
-        self._prune(self._make_task(rows, held_out))
+        least, size = self._check_method(), self.n_members
+        data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
+        pool = self._fit_pool(*data, hold_back=isinstance(size, str), min_size=least)
+        everyone = np.arange(len(pool.members))
+        if pool.held_back is None:
+            size = None if size is None else check_n_members(size, len(everyone), least)
+            self._keep(pool, *next(self._candidates(pool, [size])))
+            return self
+        sizes = ladder(len(everyone), least, self._is_nested())
+        chosen, self.size_search_ = choose_size(
+            sizes,
+            self._candidates(pool, sizes),
+            pool.members,
+            pool.held_back,
+            tolerance=self.tolerance,
+            n_jobs=self.n_jobs,
+            say=self._say,
+        )
+        self._keep(pool, *(chosen or (everyone, pool.members.take(everyone))))
         return self
 
-    def _check_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Rows:
-        X, y, weights = check_fit_input(self, X, y, sample_weight)
-        if groups is not None and (groups := np.asarray(groups)).shape != y.shape:
-            raise ValueError(
-                f"groups has shape {groups.shape}, expected {y.shape}. Pass one a row."
-            )
-        return Rows(X, y, weights, groups)
+    @with_shared_docs
+    def fit_path(
+        self: Selector,
+        X: Any,
+        y: ArrayLike,
+        sizes: Sequence[float],
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        **metadata: Any,
+    ) -> dict[int, Selector]:
+        """Fit the pool once, and return a fitted copy of the selector for each size.
 
-    def _check_held_out(self, X_val: Any, y_val: Any, weights: Any) -> Rows | None:
-        if X_val is None and y_val is None and weights is None:
-            return None
-        X_val, y_val = check_held_out(self, X_val, y_val)
-        if not (isinstance(self.validation, str) and self.validation == "auto"):
-            raise ValueError(
-                f"X_val and validation={self.validation!r} both say which rows select. "
-                "Drop X_val, or leave validation='auto'."
-            )
-        return Rows(
-            X_val, y_val, check_weights(weights, len(y_val), "sample_weight_val")
-        )
-
-    def _make_task(
-        self,
-        rows: Rows,
-        held_out: Rows | None = None,
-        fit_pool: PoolFitter | None = None,
-    ) -> Task:
-        pool_seed, seed = draw_seeds(self.random_state, 2)
-        pool = self._pool()
-        self._check_shared_settings(pool)
-        self._check_settings()
-        validation = self.validation if held_out is None else held_out
-        if isinstance(validation, str) and validation == "auto":
-            validation = (
-                "train" if learns_nothing(pool) else self._auto_validation(pool)
-            )
-        if not is_frozen(pool):
-            pool = seeded_clone(pool, None if self.random_state is None else pool_seed)
-            self._say(f"Fitting the pool, {type(pool).__name__}")
-        return make_task(
-            pool,
-            rows,
-            validation,
-            judged=self._sizes_itself(),
-            seed=seed,
-            fit_pool=fit_pool or check_memory(self.memory).cache(fit_weighted),
-        )
-
-    def _pool(self) -> Any:
-        if self.estimator is None:
-            return RandomForestClassifier(n_jobs=self.n_jobs)
-        return self.estimator
-
-    def _check_shared_settings(self, pool: Any) -> None:
-        ensemble = unwrap(pool, fitted=is_frozen(pool))[1]
-        check_is_ensemble(ensemble)
-        check_validation(self.validation)
-        check_real(self.tolerance, "tolerance", 0, 1)
-        check_option(self.combiner, "combiner", ("auto", *RULES))
-        check_option(self.output, "output", ("auto", "proba", "label"))
-        if isinstance(self.n_members, str):
-            check_option(self.n_members, "n_members", ("auto",))
-        elif (planned := planned_size(pool)) is not None and planned > 1:
-            self._size(planned)
-
-    def _combined(self, pool: Members) -> Members:
-        return pool if self.combiner == "auto" else pool.with_rule(self.combiner)
-
-    def _sizes_itself(self) -> bool:
-        return isinstance(self.n_members, str)
-
-    def _size(self, pool_size: int) -> int | None:
-        if self.n_members is None and self._has_own_size:
-            return None
-        return check_n_members(self.n_members, pool_size, self._min_size())
-
-    def _prune(self, task: Task) -> None:
-        if task.judging is not None:
-            candidate = self._smallest_within_tolerance(task, task.judging)
-        else:
-            candidate = next(self._candidates(task, [self._size(len(task.pool))]))
-        self._keep(task, candidate)
-
-    def _keep(self, task: Task, candidate: Candidate) -> None:
-        """Set the fitted attributes."""
-        indices, members = candidate
-        if members.steps:  # The user may refit a frozen Pipeline, steps and all.
-            members = replace(members, steps=copy.deepcopy(members.steps))
-        self._adopt(members)
-        self.selected_ = np.array(list(dict.fromkeys(indices.tolist())), dtype=np.intp)
-        self.weights_ = members.total_weights
-        self.pool_size_ = len(task.pool)
-        if self.output == "proba" and not members.has_proba:
-            raise ValueError(
-                "output='proba' needs predict_proba from every member. Use 'label'."
-            )
-        self._say(f"Kept {len(members)} of {len(task.pool)} members")
-
-    def _smallest_within_tolerance(self, task: Task, judging: Rows) -> Candidate:
-        def accuracy(members: Members) -> float:
-            predicted = members.predict(judging.X, n_jobs=self.n_jobs)
-            return accuracy_score(judging.y, predicted, sample_weight=judging.weights)
-
-        pool = self._combined(task.pool)
-        pool_score = accuracy(pool)
-        sizes = list(self._ladder(len(pool)))
-        scores: list[float] = []
-        best: tuple[int, Candidate] | None = None
-        # The first size to pass is often just lucky, so it must hold up to twice that.
-        for size, candidate in zip(sizes, self._candidates(task, sizes), strict=False):
-            scores.append(accuracy(candidate[1]))
-            self._say(f"{size} members: {scores[-1]:.4f} against {pool_score:.4f}")
-            passes = scores[-1] >= pool_score - self.tolerance - 1e-12
-            best = (best or (size, candidate)) if passes else None
-            if best and size >= 2 * best[0]:
-                break
-        self.size_search_ = {
-            "n_members": np.array(sizes[: len(scores)]),
-            "accuracy": np.array(scores),
-            "pool_accuracy": pool_score,
-        }
-        everyone = np.arange(len(pool))
-        return best[1] if best else (everyone, pool.take(everyone))
-
-    def _ladder(self, pool_size: int) -> Iterator[int]:
-        size = self._min_size()
-        while size < pool_size:
-            yield size
-            size += 1 if self._is_nested() else max(1, size // 5)
-
-    def _say(self, message: str) -> None:
-        if self.verbose:
-            print(f"[{type(self).__name__}] {message}", flush=True)
-
-    def transform(self, X: Any) -> np.ndarray:
-        """Return the kept members' outputs, as features for a later step.
-
-        On the rows that the members learnt from, these are too good. Freeze a pool
-        that was fitted on other rows, or stack, as the manual's pitfalls page shows.
+        This selector is not changed, and its own `n_members` plays no part.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to transform.
+            Rows, which the pool receives as they are.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sizes : list of int or float
+            Counts, or fractions of the pool.
+        $fit_arguments
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features_out)
-            Each member's probabilities in turn (with two classes, only the second's),
-            or each member's label as its position in ``classes_``.
+        dict of int to selector
+            Keyed by the count, ascending. A count above the pool's size is left out,
+            and so is 1 for a method that compares members.
         """
-        members = self._members_for(X)
-        if not self._gives_probas():
-            return members.predict_codes(X, n_jobs=self.n_jobs).astype(np.float64)
-        probas = members.predict_members_proba(X, n_jobs=self.n_jobs)
-        return probas[:, :, self._output_classes()].reshape(len(probas), -1)
+        draft = self._unfitted_copy()
+        least = draft._check_method()
+        path_sizes(sizes, 2)  # refuses a bad list before the pool is fitted
+        data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
+        pool = draft._fit_pool(*data, hold_back=False)
+        counts = path_sizes(sizes, len(pool.members), least)
+        # With no counts, zip never starts the search.
+        path = zip(counts, draft._candidates(pool, counts), strict=False)
+        return {size: draft._copy_keeping(size, pool, *kept) for size, kept in path}
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the columns of :meth:`transform`.
-
-        Parameters
-        ----------
-        input_features : array-like of str, default=None
-            Only checked against the columns seen in ``fit``.
-
-        Returns
-        -------
-        ndarray of str
-            ``<selector>_<member>_<class>`` for probabilities, and
-            ``<selector>_<member>`` for labels.
-        """
-        members = self.__skdiversity_members__()
-        if input_features is not None and hasattr(self, "n_features_in_"):
-            OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        names = [f"{type(self).__name__.lower()}_{name}" for name in members.names]
-        if self._gives_probas():
-            classes = self.classes_[self._output_classes()]
-            names = [f"{name}_{label}" for name in names for label in classes]
-        return np.array(names, dtype=object)
-
-    def _gives_probas(self) -> bool:
-        return self.output != "label" and self._members.has_proba
-
-    def _output_classes(self) -> slice:
-        return slice(1 if len(self.classes_) == 2 else 0, None)
-
-    def __sklearn_tags__(self) -> Tags:
-        pool = self._pool()
-        inner = pool if isinstance(pool, list | tuple) else [pool]
-        tags = inherit_input_tags(super().__sklearn_tags__(), inner)
-        tags.transformer_tags.preserves_dtype = []
-        return tags
+    def _candidates(self, pool: FittedPool, sizes: list[Any]) -> Iterator[Candidate]:
+        rows = pool.selecting
+        for indices in self._choose(pool, sizes):
+            kept = pool.members.take(indices)
+            yield Candidate(indices, kept.refit(rows.X, rows.y, rows.weights))

@@ -14,7 +14,7 @@ _BLOCKS = {
         tolerance : float, default=0.01
             With ``n_members="auto"``, the accuracy that may be lost. The smallest size
             is kept that is within it and stays so up to twice that size; or else the
-            whole pool. Sizes are judged on rows that neither fit nor select: a fifth of
+            whole pool. Sizes are scored on rows that neither fit nor select: a fifth of
             ``fit``'s rows or, with a frozen pool, a splitter or ``X_val``, half of the
             selecting rows.
     """,
@@ -46,6 +46,28 @@ _BLOCKS = {
         verbose : int, default=0
             Above zero, print progress.
     """,
+    "fit_arguments": """
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, for both fitting and selecting.
+        groups : array-like of shape (n_samples,), default=None
+            Groups of rows that a hold-out must keep together.
+        X_val : array-like, sparse matrix or frame, default=None
+            Rows to select on, in place of `validation`.
+        y_val : array-like, default=None
+            Their labels.
+        sample_weight_val : array-like, default=None
+            Their weights.
+        **metadata : dict
+            With :ref:`metadata routing <routing>` on, what the pool requests.
+    """,
+    "kappa_sources": """
+        The method is our reading of Margineantu and Dietterich, "Pruning Adaptive
+        Boosting" (1997). The kappa-error plot is shown in:
+    """,
+    "search_sources": """
+        The searches are our reading of their authors' methods; see :ref:`searches`.
+        Overproduce and select, and selection by genotype, are from:
+    """,
     "attributes": """
         selected_ : ndarray of shape (n_kept,)
             The kept members' positions in the pool, in order of choice.
@@ -57,7 +79,7 @@ _BLOCKS = {
             Number of members that the pool had.
         size_search_ : dict
             With ``n_members="auto"``: the ``"n_members"`` tried, the ``"accuracy"`` of
-            each on the judging rows, and the ``"pool_accuracy"`` there. These chose
+            each on the rows held back, and the ``"pool_accuracy"`` there. These chose
             the size, so the kept size's accuracy is optimistic.
         classes_ : ndarray of shape (n_classes,)
             The labels.

@@ -1,6 +1,7 @@
 """Selection from the kappa-error diagram: the pairs on its lower left edge."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,17 +9,20 @@ from scipy.spatial.distance import squareform
 
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import as_labels
-from skdiversity._core.memory import check_fits, row_slices
-from skdiversity._core.validation import check_n_members, check_option, check_weights
-from skdiversity._predictions import check_predictions
-from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.ties import TOLERANCE, levels
+from skdiversity._core.memory import IN_CACHE, batches, check_fits
+from skdiversity._core.validation import check_n_members, check_option
+from skdiversity._predictions import Predictions, check_predictions
+from skdiversity.metrics import get_measure
+from skdiversity.metrics._measure import measure_matrix
+from skdiversity.selection._base import BaseSelector
+from skdiversity.selection._docs import with_shared_docs
+from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._ties import TOLERANCE, levels
 
 FRONTIERS = ("pareto", "hull")
-# Pairs are sorted in pieces, so that Ctrl-C is seen.
-_PIECE_PAIRS = 2**18
 
 
+@with_shared_docs
 def kappa_error_front(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -58,6 +62,12 @@ def kappa_error_front(
     ndarray of int
         Indices of the members, in order of choice.
 
+    References
+    ----------
+    $kappa_sources
+
+    $kuncheva
+
     Examples
     --------
     >>> from skdiversity.selection import kappa_error_front
@@ -66,30 +76,106 @@ def kappa_error_front(
     >>> kappa_error_front(y_true, y_pred, n_members=2).tolist()
     [1, 2]
     """
-    given = check_predictions(as_labels(y_true, "y_true"), y_pred, labels=labels)
-    y, codes, classes = given.truth, given.codes, given.classes
-    assert y is not None
-    weights = check_weights(sample_weight, len(y))
-    evidence = Evidence(y=y, classes=classes, codes=codes, sample_weight=weights)
-    return select_by_front(evidence, n_members, frontier)
-
-
-def select_by_front(
-    evidence: Evidence, n_members: int | float | None, frontier: str
-) -> np.ndarray:
-    """Return the first front's members, or ``n_members`` from successive fronts."""
+    y_true = as_labels(y_true, "y_true")
+    predictions = check_predictions(
+        y_true, y_pred, labels=labels, sample_weight=sample_weight
+    )
     check_option(frontier, "frontier", FRONTIERS)
-    pool_size, errors = evidence.pool_size, evidence.errors
+    pool_size = predictions.n_members
     size = None if n_members is None else check_n_members(n_members, pool_size)
+    return _peel(predictions, size, frontier)
+
+
+@with_shared_docs
+class ParetoKappaErrorSelector(BaseSelector):
+    """Keep the members of the pairs on the front of the kappa-error plot.
+
+    These are the pairs that no other beats on both agreement and mean error, as in
+    :func:`kappa_error_front`.
+
+    Parameters
+    ----------
+    $estimator
+    n_members : int, float, "auto" or None, default=None
+        None keeps the first front, whatever its size. With a count (two or more) or a
+        fraction of the pool, successive fronts are taken until it is reached.
+    frontier : {"pareto", "hull"}, default="pareto"
+        All the pairs that are not dominated, or only those on the convex hull.
+    $tolerance
+    $validation
+    $combiner
+    $running
+
+    Attributes
+    ----------
+    $attributes
+
+    References
+    ----------
+    $kappa_sources
+
+    $kuncheva
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdiversity.selection import ParetoKappaErrorSelector
+    >>> X, y = load_digits(return_X_y=True)
+    >>> len(ParetoKappaErrorSelector(n_members=20).fit(X, y).estimators_)
+    20
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_members: float | str | None = None,
+        *,
+        frontier: str = "pareto",
+        tolerance: float = 0.01,
+        validation: Any = "auto",
+        combiner: str = "auto",
+        output: str = "auto",
+        memory: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_members = n_members
+        self.frontier = frontier
+        self.tolerance = tolerance
+        self.validation = validation
+        self.combiner = combiner
+        self.output = output
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_method(self) -> int:
+        check_option(self.frontier, "frontier", FRONTIERS)
+        return 2
+
+    def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
+        order = _peel(pool.predict(self.n_jobs), sizes[-1], self.frontier, self.n_jobs)
+        return (order[:size] for size in sizes)
+
+
+def _peel(
+    predictions: Predictions, size: int | None, frontier: str, n_jobs: int | None = None
+) -> np.ndarray:
+    """Return the first front's members, or ``size`` from successive fronts."""
+    pool_size, errors = predictions.n_members, predictions.errors
     check_fits((pool_size, pool_size), 56, "The table of pairs", "Use a smaller pool.")
-    evidence.check_overlap()
-    kappa = squareform(evidence.pairwise("label_kappa"), checks=False)
+    kappa = squareform(
+        measure_matrix(get_measure("label_kappa"), predictions, n_jobs), checks=False
+    )
     error = np.concatenate([(e + errors[i + 1 :]) / 2 for i, e in enumerate(errors)])
     merit = levels(errors)
     chosen: dict[int, None] = {}  # an ordered set
     for front in _fronts(kappa, error, frontier):
         ranked = front[np.lexsort((front, levels(error[front])))]
-        for part in row_slices(len(ranked), 1, _PIECE_PAIRS):  # ties make long fronts
+        for part in batches(len(ranked), 8, IN_CACHE):  # ties make long fronts
             best = _pairs(ranked[part], pool_size)
             swap = merit[best[:, 1]] < merit[best[:, 0]]
             best[swap] = best[swap, ::-1]
@@ -117,7 +203,7 @@ def _fronts(
 ) -> Iterator[np.ndarray]:
     """Peel off one front after another. Points that coincide share their fate."""
     x, y, order = np.empty(len(kappa)), np.empty(len(kappa)), np.arange(len(kappa))
-    parts = row_slices(len(order), 1, _PIECE_PAIRS)
+    parts = batches(len(order), 8, IN_CACHE)  # sorted one by one, so Ctrl-C is seen
     for part in parts:
         # Rounded, so that values which differ only by rounding errors are equal.
         a, b = (np.round(np.asarray(v[part], np.float64), 12) for v in (kappa, error))
@@ -125,7 +211,7 @@ def _fronts(
         x[part], y[part], order[part] = a[own], b[own], part.start + own
     remaining = len(order)
     while remaining:
-        # A point that is dominated within its piece is dominated in the whole.
+        # A point that is dominated within its batch is dominated in the whole.
         front = np.concatenate([p.start + _staircase(x[p], y[p]) for p in parts])
         if len(parts) > 1:
             front = front[np.lexsort((y[front], x[front]))]

@@ -1,16 +1,22 @@
 """Kappa pruning: keep the members of the pairs that agree least."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_array
-from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import check_flag, check_n_members
-from skdiversity.metrics import pairwise_diversity
-from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.ties import levels, lowest, ranking
+from skdiversity.metrics import get_measure, pairwise_diversity
+from skdiversity.metrics._measure import measure_matrix
+from skdiversity.selection._base import BaseSelector
+from skdiversity.selection._docs import with_shared_docs
+from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._ties import levels, lowest, ranking
 
 
+@with_shared_docs
 def kappa_pruning(
     y_pred: ArrayLike,
     n_members: int | float,
@@ -43,6 +49,12 @@ def kappa_pruning(
     ndarray of int
         Indices of the members, in order of choice.
 
+    References
+    ----------
+    $kappa_sources
+
+    $kuncheva
+
     Examples
     --------
     >>> from skdiversity.selection import kappa_pruning
@@ -70,14 +82,84 @@ def kappa_pruning(
     )
 
 
-def select_by_kappa(evidence: Evidence, n_members: int) -> np.ndarray:
-    """Prune by kappa. Between two newcomers, the lower error goes before the index."""
-    size = check_n_members(n_members, evidence.pool_size)
-    evidence.check_overlap()
-    return _prune(evidence.pairwise("label_kappa"), evidence.errors, size)
+@with_shared_docs
+class KappaPruner(BaseSelector):
+    """Keep the members of the pairs that agree least (Margineantu and Dietterich).
+
+    Pairs are taken in ascending order of label kappa, as in :func:`kappa_pruning`.
+    Accuracy plays no part, so on boosted pools this can lose badly.
+
+    Parameters
+    ----------
+    $estimator
+    n_members : int, float or "auto", default=0.1
+        How many members to keep (two or more), or what fraction of the pool.
+    $tolerance
+    $validation
+    $combiner
+    $running
+
+    Attributes
+    ----------
+    $attributes
+
+    References
+    ----------
+    $kappa_sources
+
+    $kuncheva
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdiversity.selection import KappaPruner
+    >>> X, y = load_digits(return_X_y=True)
+    >>> KappaPruner(n_members=20, random_state=0).fit(X, y).to_sklearn()
+    RandomForestClassifier(n_estimators=20, random_state=...)
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_members: float | str = 0.1,
+        *,
+        tolerance: float = 0.01,
+        validation: Any = "auto",
+        combiner: str = "auto",
+        output: str = "auto",
+        memory: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_members = n_members
+        self.tolerance = tolerance
+        self.validation = validation
+        self.combiner = combiner
+        self.output = output
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_method(self) -> int:
+        if self.n_members is None:
+            raise ValueError(
+                "Kappa pruning has no rule for stopping, so n_members=None will not "
+                "do. Pass a count, a fraction of the pool or 'auto'."
+            )
+        return 2
+
+    def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
+        predictions = pool.predict(self.n_jobs)
+        kappas = measure_matrix(get_measure("label_kappa"), predictions, self.n_jobs)
+        order = _prune(kappas, predictions.errors, sizes[-1])
+        return (order[:size] for size in sizes)
 
 
 def _prune(kappas: np.ndarray, errors: np.ndarray, size: int) -> np.ndarray:
+    """Take pairs by kappa; of two newcomers, ``errors`` go before the index."""
     # A member enters with its own lowest pair, so no other pair needs sorting.
     np.fill_diagonal(kappas, np.inf)
     everyone = np.arange(len(kappas))
@@ -102,7 +184,6 @@ def _check_kappas(matrix: ArrayLike) -> np.ndarray:
     values = as_array(matrix, "y_pred")
     square = values.ndim == 2 and values.shape[0] == values.shape[1] > 1
     if square and values.dtype.kind in "iuf":
-        check_fits(values.shape, 32, "Checking the kappas", "Use a smaller pool.")
         kappas = values.astype(np.float64)
         np.fill_diagonal(kappas, 1)
         if (np.abs(kappas) < 1 + 1e-6).all() and np.allclose(

@@ -1,23 +1,33 @@
-"""Overproduce and select: choose members by a search and a criterion."""
+"""Choose members from their outputs alone, by a search and a criterion."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
-from skdiversity._core.validation import check_count, check_n_members
-from skdiversity._predictions import VOTE_RULES, WEIGHTED_RULES
-from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.criteria import criterion_factory, judges_diversity
-from skdiversity.selection._search.inputs import read_evidence
-from skdiversity.selection._search.searches import check_search_params, get_search
-from skdiversity.selection._search.task import SearchTask
+from skdiversity._core.labels import as_array, as_labels
+from skdiversity._core.validation import (
+    check_count,
+    check_n_members,
+    check_option,
+    check_weights,
+)
+from skdiversity._predictions import (
+    RULES,
+    VOTE_RULES,
+    Predictions,
+    check_predictions,
+    check_rule,
+)
+from skdiversity.selection._criteria.space import SearchSpace
+from skdiversity.selection._docs import with_shared_docs
+from skdiversity.selection._search import Method
 
 
+@with_shared_docs
 def select_members(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -58,9 +68,10 @@ def select_members(
         "early_stopping", "kl", "complementariness", "margin_distance", "orientation"
         or "drep".
     criterion : str or callable, default="auto"
-        "accuracy", "brier", "log_loss", a diversity measure, a scikit-learn scorer or
-        its name, or a callable ``f(subset)`` for which greater is better. "auto" is
-        the Brier score for the greedy searches and tabu, and otherwise accuracy.
+        "accuracy", "brier", "log_loss", a diversity measure (also your own
+        ``f(y_true, y_pred)``), a scikit-learn scorer or its name, or a callable
+        ``f(subset)`` for which greater is better. "auto" is the Brier score for the
+        greedy searches and tabu, and otherwise accuracy.
     search_params : dict, default=None
         The search's own options, such as ``{"tenure": 10}`` for tabu.
     rule : str, default="auto"
@@ -93,6 +104,14 @@ def select_members(
     ndarray of int
         Indices of the members, in order of choice. With replacement they may repeat.
 
+    References
+    ----------
+    $search_sources
+
+    $kuncheva
+
+    $connolly
+
     Examples
     --------
     The first two members make the same mistake, so the second is left out.
@@ -108,133 +127,108 @@ def select_members(
     >>> select_members(y_true, y_pred, 3).tolist()
     [0, 2, 3]
     """
-    check_pair(search, criterion, search_params)
-    evidence = read_evidence(
-        y_true,
-        y_pred,
-        rule=rule,
-        member_weights=member_weights,
-        sample_weight=sample_weight,
-        labels=labels,
-        mask=mask,
-        kinds=kinds,
-        genotypes=genotypes,
-        distributions=distributions,
-        n_jobs=n_jobs,
+    method = Method(search, criterion, search_params)
+    y_true = as_labels(y_true, "y_true")
+    predictions = check_predictions(
+        y_true, y_pred, labels=labels, sample_weight=sample_weight, mask=mask
     )
-    size = None
-    if get_search(search).repeats and isinstance(n_members, Integral):
+    space = _make_space(predictions, rule, member_weights, n_jobs)
+    pool_size, size = space.pool_size, None
+    member_info: dict[str | None, Any] = {
+        "kinds": _check_kinds(kinds, pool_size),
+        "genotypes": _check_genotypes(genotypes, pool_size),
+        "distributions": _check_distributions(distributions, pool_size),
+    }
+    if n_members is None:
+        method.check_stops()
+    elif method.search.repeats and isinstance(n_members, Integral):
         size = check_count(n_members, "n_members")
-    elif n_members is not None:
-        size = check_n_members(
-            n_members, evidence.pool_size, min_size(search, criterion)
-        )
-    selections = iter_selections(
-        evidence,
-        [size],
-        search=search,
-        criterion=criterion,
-        search_params=search_params,
-        random_state=random_state,
-        verbose=verbose,
-    )
-    return next(selections)
+    else:
+        size = check_n_members(n_members, pool_size, method.min_size)
+    info = member_info.get(method.search.needs)
+    return next(method.select(space, [size], info, random_state, verbose))
 
 
-def iter_selections(
-    evidence: Evidence,
-    sizes: Iterable[int | None],
-    *,
-    search: str,
-    criterion: Any = "auto",
-    search_params: Mapping[str, Any] | None = None,
-    random_state: Any = None,
-    verbose: int = 0,
-) -> Iterator[np.ndarray]:
-    """Yield the members chosen at each of the ascending ``sizes``, on demand.
-
-    ``sizes=[None]`` asks for the search's own stopping rule.
-    """
-    check_pair(search, criterion)
-    options = check_search_params(search, search_params)
-    spec = get_search(search)
-    checked = _check_sizes(list(sizes), evidence.pool_size, search, criterion)
-    if spec.repeats and evidence.rule not in (*VOTE_RULES, *WEIGHTED_RULES):
+def _make_space(
+    predictions: Predictions, rule: Any, weights: Any, n_jobs: int | None
+) -> SearchSpace:
+    check_option(rule, "rule", ("auto", *RULES))
+    if predictions.kind == "proba":
+        rule = "mean" if rule == "auto" else rule
+        if predictions.is_one_hot:  # votes are far quicker to search
+            predictions = replace(predictions, values=predictions.codes)
+    elif rule == "auto":
+        rule = "plurality" if weights is None else "weighted_vote"
+    elif rule not in VOTE_RULES:
         raise ValueError(
-            f"search={search!r} weighs members by their picks, and the rule "
-            f"{evidence.rule!r} takes no weights. Combine by 'mean', or use 'forward'."
+            f"rule={rule!r} needs probabilities of shape (n_samples, n_members, "
+            f"n_classes), got shape {predictions.values.shape}. Pass those, or use a "
+            "vote."
         )
-    evidence.check_overlap()
-    task = SearchTask(
-        evidence,
-        criterion_factory(spec.criterion if _is_auto(criterion) else criterion),
-        name=search,
-        min_size=min_size(search, criterion),
-        rng=check_random_state(random_state),
-        verbose=verbose,
-    )
-    for members in spec.run(task, checked, **options):
-        yield np.array(members, np.intp)
+    if (mask := predictions.mask) is not None:
+        _check_overlap(mask & (predictions.row_weights > 0)[:, None])
+    pool_size = predictions.n_members
+    weights = check_weights(weights, pool_size, "member_weights", "member")
+    return SearchSpace(predictions, rule, check_rule(rule, weights, pool_size), n_jobs)
 
 
-def is_nested(search: str) -> bool:
-    """Tell if the search's choice at each size begins with its choice at the last."""
-    return get_search(search).nested
+def _check_overlap(mask: np.ndarray) -> None:
+    """Refuse a mask under which some pair of members shares no row."""
+    bits = np.packbits(mask.T, axis=1)
+    for member, own in enumerate(bits):
+        # Nearly every pair meets within the first rows; read on for the rest.
+        doubtful = np.flatnonzero(~(bits[:, :16] & own[:16]).any(axis=1))
+        apart = doubtful[~(bits[doubtful] & own).any(axis=1)]
+        if len(apart):
+            raise ValueError(
+                f"Members {member} and {apart[0]} share no out-of-bag row of positive "
+                "weight, so they cannot be compared. Select on more rows, or on "
+                "held-out rows without a mask."
+            )
 
 
-def min_size(search: str, criterion: Any = "auto") -> int:
-    """Return the fewest members that can be asked for: diversity needs two."""
-    get_search(search)
-    return 2 if judges_diversity(criterion) else 1
-
-
-def check_pair(search: Any, criterion: Any = "auto", search_params: Any = None) -> None:
-    """Refuse unknown names and options, and a criterion that the search cannot use."""
-    spec = get_search(search)
-    check_search_params(search, search_params)
-    if _is_auto(criterion):
-        return
-    criterion_factory(criterion)
-    if spec.accepts == "none":
+def _check_kinds(kinds: Any, pool_size: int) -> np.ndarray | None:
+    if kinds is None:
+        return None
+    kinds = np.asarray(kinds, dtype=object)
+    if kinds.shape != (pool_size,) or (kinds != kinds).any():
         raise ValueError(
-            f"search={search!r} is a fixed ordering and takes no criterion; got "
-            f"{criterion!r}. Leave criterion='auto', or use search='forward'."
+            f"kinds must name one model type for each of the {pool_size} members, "
+            f"none of them NaN; got shape {kinds.shape}."
         )
-    if spec.accepts == "scores" and judges_diversity(criterion):
+    return kinds
+
+
+def _check_genotypes(genotypes: Any, pool_size: int) -> np.ndarray | None:
+    if genotypes is None:
+        return None
+    table = _member_table(genotypes, "genotypes", pool_size)
+    if table.min() < -1e-9 or table.max() > 1 + 1e-9:
         raise ValueError(
-            f"search={search!r} needs a criterion of how well members predict, and "
-            f"{criterion!r} measures diversity. Use 'accuracy' or 'brier', or one of "
-            "the searches 'forward', 'backward', 'backfitting' and 'tabu'."
+            "genotypes must lie in [0, 1], so that no hyperparameter outweighs the "
+            "others. Scale each column by its bounds."
         )
+    return table
 
 
-def check_stops(search: str, criterion: Any = "auto") -> None:
-    """Refuse a search and criterion that cannot choose their own size."""
-    if not get_search(search).stops:
-        raise ValueError(f"search={search!r} has no stopping rule. Set n_members.")
-    if judges_diversity(criterion):
+def _check_distributions(distributions: Any, pool_size: int) -> np.ndarray | None:
+    if distributions is None:
+        return None
+    table = _member_table(distributions, "distributions", pool_size)
+    if table.min() < 0 or not table.any(axis=1).all():
         raise ValueError(
-            f"The criterion {criterion!r} gives no stopping rule: the most diverse "
-            "subset is nearly always one pair. Set n_members."
+            "distributions must hold each round's sample weights: none negative, and "
+            "not all zero."
         )
+    return table
 
 
-def _check_sizes(
-    sizes: list[Any], pool_size: int, search: str, criterion: Any
-) -> list[int | None]:
-    if sizes == [None]:
-        check_stops(search, criterion)
-        return sizes
-    low = min_size(search, criterion)
-    counts = [check_count(size, "n_members", low) for size in sizes]
-    if any(a >= b for a, b in pairwise(counts)):
+def _member_table(values: Any, name: str, pool_size: int) -> np.ndarray:
+    table = as_array(values, name)
+    shaped = table.ndim == 2 and len(table) == pool_size and table.size
+    if not (shaped and table.dtype.kind in "biuf" and np.isfinite(table).all()):
         raise ValueError(
-            f"The sizes must be in ascending order, each once; got {sizes}."
+            f"{name} must be finite numbers in {pool_size} rows, one for each member; "
+            f"got {table.dtype} of shape {table.shape}."
         )
-    if counts and not get_search(search).repeats:
-        check_n_members(counts[-1], pool_size, low)
-    return list(counts)
-
-
-def _is_auto(criterion: Any) -> bool:
-    return isinstance(criterion, str) and criterion == "auto"
+    return table.astype(np.float64, copy=False)

@@ -79,7 +79,7 @@ def test_bad_input(options, message):
 
 
 def test_a_frozen_pool_on_its_training_rows_warns():
-    with pytest.warns(UserWarning, match="every score is too good"):
+    with pytest.warns(UserWarning, match="Every score is too good"):
         pruning_curve(FrozenEstimator(fitted("forest")), X, y, selectors=[], cv=2)
 
 

@@ -7,8 +7,9 @@ from itertools import combinations
 import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
+from skdiversity._predictions import Predictions
 from skdiversity.selection import select_members
-from skdiversity.selection._evidence import Evidence
+from skdiversity.selection._criteria.space import SearchSpace
 
 CLASSES = np.array(["ant", "bee", "cat", "dog"])
 EPS = 1e-10
@@ -420,18 +421,17 @@ def fronts(pool, frontier):
     return stages
 
 
-def evidence_of(pool):
+def space_of(pool):
     """Return the pool as the selectors hand it to the functions under test."""
-    return Evidence(
-        y=np.where(pool.y < pool.n_classes, pool.y, -1),
-        classes=CLASSES[: pool.n_classes],
-        codes=np.asfortranarray(pool.codes, np.uint8),
-        get_probas=(lambda: pool.probas) if pool.soft else None,
-        rule=pool.rule,
-        member_weights=pool.member_weights,
-        sample_weight=pool.sample_weight,
-        mask=pool.mask,
+    predictions = Predictions(
+        np.asfortranarray(pool.codes, np.uint8),
+        CLASSES[: pool.n_classes],
+        CLASSES[pool.y],
+        pool.sample_weight,
+        pool.mask,
+        pool.probas.__getitem__ if pool.soft else None,
     )
+    return SearchSpace(predictions, pool.rule, pool.member_weights)
 
 
 def select(pool, n_members, **options):

@@ -4,20 +4,20 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
 from skdiversity.members import combine
-from skdiversity.metrics import MEASURES, q_statistic
+from skdiversity.metrics import MEASURES, make_measure, q_statistic
 from skdiversity.scoring import make_diversity_scorer
 from skdiversity.selection import select_members
-from skdiversity.selection._search.criteria import criterion_factory
-from skdiversity.selection._search.criterion import after
+from skdiversity.selection._criteria import get_criterion
+from skdiversity.selection._criteria.base import after
 from tests.selection import reference as ref
-from tests.selection.reference import CLASSES, SETTINGS, evidence_of, make_pool, select
+from tests.selection.reference import CLASSES, SETTINGS, make_pool, select, space_of
 
 losses = pytest.mark.parametrize("name", ["accuracy", "brier", "log_loss"])
 
 
 def check_moves(pool, name, loss, subsets):
     """Compare the loss of each subset, and of every move from it, with ``loss``."""
-    criterion = criterion_factory(name)(evidence_of(pool))
+    criterion = get_criterion(name)[0](space_of(pool))
     for members in subsets:
         assert criterion.loss(members) == pytest.approx(loss(members), abs=1e-11)
         for moved, sign in (ref.others(pool, members), 1), (members, -1):
@@ -67,7 +67,7 @@ def test_losses_match_scikit_learn_on_what_combine_gives(setting):
         "log_loss": metrics.log_loss(pool.y, p.clip(1e-12), sample_weight=pool.w),
     }
     for name, value in expected.items():
-        found = criterion_factory(name)(evidence_of(pool)).loss(members)
+        found = get_criterion(name)[0](space_of(pool)).loss(members)
         assert found == pytest.approx(value)
 
 
@@ -113,6 +113,23 @@ def test_a_measure_as_name_function_or_scorer():
         assert select(pool, 4, criterion=criterion) == expected
 
 
+@pytest.mark.parametrize("ascending", [True, False])
+def test_a_measure_of_ones_own_sees_the_users_labels(ascending):
+    pool = make_pool(0)
+
+    def bees(y_true, y_pred):
+        return np.mean((y_pred == "bee").any(axis=1) & (y_true != "bee"))
+
+    def loss(members):
+        value = np.mean((pool.codes[:, members] == 1).any(axis=1) & (pool.y != 1))
+        return -value if ascending else value
+
+    criterion = bees if ascending else make_measure(bees, ascending=False)
+    expected = ref.forward(pool, loss, 4, [ref.most_accurate(pool)])
+    assert select(pool, 4, criterion=criterion) == expected
+    assert select(pool, 4, criterion=make_diversity_scorer(criterion)) == expected
+
+
 def test_a_stock_scorer_of_diversity():
     scorer = metrics.make_scorer(
         q_statistic, response_method=["predict_members"], greater_is_better=False
@@ -146,6 +163,7 @@ def test_a_scorer_of_accuracy_picks_as_accuracy_does(setting):
     [
         metrics.check_scoring(DummyClassifier()),
         lambda model, X, y=None, sample_weight=None: model.score(X, y, sample_weight),
+        lambda yours, X, y, sample_weight=None: yours.score(X, y, sample_weight),
     ],
 )
 def test_scorers_of_other_signatures(scorer):
@@ -222,7 +240,7 @@ def test_a_callable_sees_the_subset():
     ("criterion", "setting", "message"),
     [
         (metrics.accuracy_score, "votes", "make_scorer"),
-        (lambda y_true, y_pred, weights: 0, "votes", "make_scorer"),
+        (lambda a, b, c, d: 0, "votes", "is neither"),
         (lambda subset: np.nan, "votes", "not NaN"),
         (metrics.check_scoring(None, ["accuracy", "f1_macro"]), "votes", "one number"),
         (lambda subset: None, "votes", "one number"),

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from skdiversity.selection import _front, kappa_error_front
-from skdiversity.selection._front import front_pairs, select_by_front
+from skdiversity.selection._front import _peel, front_pairs
 from tests.selection import reference as ref
-from tests.selection.reference import evidence_of, make_pool
+from tests.selection.reference import make_pool, space_of
 
 frontiers = pytest.mark.parametrize("frontier", ["pareto", "hull"])
 
 
 @pytest.fixture(autouse=True, params=[4, 1000])
-def piece_pairs(request, monkeypatch):
-    monkeypatch.setattr(_front, "_PIECE_PAIRS", request.param)
+def pairs_in_a_batch(request, monkeypatch):
+    monkeypatch.setattr(_front, "IN_CACHE", 8 * request.param)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_successive_fronts(frontier, seed):
 @frontiers
 def test_out_of_bag(frontier):
     pool = make_pool(0, size=9, rows=True, masked=True, stranger=True)
-    found = select_by_front(evidence_of(pool), 9, frontier)
+    found = _peel(space_of(pool).predictions, 9, frontier)
     assert found.tolist() == ref.fronts(pool, frontier)[-1]
 
 
@@ -79,7 +79,7 @@ def test_no_sort_takes_all_the_pairs(monkeypatch):
         lengths.append(len(keys[0]))
         return lexsort(keys)
 
-    monkeypatch.setattr(_front, "_PIECE_PAIRS", 1000)
+    monkeypatch.setattr(_front, "IN_CACHE", 8000)
     monkeypatch.setattr(np, "lexsort", spy)
     kappa_error_front(rng.integers(0, 3, 200), rng.integers(0, 3, (200, 200)))
     assert 0 < max(lengths) <= 1000  # of 19,900

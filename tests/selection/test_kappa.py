@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from skdiversity.selection import kappa_pruning
-from skdiversity.selection._kappa import select_by_kappa
+from skdiversity.selection._kappa import _prune
 from tests.selection import reference as ref
-from tests.selection.reference import evidence_of, make_pool
+from tests.selection.reference import make_pool, space_of
 
 SURVEY = np.array(
     [[1, 0.9, 0.8, 0.6], [0.9, 1, 0.3, 0.1], [0.8, 0.3, 1, 0.9], [0.6, 0.1, 0.9, 1]]
@@ -54,7 +54,9 @@ def test_from_labels(rows):
 def test_out_of_bag_with_errors_to_break_ties(seed):
     pool = make_pool(seed, rows=True, masked=True, stranger=True)
     expected = ref.kappa_pruning(kappas_of(pool), [pool.error(m) for m in range(7)])
-    assert select_by_kappa(evidence_of(pool), 7).tolist() == expected
+    space = space_of(pool)
+    kappas = space.pairwise("label_kappa")
+    assert _prune(kappas, space.predictions.errors, 7).tolist() == expected
 
 
 @pytest.mark.parametrize(

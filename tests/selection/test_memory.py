@@ -1,7 +1,6 @@
 """A selection that cannot fit is refused before it fills the memory."""
 
 import tracemalloc
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -13,13 +12,11 @@ from skdiversity.selection import (
     kappa_pruning,
     select_members,
 )
-from skdiversity.selection._search import brier
 
-SIZE = 1500
+SIZE = 1000
 TABLE = 8 * SIZE**2
 rng = np.random.default_rng(0)
 y, outputs = rng.integers(0, 2, 64), rng.integers(0, 2, (64, SIZE), np.uint8)
-KAPPAS = np.eye(SIZE)
 
 
 def searching(search, criterion="auto", share=0.01):
@@ -36,15 +33,14 @@ PAIRED = {
     "front": lambda size: kappa_error_front(y, outputs[:, :size]),
     "tied front": lambda size: kappa_error_front(y, outputs[:, [0] * size]),
     "kappa": lambda size: kappa_pruning(outputs[:, :size], 5),
-    "precomputed": lambda size: kappa_pruning(
-        KAPPAS[:size, :size], 5, precomputed=True
-    ),
 }
 LARGE_SUBSETS = {
     "backward": searching("backward"),
     "backward by accuracy": searching("backward", "accuracy"),
     "backward by entropy": searching("backward", "entropy"),
     "forward": searching("forward", share=0.9),
+    "ties of accuracy": searching("forward", "accuracy", 0.9),
+    "drep": searching("drep", share=0.9),
     "backfitting": searching("backfitting", share=0.9),
     "tabu": searching("tabu", share=0.9),
 }
@@ -56,11 +52,11 @@ def cap(monkeypatch):
 
     def start(limit):
         monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
-        monkeypatch.setattr(_front, "_PIECE_PAIRS", 10_000)
-        monkeypatch.setattr(brier, "_CELLS_AHEAD", 100 * SIZE)
+        monkeypatch.setattr(_front, "IN_CACHE", 80_000)
         monkeypatch.setattr(
             memory, "_allowances", lambda: [limit - tracemalloc.get_traced_memory()[0]]
         )
+        tracemalloc.stop()
         tracemalloc.start()
 
     yield start
@@ -68,13 +64,17 @@ def cap(monkeypatch):
 
 
 @pytest.mark.parametrize("name", PAIRED)
-@pytest.mark.parametrize("tables", [1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5])
-def test_tables_over_pairs_fit_or_are_refused(name, tables, cap):
+def test_tables_over_pairs_are_refused_just_where_they_cannot_fit(name, cap):
     PAIRED[name](20)  # compiles
-    cap(tables * TABLE)
-    with suppress(MemoryError):
+    cap(100 * TABLE)
+    assert len(PAIRED[name](SIZE)) > 1
+    needed = tracemalloc.get_traced_memory()[1]
+    cap(3 * needed)
+    assert len(PAIRED[name](SIZE)) > 1
+    cap(0.75 * needed)  # the rest may be buffers that do not grow with the pool
+    with pytest.raises(MemoryError, match="is available"):
         PAIRED[name](SIZE)
-    assert tracemalloc.get_traced_memory()[1] < tables * TABLE
+    assert tracemalloc.get_traced_memory()[1] < needed / 10
 
 
 @pytest.mark.parametrize("name", LARGE_SUBSETS)
@@ -86,16 +86,7 @@ def test_large_subsets_are_refused_at_once(name, cap):
     assert tracemalloc.get_traced_memory()[1] < TABLE / 10
 
 
-def test_breaking_ties_stops_short_of_the_limit(cap):
-    request = searching("forward", "accuracy", 0.9)
-    request(8)
-    cap(TABLE / 4)
-    with pytest.raises(MemoryError, match="breaks ties"):
-        request(SIZE)
-    assert tracemalloc.get_traced_memory()[1] < TABLE / 4
-
-
 def test_a_small_subset_of_a_large_pool_is_not_refused(cap):
     searching("forward")(8)
     cap(TABLE / 4)
-    assert len(searching("forward")(SIZE)) == 15
+    assert len(searching("forward")(SIZE)) == 10

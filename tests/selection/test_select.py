@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 from skdiversity.selection import select_members
-from skdiversity.selection._search.searches import SEARCHES
-from skdiversity.selection._select import check_pair, is_nested, iter_selections
+from skdiversity.selection._search import SEARCHES, Method
 from tests.selection import reference as ref
-from tests.selection.reference import SETTINGS, evidence_of, make_pool, select
+from tests.selection.reference import SETTINGS, make_pool, select, space_of
 
 searches = pytest.mark.parametrize("search", SEARCHES)
 _rng = np.random.default_rng(0)
@@ -19,24 +18,16 @@ EXTRAS = {
 }
 
 
-def full_evidence(pool):
-    return replace(
-        evidence_of(pool),
-        kinds=EXTRAS["kinds"],
-        genotypes=EXTRAS["genotypes"],
-        get_distributions=lambda: EXTRAS["distributions"],
-    )
-
-
 @searches
 @pytest.mark.parametrize("setting", ["votes", "mean, everything"])
 def test_walking_the_sizes_gives_what_each_size_gives_alone(search, setting):
     pool, sizes = make_pool(0, **SETTINGS[setting]), [1, 2, 4, 7]
-    walk = iter_selections(full_evidence(pool), sizes, search=search)
+    info = EXTRAS.get(SEARCHES[search].needs)
+    walk = Method(search).select(space_of(pool), sizes, info)
     subsets = [members.tolist() for members in walk]
     assert subsets == [select(pool, size, search=search, **EXTRAS) for size in sizes]
     assert [len(members) for members in subsets] == sizes
-    if is_nested(search):
+    if SEARCHES[search].nested:
         assert subsets == [subsets[-1][:size] for size in sizes]
     if search != "replacement":
         assert sorted(subsets[-1]) == list(range(7))
@@ -49,8 +40,7 @@ def test_a_nested_search_is_lazy_and_carries_on():
         tried.append(len(subset.indices))
         return 0
 
-    evidence = evidence_of(make_pool(0))
-    walk = iter_selections(evidence, [1, 2, 5], search="forward", criterion=score)
+    walk = Method("forward", score).select(space_of(make_pool(0)), [1, 2, 5])
     next(walk), next(walk)
     assert tried == [1] * 7 + [2] * 6
 
@@ -61,10 +51,9 @@ def test_a_nested_search_is_lazy_and_carries_on():
 )
 def test_probabilities_are_fetched_once_if_at_all(rule, criterion, n_calls):
     pool, calls = make_pool(0, soft=True, rule=rule), []
-    evidence = replace(
-        evidence_of(pool), get_probas=lambda: calls.append(1) or pool.probas
-    )
-    list(iter_selections(evidence, [2, 4], search="forward", criterion=criterion))
+    space = space_of(pool)
+    space.predictions.read_proba = lambda rows: calls.append(1) or pool.probas[rows]
+    list(Method("forward", criterion).select(space, [2, 4]))
     assert len(calls) == n_calls
 
 
@@ -174,7 +163,7 @@ def test_progress_at_every_step(capsys):
 )
 def test_refused_before_any_data(arguments, message):
     with pytest.raises(ValueError, match=message):
-        check_pair(*arguments)
+        Method(*arguments)
 
 
 @pytest.mark.parametrize(
@@ -214,9 +203,9 @@ def test_refused_outputs():
         (outputs.T, "transposed"),
         (outputs[:, :1], "at least two"),
         (pool.codes, "cannot be those of y_true"),
-        (pool.probas * 2, "must be probabilities"),
-        (pool.probas * np.nan, "must be probabilities"),
-        (pool.probas * 4 - 1, "must be probabilities"),
+        (pool.probas * 2, "Pass probabilities"),
+        (pool.probas * np.nan, "Pass probabilities"),
+        (pool.probas * 4 - 1, "Pass probabilities"),
         (pool.probas.swapaxes(1, 2), "7 columns"),
         (pool.probas.swapaxes(0, 1), "transposed"),
     ]:
@@ -226,8 +215,3 @@ def test_refused_outputs():
         select_members(y, pool.probas, 1, labels=[0, 1, 2])
     with pytest.raises(ValueError, match="takes no weights"):
         select_members(y, pool.probas, 3, search="replacement", rule="max")
-
-
-def test_sizes_must_ascend():
-    with pytest.raises(ValueError, match="ascending"):
-        next(iter_selections(evidence_of(make_pool(0)), [3, 2], search="forward"))

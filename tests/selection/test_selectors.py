@@ -240,13 +240,14 @@ def test_auto_size_judges_on_rows_that_the_pool_has_not_seen():
 
 
 @pytest.mark.parametrize("family", ["forest", "extra trees", "soft voting", "pipeline"])
-def test_auto_size_warns_of_a_frozen_pools_training_rows_in_any_order(family):
+def test_auto_size_warns_of_a_frozen_pools_training_rows_in_any_order(family, recwarn):
     pool = frozen(family)
     if family == "pipeline":
         pool = make_pipeline(*(FrozenEstimator(fitted(family)[i]) for i in (0, 2)))
     with pytest.warns(UserWarning, match="members' training rows"):
         KappaPruner(pool, "auto").fit(X[::-1], y[::-1])
-    assert len(KappaPruner(pool, "auto").fit(X_test, y_test).estimators_) >= 2
+    KappaPruner(pool, "auto").fit(X_test, y_test)
+    assert not any("training rows" in str(w.message) for w in recwarn)
 
 
 @pytest.mark.parametrize("validation", ["auto", 0.3])
@@ -369,6 +370,40 @@ def test_a_pool_of_frozen_models_selects_on_all_the_rows():
     for seed in range(3):
         selector = OverproduceAndSelect(PoolClassifier(models), 4, random_state=seed)
         assert_array_equal(selector.fit(X_test, y_test).selected_, expected)
+
+
+@pytest.mark.parametrize("selector", SELECTORS)
+def test_a_path_is_what_each_size_gives_alone(selector):
+    model = selector(CountingForest(8), "auto", random_state=0).fit(X, y)
+    before, CountingForest.fits = joblib.hash(model), 0
+    path = model.fit_path(X, y, [5, 0.25, 9], X_val=X_test, y_val=y_test)
+    assert (list(path), CountingForest.fits) == ([2, 5], 1)
+    assert joblib.hash(model) == before
+    for size, kept in path.items():
+        alone = clone(model).set_params(n_members=size)
+        alone.fit(X, y, X_val=X_test, y_val=y_test)
+        assert vars(kept).keys() == vars(alone).keys()
+        assert kept.n_members == size
+        assert_array_equal(kept.predict_proba(X), alone.predict_proba(X))
+
+
+@pytest.mark.parametrize("sizes", [3, [0], [1.5], ["auto"]])
+def test_a_bad_path_is_refused_before_the_pool_is_fitted(sizes):
+    CountingForest.fits = 0
+    with pytest.raises(ValueError, match=r"size|out of range"):
+        KappaPruner(CountingForest(8)).fit_path(X, y, sizes)
+    assert CountingForest.fits == 0
+
+
+def test_routing_withholds_weights_and_takes_groups_to_a_nested_search():
+    weights, groups = np.where(y == "two", 0.0, 1.0), np.arange(len(y)) % 4
+    with config_context(enable_metadata_routing=True):
+        pool = forest(4).set_fit_request(sample_weight=False)
+        assert "two" in KappaPruner(pool, 4).fit(X, y, weights).predict(X)
+        search = make_pipeline(GridSearchCV(forest(4), {}, cv=GroupKFold(2)))
+        pruner = KappaPruner(search, 2, validation=0.25)
+        outer = GridSearchCV(pruner, {}, cv=GroupKFold(4), error_score="raise")
+        assert outer.fit(X, y, groups=groups).best_estimator_.pool_size_ == 4
 
 
 def test_verbose(capsys):

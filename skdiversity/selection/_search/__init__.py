@@ -1,5 +1,91 @@
-"""Searches, and the criteria by which they judge a subset of the pool.
+"""Searches: each decides which subsets of the pool a criterion is asked about.
 
-A search (see ``searches.SEARCHES``) decides which subsets to try. A criterion (see
-``criteria.criterion_factory``) gives each a loss. They meet in ``task.SearchTask``.
+Every module here is imported, so a new search is one file that uses ``register``.
 """
+
+import importlib
+import pkgutil
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from skdiversity._core.validation import check_option
+from skdiversity._predictions import VOTE_RULES, WEIGHTED_RULES
+from skdiversity.selection._criteria import get_criterion
+from skdiversity.selection._criteria.space import SearchSpace
+from skdiversity.selection._search.registry import SEARCHES
+from skdiversity.selection._search.run import SearchRun, Sizes
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+
+class Method:
+    """A search with its criterion and options, all checked before any data is read."""
+
+    def __init__(
+        self, search: Any, criterion: Any = "auto", params: Any = None
+    ) -> None:
+        self.name = check_option(search, "search", SEARCHES)
+        self.search = SEARCHES[search]
+        self._options = self._check_options({} if params is None else params)
+        is_auto = isinstance(criterion, str) and criterion == "auto"
+        self._criterion = self.search.criterion if is_auto else criterion
+        self._factory, is_diversity = get_criterion(self._criterion)
+        self.min_size = 2 if is_diversity else 1
+        if self.search.accepts == "none" and not is_auto:
+            raise ValueError(
+                f"search={search!r} is a fixed ordering and takes no criterion; got "
+                f"{criterion!r}. Leave criterion='auto', or use search='forward'."
+            )
+        if self.search.accepts == "scores" and is_diversity:
+            raise ValueError(
+                f"search={search!r} needs a criterion of how well members predict, and "
+                f"{criterion!r} measures diversity. Use 'accuracy' or 'brier', or one "
+                "of the searches 'forward', 'backward', 'backfitting' and 'tabu'."
+            )
+
+    def _check_options(self, params: Any) -> dict[str, Any]:
+        checks = self.search.options
+        if not isinstance(params, Mapping) or any(key not in checks for key in params):
+            fix = f"Pass a dict with keys among {list(checks)}."
+            raise ValueError(
+                f"search_params={params!r} does not suit search={self.name!r}. "
+                + (fix if checks else "It takes none.")
+            )
+        return {k: checks[k](v, f"search_params[{k!r}]") for k, v in params.items()}
+
+    def check_stops(self) -> None:
+        """Refuse to go without a size, unless there is a rule for stopping."""
+        if not self.search.stops:
+            raise ValueError(
+                f"search={self.name!r} has no stopping rule. Set n_members."
+            )
+        if self.min_size > 1:
+            raise ValueError(
+                f"The criterion {self._criterion!r} gives no stopping rule: the most "
+                "diverse subset is nearly always one pair. Set n_members."
+            )
+
+    def select(
+        self,
+        space: SearchSpace,
+        sizes: Sizes,
+        member_info: Any = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> Iterator[np.ndarray]:
+        """Yield the members chosen at each of the ascending ``sizes``, on demand."""
+        if self.search.repeats and space.rule not in (*VOTE_RULES, *WEIGHTED_RULES):
+            raise ValueError(
+                f"search={self.name!r} weighs members by their picks, and the rule "
+                f"{space.rule!r} takes no weights. Combine by 'mean', or use 'forward'."
+            )
+        rng = check_random_state(random_state)
+        run = SearchRun(
+            self.name, space, self._factory, self.min_size, member_info, rng, verbose
+        )
+        for members in self.search.function(run, sizes, **self._options):
+            yield np.array(members, np.intp)

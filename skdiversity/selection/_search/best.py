@@ -5,25 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity.selection._search.task import SearchTask, Sizes, Subsets
+from skdiversity.selection._search.registry import register
+from skdiversity.selection._search.run import SearchRun, Sizes, Subsets
 
 
-def best(task: SearchTask, sizes: Sizes) -> Subsets:
+@register(accepts="scores")
+def best(run: SearchRun, sizes: Sizes) -> Subsets:
     """Take the best members; left to itself, as many as do best together."""
-    order = task.merit_order().tolist()
+    order = run.merit_order().tolist()
     for size in sizes:
         tried = (order[:count] for count in range(1, len(order) + 1))
-        yield task.best_of(tried) if size is None else order[:size]
+        yield run.best_of(tried) if size is None else order[:size]
 
 
-def best_in_class(task: SearchTask, sizes: Sizes) -> Subsets:
+@register(accepts="scores", needs="kinds")
+def best_in_class(run: SearchRun, sizes: Sizes) -> Subsets:
     """Take the best member of each model type, then the second bests, and so on."""
-    if task.evidence.kinds is None:
+    if run.member_info is None:
         raise ValueError(
             "search='best_in_class' needs each member's model type. Pass kinds=, or "
             "use search='best'."
         )
-    kinds, order = list(task.evidence.kinds), task.merit_order()
+    kinds, order = list(run.member_info), run.merit_order()
     taken: Counter[Any] = Counter()
     rounds = []
     for member in order:

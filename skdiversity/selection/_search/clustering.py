@@ -5,29 +5,29 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
 from skdiversity._core.memory import check_fits
-from skdiversity.selection._search.task import SearchTask, Sizes, Subsets
-from skdiversity.selection._search.ties import levels, ranking
+from skdiversity.selection._search.registry import register
+from skdiversity.selection._search.run import SearchRun, Sizes, Subsets
+from skdiversity.selection._ties import levels, ranking
 
 
-def clustering(task: SearchTask, sizes: Sizes) -> Subsets:
+@register(accepts="scores", nested=False)
+def clustering(run: SearchRun, sizes: Sizes) -> Subsets:
     """Cut the complete-linkage tree at each size; left to itself, at the best one."""
-    shape = (task.evidence.pool_size,) * 2
+    shape = (run.space.pool_size,) * 2
     check_fits(shape, 40, "Clustering", "Use a smaller pool, or search='forward'.")
-    task.report("clustering the members")
-    distances = 1 - task.evidence.pairwise("double_fault")
+    run.report("clustering the members")
+    distances = 1 - run.space.pairwise("double_fault")
     np.fill_diagonal(distances, 0)
     # Complete linkage reads only the order of distances, so ranks keep ties exact.
     ranks = levels(squareform(distances, checks=False))
     merges = linkage(ranks.astype(np.float64), "complete")[:, :2].astype(np.intp)
 
     def cut(size: int) -> list[int]:
-        return _representatives(
-            _clusters(merges, size), distances, task.evidence.errors
-        )
+        return _representatives(_clusters(merges, size), distances, run.space.errors)
 
     for size in sizes:
         every_cut = map(cut, range(1, len(distances) + 1))
-        yield task.best_of(every_cut) if size is None else cut(size)
+        yield run.best_of(every_cut) if size is None else cut(size)
 
 
 def _clusters(merges: np.ndarray, size: int) -> np.ndarray:

@@ -2,25 +2,34 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from skdiversity.selection._search.task import SearchTask, Sizes, Subsets
-from skdiversity.selection._search.ties import TOLERANCE, lowest
+from skdiversity._core.validation import check_real
+from skdiversity.selection._search.registry import register
+from skdiversity.selection._search.run import SearchRun, Sizes, Subsets
+from skdiversity.selection._ties import TOLERANCE, lowest
 
 
-def genotype(task: SearchTask, sizes: Sizes, *, quantile: float = 0.5) -> Subsets:
+@register(
+    accepts="scores",
+    stops=False,
+    needs="genotypes",
+    options={"quantile": partial(check_real, low=0, high=1)},
+)
+def genotype(run: SearchRun, sizes: Sizes, *, quantile: float = 0.5) -> Subsets:
     """Among the best members, add the one that most raises the genotype diversity."""
-    genotypes = task.evidence.genotypes
+    genotypes = run.member_info
     if genotypes is None or not np.ptp(genotypes, axis=0).any():
         raise ValueError(
             "search='genotype' needs members that differ in numeric hyperparameters. "
             "Build such a pool (or pass genotypes=), or use a search that compares "
             "predictions, such as 'forward'."
         )
-    order = task.merit_order()
+    order = run.merit_order()
     n_eligible = max(1, math.ceil((1 - quantile - TOLERANCE) * len(order)))
-    return task.prefixes(_spread(genotypes, order, n_eligible), sizes)
+    return run.prefixes(_spread(genotypes, order, n_eligible), sizes)
 
 
 def _spread(genotypes: np.ndarray, order: np.ndarray, n_eligible: int) -> Iterator[int]:

@@ -3,11 +3,10 @@
 import numpy as np
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.memory import check_fits
-from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.ballots import pieces
-from skdiversity.selection._search.criterion import Incremental
-from skdiversity.selection._search.tally import SupportTally
+from skdiversity._core.memory import batches
+from skdiversity.selection._criteria.base import Incremental
+from skdiversity.selection._criteria.running_votes import RunningVotes
+from skdiversity.selection._criteria.space import SearchSpace
 
 # Probabilities are raised to this floor, which lies well above rounding errors.
 FLOOR = 1e-12
@@ -17,40 +16,39 @@ _SMALL_PRODUCT = 1e-150  # times FLOOR ** 12, it does not yet underflow
 class LogLoss(Incremental):
     """Log-loss on the rows where the subset has a voter."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
-        self.tally = SupportTally(evidence)
-        self._order = np.argsort(evidence.row_weights, kind="stable")
-        self._known = evidence.y >= 0
-        self._true_cells = np.arange(len(evidence.y)), np.maximum(evidence.y, 0)
-        check_fits(evidence.codes.shape, 8, "Log-loss", "Select on fewer rows.")
+    def __init__(self, space: SearchSpace) -> None:
+        self.space = space
+        self.running = RunningVotes(space)
+        truth, n_classes = space.predictions.truth, space.predictions.n_classes
+        self._order = np.argsort(space.predictions.row_weights, kind="stable")
+        self._known = truth < n_classes
+        self._true_cells = rows, labels = np.arange(len(truth)), truth * self._known
         # Each member's support for the true class: all that log-loss reads.
-        if (probas := evidence.soft_outputs) is None:
-            self._given = evidence.ballots.table == evidence.truth[:, None]
+        if (probas := space.probas) is None:
+            self._given = space.votes.table == truth[:, None]
         else:
-            rows, labels = self._true_cells
             self._given = np.ascontiguousarray(probas[rows, :, labels])
             self._given[~self._known] = 0
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
-        evidence, tally, ballots = self.evidence, self.tally, self.evidence.ballots
-        tally.move_to(members)
-        own = tally.support[self._true_cells] * self._known
-        sums = np.zeros(evidence.pool_size)
-        for part in pieces(len(own), evidence.pool_size, 2**24):
+        space, running, votes = self.space, self.running, self.space.votes
+        running.move_to(members)
+        own = running.support[self._true_cells] * self._known
+        sums = np.zeros(space.pool_size)
+        for part in batches(len(own), 4 * space.pool_size):
             _add_logs(
                 self._order[part],
-                evidence.row_weights,
+                space.predictions.row_weights,
                 own,
-                tally.total,
-                tally.voters,
-                sign * evidence.vote_weights,
+                running.total,
+                running.voters,
+                sign * space.vote_weights,
                 self._given,
-                ballots.table,
-                ballots.absent,
+                votes.table,
+                votes.absent,
                 sums,
             )
-        return tally.mean(-sums[moved], moved, sign)
+        return running.mean(-sums[moved], moved, sign)
 
 
 @kernel

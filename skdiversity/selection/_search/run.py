@@ -1,59 +1,65 @@
-"""What a search works with: the evidence, a criterion, the tie rule and progress."""
+"""What a search works with: the subsets, a criterion, the tie rule and progress."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.brier import VoteBrier
-from skdiversity.selection._search.criterion import Criterion
-from skdiversity.selection._search.ties import exceeds, lowest, ranking
+from skdiversity._core.memory import check_fits
+from skdiversity.selection._criteria.base import Criterion
+from skdiversity.selection._criteria.brier import VoteBrier
+from skdiversity.selection._criteria.space import SearchSpace
+from skdiversity.selection._ties import exceeds, lowest, ranking
 
 Sizes = list[int | None]
 Subsets = Iterator[list[int]]
 
 
-class SearchTask:
-    """One run of a search.
+@dataclass(eq=False)
+class SearchRun:
+    """One run of a search. ``member_info`` is what the search ``needs``, if known.
 
     Among equally good moves it takes the one that gives the vote shares the lowest
     Brier score, then the one of the lowest index.
     """
 
-    def __init__(
-        self,
-        evidence: Evidence,
-        make_criterion: Callable[[Evidence], Criterion],
-        *,
-        name: str,
-        min_size: int,
-        rng: np.random.RandomState,
-        verbose: int,
-    ) -> None:
-        self.evidence = evidence
-        self.min_size = min_size
-        self.rng = rng
-        self._make_criterion = make_criterion
-        self._name = name
-        self._verbose = verbose
-        self._started = time.monotonic()
-        self._reported = -np.inf
+    name: str
+    space: SearchSpace
+    make_criterion: Callable[[SearchSpace], Criterion]
+    min_size: int
+    member_info: Any
+    rng: np.random.RandomState
+    verbose: int
+
+    def __post_init__(self) -> None:
+        self._started, self._reported = time.monotonic(), -np.inf
 
     @cached_property
     def criterion(self) -> Criterion:
-        return self._make_criterion(self.evidence)
+        return self.make_criterion(self.space)
 
     @cached_property
     def _tie_breaker(self) -> Criterion:
         same = type(self.criterion) is VoteBrier
-        return self.criterion if same else VoteBrier(self.evidence)
+        return self.criterion if same else VoteBrier(self.space)
+
+    def check_room(self, sizes: Sizes) -> None:
+        """Refuse at once a search whose moves need a table that cannot fit."""
+        pool_size = self.space.pool_size
+        check_fits(
+            (min(sizes[-1] or 1, pool_size), pool_size),
+            9,
+            "The Brier score's table, which also breaks ties,",
+            "Use a smaller pool, or search='forward' for fewer members.",
+        )
 
     def outsiders(self, members: list[int]) -> np.ndarray:
         """Return the members of the pool that are not in a subset, in order."""
-        outside = np.ones(self.evidence.pool_size, bool)
+        outside = np.ones(self.space.pool_size, bool)
         outside[members] = False
         return np.flatnonzero(outside)
 
@@ -71,13 +77,13 @@ class SearchTask:
         return int(tied.min())
 
     def most_accurate(self) -> int:
-        return int(lowest(self.evidence.errors)[0])
+        return int(lowest(self.space.errors)[0])
 
     def merit_order(self) -> np.ndarray:
         """Order the pool by each member's own loss, then by its error rate."""
         self.report("ranking the members")
         losses = self.criterion.losses([], self.outsiders([]), 1)
-        return ranking(losses, self.evidence.errors)
+        return ranking(losses, self.space.errors)
 
     def best_of(
         self, subsets: Iterable[list[int]], *, patient: bool = True
@@ -112,6 +118,6 @@ class SearchTask:
     def report(self, news: str) -> None:
         """Print progress: once a second if ``verbose`` is 1, every step if more."""
         elapsed = time.monotonic() - self._started
-        if self._verbose > 1 or (self._verbose and elapsed >= self._reported + 1):
+        if self.verbose > 1 or (self.verbose and elapsed >= self._reported + 1):
             self._reported = elapsed
-            print(f"[{self._name}] {news} ({elapsed:.1f}s)", flush=True)
+            print(f"[{self.name}] {news} ({elapsed:.1f}s)", flush=True)

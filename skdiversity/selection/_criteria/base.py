@@ -17,9 +17,6 @@ class Criterion(ABC):
         """Return the loss after adding (sign 1) or removing (-1) each of ``moved``."""
         return np.array([self.loss(after(members, int(m), sign)) for m in moved])
 
-    def expect(self, size: int) -> None:  # noqa: B027
-        """Raise MemoryError now if a subset of ``size`` members cannot be judged."""
-
 
 class Incremental(Criterion):
     """A criterion that judges all moves at once, faster than one by one."""

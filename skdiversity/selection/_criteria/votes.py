@@ -3,29 +3,21 @@
 import numpy as np
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.memory import check_fits, row_slices
+from skdiversity._core.memory import batches
+from skdiversity._predictions import Predictions
 
-_PIECE_CELLS = 2**26
 _TILE = 64
 
 
-def pieces(n_rows: int, row_cells: int, cells: int = _PIECE_CELLS) -> list[slice]:
-    """Cut rows into slices of about ``cells`` cells, so that each call is short."""
-    return row_slices(n_rows, row_cells, cells)
-
-
-class Ballots:
+class VoteMatrix:
     """A row-major copy of the codes, with ``absent`` wherever the mask is False."""
 
-    def __init__(
-        self, codes: np.ndarray, mask: np.ndarray | None, n_classes: int
-    ) -> None:
-        self.absent = n_classes + 1  # n_classes itself is a class that no member knows
-        self._masked = mask is not None
-        dtype = np.min_scalar_type(self.absent)
-        check_fits(codes.shape, dtype.itemsize, "Selection", "Select on fewer rows.")
-        self.table = np.empty(codes.shape, dtype)
-        for rows in pieces(*codes.shape):
+    def __init__(self, predictions: Predictions) -> None:
+        codes, mask = predictions.codes, predictions.mask
+        self.absent = predictions.n_classes + 1  # after the class that no member knows
+        self._masked, self._weights = mask is not None, predictions.row_weights
+        self.table = np.empty(codes.shape, np.min_scalar_type(self.absent))
+        for rows in batches(*codes.shape):
             if codes.flags.f_contiguous:
                 _transpose(codes.T, rows.start, self.table[rows])
             else:
@@ -33,23 +25,24 @@ class Ballots:
             if mask is not None:
                 np.copyto(self.table[rows], self.absent, where=~mask[rows])
 
-    def matches(
-        self, rows: np.ndarray, labels: np.ndarray | int, row_weights: np.ndarray
-    ) -> np.ndarray:
+    def matches(self, rows: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
         """Return, per member, the weight of the ``rows`` where it votes ``labels``."""
         n_members = self.table.shape[1]
         wanted = np.full(len(rows), labels, self.table.dtype)
-        amounts, totals = row_weights[rows], np.zeros(n_members)
-        for part in pieces(len(rows), n_members):
+        amounts, totals = self._weights[rows], np.zeros(n_members)
+        for part in batches(len(rows), n_members):
             _add_matches(self.table, rows[part], wanted[part], amounts[part], totals)
         return totals
 
-    def presence(self, rows: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    def presence(self, rows: np.ndarray) -> np.ndarray:
         """Return, per member, the weight of the ``rows`` where it may vote."""
-        present = np.full(self.table.shape[1], row_weights[rows].sum())
-        if self._masked:
-            present -= self.matches(rows, self.absent, row_weights)
-        return present
+        present = np.full(self.table.shape[1], self._weights[rows].sum())
+        return present - self.matches(rows, self.absent) if self._masked else present
+
+    def match_rates(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Return each member's rate of voting ``labels`` on its ``rows``, or 0."""
+        matched = self.matches(rows, labels)
+        return np.divide(matched, self.presence(rows), out=matched, where=matched > 0)
 
 
 @kernel

@@ -5,22 +5,17 @@ from copy import copy
 import numpy as np
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.memory import check_fits
-from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.criterion import RunningSum
-
-# Supports closer than this share of the total weight are tied.
-SUPPORT_TOLERANCE = 1e-12
+from skdiversity.selection._criteria.base import RunningSum
+from skdiversity.selection._criteria.space import SearchSpace
 
 
-class SupportTally(RunningSum):
+class RunningVotes(RunningSum):
     """Per row: each class's ``support``, the ``total`` weight and the ``voters``."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
-        self.shape = len(evidence.y), len(evidence.classes)
-        check_fits(self.shape, 24, "The table of votes", "Select on fewer rows.")
-        self._everywhere = np.ones(len(evidence.y), bool)
+    def __init__(self, space: SearchSpace) -> None:
+        self.space = space
+        self.shape = space.predictions.n_samples, space.predictions.n_classes
+        self._everywhere = np.ones(self.shape[0], bool)
         super().__init__()
 
     def clear(self) -> None:
@@ -29,18 +24,16 @@ class SupportTally(RunningSum):
         self.voters = np.zeros(self.shape[0], np.intp)
 
     def add(self, member: int, times: int) -> None:
-        evidence = self.evidence
-        weight = times * evidence.vote_weights[member]
+        space, mask = self.space, self.space.predictions.mask
+        weight = times * space.vote_weights[member]
         if weight == 0:
             return
-        present = (
-            self._everywhere if evidence.mask is None else evidence.mask[:, member]
-        )
+        present = self._everywhere if mask is None else mask[:, member]
         amounts = weight * present
         self.total += amounts
         self.voters += times * present
-        if (probas := evidence.soft_outputs) is None:
-            _add_votes(self.support, evidence.codes[:, member], amounts)
+        if (probas := space.probas) is None:
+            _add_votes(self.support, space.predictions.codes[:, member], amounts)
         else:
             _add_probas(self.support, probas[:, member], amounts)
 
@@ -58,19 +51,13 @@ class SupportTally(RunningSum):
 
         Where there is no such row, the result is infinite.
         """
-        evidence = self.evidence
-        covered = np.full(len(moved), evidence.row_weights @ (self.voters > 0))
+        space, weights = self.space, self.space.predictions.row_weights
+        covered = np.full(len(moved), weights @ (self.voters > 0))
         edge = np.flatnonzero(self.voters == (0 if sign > 0 else 1))
-        change = evidence.ballots.presence(edge, evidence.row_weights)[moved]
-        covered += sign * change * (evidence.vote_weights[moved] > 0)
+        change = space.votes.presence(edge)[moved]
+        covered += sign * change * (space.vote_weights[moved] > 0)
         voiceless = np.full(len(moved), np.inf)
         return np.divide(sums, covered, out=voiceless, where=covered > 1e-12)
-
-
-def winners(shares: np.ndarray) -> np.ndarray:
-    """Return each row's class of most support; a tie goes to the lowest class."""
-    top = shares.max(axis=1, keepdims=True)
-    return (shares >= top - SUPPORT_TOLERANCE).argmax(axis=1)
 
 
 @kernel

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.criterion import Criterion
-from skdiversity.selection._search.log_loss import FLOOR
-from skdiversity.selection._search.subset import Combiner, NoFeatures, Subset
-from skdiversity.selection._search.tally import winners
+from skdiversity._predictions import winners
+from skdiversity.selection._criteria.base import Criterion
+from skdiversity.selection._criteria.log_loss import FLOOR
+from skdiversity.selection._criteria.space import SearchSpace
+from skdiversity.selection._criteria.subset import Combiner, NoFeatures, Subset
 
 RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -18,17 +18,18 @@ RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class MeanLoss(Criterion):
     """The mean of a loss per row, under a rule that is not a weighted sum."""
 
-    def __init__(self, evidence: Evidence, row_loss: RowLoss) -> None:
-        self.evidence = evidence
+    def __init__(self, space: SearchSpace, row_loss: RowLoss) -> None:
+        self.space = space
         self._row_loss = row_loss
-        self._combiner = Combiner(evidence)
+        self._combiner = Combiner(space)
 
     def loss(self, members: list[int]) -> float:
         rows, shares = self._combiner.shares(members)
-        weights = self.evidence.row_weights[rows]
-        if not weights.any():
+        predictions = self.space.predictions
+        weights = predictions.row_weights[rows]
+        if not (weights.any() and self.space.vote_weights[members].any()):
             return np.inf
-        losses = self._row_loss(shares, self.evidence.y[rows])
+        losses = self._row_loss(shares, predictions.truth[rows])
         return float(np.average(losses, weights=weights))
 
 
@@ -45,19 +46,20 @@ def row_log_loss(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _true_share(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return shares[np.arange(len(y)), y] * (y >= 0)
+    known = y < shares.shape[1]
+    return shares[np.arange(len(y)), y * known] * known
 
 
 class Scored(Criterion):
     """A user's ``score(subset)``, for which greater is better."""
 
-    def __init__(self, evidence: Evidence, score: Callable[[Subset], Any]) -> None:
-        self.evidence = evidence
+    def __init__(self, space: SearchSpace, score: Callable[[Subset], Any]) -> None:
+        self.space = space
         self._score = score
-        self._combiner = Combiner(evidence)
+        self._combiner = Combiner(space)
 
     def loss(self, members: list[int]) -> float:
-        if not self.evidence.vote_weights[members].any():
+        if not self.space.vote_weights[members].any():
             return np.inf
         value = self._score(Subset(self._combiner, members))
         number = np.asarray(value)
@@ -69,9 +71,9 @@ class Scored(Criterion):
         return -float(number)
 
 
-def by_scorer(evidence: Evidence, scorer: Callable[..., Any]) -> Scored:
-    """Judge subsets by ``scorer(estimator, X, y)``."""
-    if evidence.sample_weight is not None:
+def by_scorer(space: SearchSpace, scorer: Callable[..., Any]) -> Scored:
+    """Score subsets by ``scorer(estimator, X, y)``."""
+    if space.predictions.sample_weight is not None:
         try:
             inspect.signature(scorer).bind(None, None, None, sample_weight=None)
         except TypeError as error:
@@ -85,4 +87,4 @@ def by_scorer(evidence: Evidence, scorer: Callable[..., Any]) -> Scored:
         options = {} if weights is None else {"sample_weight": weights}
         return scorer(subset, NoFeatures(), subset.y_true, **options)
 
-    return Scored(evidence, score)
+    return Scored(space, score)

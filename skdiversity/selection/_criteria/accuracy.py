@@ -7,37 +7,38 @@ move changes a lead by at most one member's weight, so only close rows are read.
 import numpy as np
 
 from skdiversity._core.jit import inline, kernel
+from skdiversity._core.memory import batches
 from skdiversity._core.validation import SUM_TOLERANCE
-from skdiversity.selection._evidence import Evidence
-from skdiversity.selection._search.ballots import pieces
-from skdiversity.selection._search.criterion import Incremental
-from skdiversity.selection._search.tally import SUPPORT_TOLERANCE, SupportTally
+from skdiversity._predictions import TIE_TOLERANCE
+from skdiversity.selection._criteria.base import Incremental
+from skdiversity.selection._criteria.running_votes import RunningVotes
+from skdiversity.selection._criteria.space import SearchSpace
 
 
 class Accuracy(Incremental):
     """Accuracy, as the error rate on the rows where the subset has a voter."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
-        self.tally = SupportTally(evidence)
+    def __init__(self, space: SearchSpace) -> None:
+        self.space = space
+        self.running = RunningVotes(space)
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
-        evidence, tally = self.evidence, self.tally
-        tally.move_to(members)
-        table, probas = evidence.ballots.table, evidence.soft_outputs
-        steps = sign * evidence.vote_weights
-        reach = evidence.vote_weights[moved].max()
-        slack = SUPPORT_TOLERANCE * (evidence.vote_weights[members].sum() + reach)
+        space, running = self.space, self.running
+        running.move_to(members)
+        table, probas = space.votes.table, space.probas
+        steps = sign * space.vote_weights
+        reach = space.vote_weights[moved].max()
+        slack = TIE_TOLERANCE * (space.vote_weights[members].sum() + reach)
         if probas is None and not members:
-            return np.where(steps > 0, evidence.errors, np.inf)[moved]
-        right = np.zeros(evidence.pool_size)
-        row_cells = evidence.pool_size * (1 if probas is None else probas.shape[2])
-        for part in pieces(len(table), row_cells + tally.shape[1]):
-            support, truth = tally.support[part], evidence.truth[part]
-            weights = evidence.row_weights[part]
+            return np.where(steps > 0, space.errors, np.inf)[moved]
+        right = np.zeros(space.pool_size)
+        row_cells = space.pool_size * (1 if probas is None else probas.shape[2])
+        for part in batches(len(table), row_cells + running.shape[1]):
+            support, truth = running.support[part], space.predictions.truth[part]
+            weights = space.predictions.row_weights[part]
             close = np.empty(len(truth), np.intp)
             count, settled = _close_rows(
-                support, tally.total[part], truth, weights, reach + 2 * slack, close
+                support, running.total[part], truth, weights, reach + 2 * slack, close
             )
             right += settled
             state = close[:count], support, truth, weights, slack, steps, table[part]
@@ -45,7 +46,7 @@ class Accuracy(Incremental):
                 _count_votes(*state, right)
             else:
                 _count_probas(*state, probas[part], np.unique(moved), right)
-        rates = tally.mean(right[moved], moved, sign)
+        rates = running.mean(right[moved], moved, sign)
         return np.where(np.isinf(rates), np.inf, 1 - rates)
 
 

@@ -1,0 +1,85 @@
+"""The subsets that can be chosen: the members' outputs, and how they combine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skdiversity._core.memory import check_fits
+from skdiversity._predictions import VOTE_RULES, Predictions
+from skdiversity.metrics import Measure, get_measure
+from skdiversity.metrics._measure import measure_matrix
+from skdiversity.selection._criteria.votes import VoteMatrix
+
+
+@dataclass(eq=False)
+class SearchSpace:
+    """A pool's predictions, with the rule and weights by which a subset predicts."""
+
+    predictions: Predictions
+    rule: str
+    member_weights: np.ndarray | None = None
+    n_jobs: int | None = None
+
+    @property
+    def pool_size(self) -> int:
+        return self.predictions.n_members
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether a subset predicts by a weighted sum of its members' outputs."""
+        return self.rule in (*VOTE_RULES, "mean")
+
+    @property
+    def probas(self) -> np.ndarray | None:
+        """The probabilities that the rule combines, or None if it combines votes."""
+        return None if self.rule in VOTE_RULES else self._probas
+
+    @cached_property
+    def _probas(self) -> np.ndarray | None:
+        if self.predictions.kind == "proba":
+            return self.predictions.values  # in their own precision, and not copied
+        return self.predictions.proba() if self.predictions.has_proba else None
+
+    @cached_property
+    def vote_weights(self) -> np.ndarray:
+        """The members' weights under the rule, the largest being 1."""
+        if self.member_weights is None or self.rule == "plurality":
+            return np.ones(self.pool_size)
+        return self.member_weights / self.member_weights.max()
+
+    @cached_property
+    def votes(self) -> VoteMatrix:
+        return VoteMatrix(self.predictions)
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """Each member's error rate, on its own out-of-bag rows if there is a mask."""
+        truth = self.predictions.truth
+        return 1 - self.votes.match_rates(np.arange(len(truth)), truth)
+
+    def member_probas(self, members: Sequence[int] | None = None) -> np.ndarray:
+        """Return the members' probabilities, or their votes as one-hot rows."""
+        chosen = slice(None) if members is None else list(members)
+        if self._probas is not None:
+            return self._probas[:, chosen]
+        codes = self.predictions.codes[:, chosen]
+        shape = (*codes.shape, self.predictions.n_classes)
+        check_fits(shape, 9, "Spelling out the votes", "Select on fewer rows.")
+        return (codes[:, :, None] == np.arange(shape[2])).astype(np.float64)
+
+    def outputs_for(
+        self, measure: Measure, members: Sequence[int] | None = None
+    ) -> Predictions:
+        """Return the predictions of some members, of the kind that a measure reads."""
+        chosen = self.predictions.take(members=members or slice(None))
+        if measure.output == "proba":
+            chosen.values = self.member_probas(members)
+        return chosen
+
+    def pairwise(self, measure: Any) -> np.ndarray:
+        """Return a pairwise measure's (L, L) matrix, on each pair's shared rows."""
+        measure = get_measure(measure)
+        return measure_matrix(measure, self.outputs_for(measure), self.n_jobs)

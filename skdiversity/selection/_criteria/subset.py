@@ -1,0 +1,116 @@
+"""A subset of the pool as scorers and callables see it: a fitted classifier."""
+
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from skdiversity._predictions import combine_probas, winners
+from skdiversity.selection._criteria.running_votes import RunningVotes
+from skdiversity.selection._criteria.space import SearchSpace
+
+
+class Combiner:
+    """Predicts for any subset by the space's rule, out of bag if there is a mask."""
+
+    def __init__(self, space: SearchSpace) -> None:
+        self.space = space
+        self._running = RunningVotes(space)
+        self._added: list[int] = []
+
+    def shares(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows where a subset has a voter, and its probabilities there."""
+        if self.space.is_additive:
+            return self._summed(members)
+        return self._combined(members)
+
+    def _summed(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        # Nothing is ever subtracted: a scorer that ranks rows would see the rounding.
+        *head, last = members
+        if head[: len(self._added)] != self._added:
+            self._running.clear()
+            self._added = []
+        for member in head[len(self._added) :]:
+            self._running.add(member, 1)
+        self._added = head
+        return self._running.shares_with(last)
+
+    def _combined(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        space, mask = self.space, self.space.predictions.mask
+        shares = combine_probas(
+            space.member_probas(members),
+            space.rule,
+            None if space.member_weights is None else space.member_weights[members],
+            None if mask is None else mask[:, members],
+        )
+        rows = np.flatnonzero(shares.any(axis=1))
+        return rows, shares[rows]
+
+
+class Subset(ClassifierMixin, BaseEstimator):
+    """Some members of the pool, on the selection rows. The methods ignore ``X``."""
+
+    def __init__(self, combiner: Combiner, members: list[int]) -> None:
+        self._combiner, self._members = combiner, members
+        self._predictions = combiner.space.predictions
+        self._order = np.argsort(self._predictions.classes)  # as scorers expect them
+        self.classes_ = self._predictions.classes[self._order]
+        self.indices = np.array(members)
+
+    def __repr__(self, N_CHAR_MAX: int = 0) -> str:
+        return f"<subset of members {self._members}>"
+
+    @cached_property
+    def combined(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._combiner.shares(self._members)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The positions of the rows that are scored: all, unless there is a mask."""
+        if self._predictions.mask is None:
+            return np.arange(self._predictions.n_samples)
+        return self.combined[0]
+
+    @property
+    def y_true(self) -> np.ndarray:
+        return self._predictions.y_true[self.rows]
+
+    @property
+    def sample_weight(self) -> np.ndarray | None:
+        weights = self._predictions.sample_weight
+        return None if weights is None else weights[self.rows]
+
+    def predict(self, X: Any = None) -> np.ndarray:
+        return self._predictions.classes[winners(self.combined[1])]
+
+    def predict_proba(self, X: Any = None) -> np.ndarray:
+        return self.combined[1][:, self._order]
+
+    def predict_members(self, X: Any = None) -> np.ndarray:
+        self._refuse_mask()
+        return self._predictions.classes[self._predictions.codes[:, self._members]]
+
+    def predict_members_proba(self, X: Any = None) -> np.ndarray:
+        self._refuse_mask()
+        return self._combiner.space.member_probas(self._members)[:, :, self._order]
+
+    def _refuse_mask(self) -> None:
+        if self._predictions.mask is not None:
+            raise ValueError(
+                "The criterion reads every member's output on every row, and out of "
+                "bag only some of those are honest. Select on held-out rows, or name "
+                "a pairwise measure as the criterion."
+            )
+
+
+class NoFeatures:
+    """Stands for ``X`` in a scorer's call, and refuses to pass for data."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ValueError(
+            "A scorer used as a criterion can pass X to the estimator but not read "
+            "it: selection sees only the members' outputs."
+        )
+
+    __getitem__ = __array__ = __len__ = _refuse

@@ -1,0 +1,135 @@
+"""Overproduce and select: fit a large pool, and search it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from skdiversity.members import get_members, member_genotypes
+from skdiversity.members._adapters import unwrap
+from skdiversity.members._distributions import sample_distributions
+from skdiversity.members._hyperparameters import member_kinds
+from skdiversity.selection._base import BaseSelector
+from skdiversity.selection._criteria.space import SearchSpace
+from skdiversity.selection._docs import with_shared_docs
+from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._search import Method
+
+
+@with_shared_docs
+class OverproduceAndSelect(BaseSelector):
+    """Fit a large pool, and search it for a small ensemble.
+
+    Any search of :func:`select_members` combines with any criterion that makes
+    sense for it.
+
+    Parameters
+    ----------
+    $estimator
+    n_members : int, float, "auto" or None, default=0.1
+        How many members to pick, or what fraction of the pool. None leaves it to the
+        search's own stopping rule. For searches that must start anew at each size,
+        "auto" tries every size up to 10, and then steps of a fifth.
+    search : str, default="forward"
+        A search or an ordering; see :func:`select_members`.
+    criterion : str, scorer or callable, default="auto"
+        What the search optimises; see :func:`select_members`. "auto" is the search's
+        natural criterion: for forward search, the Brier score.
+    search_params : dict, default=None
+        The search's own options.
+    $tolerance
+    $validation
+    $combiner
+    $running
+
+    Attributes
+    ----------
+    $attributes
+
+    References
+    ----------
+    $search_sources
+
+    $kuncheva
+
+    $connolly
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdiversity.selection import OverproduceAndSelect
+    >>> X, y = load_digits(return_X_y=True)
+    >>> selector = OverproduceAndSelect(n_members=10, criterion="brier").fit(X, y)
+    >>> selector.predict_members(X[:5]).shape
+    (5, 10)
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_members: float | str | None = 0.1,
+        *,
+        search: str = "forward",
+        criterion: Any = "auto",
+        search_params: dict[str, Any] | None = None,
+        tolerance: float = 0.01,
+        validation: Any = "auto",
+        combiner: str = "auto",
+        output: str = "auto",
+        memory: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_members = n_members
+        self.search = search
+        self.criterion = criterion
+        self.search_params = search_params
+        self.tolerance = tolerance
+        self.validation = validation
+        self.combiner = combiner
+        self.output = output
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _method(self) -> Method:
+        return Method(self.search, self.criterion, self.search_params)
+
+    def _check_method(self) -> int:
+        method = self._method()
+        if self.n_members is None:
+            method.check_stops()
+        return method.min_size
+
+    def _is_nested(self) -> bool:
+        return self._method().search.nested
+
+    def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
+        method, members = self._method(), pool.members
+        compares = self.search not in ("early_stopping", "kl")
+        predictions = pool.predict(self.n_jobs, warn=compares)
+        space = SearchSpace(
+            predictions, members.rule, members.total_weights, self.n_jobs
+        )
+        info = _member_info(pool, method.search.needs)
+        return method.select(space, sizes, info, pool.seed, self.verbose)
+
+
+def _member_info(pool: FittedPool, name: str | None) -> Any:
+    """Return what a search needs to know of each member, apart from its outputs."""
+    if name == "kinds":
+        return member_kinds(pool.members)
+    if name == "genotypes":
+        return member_genotypes(pool.members)
+    if name != "distributions" or not pool.members.boosting:
+        return None
+    kept = getattr(unwrap(pool.estimator)[1], "sample_distributions_", None)
+    if kept is not None:
+        return kept
+    rows = pool.training
+    return sample_distributions(
+        get_members(pool.estimator), rows.X, rows.y, rows.weights
+    )

@@ -1,0 +1,182 @@
+"""Deal the rows out, to fitting, selecting and choosing the size; fit the pool."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+from sklearn.utils.validation import check_memory
+
+from skdiversity._core.fitting import check_metadata, final_step, fit_rows, is_frozen
+from skdiversity._core.labels import keys
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import (
+    check_fit_input,
+    check_held_out,
+    check_option,
+    check_real,
+    check_weights,
+)
+from skdiversity._predictions import Predictions
+from skdiversity.ensemble import PoolClassifier
+from skdiversity.members import Members, get_members, out_of_bag_mask
+from skdiversity.members._adapters import selects_on_training_rows
+from skdiversity.members._leakage import check_unseen, warn_if_perfect
+
+_HOLD_OUT, _HOLD_BACK = 0.25, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class FittedPool:
+    """A fitted pool, and the rows that play each part in pruning it.
+
+    ``training`` is what the pool learnt from or, for a frozen pool, fit's rows.
+    ``selecting`` is that same object unless rows were held out. ``mask`` marks its
+    out-of-bag cells, if only those may be used. ``held_back`` took no other part.
+    """
+
+    estimator: Any
+    members: Members
+    training: Rows
+    selecting: Rows
+    mask: np.ndarray | None
+    held_back: Rows | None
+    seed: int
+
+    def predict(self, n_jobs: int | None = None, *, warn: bool = True) -> Predictions:
+        """Return the members' outputs on the selecting rows.
+
+        With ``warn``, say so if those may be training rows that members know by rote.
+        """
+        members, rows = self.members, self.selecting
+        if members.needs_proba and not members.has_proba:
+            raise ValueError(
+                f"combiner={members.rule!r} needs predict_proba from every member. Use "
+                "combiner='auto' or 'plurality'."
+            )
+        predictions = members.predictions(
+            rows.X, rows.y, rows.weights, self.mask, n_jobs=n_jobs
+        )
+        if members._packed and members._packed.is_pure:
+            predictions.read_proba = None  # votes say as much, and are far quicker
+        if warn and rows is self.training and self.mask is None:
+            warn_if_perfect(predictions.errors, predictions.n_samples)
+        return predictions
+
+
+def check_fit_rows(
+    selector: Any, X: Any, y: Any, weights: Any, groups: Any, metadata: dict[str, Any]
+) -> Rows:
+    """Check the arguments of a selector's ``fit``, and record X's columns on it."""
+    X, y, weights = check_fit_input(selector, X, y, weights)
+    if groups is not None and (groups := np.asarray(groups)).shape != y.shape:
+        raise ValueError(
+            f"groups has shape {groups.shape}, expected {y.shape}. Pass one a row."
+        )
+    return Rows(X, y, weights, groups, check_metadata(selector, metadata))
+
+
+def check_validation(selector: Any, X_val: Any, y_val: Any, weights: Any) -> Any:
+    """Return the selector's ``validation``, or the rows that were given instead."""
+    validation = selector.validation
+    if isinstance(validation, str):
+        check_option(validation, "validation", ("auto", "train", "oob"))
+    elif isinstance(validation, Real) or validation is None:
+        check_real(validation, "validation, as a share of the rows,", 0, 1, ends="()")
+    if X_val is None and y_val is None and weights is None:
+        return validation
+    X_val, y_val = check_held_out(selector, X_val, y_val)
+    if validation != "auto":
+        raise ValueError(
+            f"X_val and validation={validation!r} both say which rows select. "
+            "Drop X_val, or leave validation='auto'."
+        )
+    return Rows(X_val, y_val, check_weights(weights, len(y_val), "sample_weight_val"))
+
+
+def learns_nothing(pool: Any) -> bool:
+    """Tell whether fit's rows cannot reach the members, so none need be held out."""
+    if isinstance(pool, PoolClassifier):
+        return all(m == "drop" or learns_nothing(m) for m in pool._named().values())
+    return is_frozen(pool)
+
+
+def planned_size(pool: Any) -> int | None:
+    """Return how many members a pool will have at most, if it says so before fit."""
+    pool = final_step(pool)[1]
+    size = None if is_frozen(pool) else getattr(pool, "n_estimators", None)
+    return size if isinstance(size, int) else None
+
+
+def fit_pool(
+    pool: Any, rows: Rows, validation: Any, *, hold_back: bool, seed: int, memory: Any
+) -> FittedPool:
+    """Fit ``pool`` unless it is frozen; ``validation`` may also be the rows to use."""
+    learns, frozen = not learns_nothing(pool), is_frozen(pool)
+    if validation == "auto":
+        memorises = learns and not selects_on_training_rows(pool)
+        validation = _HOLD_OUT if memorises else "train"
+    if frozen:
+        _check_known(get_members(pool), rows.y, "y")
+    held_back = None
+    if hold_back and learns and isinstance(validation, str | Real):
+        rows, held_back = rows.split(_HOLD_BACK, seed)
+    training, selecting = _deal(rows, validation, seed)
+    if hold_back and held_back is None:
+        selecting, held_back = selecting.split(0.5, seed)
+    if not frozen:
+        pool = check_memory(memory).cache(fit_rows)(pool, training)
+
+    members = get_members(pool)
+    if len(members) < 2:
+        raise ValueError(
+            "The pool has one member, and selection needs at least two. Raise "
+            "n_estimators or, if boosting stopped early, use weaker members."
+        )
+    if isinstance(validation, Rows):
+        _check_known(members, validation.y, "y_val")
+    elif hold_back and not learns:
+        fix = "n_members='auto' needs fresh rows: pass them as X_val and y_val."
+        if validation == "oob":
+            raise ValueError(
+                f"Out-of-bag rows are a frozen pool's training rows. {fix}"
+            )
+        check_unseen(pool, rows.X, rows.y, fix)
+    for part in (selecting, held_back):
+        if part is not None and part.weights is not None and not part.weights.any():
+            raise ValueError(
+                "Every held-out row has a sample_weight of zero. Drop such rows first."
+            )
+    mask = None
+    if validation == "oob":
+        mask = out_of_bag_mask(pool, rows.X, rows.y, sample_weight=rows.weights)
+    return FittedPool(pool, members, training, selecting, mask, held_back, seed)
+
+
+def _deal(rows: Rows, validation: Any, seed: int) -> tuple[Rows, Rows]:
+    """Return the rows that fit the pool and the rows that select."""
+    if isinstance(validation, Rows):
+        return rows, validation
+    if isinstance(validation, str):
+        return rows, rows
+    if isinstance(validation, Real):
+        return rows.split(float(validation), seed)
+    splits = check_cv(validation).split(rows.X, rows.y, rows.groups)
+    first = next(splits, None)
+    if first is None or next(splits, None) is not None:
+        raise ValueError(
+            f"validation={validation!r} must give exactly one split: the members of "
+            "one fold are unrelated to those of another. Use ShuffleSplit(n_splits=1), "
+            "PredefinedSplit or a fraction."
+        )
+    return rows.take(first[0]), rows.take(first[1])
+
+
+def _check_known(pool: Members, y: np.ndarray, name: str) -> None:
+    if unknown := set(keys(np.unique(y))) - set(keys(pool.classes)):
+        raise ValueError(
+            f"{name} holds {sorted(unknown)[:6]}, but the pool predicts only "
+            f"{pool.classes[:20].tolist()}. Pass the labels that the pool learnt (not "
+            "codes for them), and drop rows of classes that it never saw."
+        )
