@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option, check_real
+from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._outputs import (
     Outputs,
     check_names,
@@ -29,6 +30,7 @@ from skdiversity.scoring._scorer import score_name
 _OVER = {"mean": "the mean member", "best": "the best member"}
 
 
+@with_shared_docs
 class AccuracyDiversityDisplay(Versioned):
     """One point for each ensemble: its gain over a single classifier, by its diversity.
 
@@ -56,6 +58,10 @@ class AccuracyDiversityDisplay(Versioned):
         The points. One that is not finite, such as a failed fit, is not drawn.
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
+
+    References
+    ----------
+    $kuncheva
 
     Examples
     --------
@@ -94,13 +100,13 @@ class AccuracyDiversityDisplay(Versioned):
         self.names = None if names is None else check_names(names, len(self.gain))
         self.name = name
 
+    @with_shared_docs
     def plot(self, ax: Any = None, **kwargs: Any) -> "AccuracyDiversityDisplay":
         """Draw the points.
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default a new figure.
+        $ax
         **kwargs : dict
             Passed to matplotlib's ``scatter``.
 
@@ -130,6 +136,7 @@ class AccuracyDiversityDisplay(Versioned):
         return self
 
     @classmethod
+    @with_shared_docs
     def from_estimator(
         cls,
         estimator: Any,
@@ -150,23 +157,17 @@ class AccuracyDiversityDisplay(Versioned):
         estimator : fitted ensemble, or list or dict of them
             A dict's keys name the points. A list is always several ensembles: nest a
             list of models that is to count as one.
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows that the members did not learn from.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        $rows
         measure : str or callable, default="q_statistic"
             Any measure.
         baseline : {"mean", "best"} or float, default="mean"
             The single classifier: each ensemble's mean or best member, or the accuracy
             of a model that you fitted.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        n_jobs : int, default=None
-            Number of joblib workers.
+        $sample_weight
+        $n_jobs
         name : str, default=None
             The family's name in the legend.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $plot_options
 
         Returns
         -------
@@ -181,6 +182,7 @@ class AccuracyDiversityDisplay(Versioned):
         return display.plot(**plot_options)
 
     @classmethod
+    @with_shared_docs
     def from_predictions(
         cls,
         y_true: ArrayLike,
@@ -204,12 +206,10 @@ class AccuracyDiversityDisplay(Versioned):
             (n_samples, n_members[, n_classes]).
         measure, baseline, sample_weight : as for :meth:`from_estimator`
             The horizontal axis, the single classifier, and row weights.
-        labels : array-like of shape (n_classes,), default=None
-            All the labels that the members can predict; see :ref:`measure_input`.
+        $labels
         name : str, default=None
             The family's name in the legend.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $plot_options
 
         Returns
         -------
@@ -231,6 +231,7 @@ class AccuracyDiversityDisplay(Versioned):
         return display.plot(**plot_options)
 
     @classmethod
+    @with_shared_docs
     def from_cv_results(
         cls,
         cv_results: Any,
@@ -258,8 +259,7 @@ class AccuracyDiversityDisplay(Versioned):
             draws the score itself.
         name : str, default=None
             The family's name in the legend.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $plot_options
 
         Returns
         -------

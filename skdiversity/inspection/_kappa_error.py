@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
+from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._outputs import (
     Outputs,
     check_names,
@@ -32,6 +33,7 @@ _MOST_DOTS, _MOST_NAMED = 10_000, 10
 _BOUND = "Kuncheva's bound"
 
 
+@with_shared_docs
 class KappaErrorDisplay(Versioned):
     """Margineantu and Dietterich's diagram: each pair's kappa against its mean error.
 
@@ -64,6 +66,13 @@ class KappaErrorDisplay(Versioned):
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
 
+    References
+    ----------
+    $kuncheva
+
+    The diagram is our reading of Margineantu and Dietterich (1997), as those slides
+    show it.
+
     Examples
     --------
     >>> from skdiversity.inspection import KappaErrorDisplay
@@ -91,6 +100,7 @@ class KappaErrorDisplay(Versioned):
         self.names = check_names(names, len(self.error))
         self.name = name
 
+    @with_shared_docs
     def plot(
         self,
         ax: Any = None,
@@ -103,8 +113,7 @@ class KappaErrorDisplay(Versioned):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default a new figure.
+        $ax
         density : bool, default=None
             Shade by the logarithm of the number of pairs, in place of a dot for each.
             By default, beyond 10,000 pairs.
@@ -180,6 +189,7 @@ class KappaErrorDisplay(Versioned):
         ax.plot(bound, error, "--", color="0.45", lw=1.2, label=_BOUND)
 
     @classmethod
+    @with_shared_docs
     def from_estimator(
         cls,
         estimator: Any,
@@ -201,20 +211,14 @@ class KappaErrorDisplay(Versioned):
             Anything that :func:`~skdiversity.members.get_members` accepts. A selector
             shows its kept members; to see them in their pool, pass the pool here and
             the selector as `selected`.
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows that the members did not learn from.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        $rows
         measure, selected : as for the class
             The kind of kappa, and the members to mark.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        n_jobs : int, default=None
-            Number of joblib workers.
+        $sample_weight
+        $n_jobs
         name : str, default=None
             The name in the legend; by default the ensemble's type.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $plot_options
 
         Returns
         -------
@@ -228,6 +232,7 @@ class KappaErrorDisplay(Versioned):
         return cls._from_outputs(outputs, measure, selected, name).plot(**plot_options)
 
     @classmethod
+    @with_shared_docs
     def from_predictions(
         cls,
         y_true: ArrayLike,
@@ -245,20 +250,14 @@ class KappaErrorDisplay(Versioned):
 
         Parameters
         ----------
-        y_true : array-like of shape (n_samples,)
-            True labels.
-        y_pred : array-like of shape (n_samples, n_members[, n_classes])
-            The members' labels, or their probabilities.
+        $predictions
         measure, selected : as for the class
             The kind of kappa, and the members to mark.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        labels : array-like of shape (n_classes,), default=None
-            All the labels that the members can predict; see :ref:`measure_input`.
+        $sample_weight
+        $labels
         names, name : as for the class
             The members' names (by default a frame's columns), and the ensemble's.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $plot_options
 
         Returns
         -------

@@ -9,6 +9,7 @@ from scipy.spatial.distance import squareform
 
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
+from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._outputs import (
     Outputs,
     check_names,
@@ -28,6 +29,7 @@ _MOST_VALUES, _MOST_TICKS, _MOST_OPTIMAL = 8, 30, 300
 _NAME_END = 14
 
 
+@with_shared_docs
 class DiversityMatrixDisplay(Versioned):
     """A pairwise measure for every pair, with similar members side by side.
 
@@ -54,6 +56,12 @@ class DiversityMatrixDisplay(Versioned):
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
 
+    References
+    ----------
+    $kuncheva
+
+    The measures are those of the slides; the ordering of the members is our own.
+
     Examples
     --------
     >>> from skdiversity.inspection import DiversityMatrixDisplay
@@ -71,6 +79,7 @@ class DiversityMatrixDisplay(Versioned):
         self.measure = get_measure(measure).name
         self.names = check_names(names, len(self.matrix))
 
+    @with_shared_docs
     def plot(
         self,
         ax: Any = None,
@@ -83,8 +92,7 @@ class DiversityMatrixDisplay(Versioned):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default a new figure.
+        $ax
         cluster : bool, default=True
             Order the members by average-linkage clustering, or else as they came.
         cmap : str or matplotlib Colormap, default=None
@@ -137,6 +145,7 @@ class DiversityMatrixDisplay(Versioned):
         return self
 
     @classmethod
+    @with_shared_docs
     def from_estimator(
         cls,
         estimator: Any,
@@ -152,20 +161,16 @@ class DiversityMatrixDisplay(Versioned):
 
         Parameters
         ----------
-        estimator : fitted ensemble or list of fitted classifiers
-            Anything that :func:`~skdiversity.members.get_members` accepts.
+        $estimator
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows that the members did not learn from.
         y : array-like of shape (n_samples,), default=None
             Their labels, if the measure needs them.
         measure : str or callable, default="q_statistic"
             Any pairwise measure.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        n_jobs : int, default=None
-            Number of joblib workers.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $sample_weight
+        $n_jobs
+        $plot_options
 
         Returns
         -------
@@ -177,6 +182,7 @@ class DiversityMatrixDisplay(Versioned):
         return cls._from_outputs(outputs, measure).plot(**plot_options)
 
     @classmethod
+    @with_shared_docs
     def from_predictions(
         cls,
         y_true: ArrayLike | None,
@@ -198,14 +204,10 @@ class DiversityMatrixDisplay(Versioned):
             The members' labels, or their probabilities.
         measure : str or callable, default="q_statistic"
             Any pairwise measure.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        labels : array-like of shape (n_classes,), default=None
-            All the labels that the members can predict; see :ref:`measure_input`.
-        names : list of str, default=None
-            The members' names; by default a frame's columns, or their positions.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $sample_weight
+        $labels
+        $names
+        $plot_options
 
         Returns
         -------

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
+from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._outputs import (
     Outputs,
     check_names,
@@ -25,6 +26,7 @@ from skdiversity.inspection._sammon import sammon
 from skdiversity.metrics import pairwise_diversity
 
 
+@with_shared_docs
 class ProjectionSpaceDisplay(Versioned):
     """Members, their ensemble and the truth as points, as far apart as they disagree.
 
@@ -54,6 +56,10 @@ class ProjectionSpaceDisplay(Versioned):
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
 
+    References
+    ----------
+    $kuncheva
+
     Examples
     --------
     >>> from skdiversity.inspection import ProjectionSpaceDisplay
@@ -71,6 +77,7 @@ class ProjectionSpaceDisplay(Versioned):
             )
         self.names = check_names(names, len(d) - 2)
 
+    @with_shared_docs
     def plot(
         self, ax: Any = None, *, cmap: Any = "viridis", colorbar: bool = True
     ) -> "ProjectionSpaceDisplay":
@@ -78,8 +85,7 @@ class ProjectionSpaceDisplay(Versioned):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default a new figure.
+        $ax
         cmap : str or matplotlib Colormap, default="viridis"
             The colours of the members' errors.
         colorbar : bool, default=True
@@ -126,6 +132,7 @@ class ProjectionSpaceDisplay(Versioned):
         return self
 
     @classmethod
+    @with_shared_docs
     def from_estimator(
         cls,
         estimator: Any,
@@ -140,18 +147,11 @@ class ProjectionSpaceDisplay(Versioned):
 
         Parameters
         ----------
-        estimator : fitted ensemble or list of fitted classifiers
-            Anything that :func:`~skdiversity.members.get_members` accepts.
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows that the members did not learn from.
-        y : array-like of shape (n_samples,)
-            Their labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        n_jobs : int, default=None
-            Number of joblib workers.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $estimator
+        $rows
+        $sample_weight
+        $n_jobs
+        $plot_options
 
         Returns
         -------
@@ -163,6 +163,7 @@ class ProjectionSpaceDisplay(Versioned):
         return cls._from_outputs(outputs).plot(**plot_options)
 
     @classmethod
+    @with_shared_docs
     def from_predictions(
         cls,
         y_true: ArrayLike,
@@ -178,21 +179,14 @@ class ProjectionSpaceDisplay(Versioned):
 
         Parameters
         ----------
-        y_true : array-like of shape (n_samples,)
-            True labels.
-        y_pred : array-like of shape (n_samples, n_members[, n_classes])
-            The members' labels, or their probabilities.
+        $predictions
         y_ensemble : array-like of shape (n_samples,), default=None
             The ensemble's labels; by default the plurality vote, or the class of
             highest mean probability.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        labels : array-like of shape (n_classes,), default=None
-            All the labels that the members can predict; see :ref:`measure_input`.
-        names : list of str, default=None
-            The members' names; by default a frame's columns, or their positions.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $sample_weight
+        $labels
+        $names
+        $plot_options
 
         Returns
         -------

@@ -9,6 +9,7 @@ from sklearn.model_selection import check_cv
 
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
+from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._outputs import read_predictions
 from skdiversity.inspection._plotting import (
     get_axes,
@@ -44,6 +45,10 @@ class PruningCurveDisplay(Versioned):
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
 
+    References
+    ----------
+    The display is our own, after scikit-learn's ``LearningCurveDisplay``.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine
@@ -65,6 +70,7 @@ class PruningCurveDisplay(Versioned):
             )
         self.curve = curve
 
+    @with_shared_docs
     def plot(
         self, ax: Any = None, *, x: str = "n_members", bands: bool = True
     ) -> "PruningCurveDisplay":
@@ -72,8 +78,7 @@ class PruningCurveDisplay(Versioned):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default a new figure.
+        $ax
         x : {"n_members", "n_bytes"}, default="n_members"
             The size on the horizontal axis.
         bands : bool, default=True
@@ -150,6 +155,7 @@ class PruningCurveDisplay(Versioned):
         return cls(curve).plot(ax, x=x, bands=bands)
 
     @classmethod
+    @with_shared_docs
     def from_predictions(
         cls,
         y_true: ArrayLike,
@@ -178,12 +184,9 @@ class PruningCurveDisplay(Versioned):
             Counts, or fractions of the pool. By default 2, 3, 5, 10, 20, 50 and so on.
         cv : int or splitter, default=None
             How to split the rows; by default five stratified folds.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        labels : array-like of shape (n_classes,), default=None
-            All the labels that the members can predict; see :ref:`measure_input`.
-        **plot_options : dict
-            Passed to :meth:`plot`, such as ``ax``.
+        $sample_weight
+        $labels
+        $plot_options
 
         Returns
         -------

@@ -12,6 +12,7 @@ from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._advice import advise
+from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._findings import MOST_PAIRED, Findings, find
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._outputs import Outputs, read_estimator, read_predictions
@@ -20,6 +21,7 @@ from skdiversity.members._adapters import unwrap
 from skdiversity.members._leakage import check_unseen
 
 
+@with_shared_docs
 class DiversityReport(Findings, Versioned):
     """The result of :func:`diversity_report` or of :meth:`from_predictions`.
 
@@ -56,6 +58,12 @@ class DiversityReport(Findings, Versioned):
     duplicates : list of list of str
         Groups of members that give the same label on every row.
 
+    References
+    ----------
+    $kuncheva
+
+    The advice, and the tests that it rests on, are our own.
+
     Examples
     --------
     >>> from skdiversity.inspection import DiversityReport
@@ -66,6 +74,7 @@ class DiversityReport(Findings, Versioned):
     """
 
     @classmethod
+    @with_shared_docs
     def from_predictions(
         cls,
         y_true: ArrayLike,
@@ -86,10 +95,7 @@ class DiversityReport(Findings, Versioned):
 
         Parameters
         ----------
-        y_true : array-like of shape (n_samples,)
-            True labels.
-        y_pred : array-like of shape (n_samples, n_members[, n_classes])
-            The members' labels, or their probabilities.
+        $predictions
         rule : str, default=None
             As in :func:`~skdiversity.members.combine`. By default labels vote, and
             probabilities are averaged.
@@ -98,12 +104,9 @@ class DiversityReport(Findings, Versioned):
         y_ensemble : array-like of shape (n_samples,), default=None
             The ensemble's labels, if no rule gives them. `rule` then stands in for
             it wherever members are left out.
-        names : list of str, default=None
-            The members' names; by default a frame's columns, or their positions.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        labels : array-like of shape (n_classes,), default=None
-            All the labels that the members can predict; see :ref:`measure_input`.
+        $names
+        $sample_weight
+        $labels
         n_jobs : int, default=None
             Number of threads.
         random_state : int, RandomState or None, default=0
@@ -169,6 +172,7 @@ class DiversityReport(Findings, Versioned):
         return as_text(self)
 
 
+@with_shared_docs
 def diversity_report(
     estimator: Any,
     X: Any,
@@ -185,16 +189,14 @@ def diversity_report(
 
     Parameters
     ----------
-    estimator : fitted ensemble or list of fitted classifiers
-        Anything that :func:`~skdiversity.members.get_members` accepts.
+    $estimator
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         Rows that played no part in fitting or choosing the members.
     y : array-like of shape (n_samples,)
         Their labels.
     sample_weight : array-like of shape (n_samples,), default=None
         Row weights. For intervals and tests a row is one case, whatever its weight.
-    n_jobs : int, default=None
-        Number of joblib workers.
+    $n_jobs
     random_state : int, RandomState or None, default=0
         Seeds the bootstrap, and any sample of members or rows.
 
@@ -202,6 +204,12 @@ def diversity_report(
     -------
     DiversityReport
         Tables and advice, which print as text and render as HTML with plots.
+
+    References
+    ----------
+    $kuncheva
+
+    The advice, and the tests that it rests on, are our own.
 
     Examples
     --------

@@ -79,6 +79,11 @@ def estimate_bias_variance_diversity(
     BiasVarianceDiversity
         The named tuple ``(loss, bias, variance, diversity)``.
 
+    References
+    ----------
+    The decomposition is our reading of Wood and others (2023); the resampling that
+    estimates it is our own.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine
