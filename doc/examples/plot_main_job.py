@@ -3,7 +3,7 @@ The main job: measure, prune, compare, export
 =============================================
 
 A forest of 200 trees reads handwritten digits. We ask how its trees differ, cut it to
-20, see what that cost, and export a stock forest.
+20, see what that cost, and export a plain scikit-learn forest.
 """
 
 # %%

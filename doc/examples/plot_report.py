@@ -56,7 +56,7 @@ _ = inspection.ProjectionSpaceDisplay.from_estimator(mixed, X_test, y_test, ax=r
 # What a selector keeps, and what that is worth
 # ---------------------------------------------
 # Pass a selector as ``selected`` to mark its pairs in the pool's cloud. The pruning
-# curve then judges selection on rows that played no part in it.
+# curve then scores selection on rows that played no part in it.
 
 pool = FrozenEstimator(forest)
 selector = OverproduceAndSelect(pool, n_members=6).fit(X_test, y_test)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option, check_real
 from skdiversity.inspection._docs import with_shared_docs
-from skdiversity.inspection._outputs import (
-    Outputs,
+from skdiversity.inspection._ensemble import (
+    Ensemble,
     check_names,
     read_estimator,
     read_predictions,
@@ -25,6 +25,7 @@ from skdiversity.inspection._plotting import (
     require_matplotlib,
 )
 from skdiversity.metrics import get_measure
+from skdiversity.metrics._measure import measure_value
 from skdiversity.scoring._scorer import score_name
 
 _OVER = {"mean": "the mean member", "best": "the best member"}
@@ -44,7 +45,7 @@ class AccuracyDiversityDisplay(Versioned):
     gain : array-like of shape (n_ensembles,)
         Its score less that of the single classifier.
     measure : str or callable, default="q_statistic"
-        The measure in :data:`~skdiversity.metrics.MEASURES`.
+        The measure that `diversity` holds.
     gain_label : str, default="Gain in accuracy"
         The label of the vertical axis.
     names : list of str, default=None
@@ -95,7 +96,7 @@ class AccuracyDiversityDisplay(Versioned):
                 f"diversity has shape {self.diversity.shape} and gain "
                 f"{self.gain.shape}. Pass one of each for at least one ensemble."
             )
-        self.measure = get_measure(measure).name
+        self.measure = get_measure(measure).key
         self.gain_label = gain_label
         self.names = None if names is None else check_names(names, len(self.gain))
         self.name = name
@@ -159,7 +160,7 @@ class AccuracyDiversityDisplay(Versioned):
             list of models that is to count as one.
         $rows
         measure : str or callable, default="q_statistic"
-            Any measure.
+            Any measure, or your own ``f(y_true, y_pred)``.
         baseline : {"mean", "best"} or float, default="mean"
             The single classifier: each ensemble's mean or best member, or the accuracy
             of a model that you fitted.
@@ -178,7 +179,7 @@ class AccuracyDiversityDisplay(Versioned):
         many = isinstance(estimator, list | tuple | Mapping)
         names, items = _split(estimator if many else [estimator])
         read = (read_estimator(item, X, y, sample_weight, n_jobs) for item in items)
-        display = cls._from_outputs(read, measure, baseline, names=names, name=name)
+        display = cls._from_ensemble(read, measure, baseline, names=names, name=name)
         return display.plot(**plot_options)
 
     @classmethod
@@ -227,7 +228,7 @@ class AccuracyDiversityDisplay(Versioned):
             read_predictions(y_true, item, sample_weight=sample_weight, labels=labels)
             for item in items
         )
-        display = cls._from_outputs(read, measure, baseline, names=names, name=name)
+        display = cls._from_ensemble(read, measure, baseline, names=names, name=name)
         return display.plot(**plot_options)
 
     @classmethod
@@ -302,8 +303,8 @@ class AccuracyDiversityDisplay(Versioned):
         ).plot(**plot_options)
 
     @classmethod
-    def _from_outputs(
-        cls, ensembles: Iterable[Outputs], measure: Any, baseline: Any, **names: Any
+    def _from_ensemble(
+        cls, ensembles: Iterable[Ensemble], measure: Any, baseline: Any, **names: Any
     ) -> "AccuracyDiversityDisplay":
         found, diversity, gain = get_measure(measure), [], []
         if isinstance(baseline, str):
@@ -313,13 +314,15 @@ class AccuracyDiversityDisplay(Versioned):
                 "the single classifier",
                 check_real(baseline, "baseline", 0, 1),
             )
-        for outputs in ensembles:
-            members = outputs.member_accuracy()
+        for ensemble in ensembles:
+            members = ensemble.member_accuracy()
             single = {"mean": members.mean(), "best": members.max()}.get(
                 baseline, baseline
             )
-            gain.append(outputs.mean(outputs.combined() == outputs.truth) - single)
-            diversity.append(outputs.value(found))
+            gain.append(
+                ensemble.mean(ensemble.predict() == ensemble.predictions.truth) - single
+            )
+            diversity.append(measure_value(found, ensemble.predictions))
         label = f"Gain in accuracy over {over}"
         return cls(diversity, gain, measure=measure, gain_label=label, **names)
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity.inspection._outputs import Outputs
+from skdiversity._predictions import Predictions
+from skdiversity.inspection._ensemble import Ensemble
 from skdiversity.inspection._projection import disagreements
-from skdiversity.inspection._subsets import judge_subsets
+from skdiversity.inspection._subsets import growth_sizes, subset_votes
 from skdiversity.inspection._uncertainty import (
     ALPHA,
     bootstrap_margins,
@@ -20,9 +21,8 @@ from skdiversity.metrics import (
     DiversityAccumulator,
     Measure,
     good_bad_diversity,
-    pairwise_diversity,
 )
-from skdiversity.metrics._measure import forms_pairs
+from skdiversity.metrics._measure import forms_pairs, measure_matrix
 
 Table = dict[str, list[Any]]
 
@@ -54,18 +54,21 @@ class Findings:
     _details: dict[str, Any]
 
 
-def find(outputs: Outputs, rng: np.random.RandomState) -> dict[str, Any]:
+def find(
+    ensemble: Ensemble, rng: np.random.RandomState, n_jobs: int | None
+) -> dict[str, Any]:
     """Return the fields of a report that hold numbers."""
-    truth, codes, w = outputs.truth, outputs.codes, outputs.row_weights
-    combined, wrong = outputs.combined(), codes != truth[:, None]
+    predictions, combined = ensemble.predictions, ensemble.predict()
+    truth, codes, w = predictions.truth, predictions.codes, predictions.row_weights
+    wrong = predictions.wrong
     member_order, row_order = rng.permutation(wrong.shape[1]), rng.permutation(len(w))
     paired = np.sort(member_order[:MOST_PAIRED])
     margins = bootstrap_margins(wrong, w, rng)
-    accuracy = outputs.member_accuracy()
+    accuracy = ensemble.member_accuracy()
     best = int(accuracy.argmax())
 
-    def share(right: np.ndarray) -> tuple[float, ...]:
-        value = float(outputs.mean(right))
+    def share(right: Any) -> tuple[float, ...]:
+        value = float(ensemble.mean(right))
         return value, *share_interval(value, w)
 
     mean = float(accuracy.mean())
@@ -75,84 +78,88 @@ def find(outputs: Outputs, rng: np.random.RandomState) -> dict[str, Any]:
         ("best member", *_interval(float(accuracy[best]), None, (0, 1))),
         ("oracle", *share(~wrong.all(axis=1))),
     ]
-    subsets = judge_subsets(outputs)
-    whole = subsets.first[:, -1]
-    shortfall, p_first = compare(whole, subsets.first, w)
-    contribution, p_member = compare(whole, subsets.without, w)
+    first, without = (votes == truth[:, None] for votes in subset_votes(ensemble))
+    shortfall, p_first = compare(first[:, -1], first, w)
+    contribution, p_member = compare(first[:, -1], without, w)
     singles = np.column_stack([~wrong[:, best], _picked_right(wrong, w, row_order)])
     _, (p_best, p_picked) = compare(combined == truth, singles, w)
-    good, bad = good_bad_diversity(truth, codes, y_ensemble=combined, **outputs.options)
+    options = {
+        "sample_weight": predictions.sample_weight,
+        "labels": np.arange(predictions.n_classes + 1),
+    }
+    good, bad = good_bad_diversity(truth, codes, y_ensemble=combined, **options)
     twin = _first_twins(codes)
-    distances = disagreements(outputs, combined, paired)
-    options: dict[str, Any] = outputs.options | {"n_jobs": outputs.n_jobs}
+    distances = disagreements(predictions.take(members=paired), combined)
+    kappa = measure_matrix(
+        MEASURES["label_kappa"], predictions.take(members=paired), n_jobs
+    )
     return {
         "n_samples": len(truth),
         "accuracy": _table("of value low high", accuracies),
-        "measures": _measures(outputs, member_order, row_order, margins),
+        "measures": _measures(predictions, member_order, row_order, margins, n_jobs),
         "good_diversity": good,
         "bad_diversity": bad,
         "members": {
-            "member": outputs.names,
-            "weight": outputs.weights.tolist(),
+            "member": ensemble.names,
+            "weight": ensemble.weights.tolist(),
             "accuracy": accuracy.tolist(),
             "contribution": contribution.tolist(),
             "beyond_chance": (p_member < ALPHA / len(p_member)).tolist(),
         },
         "growth": {
-            "n_members": subsets.sizes,
-            "accuracy": outputs.mean(subsets.first).tolist(),
+            "n_members": growth_sizes(ensemble.weights),
+            "accuracy": ensemble.mean(first).tolist(),
             "shortfall": shortfall.tolist(),
             "beyond_chance": (p_first < ALPHA).tolist(),
         },
-        "pairs": _closest_pairs(distances[:-2, :-2], paired, twin, outputs.names),
+        "pairs": _closest_pairs(distances[:-2, :-2], paired, twin, ensemble.names),
         "duplicates": [
-            [outputs.names[i] for i in np.flatnonzero(twin == first)]
+            [ensemble.names[i] for i in np.flatnonzero(twin == first)]
             for first in np.flatnonzero(np.bincount(twin) > 1)
         ],
         "_details": {
             "p_best": float(p_best),
-            "picked": float(outputs.mean(singles[:, 1])),
+            "picked": float(ensemble.mean(singles[:, 1])),
             "p_picked": float(p_picked),
             "commonest": float(np.bincount(truth, w).max()),
             "paired": paired,
             "distances": distances.astype(np.float32),
-            "kappa": pairwise_diversity(
-                None, codes[:, paired], "label_kappa", **options
-            ).astype(np.float32),
+            "kappa": kappa.astype(np.float32),
         },
     }
 
 
 def _measures(
-    outputs: Outputs,
+    predictions: Predictions,
     member_order: np.ndarray,
     row_order: np.ndarray,
     margins: dict[str, float],
+    n_jobs: int | None,
 ) -> Table:
     """Compute every measure; the costly ones on a sample of members or rows."""
-    n_samples, n_members = outputs.codes.shape
-    some_rows = max(_FEWEST_ROWS, _PROBA_CELLS // (n_members * outputs.n_classes))
+    n_samples, n_members = predictions.codes.shape
+    some_rows = max(_FEWEST_ROWS, _PROBA_CELLS // (n_members * predictions.n_classes))
     sample = np.sort(row_order[:some_rows])
     groups: dict[tuple[bool, int], list[Measure]] = {}
     for name, measure in MEASURES.items():
         most = MOST_PAIRED if forms_pairs(measure) else n_members
         if name in _BY_CLASS:
-            most = min(most, max(20, _MEMBERS_TIMES_CLASSES // outputs.n_classes))
-        if measure.output != "proba" or outputs.read_proba is not None:
+            most = min(most, max(20, _MEMBERS_TIMES_CLASSES // predictions.n_classes))
+        if measure.output != "proba" or predictions.has_proba:
             key = measure.output == "proba", min(most, n_members)
             groups.setdefault(key, []).append(measure)
 
     totals = {
         key: DiversityAccumulator(
             measures,
-            labels=None if key[0] else outputs.options["labels"],
-            n_jobs=outputs.n_jobs,
+            labels=None if key[0] else np.arange(predictions.n_classes + 1),
+            n_jobs=n_jobs,
         )
         for key, measures in groups.items()
     }
 
     def add(soft: bool, truth: Any, values: np.ndarray, rows: Any) -> None:
-        w = outputs.sample_weight
+        w = predictions.sample_weight
         for (is_soft, size), total in totals.items():
             if is_soft == soft:
                 some = slice(None) if size == n_members else member_order[:size]
@@ -160,11 +167,11 @@ def _measures(
                     truth, values[:, some], sample_weight=w if w is None else w[rows]
                 )
 
-    add(False, outputs.truth, outputs.codes, slice(None))
-    if outputs.read_proba is not None:
-        for block in outputs.blocks():
+    add(False, predictions.truth, predictions.codes, slice(None))
+    if predictions.has_proba:
+        for block in predictions.chunks():
             if len(rows := sample[block]):
-                add(True, None, outputs.proba(rows), rows)
+                add(True, None, predictions.proba(rows), rows)
     found = {
         m.name: (
             m.name,

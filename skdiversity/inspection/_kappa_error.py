@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
 from skdiversity.inspection._docs import with_shared_docs
-from skdiversity.inspection._outputs import (
-    Outputs,
+from skdiversity.inspection._ensemble import (
+    Ensemble,
     check_names,
+    check_pairs_fit,
     check_square,
     read_estimator,
     read_predictions,
@@ -26,6 +26,7 @@ from skdiversity.inspection._plotting import (
 )
 from skdiversity.members._adapters import unwrap
 from skdiversity.metrics import Measure, get_measure
+from skdiversity.metrics._measure import measure_matrix
 from skdiversity.selection._front import front_pairs
 from skdiversity.theory import kappa_error_bound
 
@@ -48,8 +49,9 @@ class KappaErrorDisplay(Versioned):
         Kappa between each two members.
     error : array-like of shape (n_members,)
         Each member's error rate.
-    measure : {"label_kappa", "kappa"}, default="label_kappa"
-        Whether kappa compares the labels, or right and wrong.
+    measure : {"label_kappa", "kappa"} or callable, default="label_kappa"
+        Whether kappa compares the labels, or right and wrong. Your own
+        ``f(y_true, y_pred)`` is called on each pair, and has no bound.
     selected : array-like of int, or fitted selector, default=None
         Members whose pairs are marked, or a selector that chose from this pool.
     names : list of str, default=None
@@ -95,7 +97,7 @@ class KappaErrorDisplay(Versioned):
         if self.error.ndim != 1 or not ((self.error >= 0) & (self.error <= 1)).all():
             raise ValueError("error must hold one rate in [0, 1] for each member.")
         self.kappa = check_square(kappa, "kappa", max(2, len(self.error)))
-        self.measure = _kappa(measure).name
+        self.measure = _kappa(measure).key
         self.selected = _as_indices(selected, len(self.error))
         self.names = check_names(names, len(self.error))
         self.name = name
@@ -130,8 +132,10 @@ class KappaErrorDisplay(Versioned):
         ax = get_axes(ax)
         pairs = np.column_stack(np.triu_indices(len(self.error), 1))
         x, y = self.kappa[pairs[:, 0], pairs[:, 1]], self.error[pairs].mean(axis=1)
-        pareto = front_pairs(x, y, "pareto")
-        hull = pareto[front_pairs(x[pareto], y[pareto], "hull")]
+        measure = get_measure(self.measure)
+        likeness = -x if measure.ascending else x
+        pareto = front_pairs(likeness, y, "pareto")
+        hull = pareto[front_pairs(likeness[pareto], y[pareto], "hull")]
         self.pareto_, self.hull_ = pairs[pareto], pairs[hull]
 
         style = next_series(ax)
@@ -165,9 +169,9 @@ class KappaErrorDisplay(Versioned):
             label=_once(ax, "Pareto set"),
         )
         ax.plot(*line, "k-", lw=1, label=_once(ax, "Convex hull"))
-        if bound:
+        if bound and isinstance(measure.key, str):
             self._draw_bound(ax, y)
-        ax.set_xlabel(measure_label(get_measure(self.measure)))
+        ax.set_xlabel(measure_label(measure))
         ax.set_ylabel("Mean error of the pair")
         ax.margins(0.07)
         if len(x) <= _MOST_NAMED and not all(map(str.isdigit, self.names)):
@@ -226,10 +230,12 @@ class KappaErrorDisplay(Versioned):
             The display, drawn.
         """
         require_matplotlib()
-        outputs = read_estimator(estimator, X, y, sample_weight, n_jobs)
+        ensemble = read_estimator(estimator, X, y, sample_weight, n_jobs)
         if name is None and not isinstance(estimator, list | tuple):
             name = type(unwrap(estimator)[1]).__name__
-        return cls._from_outputs(outputs, measure, selected, name).plot(**plot_options)
+        return cls._from_ensemble(ensemble, measure, selected, name, n_jobs).plot(
+            **plot_options
+        )
 
     @classmethod
     @with_shared_docs
@@ -265,30 +271,37 @@ class KappaErrorDisplay(Versioned):
             The display, drawn.
         """
         require_matplotlib()
-        outputs = read_predictions(
+        ensemble = read_predictions(
             y_true, y_pred, sample_weight=sample_weight, labels=labels, names=names
         )
-        return cls._from_outputs(outputs, measure, selected, name).plot(**plot_options)
+        return cls._from_ensemble(ensemble, measure, selected, name).plot(
+            **plot_options
+        )
 
     @classmethod
-    def _from_outputs(
-        cls, outputs: Outputs, measure: str, selected: Any, name: str | None
+    def _from_ensemble(
+        cls,
+        ensemble: Ensemble,
+        measure: str,
+        selected: Any,
+        name: str | None,
+        n_jobs: int | None = None,
     ) -> "KappaErrorDisplay":
-        shape = (len(outputs.names),) * 2
-        check_fits(shape, 80, "A diagram of all pairs", "Draw a sample of the members.")
+        check_pairs_fit(ensemble)
         return cls(
-            outputs.pairwise(_kappa(measure)),
-            1 - outputs.member_accuracy(),
+            measure_matrix(_kappa(measure), ensemble.predictions, n_jobs),
+            1 - ensemble.member_accuracy(),
             measure=measure,
             selected=selected,
-            names=outputs.names,
+            names=ensemble.names,
             name=name,
         )
 
 
 def _kappa(measure: Any) -> Measure:
     found = get_measure(measure)
-    check_option(found.name, "kind of kappa", ("label_kappa", "kappa"))
+    if isinstance(found.key, str):
+        check_option(found.key, "kind of kappa", ("label_kappa", "kappa"))
     return found
 
 

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity.inspection._docs import with_shared_docs
-from skdiversity.inspection._outputs import (
-    Outputs,
+from skdiversity.inspection._ensemble import (
+    Ensemble,
     check_names,
+    check_pairs_fit,
     check_square,
     read_estimator,
     read_predictions,
@@ -24,6 +24,7 @@ from skdiversity.inspection._plotting import (
     require_matplotlib,
 )
 from skdiversity.metrics import get_measure
+from skdiversity.metrics._measure import measure_matrix
 
 _MOST_VALUES, _MOST_TICKS, _MOST_OPTIMAL = 8, 30, 300
 _NAME_END = 14
@@ -42,7 +43,7 @@ class DiversityMatrixDisplay(Versioned):
     matrix : array-like of shape (n_members, n_members)
         As :func:`~skdiversity.metrics.pairwise_diversity` returns it.
     measure : str or callable, default="q_statistic"
-        The measure in :data:`~skdiversity.metrics.MEASURES` that it holds.
+        The measure that it holds.
     names : list of str, default=None
         The members' names, shown for up to 30; by default their positions. A long
         name is shown without its middle.
@@ -76,7 +77,7 @@ class DiversityMatrixDisplay(Versioned):
         self, matrix: ArrayLike, *, measure: Any = "q_statistic", names: Any = None
     ) -> None:
         self.matrix = check_square(matrix, "matrix")
-        self.measure = get_measure(measure).name
+        self.measure = get_measure(measure).key
         self.names = check_names(names, len(self.matrix))
 
     @with_shared_docs
@@ -121,7 +122,7 @@ class DiversityMatrixDisplay(Versioned):
             cmap = "viridis" if measure.ascending else "viridis_r"
         cells = np.ma.array(ordered.clip(low, high), mask=np.eye(size, dtype=bool))
         if low == high:  # one value sets no scale
-            low, high = measure.range[0], min(measure.range[1], 2 * high + 1)
+            low, high = np.clip([low - 2, high + 1 + abs(high)], *measure.range)
         self.image_ = ax.imshow(cells, cmap=cmap, vmin=low, vmax=high, aspect="auto")
         if colorbar:
             scale = measure_label(measure).replace(" (", "\n(")
@@ -167,7 +168,7 @@ class DiversityMatrixDisplay(Versioned):
         y : array-like of shape (n_samples,), default=None
             Their labels, if the measure needs them.
         measure : str or callable, default="q_statistic"
-            Any pairwise measure.
+            Any pairwise measure, or an ``f(y_true, y_pred)`` to call on each pair.
         $sample_weight
         $n_jobs
         $plot_options
@@ -178,8 +179,8 @@ class DiversityMatrixDisplay(Versioned):
             The display, drawn.
         """
         require_matplotlib()
-        outputs = read_estimator(estimator, X, y, sample_weight, n_jobs, needs_y=False)
-        return cls._from_outputs(outputs, measure).plot(**plot_options)
+        ensemble = read_estimator(estimator, X, y, sample_weight, n_jobs, needs_y=False)
+        return cls._from_ensemble(ensemble, measure, n_jobs).plot(**plot_options)
 
     @classmethod
     @with_shared_docs
@@ -203,7 +204,7 @@ class DiversityMatrixDisplay(Versioned):
         y_pred : array-like of shape (n_samples, n_members[, n_classes])
             The members' labels, or their probabilities.
         measure : str or callable, default="q_statistic"
-            Any pairwise measure.
+            Any pairwise measure, or an ``f(y_true, y_pred)`` to call on each pair.
         $sample_weight
         $labels
         $names
@@ -216,17 +217,16 @@ class DiversityMatrixDisplay(Versioned):
         """
         require_matplotlib()
         options = {"sample_weight": sample_weight, "labels": labels, "names": names}
-        outputs = read_predictions(y_true, y_pred, needs_y=False, **options)
-        return cls._from_outputs(outputs, measure).plot(**plot_options)
+        ensemble = read_predictions(y_true, y_pred, needs_y=False, **options)
+        return cls._from_ensemble(ensemble, measure).plot(**plot_options)
 
     @classmethod
-    def _from_outputs(cls, outputs: Outputs, measure: Any) -> "DiversityMatrixDisplay":
-        shape = (len(outputs.names),) * 2
-        check_fits(
-            shape, 100, "A picture of all pairs", "Draw a sample of the members."
-        )
-        matrix = outputs.pairwise(get_measure(measure))
-        return cls(matrix, measure=measure, names=outputs.names)
+    def _from_ensemble(
+        cls, ensemble: Ensemble, measure: Any, n_jobs: int | None = None
+    ) -> "DiversityMatrixDisplay":
+        check_pairs_fit(ensemble)
+        matrix = measure_matrix(get_measure(measure), ensemble.predictions, n_jobs)
+        return cls(matrix, measure=measure, names=ensemble.names)
 
 
 def _shorten(name: str) -> str:

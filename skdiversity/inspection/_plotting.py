@@ -90,4 +90,4 @@ def name_points(ax: Any, points: np.ndarray, names: list[str]) -> None:
 def measure_label(measure: Measure) -> str:
     """Return a measure's title with its direction."""
     direction = "higher" if measure.ascending else "lower"
-    return f"{measure.title} ({direction} is more diverse)"
+    return literal(f"{measure.title} ({direction} is more diverse)")

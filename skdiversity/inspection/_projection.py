@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
+from skdiversity._predictions import Predictions
 from skdiversity.inspection._docs import with_shared_docs
-from skdiversity.inspection._outputs import (
-    Outputs,
+from skdiversity.inspection._ensemble import (
+    Ensemble,
     check_names,
+    check_pairs_fit,
     check_square,
     read_estimator,
     read_predictions,
@@ -159,8 +160,8 @@ class ProjectionSpaceDisplay(Versioned):
             The display, drawn.
         """
         require_matplotlib()
-        outputs = read_estimator(estimator, X, y, sample_weight, n_jobs)
-        return cls._from_outputs(outputs).plot(**plot_options)
+        ensemble = read_estimator(estimator, X, y, sample_weight, n_jobs)
+        return cls._from_ensemble(ensemble).plot(**plot_options)
 
     @classmethod
     @with_shared_docs
@@ -195,20 +196,22 @@ class ProjectionSpaceDisplay(Versioned):
         """
         require_matplotlib()
         options = {"sample_weight": sample_weight, "labels": labels, "names": names}
-        outputs = read_predictions(y_true, y_pred, y_ensemble=y_ensemble, **options)
-        return cls._from_outputs(outputs).plot(**plot_options)
+        ensemble = read_predictions(y_true, y_pred, y_ensemble=y_ensemble, **options)
+        return cls._from_ensemble(ensemble).plot(**plot_options)
 
     @classmethod
-    def _from_outputs(cls, outputs: Outputs) -> "ProjectionSpaceDisplay":
-        shape = (len(outputs.names),) * 2
-        check_fits(shape, 80, "A map of the members", "Draw a sample of them.")
-        return cls(disagreements(outputs, outputs.combined()), names=outputs.names)
+    def _from_ensemble(cls, ensemble: Ensemble) -> "ProjectionSpaceDisplay":
+        check_pairs_fit(ensemble)
+        return cls(
+            disagreements(ensemble.predictions, ensemble.predict()),
+            names=ensemble.names,
+        )
 
 
-def disagreements(
-    outputs: Outputs, combined: np.ndarray, members: Any = slice(None)
-) -> np.ndarray:
-    """Return the label disagreement among ``members``, the ensemble and the truth."""
-    combined = combined.astype(outputs.codes.dtype)
-    points = np.column_stack([outputs.codes[:, members], combined, outputs.truth])
-    return pairwise_diversity(None, points, "label_disagreement", **outputs.options)
+def disagreements(predictions: Predictions, combined: np.ndarray) -> np.ndarray:
+    """Return the label disagreement among the members, the ensemble and the truth."""
+    truth = predictions.truth
+    points = np.column_stack([predictions.codes, combined.astype(truth.dtype), truth])
+    return pairwise_diversity(
+        None, points, "label_disagreement", sample_weight=predictions.sample_weight
+    )

@@ -9,8 +9,9 @@ from sklearn.model_selection import check_cv
 
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
+from skdiversity._predictions import winners
 from skdiversity.inspection._docs import with_shared_docs
-from skdiversity.inspection._outputs import read_predictions
+from skdiversity.inspection._ensemble import read_predictions
 from skdiversity.inspection._plotting import (
     get_axes,
     literal,
@@ -24,7 +25,6 @@ from skdiversity.inspection._pruning_curve import (
     _sizes,
     pruning_curve,
 )
-from skdiversity.members import combine
 from skdiversity.selection import select_members
 
 
@@ -197,21 +197,22 @@ class PruningCurveDisplay(Versioned):
         read = read_predictions(
             y_true, y_pred, sample_weight=sample_weight, labels=labels
         )
-        y, pool_size, classes = read.truth, len(read.names), np.arange(read.n_classes)
-        weights, soft = read.row_weights, read.rule == "mean"
-        values = read.proba(slice(None)) if soft else read.codes
+        predictions, pool_size = read.predictions, len(read.names)
+        y, weights = predictions.truth, predictions.row_weights
         sizes = _sizes(n_members, pool_size)
         folds = list(check_cv(cv, y, classifier=True).split(y, y))
 
         def score(search: str | None, size: int, train: Any, test: Any) -> float:
             kept: Any = np.arange(size)
             if search is not None:
+                classes = np.arange(predictions.n_classes)
                 options: dict = {"sample_weight": weights[train], "labels": classes}
                 kept = select_members(
-                    y[train], values[train], size, search=search, **options
+                    y[train], predictions.values[train], size, search=search, **options
                 )
-            said = combine(values[test][:, kept], read.rule)
-            right = (said.argmax(axis=1) if soft else said) == y[test]
+            right = (
+                winners(predictions.take(test, kept).combine(read.rule), 0) == y[test]
+            )
             return np.average(right, weights=weights[test])
 
         listed = [searches] if isinstance(searches, str) else searches

@@ -13,9 +13,9 @@ from skdiversity._core.storage import Versioned
 from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._advice import advise
 from skdiversity.inspection._docs import with_shared_docs
+from skdiversity.inspection._ensemble import Ensemble, read_estimator, read_predictions
 from skdiversity.inspection._findings import MOST_PAIRED, Findings, find
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
-from skdiversity.inspection._outputs import Outputs, read_estimator, read_predictions
 from skdiversity.inspection._sections import as_text
 from skdiversity.members._adapters import unwrap
 from skdiversity.members._leakage import check_unseen
@@ -117,7 +117,7 @@ class DiversityReport(Findings, Versioned):
         DiversityReport
             The report.
         """
-        outputs = read_predictions(
+        ensemble = read_predictions(
             y_true,
             y_pred,
             sample_weight=sample_weight,
@@ -126,9 +126,8 @@ class DiversityReport(Findings, Versioned):
             rule=rule,
             weights=weights,
             y_ensemble=y_ensemble,
-            n_jobs=n_jobs,
         )
-        return _build(outputs, "predictions", random_state)
+        return _build(ensemble, "predictions", random_state, n_jobs)
 
     def to_html(self, *, plots: bool = True) -> str:
         """Return one self-contained HTML page.
@@ -226,61 +225,64 @@ def diversity_report(
     ---------------
     * Combining pays: the ensemble beats its best member ...
     """
-    outputs = read_estimator(estimator, X, y, sample_weight, n_jobs)
+    ensemble = read_estimator(estimator, X, y, sample_weight, n_jobs)
     is_list = isinstance(estimator, list | tuple)
     name = "a list of models" if is_list else type(unwrap(estimator)[1]).__name__
-    advice = "On such rows accuracy is too high, and diversity is not that of new rows."
-    kept = slice(None) if sample_weight is None else np.asarray(sample_weight) > 0
-    y = np.asarray(y).ravel()[kept]
-    warning = check_unseen(estimator, outputs.X, y, advice, outputs.codes)
-    return _build(outputs, name, random_state, warning)
+    advice = "On such rows scores are too good, and diversity is not that of new rows."
+    given = ensemble.predictions
+    warning = check_unseen(estimator, ensemble.X, given.y_true, advice, given.codes)
+    return _build(ensemble, name, random_state, n_jobs, warning)
 
 
 def _build(
-    outputs: Outputs, name: str, random_state: Any, warning: str | None = None
+    ensemble: Ensemble,
+    name: str,
+    random_state: Any,
+    n_jobs: int | None,
+    warning: str | None = None,
 ) -> DiversityReport:
-    check_fits(
-        outputs.codes.shape, 5, "The report's tables", "Pass a sample of the rows."
-    )
-    own_rule = f"rule {outputs.rule!r}" + " with weights" * bool(
-        np.ptp(outputs.weights)
-    )
+    shape = ensemble.predictions.codes.shape
+    check_fits(shape, 5, "The report's tables", "Pass a sample of the rows.")
+    is_weighted = bool(np.ptp(ensemble.weights))
+    own_rule = f"rule {ensemble.rule!r}" + " with weights" * is_weighted
     report = DiversityReport(
         name=name,
-        combiner=own_rule if outputs.is_own_rule else "its own combiner",
+        combiner=own_rule if ensemble.is_own_rule else "its own combiner",
         warning=warning,
-        **find(outputs, check_random_state(random_state)),
+        **find(ensemble, check_random_state(random_state), n_jobs),
     )
-    report.notes = _notes(report, outputs)
-    report.advice = advise(report, outputs.is_own_rule, outputs.rule in VOTE_RULES)
+    report.notes = _notes(report, ensemble)
+    report.advice = advise(report, ensemble.is_own_rule, ensemble.rule in VOTE_RULES)
     return report
 
 
-def _notes(report: DiversityReport, outputs: Outputs) -> list[str]:
+def _notes(report: DiversityReport, ensemble: Ensemble) -> list[str]:
     notes = []
     if report.warning is None and report.accuracy["value"][0] == 1:
         notes.append(
             "The ensemble makes no error here. Either the task is easy or the members "
             "have learnt from these rows; in both cases the rows can show little."
         )
-    if unknown := np.count_nonzero(outputs.truth >= outputs.n_classes):
+    if unknown := np.count_nonzero(
+        ensemble.predictions.truth >= ensemble.predictions.n_classes
+    ):
         notes.append(
             f"No member can predict the label of {unknown:,} of the rows. Check that y "
             "holds the labels that the members learnt."
         )
-    if not outputs.is_own_rule:
+    if not ensemble.is_own_rule:
         notes.append(
             "The ensemble's accuracy is its own, but its combiner cannot run with "
-            f"members missing. So the rule {outputs.rule!r} stands in for it where "
+            f"members missing. So the rule {ensemble.rule!r} stands in for it where "
             "members are left out: in what each adds, and for the first members alone."
         )
-    is_plain_vote = outputs.rule in VOTE_RULES and not np.ptp(outputs.weights)
+    is_plain_vote = ensemble.rule in VOTE_RULES and not np.ptp(ensemble.weights)
     if is_plain_vote and any(report.members["beyond_chance"]):
         notes.append(
             "Votes can tie, with or without a member, and a tie goes to the first "
             "class. So even a weak member can seem to add much, by breaking ties."
         )
-    if len(outputs.names) > MOST_PAIRED:
+    if len(ensemble.names) > MOST_PAIRED:
         notes.append(
             f"Pairs are compared among {MOST_PAIRED:,} members drawn at random. "
             "Duplicates are sought among all."

@@ -1,88 +1,124 @@
-"""What the ensemble gets right without each member, and with only its first ones."""
+"""What the ensemble predicts with only its first members, and without each one."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import softmax
 
-from skdiversity._predictions import VOTE_RULES, combine_probas, vote_shares
-from skdiversity.inspection._outputs import Outputs
+from skdiversity._core.memory import batches
+from skdiversity._predictions import (
+    TIE_TOLERANCE,
+    VOTE_RULES,
+    Predictions,
+    combine_probas,
+    winners,
+)
+from skdiversity.inspection._ensemble import Ensemble
 
-# Supports this close, as a share of the total weight, are a tie but for rounding.
-_TIE = 1e-11
+# The rules under which a class's share is a weighted mean over the members.
+_LINEAR = (*VOTE_RULES, "mean")
 
 
-class Subsets(NamedTuple):
-    """Whether each row is right, for the first k members and for all but one."""
-
-    sizes: list[int]  # ascending, and ending in the whole ensemble
-    first: np.ndarray  # (n_samples, n_sizes)
-    without: np.ndarray  # (n_samples, n_members)
-
-
-def judge_subsets(outputs: Outputs) -> Subsets:
-    """Combine subsets under the ensemble's rule. A tie goes to the first class."""
-    n_samples, n_members = outputs.codes.shape
+def growth_sizes(weights: np.ndarray) -> list[int]:
+    """Return 1, 2, 3, 5, 10, ... and the number of members."""
     ladder = (step * 10**power for power in range(7) for step in (1, 2, 3, 5))
-    # A subset of no weight predicts nothing.
-    fewest = np.flatnonzero(outputs.weights)[0] + 1
-    sizes = [k for k in ladder if fewest <= k < n_members] + [n_members]
-    first = np.empty((n_samples, len(sizes)), dtype=bool)
-    without = np.empty((n_samples, n_members), dtype=bool)
-    judge = _by_rank if outputs.rule in ("min", "max", "median") else _by_sum
-    for rows in outputs.blocks():
-        truth = outputs.truth[rows, None]
-        first[rows], without[rows] = (c == truth for c in judge(outputs, rows, sizes))
-    return Subsets(sizes, first, without)
+    fewest = np.flatnonzero(weights)[0] + 1  # a subset of no weight predicts nothing
+    return [k for k in ladder if fewest <= k < len(weights)] + [len(weights)]
 
 
-def _by_sum(outputs: Outputs, rows: slice, sizes: list[int]) -> tuple[np.ndarray, ...]:
-    """Handle the rules under which each member adds a term to each class."""
-    w, codes = outputs.weights / outputs.weights.sum(), outputs.codes[rows]
-    spans = [slice(*ends) for ends in zip([0, *sizes], sizes, strict=False)]
-    votes, reach = outputs.rule in VOTE_RULES, w.max()
-    if votes:
-        sums = [
-            vote_shares(codes[:, s], outputs.n_classes, w[s]) * w[s].sum()
-            if w[s].any()
-            else np.zeros((len(codes), outputs.n_classes))
-            for s in spans
-        ]
-    else:
-        terms = outputs.proba(rows)
-        if outputs.rule == "product":
-            terms, reach = np.log(np.maximum(terms, np.finfo(float).tiny)), np.inf
-        sums = [w[s] @ terms[:, s] for s in spans]
-    totals = np.cumsum(sums, axis=0)
-    first, total = _winners(totals).T, totals[-1]
-    # One member can turn a row only if the runner-up is within its reach.
-    rivals = total >= total.max(axis=1, keepdims=True) - 1.1 * reach - _TIE
-    close = np.flatnonzero(rivals.sum(axis=1) > 1)
-    own = codes[close, :, None] == np.arange(total.shape[1]) if votes else terms[close]
-    without = np.repeat(first[:, -1:], len(w), axis=1)
-    without[close] = _winners(total[close, None] - w[:, None] * own)
+def subset_votes(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
+    """Return the codes predicted at the growth sizes, and without each member."""
+    predictions, w = ensemble.predictions, ensemble.weights
+    first = np.empty(
+        (predictions.n_samples, len(growth_sizes(w))), predictions.codes.dtype
+    )
+    without = np.empty_like(predictions.codes)
+    reach = 1.1 * w.max() / w.sum() if ensemble.rule in _LINEAR else np.inf
+    for rows in predictions.chunks():
+        chunk = predictions.take(rows)
+        chunk = chunk if ensemble.rule in VOTE_RULES else chunk.with_proba()
+        shares = first_shares(ensemble, chunk)
+        first[rows], whole = winners(shares), shares[:, -1]
+        without[rows] = first[rows, -1:]
+        # One member can turn a row only if the runner-up is within its reach.
+        rivals = whole >= whole.max(axis=1, keepdims=True) - reach
+        if len(close := np.flatnonzero(rivals.sum(axis=1) > 1)):
+            parts = shares_without(ensemble, chunk.take(close), whole[close])
+            without[rows][close] = np.hstack([winners(part) for part in parts])
     return first, without
 
 
-def _by_rank(outputs: Outputs, rows: slice, sizes: list[int]) -> tuple[np.ndarray, ...]:
-    """Handle the rules that take an order statistic of each class's probabilities."""
-    proba, counts, rule = outputs.proba(rows), outputs.counts, outputs.rule
-    repeated, ends = proba.repeat(counts, axis=1), counts.cumsum()
-    first = [combine_probas(repeated[:, : ends[k - 1]], rule, None) for k in sizes]
-    ranked, last = np.sort(repeated, axis=1), ends[-1] - counts - 1
+def first_shares(ensemble: Ensemble, predictions: Predictions) -> np.ndarray:
+    """Return the (n_samples, n_sizes, n_classes) shares at the growth sizes."""
+    rule, w, sizes = ensemble.rule, ensemble.weights, growth_sizes(ensemble.weights)
+    if rule not in VOTE_RULES:  # so that a span of members is a view
+        predictions = Predictions(predictions.proba(), predictions.classes)
+    if rule in _LINEAR:  # each size adds its new members to the last
+        spans = [slice(*ends) for ends in zip([0, *sizes], sizes, strict=False)]
+        added = np.zeros((predictions.n_samples, len(sizes), predictions.n_classes))
+        for k, span in enumerate(spans):
+            if w[span].any():
+                shares = predictions.take(members=span).combine(rule, w[span])
+                added[:, k] = w[span].sum() * shares
+        return added.cumsum(axis=1) / w.cumsum()[np.subtract(sizes, 1), None]
+    proba = predictions.proba().repeat(ensemble.counts, axis=1)
+    each = (w / ensemble.counts).repeat(ensemble.counts)
+    ends = ensemble.counts.cumsum()[np.subtract(sizes, 1)]
+    return np.stack(
+        [combine_probas(proba[:, :k], rule, each[:k]) for k in ends], axis=1
+    )
+
+
+def shares_without(
+    ensemble: Ensemble, predictions: Predictions, whole: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield the (n_samples, n_batch, n_classes) shares without each member in turn.
+
+    Combining the others anew would take quadratic time, so each member is taken out
+    of the ``whole`` ensemble's sums or ranks.
+    """
+    rule, n_classes = ensemble.rule, predictions.n_classes
+    if rule not in VOTE_RULES:
+        proba = predictions.proba()
+    if rule == "product":
+        logs = np.log(np.maximum(proba, np.finfo(float).tiny))
+        total = ensemble.weights @ logs
+    elif rule not in _LINEAR:
+        ranked = np.sort(proba.repeat(ensemble.counts, axis=1), axis=1)
+    for some in batches(predictions.n_members, 4 * whole.nbytes):
+        w = ensemble.weights[some, None]
+        if rule in VOTE_RULES:
+            own = predictions.codes[:, some, None] == np.arange(n_classes)
+        else:
+            own = proba[:, some]
+        if rule in _LINEAR:
+            yield _normalized(whole[:, None] - w / ensemble.weights.sum() * own)
+        elif rule == "product":
+            yield softmax(total[:, None] - w * logs[:, some], axis=2)
+        else:
+            yield _normalized(_rank_without(rule, ranked, own, ensemble.counts[some]))
+
+
+def _rank_without(
+    rule: str, ranked: np.ndarray, own: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """Take an order statistic of ``ranked`` without ``counts`` copies of ``own``."""
+    last = ranked.shape[1] - counts - 1
     ranks = {"min": [0 * last], "max": [last], "median": [last // 2, (last + 1) // 2]}
     # Taking a value out moves those above it down.
     support = np.sum(
         [
-            np.where(proba > ranked[:, k], ranked[:, k], ranked[:, k + counts])
+            np.where(own > ranked[:, k], ranked[:, k], ranked[:, k + counts])
             for k in ranks[rule]
         ],
         axis=0,
     )
-    rest = repeated.sum(axis=1, keepdims=True) - counts[:, None] * proba
-    top = support.max(axis=2, keepdims=True)
-    support = np.where(top > 0, support / np.where(top > 0, top, 1), rest)
-    return _winners(np.array(first)).T, _winners(support)
+    rest = ranked.sum(axis=1, keepdims=True) - counts[:, None] * own
+    return np.where(support.any(axis=2, keepdims=True), support, rest)
 
 
-def _winners(support: np.ndarray) -> np.ndarray:
-    return (support >= support.max(axis=-1, keepdims=True) - _TIE).argmax(axis=-1)
+def _normalized(support: np.ndarray) -> np.ndarray:
+    """Scale to shares. Where no weight is left, all classes tie."""
+    support = support.clip(0)
+    support[support.sum(axis=2) < TIE_TOLERANCE] = 1
+    return support / support.sum(axis=2, keepdims=True)

@@ -186,6 +186,24 @@ def test_the_matrix_gathers_groups_and_shows_diverse_as_bright(measure):
     assert alike < apart
 
 
+def test_displays_take_a_measure_of_one_s_own(forest, y_pred):
+    def missed_a(y_true, y_pred):
+        return 100 * (y_pred[y_true == "a"] != "a").any(axis=1).mean()
+
+    missed = y_pred[Y == "a"] != "a"
+    expected = 100 * (missed[:, :, None] | missed[:, None]).mean(axis=0)
+    matrix = DiversityMatrixDisplay.from_estimator(forest, X, Y, measure=missed_a)
+    cloud = KappaErrorDisplay.from_predictions(Y, y_pred, measure=missed_a)
+    point = AccuracyDiversityDisplay.from_estimator(forest, X, Y, measure=missed_a)
+    np.testing.assert_allclose([matrix.matrix, cloud.kappa], [expected] * 2)
+    assert (
+        cloud.kappa[tuple(cloud.pareto_[0])] == squareform(expected, checks=False).max()
+    )
+    assert point.diversity == pytest.approx([100 * missed.any(axis=1).mean()])
+    for display in (matrix, cloud, point):
+        assert "(higher is more diverse)" in shown(display)
+
+
 def test_long_names_leave_the_matrix_room(y_pred):
     names = [f"Pipeline({'StandardScaler(), ' * 5}SVC(C={c}))" for c in (1, 2, 3)]
     display = DiversityMatrixDisplay.from_predictions(Y, y_pred[:, :3], names=names)

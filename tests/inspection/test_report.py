@@ -26,8 +26,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.inspection import DiversityReport, diversity_report
-from skdiversity.inspection._outputs import read_estimator
-from skdiversity.inspection._subsets import judge_subsets
+from skdiversity.inspection._ensemble import read_estimator
+from skdiversity.inspection._subsets import growth_sizes, subset_votes
 from skdiversity.members import combine, diversity, get_members, predict_members
 from skdiversity.metrics import MEASURES
 from skdiversity.selection import OverproduceAndSelect
@@ -139,17 +139,17 @@ def test_subsets_follow_the_real_rule(fitted):
 def test_every_rule_row_by_row(rule, kept):
     pool = RandomForestClassifier(5, min_samples_leaf=4, random_state=0).fit(*FIT)
     members = get_members(pool).with_rule(rule).take(kept)
-    subsets = judge_subsets(read_estimator(members, X, Y, None, None))
-    everyone = np.arange(len(members))
+    ensemble = read_estimator(members, X, Y, None, None)
+    first, without = subset_votes(ensemble)
+    everyone, sizes = np.arange(len(members)), growth_sizes(ensemble.weights)
 
-    def right(some):
-        support = members.take(some).predict_proba(X)
-        return members.classes[support.round(10).argmax(axis=1)] == Y
+    def said(some):
+        return members.take(some).predict_proba(X).round(10).argmax(axis=1)
 
-    without = [right(np.delete(everyone, i)) for i in everyone]
-    np.testing.assert_array_equal(subsets.without.T, without)
-    first = [right(everyone[:k]) for k in subsets.sizes]
-    np.testing.assert_array_equal(subsets.first.T, first)
+    assert without.T.tolist() == [
+        said(np.delete(everyone, i)).tolist() for i in everyone
+    ]
+    assert first.T.tolist() == [said(everyone[:k]).tolist() for k in sizes]
 
 
 def test_a_stack_says_what_stands_in_for_it():
