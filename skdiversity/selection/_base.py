@@ -113,7 +113,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         """Return a copy on which a path is fitted. It shares the parameters."""
         draft = copy.copy(self)
         for name in ("_learnt", "_members", *vars(self).get("_learnt", ())):
-            vars(draft).pop(name, None)
+            draft.__dict__.pop(name, None)
         draft.n_members = 1.0
         return draft
 
