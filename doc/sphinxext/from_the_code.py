@@ -3,35 +3,7 @@
 import importlib
 from pathlib import Path
 
-from sphinx.util.docutils import SphinxDirective
-
 import skdiversity
-from skdiversity.metrics import MEASURES
-
-OUTPUTS = {"oracle": "right or wrong", "label": "labels", "proba": "probabilities"}
-
-
-class MeasureTable(SphinxDirective):
-    """``.. measure-table::`` lists the registry of measures."""
-
-    def run(self):
-        rows = [
-            ["Measure", "Compares", "More diverse", "Range", "Pairwise", "Symmetric"]
-        ]
-        rows += [
-            [
-                f":func:`~skdiversity.metrics.{measure.name}`",
-                OUTPUTS[measure.output],
-                "higher" if measure.ascending else "lower",
-                "{:.3g} to {:.3g}".format(*measure.range).replace("inf", "∞"),
-                "yes" if measure.pairwise else "no",
-                "yes" if measure.symmetric else "no",
-            ]
-            for measure in MEASURES.values()
-        ]
-        lines = [".. csv-table::", "   :header-rows: 1", ""]
-        lines += ["   " + ", ".join(row) for row in rows]
-        return self.parse_text_to_nodes("\n".join(lines))
 
 
 def write_api_pages(app):
@@ -54,6 +26,5 @@ def write_api_pages(app):
 
 
 def setup(app):
-    app.add_directive("measure-table", MeasureTable)
     app.connect("config-inited", lambda app, config: write_api_pages(app))
     return {"parallel_read_safe": True}

@@ -1,15 +1,16 @@
 """The one way to validate labels and turn them into codes."""
 
 import math
+from collections import defaultdict
+from itertools import count
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from skdiversity._core.memory import check_fits, row_slices
+from skdiversity._core.memory import IN_CACHE, batches
 
-_CHUNK_CELLS = 2**18
 _SAMPLE_CELLS = 2**11
 
 
@@ -59,18 +60,16 @@ def as_array(values: Any, name: str) -> np.ndarray:
         # numpy turns [1, "a"] and ["a", nan] into strings without a word.
         factorize(np.asarray(values, dtype=object), name)
     if hasattr(values, "get_columns") and array.dtype.kind in "OU":  # so does polars
-        _common_family([column[:1].to_numpy() for column in values.get_columns()], name)
+        union([column[:1].to_numpy() for column in values.get_columns()], name)
     return array
 
 
 def encode(values: Any, classes: Any, name: str = "y_pred") -> np.ndarray:
     """Return each value's position in ``classes``, in the smallest unsigned type."""
     values, classes = as_array(values, name), np.asarray(classes)
-    dtype = code_dtype(len(classes))
-    check_fits(values.shape, dtype.itemsize, f"Encoding {name}", "Pass fewer rows.")
     rows = np.atleast_1d(values)
-    codes = np.empty(rows.shape, dtype)
-    for chunk in _chunks(rows):
+    codes = np.empty(rows.shape, code_dtype(len(classes)))
+    for chunk in batches(len(rows), 8 * rows[:1].size, IN_CACHE):
         local, found = factorize(rows[chunk], name)
         codes[chunk] = recode(local, positions(found, classes, name))
     return codes.reshape(values.shape)
@@ -91,45 +90,41 @@ def look_up(found: np.ndarray, classes: np.ndarray, missing: int) -> np.ndarray:
 
 def positions(found: np.ndarray, classes: np.ndarray, name: str) -> np.ndarray:
     """Return the position in ``classes`` of each label ``found`` in ``name``."""
-    index = {key: code for code, key in enumerate(keys(classes))}
-    if unknown := [key for key in keys(found) if key not in index]:
+    codes = look_up(found, classes, -1)
+    if (codes < 0).any():
         raise ValueError(
-            f"{name} holds {show_labels(unknown)}, not among the known labels "
-            f"{show_labels(classes)}. If these are codes, decode them with "
+            f"{name} holds {show_labels(keys(found[codes < 0]))}, not among the known "
+            f"labels {show_labels(classes)}. If these are codes, decode them with "
             "classes_[codes]."
         )
-    return np.array([index[key] for key in keys(found)], code_dtype(len(classes)))
+    return codes.astype(code_dtype(len(classes)))
 
 
 def union(parts: list[Any], name: str) -> Any:
     """Return the sorted classes in several arrays of sorted classes, or None."""
     if len(parts := [part for part in parts if part is not None]) < 2:
         return parts[0] if parts else None
-    _common_family(parts, name)
+    _common_family([key for part in parts for key in keys(part[:1])], name)
     if {part.dtype.kind for part in parts} >= {"i", "u"}:  # numpy would make floats
         return np.array(sorted({key for part in parts for key in keys(part)}))
     return np.unique(np.concatenate(parts))
 
 
-def _chunks(values: np.ndarray) -> list[slice]:
-    return row_slices(len(values), values[:1].size, _CHUNK_CELLS)
-
-
-def _common_family(parts: list[np.ndarray], name: str) -> None:
-    firsts = [key for part in parts for key in keys(part[:1])]
-    if any(map(is_missing, firsts)):
+def _common_family(labels: list[Any], name: str) -> str:
+    """Refuse labels that are missing or of unlike types, and return their family."""
+    if any(map(is_missing, labels)):
         raise missing_error(name)
-    if len(families := set(map(family, firsts))) > 1:
-        raise mixed_error(name, families)
+    if len(families := sorted(set(map(family, labels)))) > 1:
+        raise ValueError(
+            f"Unknown label type: {name} mixes {' and '.join(families)}. "
+            "Convert all labels to one type."
+        )
+    return "".join(families)
 
 
 def show_labels(labels: Any) -> str:
     shown = ", ".join(map(repr, np.asarray(labels[:6], dtype=object).tolist()))
     return f"[{shown}{', ...' * (len(labels) > 6)}]"
-
-
-_CACHED_CELLS = 2**13
-_BLOCK_CELLS = 2**18
 
 
 def code_dtype(n_classes: int) -> np.dtype:
@@ -152,10 +147,12 @@ def factorize(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
         )
     if kind in "biu" and (found := _factorize_run(values)):
         return found
-    quick = values.size > 4 * _SAMPLE_CELLS and kind != "T"
-    codes, classes = (_factorize_by_hash if quick else _factorize_all)(
-        values.ravel(), name
-    )
+    if kind in "OT":
+        codes, classes = _factorize_objects(values.ravel(), name)
+    elif values.size > 4 * _SAMPLE_CELLS:
+        codes, classes = _factorize_by_sample(values.ravel(), name)
+    else:
+        codes, classes = _factorize_sorted(values.ravel(), name)
     return codes.reshape(values.shape), classes
 
 
@@ -166,7 +163,7 @@ def _factorize_run(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     if size > min(256, len(seen) + 8):
         return None
     codes = np.empty(values.shape, np.uint8)
-    for rows in row_slices(len(values), values.size // len(values), _BLOCK_CELLS):
+    for rows in batches(len(values), 8 * values[:1].size, IN_CACHE):
         block = values[rows]  # fetched from memory once, for three passes
         if block.min() < seen[0] or block.max() > seen[-1]:
             return None
@@ -181,40 +178,32 @@ def _factorize_run(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     return codes, np.array(classes, values.dtype)
 
 
-def _factorize_by_hash(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Look values up by their bytes in a sample; factorize only it and the misses.
+def _factorize_by_sample(
+    values: np.ndarray, name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Look values up among a sample's classes, and sort only those and the misses.
 
-    The bytes of an object are its address, which most copies of a label share.
+    Sorting or searching every value takes four to forty times as long.
     """
-    size = values.itemsize
-    raw = (
-        np.frombuffer(values.tobytes(), np.uint8) if values.dtype == object else values
-    )
-    sample = _sample(values)
-    _, first = np.unique(_sample(raw.view(f"V{size}")), return_index=True)
-    words = raw.view(f"u{math.gcd(size, 8)}").reshape(len(values), -1)
-    examples = sample[first]
-    known = words[first * _sample_step(values)]
+    known, word = np.unique(_sample(values)), f"u{math.gcd(values.itemsize, 8)}"
+    words, known_words = (a.view(word).reshape(len(a), -1) for a in (values, known))
     columns: list[int] = []
     distinct = 1
     for column in range(words.shape[1]):  # hash only words that tell labels apart
         if distinct < len(known):
-            gained = len(np.unique(_hash(known, [*columns, column])))
+            gained = len(np.unique(_hash(known_words, [*columns, column])))
             if gained > distinct:
                 columns, distinct = [*columns, column], gained
     table = np.zeros(2**16, np.intp)
-    table[_hash(known, columns)] = np.arange(len(known))
-    guesses, misses = np.empty(len(values), code_dtype(len(known))), [first[:0]]
-    for start in range(0, len(values), _CACHED_CELLS):
-        part = words[start : start + _CACHED_CELLS]
-        guess = table.take(_hash(part, columns))
-        guesses[start : start + _CACHED_CELLS] = guess
-        if (wrong := known.take(guess, axis=0) != part).any():
-            misses.append(start + np.flatnonzero(wrong.any(axis=1)))
+    table[_hash(known_words, columns)] = np.arange(len(known))
+    guesses, misses = np.empty(len(values), code_dtype(len(known))), [table[:0]]
+    for part in batches(len(values), 256, IN_CACHE):
+        guesses[part] = guess = table.take(_hash(words[part], columns))
+        if (wrong := known_words.take(guess, axis=0) != words[part]).any():
+            misses.append(part.start + np.flatnonzero(wrong.any(axis=1)))
     missed = np.concatenate(misses)
-    found, classes = _factorize_all(
-        np.concatenate([examples, values[missed]], dtype=values.dtype), name
-    )
+    rest = np.concatenate([known, values[missed]], dtype=values.dtype)
+    found, classes = _factorize_sorted(rest, name)
     codes = recode(guesses, found[: len(known)])
     codes[missed] = found[len(known) :]
     return codes, classes
@@ -230,9 +219,7 @@ def _hash(words: np.ndarray, columns: list[int]) -> np.ndarray:
     return mixed.view(np.int64)
 
 
-def _factorize_all(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    if values.dtype.kind in "OT":
-        return _factorize_objects(values, name)
+def _factorize_sorted(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     if values.dtype.kind in "fmM" and np.isnan(values).any():
         raise missing_error(name)
     if values.dtype.kind == "f":
@@ -242,34 +229,27 @@ def _factorize_all(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarra
 
 
 def _factorize_objects(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    items = values.tolist()
+    index: dict[Any, int] = defaultdict(count().__next__)  # in order of appearance
     try:
-        distinct = list(set(items))
+        codes = np.fromiter(map(index.__getitem__, values), np.intp, len(values))
     except TypeError as error:
         raise ValueError(
             f"{name} is ragged or holds containers ({error}). Put one label per cell."
         ) from error
-    if any(map(is_missing, distinct)):
-        raise missing_error(name)
-    families = {family(item) for item in distinct}
-    if len(families) > 1:
-        raise mixed_error(name, families)
+    kind = _common_family(list(index), name)
     try:
-        distinct.sort()
+        distinct = sorted(index)
     except TypeError as error:
         raise ValueError(
             f"Unknown label type: the values of {name} cannot be sorted ({error}). "
             "Use integers or strings as labels."
         ) from error
     classes = np.fromiter(distinct, object, len(distinct))
-    if families == {"numbers"}:
+    if kind == "numbers":
         _check_whole(classes.astype(np.float64), name)
         classes = np.array(distinct)
-    index = {item: code for code, item in enumerate(distinct)}
-    codes = np.fromiter(
-        map(index.__getitem__, items), code_dtype(len(index)), len(items)
-    )
-    return codes, classes
+    ranks = np.argsort([index[item] for item in distinct])
+    return ranks.astype(code_dtype(len(ranks))).take(codes), classes
 
 
 def recode(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
@@ -280,11 +260,7 @@ def recode(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 
 def _sample(values: np.ndarray) -> np.ndarray:
-    return values.flat[:: _sample_step(values)]
-
-
-def _sample_step(values: np.ndarray) -> int:
-    return values.size // _SAMPLE_CELLS | 1
+    return values.flat[:: values.size // _SAMPLE_CELLS | 1]
 
 
 def _check_whole(values: np.ndarray, name: str) -> None:
@@ -315,11 +291,4 @@ def is_missing(item: Any) -> bool:
 def missing_error(name: str) -> ValueError:
     return ValueError(
         f"Input {name} contains NaN or other missing labels. Drop or fill those rows."
-    )
-
-
-def mixed_error(name: str, families: set[str]) -> ValueError:
-    return ValueError(
-        f"Unknown label type: {name} mixes {' and '.join(sorted(families))}. "
-        "Convert all labels to one type."
     )

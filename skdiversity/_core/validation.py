@@ -16,6 +16,7 @@ from skdiversity._sklearn_compat import safe_indexing
 
 # Wide enough for probabilities that were rounded or stored in half precision.
 SUM_TOLERANCE = 0.02
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def check_option(value: Any, name: str, options: Collection[str]) -> str:
@@ -26,10 +27,10 @@ def check_option(value: Any, name: str, options: Collection[str]) -> str:
     return value
 
 
-def check_flag(value: Any, name: str, cure: str = "") -> bool:
-    """Return ``value`` if it is True or False; ``cure`` ends the error otherwise."""
+def check_flag(value: Any, name: str, fix: str = "") -> bool:
+    """Return ``value`` if it is True or False; ``fix`` ends the error otherwise."""
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}. {cure}".strip())
+        raise ValueError(f"{name} must be True or False; got {value!r}. {fix}".strip())
     return bool(value)
 
 
@@ -137,9 +138,6 @@ def _is_number(value: Any, kind: type) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
-
-
 def check_fit_input(
     estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, reset: bool = True
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
@@ -160,7 +158,7 @@ def check_held_out(estimator: Any, X_val: Any, y_val: Any) -> tuple[Any, np.ndar
 
 
 def check_learnable(y: np.ndarray) -> None:
-    """Refuse the labels that scikit-learn's classifiers refuse, and name the cure."""
+    """Refuse the labels that scikit-learn's classifiers refuse, and name the fix."""
     if (
         y.dtype.kind == "S"
         or (y.dtype.kind == "O" and not isinstance(y[0], str))

@@ -57,6 +57,10 @@ def combine(
         Labels for labels. For probabilities, rows that sum to one: the shares of
         the vote, or the rule's normalised values.
 
+    References
+    ----------
+    The rules on probabilities are our reading of Kittler and others (1998).
+
     Examples
     --------
     >>> from skdiversity.members import combine

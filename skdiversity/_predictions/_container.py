@@ -169,6 +169,8 @@ class Predictions:
         )
         if "truth" in vars(self):
             part.truth = self.truth[rows]
+        if "codes" in vars(self) and self.kind == "proba":
+            part.codes = self.codes[rows][:, members]
         return part
 
     def without_zero_weights(self) -> "Predictions":
@@ -215,11 +217,11 @@ class Table:
         sample_weight: Any = None,
         mask: Any = None,
     ) -> None:
-        self.y_true = None if y_true is None else as_labels(y_true, "y_true")
+        self.y_true = y = None if y_true is None else as_labels(y_true, "y_true")
         self.labels = None if labels is None else as_classes(labels)
         self.values = values = as_array(y_pred, "y_pred")
         _check_axes(values.shape, proba, self.labels)
-        check_ensemble_shape(values.shape, None if y_true is None else len(self.y_true))
+        check_ensemble_shape(values.shape, None if y is None else len(y))
         self.sample_weight = check_weights(sample_weight, len(values))
         self.mask = None if mask is None else check_mask(mask, values.shape[:2])
         self._true: list[np.ndarray] = []

@@ -20,7 +20,7 @@ from skdiversity.metrics._measure import (
 )
 from skdiversity.metrics._statistics import Statistic, add_rows
 
-# A chunk this long is judged alone too, so that good chunks cannot hide a bad one.
+# A chunk this long is checked alone too, so that good chunks cannot hide a bad one.
 _TELLING_ROWS = 20
 
 
@@ -49,6 +49,10 @@ class DiversityAccumulator(Versioned):
         The names of the measures asked for.
     n_samples_seen_ : int
         The number of rows so far, without empty chunks or chunks of weight zero.
+
+    References
+    ----------
+    The sums are our own design. Each measure names its source.
 
     Examples
     --------

@@ -84,6 +84,10 @@ def bias_variance_diversity(
     BiasVarianceDiversity
         The named tuple ``(loss, bias, variance, diversity)``.
 
+    References
+    ----------
+    Our reading of Wood and others (2023).
+
     Examples
     --------
     >>> from skdiversity.metrics import bias_variance_diversity

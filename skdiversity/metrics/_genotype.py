@@ -5,9 +5,11 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
 
+from skdiversity._core.docs import shared_docs
 from skdiversity.metrics._statistics import over_pairs
 
 
+@shared_docs()
 def genotype_diversity(genotypes: ArrayLike, bounds: ArrayLike | None = None) -> float:
     """Mean Euclidean distance between the members' hyperparameter vectors.
 
@@ -27,6 +29,10 @@ def genotype_diversity(genotypes: ArrayLike, bounds: ArrayLike | None = None) ->
     -------
     float
         The mean distance over all pairs of members.
+
+    References
+    ----------
+    $connolly
 
     Examples
     --------

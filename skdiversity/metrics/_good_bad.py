@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.labels import as_labels, encode, factorize, positions
+from skdiversity._core.labels import as_labels, encode, factorize, positions, recode
 from skdiversity._predictions import Table, plurality
 from skdiversity._predictions._mixups import check_seen, seen_in
 from skdiversity.metrics._statistics import check_sums, row_chunks
@@ -38,9 +38,8 @@ def good_bad_diversity(
 
     ``ensemble error = mean member error - good + bad``. Good diversity is the share
     of wrong members on the rows that the ensemble gets right, and bad diversity the
-    share of right members on the others, both averaged over all rows. This is our
-    reading of Brown and Kuncheva's split, in a form that holds for any combiner and
-    any number of classes.
+    share of right members on the others, both averaged over all rows. This form holds
+    for any combiner and any number of classes.
 
     Parameters
     ----------
@@ -60,6 +59,10 @@ def good_bad_diversity(
     -------
     GoodBadDiversity
         The named tuple ``(good, bad)``.
+
+    References
+    ----------
+    Our reading of Brown and Kuncheva (2010).
 
     Examples
     --------
@@ -82,7 +85,7 @@ def good_bad_diversity(
         else:  # ties follow the order of labels
             ranks = encode(chunk.classes, table.labels)
             truth = np.append(ranks, -1)[chunk.truth]
-            wins = plurality(ranks[chunk.codes], len(table.labels)) == truth
+            wins = plurality(recode(chunk.codes, ranks), len(table.labels)) == truth
         wrong = chunk.wrong.mean(axis=1)
         good += weights[rows] @ (wins * wrong)
         bad += weights[rows] @ (~wins * (1 - wrong))

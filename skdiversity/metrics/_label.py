@@ -213,12 +213,13 @@ def label_mutual_information(information: Any) -> Any:
     range=(0, math.inf),
     symmetric=False,
     otherwise=lambda differ, same: np.where(differ > 0, np.inf, 0),
+    source="Our reading of Aksela (2003).",
 )
 def label_ratio_of_errors(differ: Any, same: Any) -> Any:
     """Of the rows on which two members are both wrong: different errors per same error.
 
-    This is our reading of Aksela's measure. With two classes it is always 0. One
-    pair that errs together but never alike makes the mean infinite.
+    With two classes it is always 0. One pair that errs together but never alike
+    makes the mean infinite.
 
     Examples
     --------
@@ -229,7 +230,14 @@ def label_ratio_of_errors(differ: Any, same: Any) -> Any:
     return differ / same
 
 
-@measure("Fleiss kappa", Votes, ascending=False, range=(-1, 1), otherwise=1)
+@measure(
+    "Fleiss kappa",
+    Votes,
+    ascending=False,
+    range=(-1, 1),
+    otherwise=1,
+    source="Our reading of Fleiss (1971).",
+)
 def fleiss_kappa(
     often: np.ndarray, share: np.ndarray, overall: np.ndarray, L: int
 ) -> Any:
@@ -247,7 +255,13 @@ def fleiss_kappa(
     return 1 - _two_differ(often, share, overall, L) / (overall @ others(overall))
 
 
-@measure("Vote entropy", Votes, ascending=True, range=(0, math.inf))
+@measure(
+    "Vote entropy",
+    Votes,
+    ascending=True,
+    range=(0, math.inf),
+    source="Our reading of Dagan and Engelson (1995).",
+)
 def vote_entropy(
     often: np.ndarray, share: np.ndarray, overall: np.ndarray, L: int
 ) -> Any:

@@ -158,6 +158,10 @@ def get_measure(measure: str | Callable[..., Any] | Measure) -> Measure:
     Measure
         The entry.
 
+    References
+    ----------
+    Each measure names its source.
+
     Examples
     --------
     >>> from skdiversity.metrics import double_fault, get_measure

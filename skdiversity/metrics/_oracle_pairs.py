@@ -192,12 +192,12 @@ def mutual_information(a: Any, b: Any, c: Any, d: Any) -> Any:
     range=(0, 1),
     symmetric=False,
     mean=Formula(RightCounts, lambda *counts: 1 - _both_wrong(*counts)),
+    source="Our reading of Giacinto and Roli (2001).",
 )
 def compound_diversity(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Share of rows on which at least one member of a pair is right.
 
-    ``CD = 1 - d``, the complement of :func:`double_fault`. This is our reading of
-    Giacinto and Roli's measure.
+    ``CD = 1 - d``, the complement of :func:`double_fault`.
 
     Examples
     --------
@@ -215,6 +215,7 @@ def compound_diversity(a: Any, b: Any, c: Any, d: Any) -> Any:
     range=(0, math.inf),
     symmetric=False,
     otherwise=lambda a, b, c, d: np.where(b + c > 0, np.inf, 0),
+    source="DESlib, ``deslib.util.diversity.ratio_errors``.",
 )
 def ratio_of_errors(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Rows on which one member of a pair is wrong, per row on which both are.

@@ -13,7 +13,13 @@ from skdiversity.metrics._register import measure
 from skdiversity.metrics._statistics import RightCounts
 
 
-@measure("Entropy", RightCounts, ascending=True, range=(0, 1))
+@measure(
+    "Entropy",
+    RightCounts,
+    ascending=True,
+    range=(0, 1),
+    source="Our reading of Kuncheva and Whitaker (2003).",
+)
 def entropy(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     """Kuncheva and Whitaker's entropy measure: how evenly right and wrong are split.
 
@@ -29,7 +35,13 @@ def entropy(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     return share @ np.minimum(right, L - right) / (L // 2)
 
 
-@measure("Kohavi-Wolpert variance", RightCounts, ascending=True, range=(0, 0.25))
+@measure(
+    "Kohavi-Wolpert variance",
+    RightCounts,
+    ascending=True,
+    range=(0, 0.25),
+    source="Our reading of Kohavi and Wolpert (1996).",
+)
 def kohavi_wolpert(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     """Kohavi and Wolpert's variance of the members' being right.
 
@@ -46,7 +58,12 @@ def kohavi_wolpert(share: np.ndarray, right: np.ndarray, L: int) -> Any:
 
 
 @measure(
-    "Interrater agreement", RightCounts, ascending=False, range=(-1, 1), otherwise=1
+    "Interrater agreement",
+    RightCounts,
+    ascending=False,
+    range=(-1, 1),
+    otherwise=1,
+    source="Our reading of Fleiss (1971).",
 )
 def interrater_agreement(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     """Fleiss's kappa of the members' being right.
@@ -65,7 +82,13 @@ def interrater_agreement(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     return 1 - one_wrong(share, right, L) / (2 * p * e)
 
 
-@measure("Difficulty", RightCounts, ascending=False, range=(0, 0.25))
+@measure(
+    "Difficulty",
+    RightCounts,
+    ascending=False,
+    range=(0, 0.25),
+    source="Our reading of Hansen and Salamon (1990).",
+)
 def difficulty(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     """Hansen and Salamon's difficulty: are the same rows hard for all members.
 
@@ -88,6 +111,7 @@ def difficulty(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     range=(0, 1),
     symmetric=False,
     otherwise=0,
+    source="Our reading of Partridge and Krzanowski (1997).",
 )
 def generalized_diversity(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     """Partridge and Krzanowski's generalized diversity.
@@ -111,6 +135,7 @@ def generalized_diversity(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     range=(0, 1),
     symmetric=False,
     otherwise=0,
+    source="Our reading of Partridge and Krzanowski (1997).",
 )
 def coincident_failure(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     """Partridge and Krzanowski's coincident failure diversity.

@@ -159,6 +159,7 @@ def _same_constant(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
     ascending=False,
     range=(-1, 1),
     otherwise=_same_constant,
+    source="The average over classes is our own choice.",
 )
 def proba_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
     """Pearson correlation between two members' probabilities.
@@ -175,7 +176,13 @@ def proba_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any
     return covariance / (np.sqrt(first) * np.sqrt(second))
 
 
-@measure("Ambiguity", Spread, ascending=True, range=(0, 1))
+@measure(
+    "Ambiguity",
+    Spread,
+    ascending=True,
+    range=(0, 1),
+    source="Our reading of Krogh and Vedelsby (1995).",
+)
 def ambiguity(mean: float) -> float:
     """Krogh and Vedelsby's ambiguity: the spread of the members about their mean.
 
@@ -192,7 +199,13 @@ def ambiguity(mean: float) -> float:
     return mean
 
 
-@measure("Jensen-Shannon divergence", EntropyGap, ascending=True, range=(0, math.inf))
+@measure(
+    "Jensen-Shannon divergence",
+    EntropyGap,
+    ascending=True,
+    range=(0, math.inf),
+    source="Our reading of Lin (1991).",
+)
 def jensen_shannon(mean: float) -> float:
     """Jensen-Shannon divergence, in nats, among the members' probabilities.
 

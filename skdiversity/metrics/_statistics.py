@@ -214,7 +214,8 @@ def count(rows: Predictions | Table, kind: type[Statistic], n_jobs: int | None) 
         for part in prediction_batches(rows.n_samples, rows.n_members * rows.n_classes):
             add_rows(replace(rows.take(part), values=rows.proba(part)), wanted, n_jobs)
     else:
-        add_rows(rows, wanted, n_jobs)
+        votes = kind.output != "proba" and rows.kind == "proba"
+        add_rows(replace(rows, values=rows.codes) if votes else rows, wanted, n_jobs)
     for i, shared in enumerate(overlap.sums.get("rows", [])[:-1]):
         if not shared[i + 1 :].all():
             raise no_common_row(i, i + 1 + shared[i + 1 :].argmin())

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.labels import as_classes, as_labels, encode, union
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import check_weights
@@ -41,6 +42,7 @@ class PairCounts(NamedTuple):
     d: np.ndarray
 
 
+@shared_docs()
 def pairwise_diversity(
     y_true: ArrayLike | None,
     y_pred: ArrayLike,
@@ -69,7 +71,7 @@ def pairwise_diversity(
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`.
     mask : array-like of bool of shape (n_samples, n_members), default=None
-        True where a row counts for a member, such as out of bag. Each pair is judged
+        True where a row counts for a member, such as out of bag. Each pair is scored
         on the rows that count for both; a pair with none is an error.
     undefined : {"convention", "nan"}, default="convention"
         What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
@@ -80,6 +82,10 @@ def pairwise_diversity(
     -------
     ndarray of shape (n_members, n_members)
         A symmetric matrix. Its diagonal compares each member with itself.
+
+    References
+    ----------
+    $kuncheva
 
     Examples
     --------
@@ -97,6 +103,7 @@ def pairwise_diversity(
     return measure_matrix(entry, table, n_jobs, undefined)
 
 
+@shared_docs()
 def pair_counts(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -128,6 +135,10 @@ def pair_counts(
     PairCounts
         The float arrays ``a, b, c, d``. Divide by their sum for shares of the rows.
 
+    References
+    ----------
+    $kuncheva
+
     Examples
     --------
     >>> from skdiversity.metrics import pair_counts
@@ -152,6 +163,7 @@ def pair_counts(
     return counts
 
 
+@shared_docs()
 def coincidence_matrix(
     y_first: ArrayLike,
     y_second: ArrayLike,
@@ -180,6 +192,10 @@ def coincidence_matrix(
     -------
     ndarray of shape (n_classes, n_classes)
         The first member's labels are on the rows, the second's on the columns.
+
+    References
+    ----------
+    $kuncheva
 
     Examples
     --------

@@ -104,6 +104,11 @@ def refit_within(metric: str, tolerance: float, prefer: str = "diverse") -> Refi
     RefitWithin
         A picklable callable from ``cv_results_`` to a candidate's index.
 
+    References
+    ----------
+    The rule is our own, after our reading of the one-standard-error rule of Breiman
+    and others (1984).
+
     Examples
     --------
     >>> from skdiversity.scoring import refit_within
@@ -136,11 +141,11 @@ def _size_parameter(results: Mapping[str, Any]) -> str:
     return _only(found, "searched n_members or n_estimators", "'param_<name>'")
 
 
-def _only(found: list[str], what: str, cure: str) -> str:
+def _only(found: list[str], what: str, fix: str) -> str:
     if len(found) != 1:
         raise ValueError(
             f"refit_within expected one {what} and found {found or 'none'}. "
-            f"Put one in the search, or say which you mean by setting prefer to {cure}."
+            f"Put one in the search, or say which you mean by setting prefer to {fix}."
         )
     return found[0]
 

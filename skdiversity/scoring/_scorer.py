@@ -21,7 +21,7 @@ class DiversityScorer(AcceptsSampleWeight, Versioned):
     Parameters
     ----------
     measure : str or callable
-        A measure in :data:`~skdiversity.metrics.MEASURES`, or its name.
+        A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or your own.
     """
 
     def __init__(self, measure: Any) -> None:
@@ -92,13 +92,19 @@ def make_diversity_scorer(measure: Any) -> DiversityScorer:
     Parameters
     ----------
     measure : str or callable
-        A measure in :data:`~skdiversity.metrics.MEASURES`, or its name. One that falls
-        as diversity rises, such as the Q statistic, is negated.
+        A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or your own
+        ``f(y_true, y_pred)``. One that falls as diversity rises, such as the Q
+        statistic, is negated; say so of yours with
+        :func:`~skdiversity.metrics.make_measure`.
 
     Returns
     -------
     DiversityScorer
         A picklable value for ``scoring=``.
+
+    References
+    ----------
+    The design is our own, after :func:`sklearn.metrics.make_scorer`.
 
     Examples
     --------
@@ -129,6 +135,10 @@ def diversity_scorers(
     -------
     dict of str to DiversityScorer
         Keyed by the measure's name, with ``neg_`` before those that are negated.
+
+    References
+    ----------
+    The ``neg_`` follows the names of scikit-learn's scorers.
 
     Examples
     --------

@@ -121,7 +121,7 @@ def test_order_of_rows_members_and_classes(measure):
 @each()
 @pytest.mark.parametrize("weights", ["bootstrap", "large"])
 def test_whole_weights_repeat_rows(measure, weights):
-    y, outputs = make_input(measure, n_samples=80)  # "large" spans several pieces
+    y, outputs = make_input(measure, n_samples=80)  # "large" spans several chunks
     w = make_weights(weights, len(y))
     repeated = measure.function(y.repeat(w), outputs.repeat(w, axis=0))
     assert measure.function(y, outputs, sample_weight=w) == close(repeated)

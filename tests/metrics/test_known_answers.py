@@ -265,7 +265,7 @@ def test_pair_counts_equal_matrix_products(shape, weighted, order):
     rng = np.random.default_rng(0)
     right = np.asarray(rng.random(shape) < 0.6, order=order)
     w = np.ones(shape[0])
-    w[-1] = 0.5 if weighted else 1  # whole and real weights, in different pieces
+    w[-1] = 0.5 if weighted else 1  # whole and real weights, in different chunks
     found = m.pair_counts(np.ones(shape[0], bool), right, sample_weight=w)
     for table, (first, second) in zip(
         found, product([right, ~right], repeat=2), strict=True

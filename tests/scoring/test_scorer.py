@@ -75,8 +75,8 @@ def test_routed_weights(multimetric):
 
 @pytest.mark.filterwarnings("error")
 def test_weights_without_routing_are_treated_as_for_a_stock_scorer():
-    stock = make_scorer(disagreement, response_method=["predict_members"])
-    scoring = {"stock": stock, "ours": make_diversity_scorer("disagreement")}
+    plain = make_scorer(disagreement, response_method=["predict_members"])
+    scoring = {"plain": plain, "ours": make_diversity_scorer("disagreement")}
     search = GridSearchCV(
         FAMILIES["our bagging"], {}, scoring=scoring, refit=False, cv=2
     )
