@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.utils import gen_batches
 
-from skdiversity._core.memory import check_fits
+from skdiversity._core.memory import IN_CACHE, batches
 from skdiversity.compression._neighbours import N_TREES, find_neighbours
 from skdiversity.members import Members
 from skdiversity.members._rebuild import find_leaves
@@ -24,8 +25,7 @@ _FLOOR = 0.1  # the odds of a row with no doubt about it
 # An average real row's weight, a synthetic row's being 1.
 _REAL_WEIGHT = 3.0
 _LABELED_WEIGHT = 6.0
-_BLOCK_CELLS = 2**20
-_SPARSE_BLOCK_ROWS = 4096
+_SPARSE_BLOCK_ROWS = 4096  # fixed, as each block is seeded by its start
 
 
 @dataclass(eq=False)
@@ -61,7 +61,8 @@ class Augmented:
     def synthetic(self, rows: slice) -> Any:
         """Return some of the synthetic rows."""
         if sparse.issparse(self.X):
-            return _cross(self.X, self.parents[:2, rows], self.step[rows], rows.start)
+            parents = self.parents[:2, rows]
+            return cross_sparse(self.X, parents, self.step[rows], rows.start)
         x, a, b, c = (self.X.take(p, axis=0) for p in self.parents[:, rows])
         with np.errstate(over="ignore", invalid="ignore"):
             a -= x
@@ -91,11 +92,9 @@ def augment(
     proportion, and the rest from the pool.
     """
     n_real, n_classes = X.shape[0], len(pool.classes)
-    n_synthetic = _count_synthetic(X)
-    # Three float32 tables of this shape are kept, and each has a temporary at times.
-    shape = (n_real + n_synthetic, n_classes)
-    check_fits(shape, 20, "The table of targets", "Compress on fewer rows.")
-    targets = np.empty(shape, np.float32)
+    cells = X.nnz / n_real + 1 if sparse.issparse(X) else X.shape[1]
+    n_synthetic = count_synthetic(n_real, cells)
+    targets = np.empty((n_real + n_synthetic, n_classes), np.float32)
     guides = pool.take(np.arange(min(N_TREES, len(pool))))
     leaves = np.empty((len(guides), n_real), np.int32)
     for rows in _slices(X, n_real):
@@ -103,11 +102,8 @@ def augment(
         leaves[:, rows] = find_leaves(guides, X[rows])
     neighbours = find_neighbours(leaves, rng)
 
-    # Rows are spent where the pool is in doubt, since that is where answers change.
-    doubt = 1 - targets[:n_real].max(axis=1)
-    doubt -= doubt.min()
-    odds = weights * (_FLOOR + (doubt + doubt[neighbours].mean(axis=1)) / 2)
-    origins = rng.choice(n_real, n_synthetic, p=odds / odds.sum())
+    chances = origin_chances(targets[:n_real], weights, neighbours)
+    origins = rng.choice(n_real, n_synthetic, p=chances)
     others = neighbours[
         origins, rng.integers(neighbours.shape[1], size=(3, n_synthetic))
     ]
@@ -133,6 +129,19 @@ def augment(
     return data
 
 
+def origin_chances(
+    probas: np.ndarray, weights: np.ndarray, neighbours: np.ndarray
+) -> np.ndarray:
+    """Return each real row's chance of being a synthetic row's origin.
+
+    Rows are spent where the large model is in doubt, as that is where answers change.
+    """
+    doubt = 1 - probas.max(axis=1)
+    doubt -= doubt.min()
+    odds = weights * (_FLOOR + (doubt + doubt[neighbours].mean(axis=1)) / 2)
+    return odds / odds.sum()
+
+
 def _ask(pool: Members, X: Any, n_jobs: int | None) -> np.ndarray:
     """Return the probabilities of a pool that has no parent to speak for it."""
     answers = pool.predict_proba(X, n_jobs=n_jobs)
@@ -142,21 +151,19 @@ def _ask(pool: Members, X: Any, n_jobs: int | None) -> np.ndarray:
     return answers
 
 
-def _count_synthetic(X: Any) -> int:
+def count_synthetic(n_rows: int, cells: float) -> int:
     """Dozens for each row of a small set, falling towards one for a large set."""
-    n_rows, width = X.shape
-    cells = X.nnz / n_rows + 1 if sparse.issparse(X) else width
     base = min(_BASE_ROWS, int(_BASE_CELLS / cells), 64 * n_rows)
     return base + min(_PER_ROW * n_rows, _TAPER + n_rows)
 
 
-def _slices(X: Any, count: int) -> Iterator[slice]:
-    dense_rows = min(2**13, max(1, _BLOCK_CELLS // X.shape[1]))
-    step = _SPARSE_BLOCK_ROWS if sparse.issparse(X) else dense_rows
-    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+def _slices(X: Any, count: int) -> list[slice]:
+    if sparse.issparse(X):
+        return list(gen_batches(count, _SPARSE_BLOCK_ROWS))
+    return batches(count, 4 * X.shape[1] + 128, IN_CACHE)
 
 
-def _cross(X: Any, parents: np.ndarray, step: np.ndarray, seed: int) -> Any:
+def cross_sparse(X: Any, parents: np.ndarray, step: np.ndarray, seed: int) -> Any:
     """Give each row x a share ``step`` of a's columns, which keeps it as sparse."""
     rng = np.random.default_rng(seed)
     column_keys, row_keys = rng.random(X.shape[1]), rng.random(len(step))

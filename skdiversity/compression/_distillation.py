@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.memory import check_fits
 from skdiversity.compression._augmentation import Augmented
 from skdiversity.compression._leaves import add_leaves, fill_leaves, refit_leaves
 from skdiversity.members import Members
@@ -37,9 +36,8 @@ Fit = tuple[list[Nodes], np.ndarray]  # the trees, and the targets less their me
 
 def bin_rows(pool: Members, data: Augmented) -> Binned:
     """Bin the real and the synthetic rows, which must be dense."""
-    shape = (len(data), data.X.shape[1])
-    check_fits(shape, 1, "The table of binned rows", "Compress on fewer rows.")
-    bins, cuts = np.empty(shape, np.uint8), choose_cuts(data.X, *list_splits(pool))
+    cuts = choose_cuts(data.X, *list_splits(pool))
+    bins = np.empty((len(data), len(cuts)), np.uint8)
     for rows, block in data.blocks():
         fill_bins(np.array(block), cuts, bins[rows])
     return Binned(bins, cuts)
@@ -59,11 +57,9 @@ def distil(
     get a second, boosted attempt. If the first was far off and ``contrast`` is None,
     that one is fitted to targets drawn towards uniform, with the same argmax.
     """
-    shape = (len(kept), len(data))
-    check_fits(shape, 4, "The table of leaves", "Compress on fewer rows.")
     fit: Callable[[np.ndarray, float, bool], Fit]
     if binned is None:
-        leaves = np.empty(shape, np.int32)
+        leaves = np.empty((len(kept), len(data)), np.int32)
         for rows, block in data.blocks():
             leaves[:, rows] = find_leaves(kept, block)
         fit = partial(_refit, kept, list(leaves), data.weights)

@@ -1,16 +1,13 @@
-"""The estimator that distils a pool of trees into a small stock forest."""
+"""The estimator that distils a pool of trees into a small random forest."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.fitting import atomic
-from skdiversity._core.labels import encode
-from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import (
     as_rows,
     check_columns,
@@ -19,39 +16,32 @@ from skdiversity._core.validation import (
     check_real,
     count_rows,
 )
-from skdiversity.compression._augmentation import Augmented, augment
-from skdiversity.compression._distillation import bin_rows, distil
-from skdiversity.members import Members
-from skdiversity.members._rebuild import (
-    build_forest,
-    check_rebuildable,
-    find_leaves,
-    leaf_sizes,
-)
-from skdiversity.selection import select_members
+from skdiversity.compression._distiller import Distilled, Distiller
 from skdiversity.selection._base import BasePruner
 from skdiversity.selection._docs import with_shared_docs
-from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._size import choose_size, ladder, path_sizes
 
-# Sparse rows up to this width are treated as dense ones.
-_NARROW = 256
-_MIN_COVERAGE = 0.9
-_ROWS_TO_FILL_A_LEAF = 50
-# The share of a synthetic row's target that comes from the real rows around it.
-_INHERITED = 0.5
-_INHERITED_LABELS = 0.8
-_SELECTING_ROWS = 2000
-_SELECTING_CELLS = 2**22
-
-
-class _Distilled(NamedTuple):
-    """An ensemble, with the trees that it started from and how it was made."""
-
-    indices: np.ndarray
-    members: Members
-    regrown: bool = False
-    contrast: float = 1.0
+_with_arguments = shared_docs(
+    compressing_arguments="""
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, for both fitting and compressing. A row of weight zero plays
+            no part in compressing.
+        X_unlabeled : array-like, sparse matrix or frame, default=None
+            More rows, with X's columns, on which the trees learn the pool's answers.
+            Each weighs as much as an average row of X. A Pipeline around the
+            compressor transforms them only with ``transform_input=["X_unlabeled"]``.
+        groups : array-like of shape (n_samples,), default=None
+            Groups of rows that a hold-out must keep together.
+        X_val : array-like, sparse matrix or frame, default=None
+            Rows to select on, in place of `validation`. The trees learn from them too.
+        y_val : array-like, default=None
+            Their labels.
+        sample_weight_val : array-like, default=None
+            Their weights.
+        **metadata : dict
+            With :ref:`metadata routing <routing>` on, what the pool requests.
+    """
+)
 
 
 @with_shared_docs
@@ -61,7 +51,7 @@ class ForestCompressor(BasePruner):
     Some trees are selected, regrown within their own number of leaves so that each
     corrects the others, and their leaves are refitted jointly. They learn from
     ``fit``'s rows and from synthetic rows between neighbours. Every leaf holds valid
-    probabilities, so :meth:`to_sklearn` gives a stock ``RandomForestClassifier``
+    probabilities, so :meth:`to_sklearn` gives a plain ``RandomForestClassifier``
     (or the pool itself, if every tree is kept). See :doc:`/compressor`.
 
     Parameters
@@ -82,14 +72,14 @@ class ForestCompressor(BasePruner):
         their leaves change. "auto" regrows if the rows fill the pool's leaves, as its
         training rows do, unless they are sparse with more than 256 columns.
     contrast : "auto" or float, default="auto"
-        The trees aim at ``contrast * targets + (1 - contrast) / n_classes``. "auto" is
-        1, or 0.25 where trees are too small to reach sharp targets and answer clearly
-        better so. Set 1 if you need probabilities that are not flattened.
+        The trees are fitted to ``contrast * targets + (1 - contrast) / n_classes``.
+        "auto" is 1, or 0.25 where trees are too small to reach sharp targets and answer
+        clearly better so. Set 1 if you need probabilities that are not flattened.
     $tolerance
     validation : {"auto", "train", "oob"}, float or splitter, default="auto"
         Which rows select the trees. "auto" and "train" hold nothing out, and select on
         synthetic rows (of a boosted pool, the first trees are taken). Rows that are
-        held out from the pool still teach the kept trees.
+        held out from the pool are still used to fit the kept trees.
     combiner : str, default="auto"
         The rule, as in :func:`~skdiversity.members.combine`, that gives the pool's
         probabilities; "auto" is its own. The kept trees are always averaged.
@@ -103,6 +93,13 @@ class ForestCompressor(BasePruner):
     contrast_ : float
         The contrast that was used. Below 1, the probabilities are as much flatter.
     $attributes
+
+    References
+    ----------
+    The method is our own. Labelling synthetic rows by the large model is our reading
+    of Bucila, Caruana and Niculescu-Mizil, "Model Compression" (2006), and refitting
+    all leaves jointly of Ren, Cao, Wei and Sun, "Global Refinement of Random Forest"
+    (2015).
 
     Examples
     --------
@@ -145,6 +142,7 @@ class ForestCompressor(BasePruner):
         self.verbose = verbose
 
     @atomic
+    @_with_arguments
     def fit(
         self,
         X: Any,
@@ -166,54 +164,37 @@ class ForestCompressor(BasePruner):
             Rows, which the pool receives as they are.
         y : array-like of shape (n_samples,)
             Their labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights, for both fitting and compressing. A row of weight zero plays
-            no part in compressing.
-        X_unlabeled : array-like, sparse matrix or frame, default=None
-            More rows, with X's columns, on which the trees learn the pool's answers.
-            Each weighs as much as an average row of X. A Pipeline around the
-            compressor transforms them only with ``transform_input=["X_unlabeled"]``.
-        groups : array-like of shape (n_samples,), default=None
-            Groups of rows that a hold-out must keep together.
-        X_val : array-like, sparse matrix or frame, default=None
-            Rows to select on, in place of `validation`. They also teach the trees.
-        y_val : array-like, default=None
-            Their labels.
-        sample_weight_val : array-like, default=None
-            Their weights.
-        **metadata : dict
-            With :ref:`metadata routing <routing>` on, what the pool requests.
+        $compressing_arguments
 
         Returns
         -------
         self
             This compressor.
         """
-        self._check_settings()
+        distiller, is_auto = self._distiller(), isinstance(self.n_members, str)
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
-        auto = isinstance(self.n_members, str)
-        task = self._fit_pool(*data, hold_back=auto, auto_validation="train")
-        unlabeled, pool = self._check_unlabeled(X_unlabeled), task.members
-        if task.held_back is None:
-            size = check_n_members(self.n_members, len(pool))
-            kept = next(self._candidates(task, [size], unlabeled))
+        pool = self._fit_pool(*data, hold_back=is_auto, auto_validation="train")
+        unlabeled, n_trees = self._check_unlabeled(X_unlabeled), len(pool.members)
+        if pool.held_back is None:
+            sizes = [check_n_members(self.n_members, n_trees)]
+            kept = next(distiller.path(pool, unlabeled, sizes))
         else:
-            sizes, everyone = ladder(len(pool)), np.arange(len(pool))
+            sizes, everyone = ladder(n_trees), np.arange(n_trees)
             kept, self.size_search_ = choose_size(
                 sizes,
-                self._candidates(task, sizes, unlabeled),
-                pool,
-                task.held_back,
+                distiller.path(pool, unlabeled, sizes),
+                pool.members,
+                pool.held_back,
                 tolerance=self.tolerance,
                 n_jobs=self.n_jobs,
                 say=self._say,
             )
-            kept = kept or _Distilled(everyone, pool.take(everyone))
-        self._keep(task, kept.indices, kept.members)
+            kept = kept or Distilled(everyone, pool.members.take(everyone))
+        self._keep(pool, kept.indices, kept.members)
         self.regrown_, self.contrast_ = kept.regrown, kept.contrast
         return self
 
-    @with_shared_docs
+    @_with_arguments
     def fit_path(
         self,
         X: Any,
@@ -221,6 +202,7 @@ class ForestCompressor(BasePruner):
         sizes: Sequence[float],
         sample_weight: ArrayLike | None = None,
         *,
+        X_unlabeled: Any = None,
         groups: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
@@ -228,6 +210,8 @@ class ForestCompressor(BasePruner):
         **metadata: Any,
     ) -> dict[int, "ForestCompressor"]:
         """Fit the pool once, and return a fitted copy of the compressor for each size.
+
+        This compressor is not changed, and its own `n_members` plays no part.
 
         Parameters
         ----------
@@ -237,7 +221,7 @@ class ForestCompressor(BasePruner):
             Their labels.
         sizes : list of int or float
             Counts, or fractions of the pool.
-        $fit_arguments
+        $compressing_arguments
 
         Returns
         -------
@@ -245,13 +229,15 @@ class ForestCompressor(BasePruner):
             Keyed by the count, ascending. A count above the pool's size is left out.
         """
         draft, path = self._unfitted_copy(), {}
-        draft._check_settings()
+        distiller = draft._distiller()
+        path_sizes(sizes, 2)  # refuses a bad list before the pool is fitted
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
-        task = draft._fit_pool(*data, hold_back=False, auto_validation="train")
-        counts = path_sizes(sizes, len(task.members))
-        for k, kept in zip(counts, draft._candidates(task, counts), strict=False):
+        pool = draft._fit_pool(*data, hold_back=False, auto_validation="train")
+        counts = path_sizes(sizes, len(pool.members))
+        forests = distiller.path(pool, draft._check_unlabeled(X_unlabeled), counts)
+        for size, kept in zip(counts, forests, strict=False):
             draft.regrown_, draft.contrast_ = kept.regrown, kept.contrast
-            path[k] = draft._copy_keeping(k, task, kept.indices, kept.members)
+            path[size] = draft._copy_keeping(size, pool, kept.indices, kept.members)
         return path
 
     def _check_unlabeled(self, X: Any) -> Any:
@@ -263,126 +249,19 @@ class ForestCompressor(BasePruner):
         except ValueError as error:
             raise ValueError(f"X_unlabeled must have X's columns. {error}") from error
 
-    def _check_settings(self) -> None:
+    def _distiller(self) -> Distiller:
+        """Check the compressor's own settings."""
         check_option(self.target, "target", ("pool", "labels"))
-        self._fixed_contrast()
-        if not isinstance(self.regrow, bool | np.bool_ | str) or (
-            isinstance(self.regrow, str) and self.regrow != "auto"
-        ):
+        regrow = contrast = None
+        if isinstance(self.regrow, bool | np.bool_):
+            regrow = bool(self.regrow)
+        elif not (isinstance(self.regrow, str) and self.regrow == "auto"):
             raise ValueError(
                 f"regrow must be 'auto', True or False; got {self.regrow!r}."
             )
-
-    def _fixed_contrast(self) -> float | None:
         if isinstance(self.contrast, str):
             check_option(self.contrast, "contrast", ("auto",))
-            return None
-        return check_real(self.contrast, "contrast", 0, 1, ends="(]")
-
-    def _candidates(
-        self, task: FittedPool, sizes: list[int], unlabeled: Any = None
-    ) -> Iterator[_Distilled]:
-        check_rebuildable(pool := task.members)
-        # The bare pool reads the arrays that come out of any preprocessing.
-        bare = replace(pool, steps=[], feature_names=None, parent=None)
-        X, weights, labels = _gather_rows(task, unlabeled)
-        regrows = self._regrows(bare, X)
-        self._say(f"Labelling synthetic rows around {X.shape[0]} real ones")
-        rng = np.random.default_rng(task.seed)
-        if self.target == "labels":
-            known, inherited = labels, _INHERITED_LABELS
         else:
-            known, inherited = None, _INHERITED if regrows else 0.0
-        data = augment(bare, X, weights, known, inherited, rng, self.n_jobs)
-        binned = bin_rows(bare, data) if regrows else None
-        order = self._select(task, bare, data, sizes[-1])
-        for indices in (order[:size] for size in sizes):
-            if self.target == "pool" and len(indices) == len(pool):
-                yield _Distilled(indices, pool.take(indices))  # its own best likeness
-                continue
-            kept = replace(pool, parent=None).take(indices)
-            self._say(f"Fitting {len(kept)} trees to {len(data)} rows")
-            # A size gets the same trees whichever sizes came before it.
-            rng = np.random.default_rng([task.seed, len(kept)])
-            trees, contrast = distil(kept, data, binned, self._fixed_contrast(), rng)
-            yield _Distilled(indices, build_forest(trees, kept), regrows, contrast)
-
-    def _select(
-        self, task: FittedPool, bare: Members, data: Augmented, size: int
-    ) -> np.ndarray:
-        """Order the trees to start from, by forward selection on the Brier score."""
-        pure = bare._packed is not None and bare._packed.is_pure
-        if task.selecting is not task.training or task.mask is not None:
-            rows, members = task.selecting, task.members
-            X, y, weights = rows.X, rows.y, rows.weights
-        elif bare.boosting:  # its first trees were grown to complement one another
-            return np.arange(size)
-        else:  # on synthetic rows, no tree is right by rote
-            affordable = max(200, _SELECTING_CELLS // (len(bare) * len(bare.classes)))
-            count = min(_SELECTING_ROWS, affordable, len(data.step))
-            X, members, weights = data.synthetic(slice(0, count)), bare, None
-            y = bare.classes[data.targets[data.X.shape[0] :][:count].argmax(axis=1)]
-            pure = True  # they are compared by their votes
-        outputs = (members.predict_members if pure else members.predict_members_proba)(
-            X, n_jobs=self.n_jobs
-        )
-        return select_members(
-            y, outputs, size, labels=bare.classes, sample_weight=weights, mask=task.mask
-        )
-
-    def _regrows(self, pool: Members, X: Any) -> bool:
-        if isinstance(self.regrow, str):
-            return not sparse.issparse(X) and _coverage(pool, X) >= _MIN_COVERAGE
-        if self.regrow and sparse.issparse(X):
-            raise ValueError(
-                f"regrow=True needs dense rows, and these are sparse with more than "
-                f"{_NARROW} columns. Pass X.toarray(), or use regrow='auto'."
-            )
-        return bool(self.regrow)
-
-
-def _gather_rows(
-    task: FittedPool, unlabeled: Any
-) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Return the real rows, their weights, and the labels of those that come first."""
-    parts = [task.training]
-    if task.selecting is not task.training:
-        parts.append(task.selecting)
-    blocks = [task.members._prepare(part.X) for part in parts]
-    labels = np.concatenate([encode(p.y, task.members.classes, "y") for p in parts])
-    weights = np.concatenate(
-        [np.ones(len(p.y)) if p.weights is None else p.weights for p in parts]
-    )
-    weights /= weights.max()
-    # Weights that float32 sums would lose count as zero.
-    present = weights > 1e-12
-    labels = labels[present]
-    if unlabeled is not None:
-        blocks.append(task.members._prepare(unlabeled))
-        weights = np.append(
-            weights, np.full(blocks[-1].shape[0], weights[present].mean())
-        )
-        present = np.append(present, np.ones(blocks[-1].shape[0], bool))
-    if sparse.issparse(blocks[0]) and blocks[0].shape[1] > _NARROW:
-        X = as_rows(sparse.vstack(list(map(sparse.csr_matrix, blocks)), format="csr"))
-    else:
-        if len(blocks) > 1 or sparse.issparse(blocks[0]):
-            shape = (len(weights), blocks[0].shape[1])
-            check_fits(shape, 8, "A dense copy of the rows", "Compress on fewer rows.")
-        dense = [b.toarray() if sparse.issparse(b) else b for b in blocks]
-        X = dense[0] if len(dense) == 1 else np.concatenate(dense)
-    return X if present.all() else X[present], weights[present], labels
-
-
-def _coverage(pool: Members, X: np.ndarray) -> float:
-    """Return how far X refills a few trees' leaves: 1 for their own training rows.
-
-    What the pool learnt where X has no rows would be lost in regrowing.
-    """
-    few = pool.take(np.arange(min(4, len(pool))))
-    shares = []
-    for index, leaves in enumerate(find_leaves(few, X)):
-        needed = np.minimum(leaf_sizes(few, index), _ROWS_TO_FILL_A_LEAF)
-        found = np.bincount(leaves, minlength=len(needed))
-        shares.append(np.minimum(found / needed, 1).mean())
-    return float(np.mean(shares))
+            contrast = check_real(self.contrast, "contrast", 0, 1, ends="(]")
+        to_labels = self.target == "labels"
+        return Distiller(to_labels, regrow, contrast, self.n_jobs, self._say)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from skdiversity._core.jit import kernel
+from skdiversity._core.memory import batches
 
 N_TREES = 32
 _N_NEIGHBOURS = 12
 _REACH = 10
-_BLOCK_ROWS = 2**16
 
 
 def find_neighbours(leaves: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -26,9 +26,8 @@ def find_neighbours(leaves: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         proposed[order] = order.take(places, mode="clip")
     by_row = np.ascontiguousarray(leaves.T)
     neighbours = np.empty((n_rows, _N_NEIGHBOURS), np.int32)
-    for start in range(0, n_rows, _BLOCK_ROWS):
-        stop = min(start + _BLOCK_ROWS, n_rows)
-        _keep_closest(by_row, candidates, start, stop, neighbours)
+    for rows in batches(n_rows, N_TREES * len(leaves)):
+        _keep_closest(by_row, candidates, rows.start, rows.stop, neighbours)
     return neighbours
 
 

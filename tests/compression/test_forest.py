@@ -132,13 +132,13 @@ def test_the_default_target_ignores_the_labels():
 
 @each_pool
 @pytest.mark.parametrize("params", [{}, {"regrow": False}, {"target": "labels"}])
-def test_exports_a_valid_stock_forest_of_honest_size(family, params):
+def test_exports_a_valid_plain_forest_of_honest_size(family, params):
     model, X = compressed(family, **{"regrow": True, **params}), data()[2]
-    stock = model.to_sklearn()
-    assert type(stock) is RandomForestClassifier
-    assert_allclose(stock.predict_proba(X), model.predict_proba(X), atol=1e-12)
-    assert_array_equal(stock.predict(X), model.predict(X))
-    assert len(set(model.selected_)) == len(stock) == 4
+    plain = model.to_sklearn()
+    assert type(plain) is RandomForestClassifier
+    assert_allclose(plain.predict_proba(X), model.predict_proba(X), atol=1e-12)
+    assert_array_equal(plain.predict(X), model.predict(X))
+    assert len(set(model.selected_)) == len(plain) == 4
     for tree, index in zip(model.estimators_, model.selected_, strict=True):
         original = pool(family).estimators_[index]
         assert tree.get_n_leaves() <= original.get_n_leaves()
@@ -313,14 +313,34 @@ def test_shared_settings(params):
     )
 
 
-def test_auto_size_stops_within_the_tolerance():
+def test_auto_size_is_within_the_tolerance_on_other_rows():
     _, _, X, y = data()
     model = compressor(n_members="auto", tolerance=0.03).fit(X[:1500], y[:1500])
-    search = model.size_search_
-    kept = search["n_members"].tolist().index(len(model.estimators_))
-    assert search["accuracy"][kept] >= search["pool_accuracy"] - 0.03
+    X, y = X[1500:], y[1500:]
+    one_tree = np.mean(get_members(pool()).take([0]).predict(X) == y)
+    noise = 0.015  # a standard error, on the 750 rows that chose the size
+    assert one_tree < pool().score(X, y) - 0.03 - noise <= model.score(X, y)
     assert len(model.estimators_) < 10
-    assert model.regrown_
+
+
+def test_a_path_is_the_fits_of_its_sizes():
+    X, y, X_test, _ = data()
+    model = compressor(n_members=7)
+    path = model.fit_path(X, y, [0.1, 2, 99], X_unlabeled=X_test[:50])
+    assert list(path) == [2, 4]
+    assert not hasattr(model, "estimators_")
+    for size, fitted in path.items():
+        alone = compressor(n_members=size).fit(X, y, X_unlabeled=X_test[:50])
+        assert_array_equal(fitted.predict_proba(X_test), alone.predict_proba(X_test))
+
+
+def test_the_old_name_works_and_pickles_carry_one_name():
+    code = (
+        "import pickle, sys, skdiversity.selection as s\n"
+        "assert 'skdiversity.compression' not in sys.modules\n"
+        "assert b'compression:ForestCompressor' in pickle.dumps(s.ForestCompressor())"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize(

@@ -108,14 +108,14 @@ def test_on_labels_and_few_values_the_tree_is_carts(max_leaves):
 
 @pytest.mark.parametrize("rows_per_call", [50, 2**22])
 @pytest.mark.parametrize("missing", [0, 0.3])
-def test_stock_tree_routes_rows_as_they_were_grown(missing, rows_per_call, monkeypatch):
+def test_plain_tree_routes_rows_as_they_were_grown(missing, rows_per_call, monkeypatch):
     monkeypatch.setattr(grow, "_ROWS_PER_CALL", rows_per_call)
     X, y = data(missing, n_rows=2000)
     pool = forest(X, y)
     tree, leaves = grown(*binned(pool, X), np.eye(3)[y], 150)
-    stock = build_forest([tree], pool.take([0])).parent
-    assert stock.estimators_[0].get_n_leaves() == 150
-    assert_allclose(stock.predict_proba(X), tree.value[leaves], atol=1e-6)
+    plain = build_forest([tree], pool.take([0])).parent
+    assert plain.estimators_[0].get_n_leaves() == 150
+    assert_allclose(plain.predict_proba(X), tree.value[leaves], atol=1e-6)
 
 
 @pytest.mark.parametrize("value", [0.0, None])
