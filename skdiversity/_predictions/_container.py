@@ -120,12 +120,21 @@ class Predictions:
     @lazy
     def errors(self) -> np.ndarray:
         """Each member's error rate on the rows that it answered, or 1 if on none."""
+        weights = None if self.sample_weight is None else self.row_weights
+
+        def total(flags: np.ndarray, rows: slice) -> np.ndarray:
+            if weights is None:
+                return flags.view(np.uint8).sum(axis=0, dtype=np.uint32)
+            return np.einsum("i,ij->j", weights[rows], flags)
+
         right, answered = np.zeros((2, self.n_members))
-        for rows in self.chunks():
-            weights, hits = self.row_weights[rows], self.truth[rows, None]
-            present = np.True_ if self.mask is None else self.mask[rows]
-            right += np.einsum("i,ij->j", weights, (self.codes[rows] == hits) & present)
-            answered += weights.sum() if self.mask is None else weights @ present
+        for rows in batches(self.n_samples, self.n_members, IN_CACHE):
+            hits = self.codes[rows] == self.truth[rows, None]
+            present = (
+                np.ones((len(hits), 1), bool) if self.mask is None else self.mask[rows]
+            )
+            right += total(hits if self.mask is None else hits & present, rows)
+            answered += total(present, rows)
         rates = np.divide(right, answered, out=right, where=right > 0)
         return np.maximum(1 - rates, 0)
 
