@@ -74,14 +74,14 @@ def test_routed_weights(multimetric):
 
 
 @pytest.mark.filterwarnings("error")
-def test_weights_without_routing_are_treated_as_for_a_stock_scorer():
+def test_weights_without_routing_are_treated_as_for_a_plain_scorer():
     plain = make_scorer(disagreement, response_method=["predict_members"])
     scoring = {"plain": plain, "ours": make_diversity_scorer("disagreement")}
     search = GridSearchCV(
         FAMILIES["our bagging"], {}, scoring=scoring, refit=False, cv=2
     )
     results = search.fit(X, y, sample_weight=WEIGHTS).cv_results_
-    assert_allclose(results["mean_test_ours"], results["mean_test_stock"])
+    assert_allclose(results["mean_test_ours"], results["mean_test_plain"])
 
 
 def test_stock_make_scorer():
