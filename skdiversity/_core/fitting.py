@@ -253,13 +253,6 @@ def fit_rows(estimator: Any, rows: Rows) -> Any:
     return estimator
 
 
-def fit_weighted(
-    estimator: Any, X: Any, y: np.ndarray, sample_weight: Any, groups: Any = None
-) -> Any:
-    """Fit ``estimator`` in place, on rows that carry no other metadata."""
-    return fit_rows(estimator, Rows(X, y, sample_weight, groups))
-
-
 def _routing(child: Any) -> Any:
     """Return a copy of a child's requests, or None if it can be given nothing."""
     try:

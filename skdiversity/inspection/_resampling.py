@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from skdiversity._core.fitting import fit_weighted, is_frozen, seeded_clone
+from skdiversity._core.fitting import fit_rows, is_frozen, seeded_clone
 from skdiversity._core.labels import factorize
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds, run_jobs
-from skdiversity._core.splitting import hold_out
+from skdiversity._core.splitting import Rows, hold_out
 from skdiversity._core.validation import (
     check_count,
     check_option,
@@ -151,7 +151,7 @@ def _trial(
     rng = check_random_state(seed)
     rows = rng.permutation(np.concatenate([rng.choice(s, len(s)) for s in strata]))
     model = seeded_clone(estimator, draw_seeds(rng, 1)[0], override=True)
-    fit_weighted(model, take_rows(X, rows), y[rows], take_rows(weights, rows))
+    fit_rows(model, Rows(X, y, weights).take(rows))
     members = get_members(model)
     if len(members.classes) != len(strata):
         raise ValueError(

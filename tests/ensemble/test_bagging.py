@@ -20,10 +20,10 @@ def test_it_is_scikit_learns_bagging():
         "random_state": 1,
     }
     ours = DiversityBaggingClassifier(**options).fit(X, y)
-    stock = BaggingClassifier(**options).fit(X, y)
-    assert stock.get_params().keys() <= ours.get_params().keys()
-    assert_array_equal(ours.predict_proba(X_test), stock.predict_proba(X_test))
-    assert ours.oob_score_ == stock.oob_score_
+    plain = BaggingClassifier(**options).fit(X, y)
+    assert plain.get_params().keys() <= ours.get_params().keys()
+    assert_array_equal(ours.predict_proba(X_test), plain.predict_proba(X_test))
+    assert ours.oob_score_ == plain.oob_score_
 
 
 def test_out_of_bag_diversity_against_a_loop():

@@ -25,16 +25,16 @@ class RememberingTree(DecisionTreeClassifier):
 def test_samme_distributions_are_the_weights_that_adaboost_used():
     weights = np.arange(len(y)) % 3
     options = {"n_estimators": 8, "learning_rate": 0.7, "random_state": 0}
-    stock = AdaBoostClassifier(RememberingTree(max_depth=2), **options)
-    stock.fit(X, y, sample_weight=weights)
+    plain = AdaBoostClassifier(RememberingTree(max_depth=2), **options)
+    plain.fit(X, y, sample_weight=weights)
     with config_context(enable_metadata_routing=True):
         ours = DiversityBoostingClassifier(
             DecisionTreeClassifier(max_depth=2), **options
         )
         ours.fit(X, y, sample_weight=weights)
-    assert_allclose(ours.sample_distributions_, [m.seen_[1] for m in stock.estimators_])
-    assert_allclose(ours.estimator_errors_, stock.estimator_errors_)
-    assert_array_equal(ours.predict_proba(X_test), stock.predict_proba(X_test))
+    assert_allclose(ours.sample_distributions_, [m.seen_[1] for m in plain.estimators_])
+    assert_allclose(ours.estimator_errors_, plain.estimator_errors_)
+    assert_array_equal(ours.predict_proba(X_test), plain.predict_proba(X_test))
 
 
 @pytest.mark.parametrize(("depth", "rate"), [(8, 1.0), (1, 3.0)])
@@ -46,8 +46,8 @@ def test_samme_distributions_where_adaboost_clips_tiny_weights(depth, rate):
     used = np.array([m.seen_[1] for m in ours.fit(rows, labels).estimators_])
     assert used.min() == np.finfo(float).eps
     assert_allclose(ours.sample_distributions_, used)
-    stock = AdaBoostClassifier(DecisionTreeClassifier(max_depth=depth), **options)
-    selector = OverproduceAndSelect(stock, 3, search="kl").fit(rows, labels)
+    plain = AdaBoostClassifier(DecisionTreeClassifier(max_depth=depth), **options)
+    selector = OverproduceAndSelect(plain, 3, search="kl").fit(rows, labels)
     assert len(selector.estimators_) == 3
 
 
@@ -91,12 +91,12 @@ def booster():
 def test_samme_boosts_xgboost_on_any_labels():
     classes, codes = np.unique(y, return_inverse=True)
     options = {"n_estimators": 3, "random_state": 0}
-    stock = AdaBoostClassifier(booster(), **options).fit(X, codes)
+    plain = AdaBoostClassifier(booster(), **options).fit(X, codes)
     ours = DiversityBoostingClassifier(booster(), **options).fit(X, y)
-    assert_allclose(ours.estimator_errors_, stock.estimator_errors_)
+    assert_allclose(ours.estimator_errors_, plain.estimator_errors_)
     for model in (ours, ours.to_sklearn()):
-        assert_array_equal(model.predict(X_test), classes[stock.predict(X_test)])
-        assert_allclose(model.predict_proba(X_test), stock.predict_proba(X_test))
+        assert_array_equal(model.predict(X_test), classes[plain.predict(X_test)])
+        assert_allclose(model.predict_proba(X_test), plain.predict_proba(X_test))
 
 
 def test_arc_x4_boosts_xgboost_when_a_draw_misses_a_class():

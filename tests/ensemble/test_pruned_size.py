@@ -37,16 +37,16 @@ STUMP = DecisionTreeClassifier(max_depth=1)
     ],
 )
 def test_a_pruned_weighted_pool_keeps_nothing_per_row_and_no_wrong_bags(pool, weights):
-    bags = pool.fit(X, y, sample_weight=weights).estimators_samples_
+    samples = pool.fit(X, y, sample_weight=weights).estimators_samples_
     pruner = KappaPruner(FrozenEstimator(pool), 3).fit(X[:500], y[:500])
-    stock = pruner.to_sklearn()
-    assert len(pickle.dumps(stock)) < len(y)
+    plain = pruner.to_sklearn()
+    assert len(pickle.dumps(plain)) < len(y)
     assert len(pickle.dumps(pruner.set_params(estimator=None))) < len(y)
-    assert stock._repr_html_()
-    assert_array_equal(pool.estimators_samples_, bags)
-    if hasattr(stock, "estimators_samples_"):  # weights do not drive older bootstraps
-        kept = [bags[i] for i in sorted(pruner.selected_)]
-        assert_array_equal(stock.estimators_samples_, kept)
+    assert plain._repr_html_()
+    assert_array_equal(pool.estimators_samples_, samples)
+    if hasattr(plain, "estimators_samples_"):  # weights do not drive older bootstraps
+        kept = [samples[i] for i in sorted(pruner.selected_)]
+        assert_array_equal(plain.estimators_samples_, kept)
     else:
         with pytest.raises(ValueError, match="forget them when pruned"):
             out_of_bag_mask(pruner, X, y)
@@ -74,8 +74,8 @@ def test_a_pruned_balanced_pool_keeps_no_drawn_rows(pool):
 
 def test_dropping_drawn_rows_changes_neither_the_pool_nor_its_predictions():
     pool = BalancedBaggingClassifier(STUMP, 3, random_state=0).fit(X, y)
-    stock = to_sklearn(get_members(pool).take([2, 0, 1]))
-    assert len(pickle.dumps(stock)) < len(y)
-    assert_array_equal(stock.predict_proba(X), pool.predict_proba(X))
-    assert [member.n_features_in_ for member in stock.estimators_] == [2, 2, 2]
+    plain = to_sklearn(get_members(pool).take([2, 0, 1]))
+    assert len(pickle.dumps(plain)) < len(y)
+    assert_array_equal(plain.predict_proba(X), pool.predict_proba(X))
+    assert [member.n_features_in_ for member in plain.estimators_] == [2, 2, 2]
     assert all(len(member[0].sample_indices_) > 1000 for member in pool.estimators_)

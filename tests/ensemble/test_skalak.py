@@ -93,12 +93,12 @@ def test_containers_n_jobs_and_export(kind):
     expected = kind(n_candidates=4, random_state=0).fit(X[::2], y[::2])
     for rows in (sparse.csr_array(X), pd.DataFrame(X, columns=list("uvwxyz"))):
         model = kind(n_candidates=4, random_state=0, n_jobs=2).fit(rows[::2], y[::2])
-        stock = model.to_sklearn()
-        assert type(stock) is StackingClassifier
+        plain = model.to_sklearn()
+        assert type(plain) is StackingClassifier
         assert b"skdiversity.ensemble._" not in pickle.dumps(model)
         assert_array_equal(model.predict_proba(rows), expected.predict_proba(X))
-        assert_array_equal(stock.predict(rows), expected.predict(X))
-        assert_array_equal(predict_members(stock, rows), expected.predict_members(X))
+        assert_array_equal(plain.predict(rows), expected.predict(X))
+        assert_array_equal(predict_members(plain, rows), expected.predict_members(X))
 
 
 @pytest.mark.parametrize(

@@ -45,12 +45,12 @@ def test_equals_a_plain_loop(weights):
 def test_export_whole_and_cut(estimator):
     model = subspaces(estimator).fit(frame[::2], y[::2])
     for members in (get_members(model), get_members(model).take([5, 1, 2])):
-        stock = to_sklearn(members)
-        assert type(stock) is BaggingClassifier
-        assert b"skdiversity" not in pickle.dumps(stock)
-        assert b"Dummy" not in pickle.dumps(stock)
-        assert_allclose(stock.predict_proba(frame), members.predict_proba(frame))
-        assert_array_equal(stock.predict(frame), members.predict(frame))
+        plain = to_sklearn(members)
+        assert type(plain) is BaggingClassifier
+        assert b"skdiversity" not in pickle.dumps(plain)
+        assert b"Dummy" not in pickle.dumps(plain)
+        assert_allclose(plain.predict_proba(frame), members.predict_proba(frame))
+        assert_array_equal(plain.predict(frame), members.predict(frame))
 
 
 def test_same_result_for_any_container_and_n_jobs():
