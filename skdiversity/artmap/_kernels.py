@@ -19,9 +19,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from skdiversity._core.jit import inline, kernel
+from skdiversity._core.jit import inline, intrinsic, kernel
 
 BLOCK = 32
 MAX_WORK = 2**23  # vectors of BLOCK values read in one call: about a tenth of a second
@@ -85,7 +84,13 @@ def _summer(lanes: int) -> Any:
         target = builder.bitcast(sums.data, vector.as_pointer())
         builder.store(builder.load(total), target, align=2)
 
-    return intrinsic(lambda _, row, block, out: (types.void(row, block, out), build))
+    def lower(context: Any, row: Any, block: Any, out: Any) -> Any:
+        return types.void(row, block, out), build
+
+    def meaning(row: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
+        out[:lanes] = np.minimum(row[:, None], block[:, :lanes]).cumsum(axis=0)[-1]
+
+    return intrinsic(lower, meaning)
 
 
 _sum_minima, _sum_half_minima = _summer(BLOCK), _summer(BLOCK // 2)

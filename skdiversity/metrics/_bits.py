@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
-from skdiversity._core.jit import inline, kernel
+from skdiversity._core.jit import inline, intrinsic, kernel
 from skdiversity._core.parallel import run_threads
 
 _STRIP = 32  # members counted against all the others in one kernel call
@@ -82,7 +81,7 @@ def _lower_popcount(context: Any, word: Any) -> Any:
     return types.uint64(types.uint64), generate
 
 
-_popcount: Any = intrinsic(_lower_popcount)
+_popcount = intrinsic(_lower_popcount, lambda word: np.uint64(int(word).bit_count()))
 
 
 @kernel
