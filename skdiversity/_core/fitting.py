@@ -15,7 +15,6 @@ from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
     get_routing_for_object,
-    process_routing,
 )
 
 from skdiversity._core.labels import keys
@@ -65,13 +64,36 @@ def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) ->
     """
     copy = clone(estimator)
     if seed is not None and copy is not estimator:
-        names = sorted(
-            name
-            for name, value in copy.get_params().items()
-            if name.split("__")[-1] == "random_state" and (override or value is None)
-        )
+        seeds = _seeds(copy)
+        names = sorted(name for name in seeds if override or seeds[name] is None)
         copy.set_params(**{name: (seed + i) % 2**31 for i, name in enumerate(names)})
     return copy
+
+
+def all_params(estimator: Any) -> dict[str, Any]:
+    """Return ``get_params()``, with None for those that CatBoost omits until set."""
+    params = estimator.get_params()
+    for prefix, part in [("", estimator), *((f"{k}__", v) for k, v in params.items())]:
+        if _derives_from(part, "CatBoost"):
+            for name in inspect.signature(type(part)).parameters:
+                params.setdefault(prefix + name, None)
+    return params
+
+
+def _seeds(estimator: Any) -> dict[str, Any]:
+    """Return the seeds inside an estimator, by the names that set them."""
+    params, seeds = all_params(estimator), {}
+    for name in params:
+        if name.split("__")[-1] == "random_state":
+            synonym = name.removesuffix("state") + "seed"  # CatBoost refuses the two
+            used = name if params.get(synonym) is None else synonym
+            seeds[used] = params[used]
+    return seeds
+
+
+def _derives_from(item: Any, name: str) -> bool:
+    """Recognise a class of a library that we do not import."""
+    return any(base.__name__ == name for base in type(item).__mro__)
 
 
 def is_frozen(estimator: Any) -> bool:
@@ -92,11 +114,12 @@ def holds_frozen_classifier(estimator: Any) -> bool:
 
 def needs_codes(estimator: Any) -> bool:
     """Tell whether the classifier takes no labels but 0, 1, 2, ..., as XGBoost's."""
-    return any(
-        base.__name__ == "XGBClassifier"
-        for part in _parts(estimator)
-        for base in type(part).__mro__
-    )
+    return any(_derives_from(part, "XGBClassifier") for part in _parts(estimator))
+
+
+def predicts_a_column(estimator: Any) -> bool:
+    """Tell whether its labels come as a column, as CatBoost's of over two classes."""
+    return _derives_from(final_step(estimator)[1], "CatBoost")
 
 
 def needs_labels(estimator: Any) -> bool:
@@ -215,19 +238,6 @@ def check_metadata(
     return metadata
 
 
-def requested(child: Any, method: str, rows: Rows) -> dict[str, Any]:
-    """Return the arguments that routing gives to a method; none if routing is off."""
-    if not get_config()["enable_metadata_routing"] or not (routing := _routing(child)):
-        return {}
-    offered = {"sample_weight": rows.weights, "groups": rows.groups} | rows.metadata
-    offered = {key: value for key, value in offered.items() if value is not None}
-    wanted = {key: offered[key] for key in routing.consumes(method, offered)}
-    router = MetadataRouter(owner="the ensemble").add(
-        child=routing, method_mapping=MethodMapping().add(caller="fit", callee=method)
-    )
-    return dict(process_routing(router, "fit", **wanted)["child"][method])
-
-
 def fit_rows(estimator: Any, rows: Rows) -> Any:
     """Fit ``estimator`` in place, with the metadata that is due to it.
 
@@ -235,7 +245,7 @@ def fit_rows(estimator: Any, rows: Rows) -> Any:
     its last step, as they do with routing off.
     """
     if get_config()["enable_metadata_routing"] and (routing := _routing(estimator)):
-        params = requested(estimator, "fit", rows)
+        params = rows.requested_by(routing, "fit")
         last = _routing(_weighted_step(estimator)[1])
         answers = {r.get("sample_weight", UNUSED) for r in _requests(last, "fit")}
         answers.discard(UNUSED)

@@ -1,13 +1,22 @@
 """The one way to hold rows out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupShuffleSplit
+from sklearn import get_config
+from sklearn.model_selection import GroupShuffleSplit, check_cv
 from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
 
 from skdiversity._core.validation import as_rows, take_rows
+
+_MOST_SPLITS = 100  # so that leave-one-out is refused quickly
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +24,7 @@ class Rows:
     """Rows of X as the user gave them, with their targets, weights and groups.
 
     ``metadata`` holds fit's other arguments. As in scikit-learn, those that have one
-    entry a row are sliced with the rows.
+    entry a row are sliced with the rows. ``ordered`` rows stand in order of time.
     """
 
     X: Any
@@ -23,6 +32,7 @@ class Rows:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    ordered: bool = False
 
     def take(self, rows: np.ndarray) -> "Rows":
         parts = (self.X, self.y, self.weights, self.groups)
@@ -31,15 +41,66 @@ class Rows:
             key: take_rows(as_rows(value), rows) if self._per_row(value) else value
             for key, value in self.metadata.items()
         }
-        return Rows(X, y, weights, groups, metadata)
+        return Rows(X, y, weights, groups, metadata, self.ordered)
 
     def _per_row(self, value: Any) -> bool:
         shape = (len(value),) if isinstance(value, list | tuple) else ()
         return tuple(getattr(value, "shape", shape))[:1] == (len(self.y),)
 
+    def requested_by(self, child: Any, method: str) -> dict[str, Any]:
+        """Return the arguments that routing, if it is on, gives to a child's method."""
+        if not get_config()["enable_metadata_routing"]:
+            return {}
+        mapping = MethodMapping().add(caller="fit", callee=method)
+        router = MetadataRouter("the ensemble").add(child=child, method_mapping=mapping)
+        offered = {"sample_weight": self.weights, "groups": self.groups} | self.metadata
+        offered = {key: value for key, value in offered.items() if value is not None}
+        wanted = {key: offered[key] for key in router.consumes("fit", offered)}
+        return dict(process_routing(router, "fit", **wanted)["child"][method])
+
     def split(self, fraction: float, random_state: Any) -> tuple["Rows", "Rows"]:
-        kept, held = hold_out(self.y, fraction, random_state, self.groups)
+        """Return the rows kept and the rows held out: the latest, if ordered."""
+        if self.ordered and (count := len(self.y)) > 1:
+            n_held = min(count - 1, max(1, round(fraction * count)))
+            kept, held = np.split(np.arange(count), [count - n_held])
+        else:
+            kept, held = hold_out(self.y, fraction, random_state, self.groups)
         return self.take(kept), self.take(held)
+
+    def split_by(self, validation: Any, random_state: Any) -> tuple["Rows", "Rows"]:
+        """Return the training and validation rows of a fraction, splitter or splits.
+
+        Of several splits the last counts, which in a time series learns the most.
+        """
+        if isinstance(validation, Real):
+            return self.split(float(validation), random_state)
+        splitter = check_cv(validation)
+        params = {"groups": self.groups} | self.requested_by(splitter, "split")
+        splits = splitter.split(self.X, self.y, **params)
+        training, held, ordered = _last_split(splits, len(self.y), validation)
+        rows = replace(self, ordered=ordered)
+        return rows.take(training), rows.take(held)
+
+
+def _last_split(splits: Any, n_rows: int, validation: Any) -> tuple[Any, Any, bool]:
+    """Return its two sets of positions, and whether several all look forward."""
+    positions, tested = np.arange(n_rows), np.zeros(n_rows, dtype=np.intp)
+    count, forward = 0, True
+    for count, split in enumerate(splits, 1):
+        training, held = (positions[part] for part in split)
+        forward &= training.max(initial=-1) < held.min(initial=n_rows)
+        tested[held] += 1
+        if count > _MOST_SPLITS and not forward:
+            break
+    else:
+        if count == 1 or (count and (forward or not tested.all() or np.ptp(tested))):
+            return training, held, bool(forward) and count > 1
+    raise ValueError(
+        f"validation={validation!r:.200} must give exactly one split, or splits of "
+        "which the last can stand for all. It cannot cross-validate: the members of "
+        "one fold are unrelated to those of another. Use a fraction, ShuffleSplit, "
+        "PredefinedSplit or TimeSeriesSplit."
+    )
 
 
 def hold_out(

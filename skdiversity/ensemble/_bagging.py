@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity._core.fitting import atomic, fit_rows, for_codes
+from skdiversity._core.fitting import atomic, fit_rows, for_codes, seeded_clone
 from skdiversity._core.labels import keys
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_columns, check_flag
@@ -182,7 +181,9 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
             if (value := getattr(self, name, None)) is not None:
                 parameters[name] = value
         if self.estimator is not None:
-            parameters["estimator"] = for_codes(clone(self.estimator), classes)
+            # Bagging reseeds each member, but sees only those seeds that are listed.
+            member = seeded_clone(self.estimator, 0)
+            parameters["estimator"] = for_codes(member, classes)
         if self.warm_start and "_members" in vars(self):
             last = self._members
             check_columns(X, last.feature_names, last.n_features)

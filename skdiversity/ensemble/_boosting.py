@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier, VotingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_array, check_random_state
@@ -16,6 +15,7 @@ from skdiversity._core.fitting import (
     fit_rows,
     for_codes,
     needs_codes,
+    predicts_a_column,
     seeded_clone,
 )
 from skdiversity._core.labels import keys
@@ -180,16 +180,22 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
         return {} if self.algorithm == "SAMME" else super()._children()
 
     def _samme(self, rows: Rows) -> Members:
+        classes, codes = np.unique(rows.y, return_inverse=True)
+        if len(classes) > 2 and predicts_a_column(self.estimator):
+            raise ValueError(
+                "Of more than two classes CatBoost predicts a column, which "
+                "scikit-learn's AdaBoost misreads. Use algorithm='arc-x4'."
+            )
         boosting = AdaBoostClassifier(
-            self.estimator,
+            # AdaBoost reseeds each member, but sees only those seeds that are listed.
+            seeded_clone(self._member(), 0),
             n_estimators=self.n_estimators,
             learning_rate=self.learning_rate,
             random_state=self.random_state,
         )
-        classes, codes = np.unique(rows.y, return_inverse=True)
         if not needs_codes(self._member()) or keys(classes) == [*range(len(classes))]:
             return get_members(fit_rows(boosting, rows))
-        boosting.estimator = for_codes(clone(self.estimator), classes)
+        for_codes(boosting.estimator, classes)
         fit_rows(boosting, replace(rows, y=codes))
         # AdaBoost counts its members' predictions as labels.
         boosting.classes_ = classes
@@ -223,7 +229,8 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
             else:
                 for_codes(member, classes)
             fitted.append(fit_rows(member, rows.take(draw)))
-            mistakes += member.predict(X) != codes
+            votes = Members([member], classes, encoded=True).predict_codes(X)
+            mistakes += votes[:, 0] != codes
         return Members(
             fitted,
             classes,

@@ -13,7 +13,6 @@ from skdiversity._core.fitting import (
     fit_rows,
     for_codes,
     needs_labels,
-    requested,
     seeded_clone,
 )
 from skdiversity._core.labels import encode
@@ -59,7 +58,7 @@ class MemberFactory:
         try:
             member.set_params(**settings)
             if self.incremental:
-                params = requested(member, "partial_fit", rows)
+                params = rows.requested_by(member, "partial_fit")
                 member.partial_fit(rows.X, rows.y, classes=self.classes, **params)
             else:
                 fit_rows(member, rows)
@@ -77,7 +76,7 @@ class MemberFactory:
         if self.encoded:
             member = _Decoded(member, self.classes)
         # Rows remembered from earlier blocks have no metadata.
-        params = {} if self.incremental else requested(self.scorer, "score", scoring)
+        params = {} if self.incremental else scoring.requested_by(self.scorer, "score")
         try:
             score = float(self.scorer(member, scoring.X, scoring.y, **params))
         except ValueError as error:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import qmc
 from sklearn.utils.random import sample_without_replacement
 
-from skdiversity._core.fitting import final_step
+from skdiversity._core.fitting import all_params, final_step
 from skdiversity._core.validation import check_option, check_real
 from skdiversity.artmap import FuzzyARTMAPClassifier
 
@@ -57,7 +57,7 @@ class Space:
                 "space must be a dict of one or more ranges, such as "
                 f"{{'C': (0.01, 100, 'log'), 'degree': (2, 5, 'int')}}; got {space!r}."
             )
-        self._own = estimator.get_params()
+        self._own = all_params(estimator)
         if unknown := [name for name in space if name not in self._own]:
             raise ValueError(
                 f"space names {unknown}, which {type(estimator).__name__} does not "
