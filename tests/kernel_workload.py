@@ -1,0 +1,38 @@
+"""Small jobs that between them call every compiled kernel."""
+
+import numpy as np
+from sklearn import clone
+
+from skdiversity import members, metrics, selection
+from skdiversity._predictions._combine import plurality
+from tests.estimators import ESTIMATORS, small_data
+
+
+def call_every_kernel():
+    X, y, X_test, _ = small_data()
+    for estimator in ESTIMATORS.values():
+        model = clone(estimator).fit(X, y)
+        model.predict(X_test)
+        if hasattr(model, "predict_proba"):
+            model.predict_proba(X_test)
+
+    rng = np.random.default_rng(0)
+    # Many small boxes make a large network; many classes strain one-byte codes.
+    many = clone(ESTIMATORS["FuzzyARTMAPClassifier"]).set_params(vigilance=0.99)
+    many.fit(X, y).predict(X_test)
+    for n_classes in (3, 200):
+        truth = rng.permutation(300) % n_classes
+        probas = rng.dirichlet(np.ones(n_classes), (300, 5))
+        labels = probas.argmax(axis=2)
+        members.combine(labels)
+        plurality(labels, n_classes)
+        for weights in (None, rng.random(300)):
+            for measure in metrics.MEASURES.values():
+                outputs = probas if measure.output == "proba" else labels
+                measure(truth, outputs, sample_weight=weights)
+            for outputs in (labels, probas):
+                for criterion in ("auto", "accuracy"):
+                    options = {"criterion": criterion, "sample_weight": weights}
+                    selection.select_members(truth, outputs, 3, **options)
+        selection.select_members(truth, probas, 3, criterion="log_loss")
+        selection.kappa_error_front(truth, labels)
