@@ -85,7 +85,10 @@ def test_a_cache_that_fails_only_costs_time(monkeypatch, tmp_path):
 def arrays_in(item):
     if isinstance(item, tuple | list):
         return [array for part in item for array in arrays_in(part)]
-    return [] if item is None else [np.asarray(item)]
+    array = np.asarray(item)
+    if array.dtype.names:
+        return [array[name] for name in array.dtype.names]
+    return [] if array.dtype == object else [array]  # None, or a random generator
 
 
 class Recorder:

@@ -43,7 +43,7 @@ def grow_tree(
 ) -> tuple[Nodes, np.ndarray]:
     """Return a tree whose leaves are yet to be filled, and the leaf of each row."""
     bins, cuts = binned
-    nodes = np.zeros(2 * max_leaves - 1, _NODE)
+    nodes = np.zeros(2 * max_leaves - 1, (np.record, _NODE))
     nodes["stop"][0] = len(bins)
     order = np.arange(len(bins), dtype=np.uint32)
     # A tree with few splits can spare none for a poor draw of features.
@@ -210,8 +210,9 @@ def _search(
             codes[i] = column[rows[i]]
         low, high, top = _MISSING, 0, 0
         for i in range(len(rows)):
-            low, top = min(low, codes[i]), max(top, codes[i])
-            high = max(high, (codes[i] + 1) & 255)  # missing wraps round to 0
+            code = np.int64(codes[i])
+            low, top = min(low, code), max(top, code)
+            high = max(high, (code + 1) & 255)  # missing wraps round to 0
         if low == top:
             continue
         high, shift = high - 1, 0
