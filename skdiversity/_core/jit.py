@@ -51,6 +51,10 @@ def intrinsic(lower: Callable[..., Any], meaning: Callable[..., Any]) -> Any:
 class _CheckedCode(CompileResultCacheImpl):
     """Stores machine code with a checksum: to load damaged code ends the process."""
 
+    def get_filename_base(self, name: str, flags: str) -> str:
+        # numba's own cache, in another release of ours, must not read these files.
+        return super().get_filename_base(f"{name}.crc", flags)
+
     def reduce(self, compiled: Any) -> tuple[int, bytes]:
         data = dumps(super().reduce(compiled))
         return zlib.crc32(data), data
