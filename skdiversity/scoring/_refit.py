@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_real
@@ -59,6 +60,45 @@ class RefitWithin(Versioned):
             )
         return int(max(candidates, key=lambda i: (merit[i], scores[i])))
 
+    def check(self, search: Any) -> Any:
+        """Raise now what this rule would raise after all of a search's fits.
+
+        A search calls its ``refit`` only when every candidate has been fitted.
+
+        Parameters
+        ----------
+        search : GridSearchCV or RandomizedSearchCV
+            The search, which need not be fitted. If its ``scoring`` is one callable,
+            which may return any keys, the names of the scores are taken on trust.
+
+        Returns
+        -------
+        GridSearchCV or RandomizedSearchCV
+            The same search, unchanged.
+        """
+        if hasattr(search, "min_resources"):
+            raise ValueError(
+                f"{type(search).__name__} never calls refit_within: it takes the best "
+                "score of its last round. Use GridSearchCV or RandomizedSearchCV."
+            )
+        candidates = list(
+            ParameterGrid(search.param_grid)
+            if hasattr(search, "param_grid")
+            else ParameterSampler(
+                search.param_distributions, search.n_iter, random_state=0
+            )
+        )
+        names = search.scoring
+        if callable(names):
+            by_size = self.prefer == "smallest" or self.prefer.startswith("param_")
+            names = [self.metric] if by_size else [self.metric, self.prefer]
+        elif names is None or isinstance(names, str):
+            names = ["score"]
+        searched = [f"param_{name}" for params in candidates for name in params]
+        columns = [_SCORE + name for name in names] + searched
+        self(dict.fromkeys(columns, np.zeros(len(candidates))) | {"params": candidates})
+        return search
+
     def _merit(self, results: Mapping[str, Any]) -> np.ndarray:
         if _SCORE + self.prefer in results:
             return _scores(results, self.prefer)
@@ -80,6 +120,8 @@ def refit_within(metric: str, tolerance: float, prefer: str = "diverse") -> Refi
     """Make a ``refit=`` rule: near the best score, take the most diverse or smallest.
 
     Maximising diversity alone picks the worst model, as random guessers differ most.
+    :meth:`RefitWithin.check` finds an ambiguous setting before a search's fits. The
+    halving searches never call their ``refit``, so the rule has no effect there.
 
     Parameters
     ----------
@@ -94,7 +136,7 @@ def refit_within(metric: str, tolerance: float, prefer: str = "diverse") -> Refi
         earlier candidate.
 
         - "diverse": the highest value of the search's one diversity score, keyed as by
-          :func:`diversity_scorers` or as "diversity";
+          :func:`diversity_scorers` or as "diversity" (as one of your own must be);
         - "smallest": the lowest searched ``n_members``, or else ``n_estimators``;
         - any key of the scoring dict: its highest value;
         - ``"param_<name>"``: the lowest value of that searched parameter.
