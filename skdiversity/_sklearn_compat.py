@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import make_scorer
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch, _safe_indexing
@@ -49,12 +50,56 @@ def mark_vote_fitted(voting: Any, members: list[Any], classes: np.ndarray) -> No
 
 def cut_drawn_rows(cut: Any, slots: np.ndarray, pool_size: int) -> None:
     """Update the state from which a cut ensemble computes ``estimators_samples_``."""
-    if len(getattr(cut, "_seeds", ())) >= pool_size:
-        cut._seeds = np.asarray(cut._seeds)[slots]
-    if getattr(cut, "_sample_weight", None) is not None:
-        # One weight a training row. Without it ``estimators_samples_`` is
-        # unavailable, whereas None would make it give the wrong rows.
-        del cut._sample_weight
+    if hasattr(cut, "_seeds"):  # After a warm start, they are the last batch's only.
+        cut._seeds = np.take(cut._seeds, slots) if len(cut._seeds) >= pool_size else []
+    # The weights take 8 bytes a training row. Keep them if that is under 32 kB, or
+    # under a tenth of the trees, whose nodes take 80 bytes or more.
+    n_nodes = sum(m.tree_.node_count for m in cut.estimators_ if hasattr(m, "tree_"))
+    if np.size(getattr(cut, "_sample_weight", 0)) > max(4096, n_nodes):
+        forget_drawn_rows(cut)
+
+
+def forget_drawn_rows(ensemble: Any) -> None:
+    """Make a forest's or bagging's ``estimators_samples_`` list no row."""
+    if hasattr(ensemble, "_seeds"):
+        ensemble._seeds = []
+    ensemble._n_samples = ensemble._n_samples_bootstrap = 0
+    ensemble._sample_weight = None
+
+
+def mend_drawn_rows(model: Any) -> None:
+    """Do so where it would raise, as for a balanced forest or one that we built."""
+    if hasattr(model, "_get_estimators_indices"):
+        try:
+            next(model._get_estimators_indices(), None)
+        except AttributeError:
+            forget_drawn_rows(model)
+
+
+def wrapped_models(wrapper: Any) -> list[Any]:
+    """Return the fitted model under a threshold, or each fold's under a calibration."""
+    if isinstance(wrapper, CalibratedClassifierCV):
+        return [f.estimator for f in getattr(wrapper, "calibrated_classifiers_", [])]
+    return [getattr(wrapper, "estimator_", wrapper.estimator)]
+
+
+def with_model(wrapper: Any, model: Any) -> Any:
+    """Return a copy of a fitted threshold or calibration, around another model."""
+    wrapper = copy.copy(wrapper)
+    wrapper.estimator = model
+    if isinstance(wrapper, CalibratedClassifierCV):
+        (fold,) = map(copy.copy, wrapper.calibrated_classifiers_)
+        fold.estimator, wrapper.calibrated_classifiers_ = model, [fold]
+    else:
+        wrapper.estimator_ = model
+    return wrapper
+
+
+def positive_label(threshold: Any) -> Any:
+    """Return the class whose score a threshold reads, or None for the second."""
+    if hasattr(threshold, "pos_label"):
+        return threshold.pos_label
+    return threshold._curve_scorer._get_pos_label()
 
 
 # A fitted tree is a table of nodes, which only pickling shows whole. The last two

@@ -13,9 +13,9 @@ from skdiversity._core.validation import as_rows
 from skdiversity.compression._augmentation import Augmented, augment, count_synthetic
 from skdiversity.compression._distillation import bin_rows, distil
 from skdiversity.members import Members
+from skdiversity.members._flatten import tree_members
 from skdiversity.members._rebuild import (
     build_forest,
-    check_rebuildable,
     find_leaves,
     leaf_sizes,
 )
@@ -55,9 +55,11 @@ class Distiller:
         self, pool: FittedPool, unlabeled: Any, sizes: list[int]
     ) -> Iterator[Distilled]:
         """Yield a forest of each of the ascending sizes."""
-        check_rebuildable(pool.members)
+        pool = replace(pool, members=tree_members(pool.members))
         # The bare pool reads the arrays that come out of any preprocessing.
-        bare = replace(pool.members, steps=[], feature_names=None, parent=None)
+        bare = replace(
+            pool.members, steps=[], wrappers=[], feature_names=None, parent=None
+        )
         X, weights, labels = _real_rows(pool, unlabeled, sizes[0])
         regrows = self._regrows(bare, X)
         self.say(f"Labelling synthetic rows around {X.shape[0]} real ones")

@@ -1,4 +1,4 @@
-"""Find the ensemble inside Pipelines and searches, and the adapter for its family."""
+"""Find the ensemble inside its wrappers, and the adapter for its family."""
 
 import copy
 from collections.abc import Callable
@@ -8,19 +8,27 @@ from operator import methodcaller
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import RegressorMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skdiversity._core.splitting import Rows
-from skdiversity._sklearn_compat import cut_drawn_rows
+from skdiversity._sklearn_compat import (
+    cut_drawn_rows,
+    forget_drawn_rows,
+    wrapped_models,
+)
 
 _HOOK = "__skdiversity_members__"
 _FAMILIES: dict[str, type["Adapter"]] = {}
 _REGISTERED: dict[type, Callable[[Any], Any]] = {}
 _GRADIENT_BOOSTERS = ("GradientBoosting", "XGB", "LGBM", "CatBoost")
+_LIBRARIES = {"sklearn", "imblearn", "xgboost", "lightgbm", "skdiversity"}
+_FITTED_WRAPPERS = (CalibratedClassifierCV, TunedThresholdClassifierCV)
 _PER_MEMBER = (
     "estimators_",
     "estimators_features_",
@@ -49,26 +57,36 @@ class Adapter:
 
     def check(self) -> None:
         """Refuse an ensemble, fitted or not, that cannot be read."""
-        if type(self) is not Adapter:
-            return
-        kind = type(self.ensemble)
-        names = [base.__name__ for base in kind.__mro__]
-        if any(part in name for name in names for part in _GRADIENT_BOOSTERS):
-            raise TypeError(
-                f"{kind.__name__} is gradient boosting: its stages correct one another "
-                "and are not voters, so it is not a pool. Use it whole, as one member "
-                "of a PoolClassifier or of a list of fitted models."
+        if type(self) is Adapter and not hasattr(self.ensemble, _HOOK):
+            names = " ".join(base.__name__ for base in type(self.ensemble).__mro__)
+            raise self.refusal(boosted=any(b in names for b in _GRADIENT_BOOSTERS))
+
+    def refusal(self, *, boosted: bool) -> TypeError:
+        """Return the reason why this is no pool."""
+        name = type(self.ensemble).__name__
+        if boosted:
+            return TypeError(
+                f"{name} is gradient boosting: its stages correct one another and are "
+                "not voters, so it is not a pool. To make it smaller, use "
+                "skdiversity.compression.CompressedClassifier or CompressedRegressor. "
+                "A classifier can also be one whole member of a PoolClassifier or of a "
+                "list of fitted models."
             )
-        raise TypeError(
-            f"{kind.__name__} is not an ensemble of classifiers that skdiversity "
-            "knows. Pass a forest, bagging, AdaBoost, voting or stacking classifier "
-            "(or a Pipeline that ends in one), one of ours, or a list of fitted "
-            "classifiers; or describe the type with members.register_ensemble."
+        if isinstance(self.ensemble, RegressorMixin):
+            return TypeError(
+                f"{name} is a regressor, and a pool must hold classifiers. To make it "
+                "smaller, use skdiversity.compression.CompressedRegressor."
+            )
+        return TypeError(
+            f"{name} is not an ensemble of classifiers that skdiversity knows. Pass a "
+            "forest, bagging, AdaBoost, voting or stacking classifier (or a Pipeline "
+            "that ends in one), one of ours, or a list of fitted classifiers; or "
+            "describe the type with skdiversity.members.register_ensemble."
         )
 
     def members(self) -> Any:
         """Return the :class:`Members` of the fitted ensemble."""
-        raise NotImplementedError
+        return self.ensemble.__skdiversity_members__()
 
     def shared_fields(self) -> dict[str, Any]:
         """Return what all of scikit-learn's ensembles tell in the same way."""
@@ -104,6 +122,19 @@ class Adapter:
         cut.n_estimators = len(slots)
         return cut
 
+    def join(self, others: list[Any]) -> Any:
+        """Return one ensemble of these members and those of ``others`` of its class."""
+        parts = [self.ensemble, *others]
+        parts = [adapter_of(e).cut(np.arange(len(e.estimators_))) for e in parts]
+        joined = copy.copy(parts[0])
+        for name in vars(joined).keys() & set(_PER_MEMBER):
+            values = [value for part in parts for value in getattr(part, name)]
+            is_list = isinstance(getattr(joined, name), list)
+            setattr(joined, name, values if is_list else np.array(values))
+        joined.n_estimators = len(joined.estimators_)
+        forget_drawn_rows(joined)
+        return joined
+
     def is_outdated(self) -> bool:
         """Tell whether ``cut`` left a part that ``refit`` must fit."""
         return False
@@ -112,12 +143,25 @@ class Adapter:
         """Return a copy in which that part is fitted on rows labelled by codes."""
         raise NotImplementedError
 
+    def samplers(self) -> list[Any]:
+        """Return each member's under-sampler, if that is what chose its rows."""
+        return []
+
+    def sampled_rows(self) -> list[np.ndarray]:
+        """Return what the ensemble has recorded of its members' training rows."""
+        return getattr(self.ensemble, "estimators_samples_", [])
+
     def drawn_rows(self) -> list[np.ndarray]:
         """Return the training rows of each member, or raise the cause."""
-        if (drawn := getattr(self.ensemble, "estimators_samples_", None)) is None:
+        if not hasattr(type(self.ensemble), "estimators_samples_"):
             raise LookupError(
-                "only forests and bagging record each member's rows, and weighted ones "
-                "forget them when pruned"
+                "only forests and bagging of scikit-learn's kind have them"
+            )
+        drawn = self.sampled_rows()
+        if not any(map(len, drawn)):
+            raise LookupError(
+                "this pool has no record of them: compressed pools have none, and "
+                "weighted, balanced and warm-started ones forget them when pruned"
             )
         if len(drawn) != len(self.ensemble.estimators_):
             raise LookupError(
@@ -168,9 +212,9 @@ def register_ensemble(ensemble_type: type, adapter: Callable[[Any], Any]) -> Non
 
 
 def custom_reader(ensemble: Any) -> Callable[[Any], Any] | None:
-    """Return the registered function or the hook that is nearest to its class."""
+    """Return the user's registered function or hook that is nearest to its class."""
     for base in type(ensemble).__mro__:
-        if base in _REGISTERED or _HOOK in vars(base):
+        if base in _REGISTERED or (_HOOK in vars(base) and not _is_known(base)):
             return _REGISTERED.get(base, methodcaller(_HOOK))
     abstract = (f for kind, f in _REGISTERED.items() if isinstance(ensemble, kind))
     return next(abstract, None)
@@ -178,39 +222,89 @@ def custom_reader(ensemble: Any) -> Callable[[Any], Any] | None:
 
 def check_is_ensemble(estimator: Any) -> None:
     """Refuse what cannot be read, whether or not it is fitted."""
-    if custom_reader(estimator) is None:
-        adapter_of(estimator).check()
+    if custom_reader(estimator):
+        return
+    if method := own_method(estimator):
+        raise TypeError(
+            f"{type(estimator).__name__} has its own {method}, so its members may not "
+            "combine, or be fed, as those of the class that it extends. Use that class "
+            "(for a threshold, in a FixedThresholdClassifier), or describe yours with "
+            "__skdiversity_members__ or skdiversity.members.register_ensemble."
+        )
+    adapter_of(estimator).check()
 
 
-def unwrap(estimator: Any, *, fitted: bool = True) -> tuple[list[tuple[str, Any]], Any]:
-    """Return the Pipeline steps before the final estimator, and that estimator."""
-    steps: list[tuple[str, Any]] = []
-    while True:
+def own_method(estimator: Any) -> str | None:
+    """Name a method of prediction that a user's subclass has replaced."""
+    for name in ("predict", "predict_proba", "decision_function"):
+        known = [_is_known(b) for b in type(estimator).__mro__ if name in vars(b)]
+        if any(known) and not known[0]:
+            return name
+    return None
+
+
+def _is_known(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in _LIBRARIES
+
+
+def peel(estimator: Any, *, fitted: bool = True) -> tuple[list[Any], Any]:
+    """Return the Pipelines, thresholds and calibrations around a model, and the model.
+
+    A calibration that was fitted with a model for each fold is itself the model.
+    """
+    layers: list[Any] = []
+    while not (custom_reader(estimator) or own_method(estimator)):
         if isinstance(estimator, FrozenEstimator):
-            estimator = estimator.estimator
+            inner = estimator.estimator
         elif isinstance(estimator, Pipeline):
-            steps += estimator.steps[:-1]
-            estimator = estimator.steps[-1][1]
+            layers.append(estimator)
+            inner = estimator.steps[-1][1]
+        elif isinstance(estimator, (FixedThresholdClassifier, *_FITTED_WRAPPERS)):
+            if fitted and isinstance(estimator, _FITTED_WRAPPERS):
+                check_is_fitted(estimator)
+            inner, *more = (
+                wrapped_models(estimator) if fitted else [estimator.estimator]
+            )
+            if more or inner is None:
+                break
+            layers.append(estimator)
         elif not _is_search(estimator):
-            return steps, estimator
+            break
         elif not estimator.refit:
             raise ValueError(
                 "A search with refit=False keeps no fitted model. Set refit=True."
             )
         elif fitted:
             check_is_fitted(estimator, "best_estimator_")
-            estimator = estimator.best_estimator_
+            inner = estimator.best_estimator_
         else:
-            estimator = estimator.estimator
+            inner = estimator.estimator
+        estimator = inner
+    return layers, estimator
+
+
+def unwrap(estimator: Any, *, fitted: bool = True) -> tuple[list[tuple[str, Any]], Any]:
+    """Return the Pipeline steps before the innermost model, and that model."""
+    layers, model = peel(estimator, fitted=fitted)
+    return [s for p in layers if isinstance(p, Pipeline) for s in p.steps[:-1]], model
 
 
 def transformers(steps: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Return the steps that act in predict; imbalanced-learn's samplers do not."""
+    """Return the steps that act in predict."""
     return [
         (name, step)
         for name, step in steps
-        if step not in (None, "passthrough") and not hasattr(step, "fit_resample")
+        if step not in (None, "passthrough") and not is_sampler(step)
     ]
+
+
+def is_sampler(step: Any) -> bool:
+    """Tell whether a step acts in fit only.
+
+    One that can also transform is a transformer: imbalanced-learn's Pipeline refuses
+    it, and scikit-learn's never asks it to sample.
+    """
+    return hasattr(step, "fit_resample") and not hasattr(step, "transform")
 
 
 def _is_search(estimator: Any) -> bool:
@@ -235,7 +329,7 @@ def without_drawn_rows(member: Any) -> Any:
 
 
 def _reset_sampler(step: Any) -> Any:
-    if not hasattr(step, "fit_resample") or hasattr(step, "transform"):
+    if not is_sampler(step):
         return step
     fresh = clone(step, safe=False)
     # A Pipeline reads its own columns from its first step.
@@ -244,13 +338,31 @@ def _reset_sampler(step: Any) -> Any:
     return fresh
 
 
+def needs_held_out_rows(estimator: Any) -> bool:
+    """Tell if pruning a pool will refit a calibration or a tuned threshold."""
+    layers = peel(estimator, fitted=False)[0]
+    return any(isinstance(layer, _FITTED_WRAPPERS) for layer in layers)
+
+
 def selects_on_training_rows(estimator: Any) -> bool:
-    """Tell if a pool, once fitted, will have members that err on its training rows."""
+    """Tell if a pool's training rows will do: members err there, and nothing refits."""
     pool = unwrap(estimator, fitted=False)[1]
     share = getattr(pool, "max_samples", None)
-    return (
+    return not needs_held_out_rows(estimator) and (
         bool(getattr(pool, "bootstrap", False))
         or (isinstance(share, float) and share <= 0.8)
         or isinstance(pool, AdaBoostClassifier)
         or getattr(pool, "_is_boosted", False)
     )
+
+
+def unique_names(names: list[str]) -> list[str]:
+    """Number the repeats, as scikit-learn's lists of named estimators require."""
+    unique: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in unique:
+            number += 1
+            candidate = f"{name}-{number}"
+        unique[candidate] = None
+    return list(unique)

@@ -11,10 +11,10 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skdiversity._core.labels import keys
 from skdiversity._predictions import VOTE_RULES
-from skdiversity._sklearn_compat import mark_vote_fitted
-from skdiversity.members._adapters import adapter_of
-from skdiversity.members._families.models import unique_names
+from skdiversity._sklearn_compat import mark_vote_fitted, mend_drawn_rows
+from skdiversity.members._adapters import adapter_of, unique_names, unwrap
 from skdiversity.members._members import Members, get_members
+from skdiversity.members._wrappers import NO_DECISIONS, holds_folds, wrap
 
 
 def to_sklearn(estimator: Any) -> Any:
@@ -31,8 +31,8 @@ def to_sklearn(estimator: Any) -> Any:
     Returns
     -------
     estimator
-        An ensemble of the pool's own class, or else a ``VotingClassifier``; in a
-        ``Pipeline`` if preprocessing comes first.
+        An ensemble of the pool's own class, or else a ``VotingClassifier``; inside
+        the Pipelines, thresholds and calibrations that the pool was in.
 
     Raises
     ------
@@ -48,28 +48,67 @@ def to_sklearn(estimator: Any) -> Any:
     >>> to_sklearn(get_members(forest).take([7, 2, 4]))
     RandomForestClassifier(n_estimators=3)
     """
-    members = get_members(estimator)
-    if adapter_of(members.parent).is_outdated():
-        raise _refusal(
-            "a stack that lost members needs a new final estimator",
-            "Prune it with a selector, which fits one",
-        )
-    model = _as_voting(members) if members.parent is None else members.parent
-    before = list(members.steps)
-    if members.parent is None and members.as_array:
-        before.append(("array", _to_array(members)))
-    if before:
-        names, steps = zip(*before, ("ensemble", model), strict=True)
-        model = Pipeline(list(zip(unique_names(list(names)), steps, strict=True)))
     copies: dict[int, Any] = {}
-    model = copy.deepcopy(model, copies)
+    model = copy.deepcopy(plain_model(get_members(estimator)), copies)
     for part in copies.values():
         if type(part).__module__.split(".")[0] == "skdiversity":
             raise _refusal(
                 f"it holds a {type(part).__name__}, which needs skdiversity to load",
                 "Pickle the estimator itself",
             )
+    mend_drawn_rows(unwrap(model)[1])
     return model
+
+
+def plain_model(members: Members) -> Any:
+    """Return the model that ``to_sklearn`` copies; it shares the members' parts."""
+    if adapter_of(members.parent).is_outdated():
+        raise _refusal(
+            "a stack that lost members needs a new final estimator",
+            "Prune it with a selector, which fits one",
+        )
+    return _assemble(members, members.wrappers, members.steps)
+
+
+def _assemble(members: Members, wrappers: list[Any], steps: list[Any]) -> Any:
+    """Put the ensemble back in ``wrappers``, whose Pipelines share out ``steps``."""
+    if not wrappers:
+        if members.parent is not None:
+            return after(steps, "ensemble", members.parent)
+        to_array = [("array", _to_array(members))] * members.as_array
+        return after(steps + to_array, "ensemble", _as_voting(members))
+    outer, *inner = wrappers
+    if isinstance(outer, tuple):
+        count, name = outer
+        return after(steps[:count], name, _assemble(members, inner, steps[count:]))
+    if holds_folds(outer):
+        return outer
+    model = _assemble(members, inner, steps)
+    return _alone(model) if outer == NO_DECISIONS else wrap(outer, model)
+
+
+def after(steps: list[tuple[str, Any]], name: str, model: Any) -> Any:
+    """Return the model, in a Pipeline if there are steps."""
+    names, parts = zip(*steps, (name, model), strict=True)
+    named = zip(unique_names(list(names)), parts, strict=True)
+    return Pipeline(list(named)) if steps else model
+
+
+def _alone(model: Any) -> VotingClassifier:
+    """Return a vote of one: the model's probabilities, and their largest as a label."""
+    return _vote({"model": model}, model.classes_, "soft", None)
+
+
+def _vote(
+    fitted: dict[str, Any], classes: np.ndarray, voting: str, weights: Any
+) -> VotingClassifier:
+    named = [(name, clone(model, safe=False)) for name, model in fitted.items()]
+    # skl2onnx converts a vote only with these two: an array, and no flattening.
+    vote = VotingClassifier(
+        named, voting=voting, weights=weights, flatten_transform=False
+    )
+    mark_vote_fitted(vote, list(fitted.values()), classes)
+    return vote
 
 
 def _as_voting(members: Members) -> VotingClassifier:
@@ -105,16 +144,24 @@ def _as_voting(members: Members) -> VotingClassifier:
     order = np.argsort(members.positions)
     names = unique_names([members.names[i].replace("__", "_") for i in order])
     fitted = [members.estimators[i] for i in order]
+    if hard:
+        fitted = [_alone(m) if _predicts_a_column(m) else m for m in fitted]
     weights = members.total_weights[order]
-    voting = VotingClassifier(
-        [(n, clone(m, safe=False)) for n, m in zip(names, fitted, strict=True)],
-        voting="hard" if hard else "soft",
-        weights=None if (weights == 1).all() else weights.tolist(),
+    voting = _vote(
+        dict(zip(names, fitted, strict=True)),
+        members.classes,
+        "hard" if hard else "soft",
+        None if (weights == 1).all() else weights,
     )
-    mark_vote_fitted(voting, fitted, members.classes)
     if members.feature_names is not None and not members.as_array:
         voting.feature_names_in_ = members.feature_names
     return voting
+
+
+def _predicts_a_column(member: Any) -> bool:
+    """Tell CatBoost's multiclass labels, which a vote cannot stack with others."""
+    bases = type(unwrap(member, fitted=False)[1]).__mro__
+    return any(base.__name__ == "CatBoostClassifier" for base in bases)
 
 
 def _to_array(members: Members) -> FunctionTransformer:

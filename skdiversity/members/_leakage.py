@@ -16,7 +16,8 @@ from sklearn.tree import DecisionTreeClassifier
 from skdiversity._core.validation import count_rows, take_rows
 from skdiversity._predictions import check_predictions
 from skdiversity._sklearn_compat import tree_structure
-from skdiversity.members._adapters import transformers, unwrap
+from skdiversity.members._adapters import needs_held_out_rows, transformers, unwrap
+from skdiversity.members._cross_fitting import as_in_fit
 from skdiversity.members._members import Members, get_members
 from skdiversity.members._oob import can_be_training_rows, drawn_rows
 
@@ -34,6 +35,20 @@ def check_unseen(
     return message
 
 
+def check_refit_rows(estimator: Any, X: Any, y: np.ndarray, *, known: bool) -> None:
+    """Warn if a wrapper will be refitted on training rows, ``known`` or suspected."""
+    if not needs_held_out_rows(estimator):
+        return
+    advice = (
+        "A calibration or threshold that is refitted on them will be far off. Use "
+        "held-out rows: validation=0.25, or X_val and y_val."
+    )
+    if known:
+        warnings.warn(f"These are the members' training rows. {advice}", stacklevel=3)
+    else:
+        check_unseen(estimator, X, y, advice)
+
+
 def why_seen(
     estimator: Any, X: Any, y: np.ndarray, codes: np.ndarray | None = None
 ) -> str | None:
@@ -44,6 +59,8 @@ def why_seen(
     truth = check_predictions(y, some_votes, labels=members.classes).truth
     if found := _search(members, X, truth):
         return found
+    if as_in_fit(members, X, y)[0] is not members:
+        return "a step that is fitted to them again learns just what it knows"
     try:
         drawn = drawn_rows(estimator, members)
     except ValueError:

@@ -7,13 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skdiversity._core.docs import shared_docs
-from skdiversity._core.labels import as_classes, code_dtype, encode
+from skdiversity._core.labels import as_classes, code_dtype
 from skdiversity._core.memory import check_fits
-from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import (
-    check_rows,
-    check_weights,
     count_rows,
     take_rows,
 )
@@ -28,11 +25,20 @@ from skdiversity.members._adapters import (
     adapter_of,
     check_is_ensemble,
     custom_reader,
+    peel,
     transformers,
     unwrap,
     without_drawn_rows,
 )
 from skdiversity.members._outputs import Inputs, Member, Outputs
+from skdiversity.members._refit import refit_outdated
+from skdiversity.members._wrappers import (
+    describe,
+    fitted_wrappers,
+    is_calibrated,
+    outdated,
+    wrap_all,
+)
 from skdiversity.tree._packed import PackedTrees
 
 
@@ -80,6 +86,9 @@ class Members(Versioned):
         Set by :meth:`take`: each member's position in the original pool.
     counts : ndarray of shape (n_members,), default=None
         Set by :meth:`take`: how many times each member takes part.
+    wrappers : list, default=[]
+        Set by :func:`get_members`: the Pipelines, thresholds and calibrations around
+        the ensemble.
 
     References
     ----------
@@ -114,6 +123,7 @@ class Members(Versioned):
     parent: Any = None
     positions: Any = None
     counts: Any = None
+    wrappers: list[Any] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.estimators = list(self.estimators)
@@ -134,6 +144,9 @@ class Members(Versioned):
                     f"{name} has {len(values)} entries for {size} members. "
                     "Pass one per member."
                 )
+
+    def _migrate(self, found: int) -> None:
+        vars(self).setdefault("wrappers", [])
 
     def __len__(self) -> int:
         return len(self.estimators)
@@ -156,8 +169,17 @@ class Members(Versioned):
 
     @property
     def follows_rule(self) -> bool:
-        """Whether the rule gives the ensemble's labels, as a stack's does not."""
-        return adapter_of(self.parent).follows_rule
+        """Whether the rule alone gives the labels, with no stack or wrapper."""
+        return adapter_of(self.parent).follows_rule and not self._is_wrapped
+
+    @property
+    def combines_proba(self) -> bool:
+        """Whether :meth:`predict_proba` works; a final estimator may lack it."""
+        return (
+            not adapter_of(self.parent).combines_itself
+            or hasattr(self.parent, "predict_proba")
+            or is_calibrated(self.wrappers)
+        )
 
     @property
     def total_weights(self) -> np.ndarray:
@@ -175,7 +197,8 @@ class Members(Versioned):
         Returns
         -------
         Members
-            The chosen members, in order of first mention.
+            The chosen members, in order of first mention. If some are lost, a stack,
+            a calibration or a tuned threshold needs :meth:`refit`.
         """
         chosen = np.asarray(indices)
         if not (
@@ -204,6 +227,7 @@ class Members(Versioned):
             parent=self._cut_parent(repeats * self.counts),
             positions=pick(self.positions),
             counts=pick(repeats * self.counts),
+            wrappers=self.wrappers if (repeats == 1).all() else self._outdated_wrappers,
         )
 
     def _cut_parent(self, counts: np.ndarray) -> Any:
@@ -232,12 +256,13 @@ class Members(Versioned):
         weights = self.weights if rule in WEIGHTED_RULES else None
         if rule == "weighted_vote" and weights is None:
             weights = np.ones(len(self))
-        return replace(self, rule=rule, weights=weights, parent=None)
+        wrappers = self._outdated_wrappers
+        return replace(self, rule=rule, weights=weights, parent=None, wrappers=wrappers)
 
     def refit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> "Members":
-        """Fit what the loss of members outdated, such as a stack's final estimator.
+        """Fit the final estimator, calibration or tuned threshold that is outdated.
 
         Parameters
         ----------
@@ -253,20 +278,9 @@ class Members(Versioned):
         Members
             The same members, ready to predict.
         """
-        adapter = adapter_of(self.parent)
-        if not adapter.is_outdated():
-            return self
-        X, labels = check_rows(X, y)
-        codes = encode(labels, self.classes, "y").astype(np.intp)
-        if len(np.unique(codes)) < len(self.classes):
-            raise ValueError(
-                "A pruned stack refits its final estimator on the selecting rows, and "
-                "they lack a class. Select on rows of every class, or set "
-                "combiner='mean'."
-            )
-        weights = check_weights(sample_weight, len(codes))
-        rows = Rows(self._inputs.for_ensemble(X), codes, weights)
-        return replace(self, parent=adapter.refit(rows))
+        if self._is_wrapped or adapter_of(self.parent).is_outdated():
+            return refit_outdated(self, X, y, sample_weight)
+        return self
 
     def predict_members(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Predict with each member.
@@ -377,8 +391,8 @@ class Members(Versioned):
         ndarray of shape (n_samples, n_classes)
             Probabilities, or shares of the vote.
         """
-        if adapter_of(self.parent).combines_itself:
-            return self.parent.predict_proba(self._inputs.for_ensemble(X))
+        if (combiner := self._combiner(n_jobs)) is not None:
+            return combiner.predict_proba(self._inputs.for_ensemble(X))
         # Summing in pool order makes rounding, and so ties, the parent's own.
         order = self.positions.argsort()
         order = order.repeat(self.counts[order])
@@ -400,11 +414,48 @@ class Members(Versioned):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Labels; a tie goes to the first of `classes`.
+            Labels. Without a threshold, a tie goes to the first of `classes`.
         """
-        if adapter_of(self.parent).combines_itself:
-            return self.parent.predict(self._inputs.for_ensemble(X))
+        if (combiner := self._combiner(n_jobs)) is not None:
+            return combiner.predict(self._inputs.for_ensemble(X))
         return self.classes.take(self.predict_proba(X, n_jobs=n_jobs).argmax(axis=1))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the parent's own decision values, for a parent that has them.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, as the ensemble takes them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            Scores before any calibration; with two classes, the second's.
+        """
+        return self.parent.decision_function(self._inputs.for_ensemble(X))
+
+    def _combiner(self, n_jobs: int | None) -> Any:
+        """Return the model that predicts in place of the rule, if there is one."""
+        if self._is_wrapped:
+            return wrap_all(self.wrappers, self._bare, n_jobs)
+        return self.parent if adapter_of(self.parent).combines_itself else None
+
+    @property
+    def _is_wrapped(self) -> bool:
+        return bool(self.wrappers and fitted_wrappers(self.wrappers))
+
+    @property
+    def _outdated_wrappers(self) -> list[Any]:
+        return self.wrappers and outdated(self.wrappers)
+
+    @property
+    def _bare(self) -> "Members":
+        if "_cached_bare" not in vars(self):
+            bare = replace(self, steps=[], wrappers=[])
+            bare._cached_outputs = self._outputs
+            self._cached_bare = bare
+        return self._cached_bare
 
     @property
     def _inputs(self) -> Inputs:
@@ -451,9 +502,10 @@ def get_members(estimator: Any) -> Members:
     ----------
     estimator : fitted ensemble or list of fitted classifiers
         A forest, bagging, AdaBoost, voting or stacking classifier, one of
-        imbalanced-learn's or ours, or a registered type; also as the last step of a
-        Pipeline, in a fitted search or in a FrozenEstimator. A list may hold models or
-        (name, model) pairs.
+        imbalanced-learn's or ours, XGBoost's or LightGBM's random forest, or a
+        registered type; also inside Pipelines, fitted searches, FrozenEstimator,
+        thresholds and CalibratedClassifierCV. A list may hold models or (name, model)
+        pairs.
 
     Returns
     -------
@@ -470,7 +522,7 @@ def get_members(estimator: Any) -> Members:
     """
     if isinstance(estimator, Members):
         return estimator
-    steps, ensemble = unwrap(estimator)
+    layers, ensemble = peel(estimator)
     check_is_ensemble(ensemble)
     reader = custom_reader(ensemble)
     members = reader(ensemble) if reader else adapter_of(ensemble).members()
@@ -479,5 +531,7 @@ def get_members(estimator: Any) -> Members:
             f"The adapter for {type(ensemble).__name__} returned "
             f"{type(members).__name__}. It must return skdiversity.members.Members."
         )
-    steps = transformers(steps)
-    return replace(members, steps=steps + members.steps) if steps else members
+    if not layers:
+        return members
+    steps = transformers(unwrap(estimator)[0]) + members.steps
+    return replace(members, steps=steps, wrappers=describe(layers, ensemble, members))

@@ -9,13 +9,27 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_columns
+from skdiversity.members._adapters import peel
 from skdiversity.members._export import to_sklearn
 from skdiversity.members._members import Members
 from skdiversity.members._read import diversity
+from skdiversity.members._wrappers import is_calibrated
+
+
+def _combines_proba(estimator: Any) -> bool:
+    """Tell whether there are probabilities: only a final estimator can lack them."""
+    if "_members" in vars(estimator):
+        return estimator._members.combines_proba
+    stack, layers = estimator, []
+    if hasattr(estimator, "n_members") and getattr(estimator, "combiner", 0) == "auto":
+        layers, stack = peel(estimator.estimator, fitted=False)
+    final = getattr(stack, "final_estimator", None)
+    return final is None or hasattr(final, "predict_proba") or is_calibrated(layers)
 
 
 class EnsembleMixin(Versioned, ClassifierMixin):
@@ -52,7 +66,7 @@ class EnsembleMixin(Versioned, ClassifierMixin):
         return vars(self).get("n_jobs")
 
     def predict(self, X: Any) -> np.ndarray:
-        """Predict the class of each row; a tie goes to the first of ``classes_``.
+        """Predict the class of each row, by any threshold; a tie goes to the first.
 
         Parameters
         ----------
@@ -66,6 +80,7 @@ class EnsembleMixin(Versioned, ClassifierMixin):
         """
         return self._members_for(X).predict(X, n_jobs=self._n_jobs)
 
+    @available_if(_combines_proba)
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict class probabilities, or shares of the vote if the members vote.
 
@@ -80,6 +95,22 @@ class EnsembleMixin(Versioned, ClassifierMixin):
             Columns follow ``classes_``.
         """
         return self._members_for(X).predict_proba(X, n_jobs=self._n_jobs)
+
+    @available_if(lambda self: not _combines_proba(self))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the scores of a stack whose final estimator has no probabilities.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The final estimator's ``decision_function``.
+        """
+        return self._members_for(X).decision_function(X)
 
     def predict_members(self, X: Any) -> np.ndarray:
         """Predict the class of each row with each member.

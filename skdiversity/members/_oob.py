@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.validation import check_rows, check_weights, take_rows
 from skdiversity._sklearn_compat import MISROUTES_MISSING_VALUES, tree_structure
-from skdiversity.members._adapters import adapter_of, unwrap
+from skdiversity.members._adapters import adapter_of, is_sampler, unwrap
+from skdiversity.members._cross_fitting import are_equal, as_in_fit
 from skdiversity.members._members import Members, get_members
+from skdiversity.members._wrappers import holds_folds
 from skdiversity.metrics import pair_counts
 
 _MIN_MEAN_OVERLAP = 10
@@ -25,7 +27,8 @@ def out_of_bag_mask(
     estimator : fitted forest or bagging classifier
         Bare, or wrapped as :func:`get_members` allows.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        The training rows, in the order in which ``fit`` saw them.
+        The training rows, in the order in which ``fit`` saw them. Behind an unseeded
+        TargetEncoder, the order cannot be checked.
     y : array-like of shape (n_samples,)
         Their labels.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -64,7 +67,11 @@ def out_of_bag_mask(
     counted = np.full(len(labels), True) if weights is None else weights > 0
     members = get_members(estimator)
     drawn = drawn_rows(estimator, members)
-    if not can_be_training_rows(members, X, drawn, counted):
+    bare, rows = as_in_fit(members, X, labels)
+    # An unseeded step knows its rows again, but draws other folds than in fit.
+    if not can_be_training_rows(bare, rows, drawn, counted) and (
+        bare is members or are_equal(rows, as_in_fit(members, X, labels)[1])
+    ):
         cause = "X is not the pool's training rows in their original order"
         if MISROUTES_MISSING_VALUES:
             cause += ", or has missing values, for which scikit-learn 1.8 is needed"
@@ -72,14 +79,17 @@ def out_of_bag_mask(
     mask = np.ones((len(members), len(labels)), dtype=bool)
     for row, own in zip(mask, drawn, strict=True):
         row[own] = False
-    _check_coverage(mask.T[counted], labels[counted])
+    balanced = bool(adapter_of(members.parent).samplers())
+    _check_coverage(mask.T[counted], labels[counted], balanced)
     return mask.T
 
 
 def drawn_rows(estimator: Any, members: Members) -> list[np.ndarray]:
     """Return the training rows that each member drew, or raise if they are unknown."""
-    if any(hasattr(step, "fit_resample") for _, step in unwrap(estimator)[0]):
+    if any(is_sampler(step) for _, step in unwrap(estimator)[0]):
         raise _refusal("a sampler in the Pipeline changed the training rows")
+    if any(map(holds_folds, members.wrappers)):
+        raise _refusal("each fold of the calibration fitted its members on other rows")
     try:
         drawn = adapter_of(members.parent).drawn_rows()
     except LookupError as cause:
@@ -94,15 +104,16 @@ def can_be_training_rows(
 ) -> bool:
     """Tell whether X can be the rows from which the members drew."""
     last = max(own.max() for own in drawn)
-    never_drawn = counted[last + 1 :].sum()
-    # So long a tail of rows that nobody drew would be a chance in a billion.
+    balanced = bool(adapter_of(members.parent).samplers())
+    never_drawn = 0 if balanced else counted[last + 1 :].sum()
+    # In even draws, so long a tail that nobody drew would be a chance in a billion.
     same = last < len(counted) and never_drawn * sum(map(len, drawn)) < 21 * last + 21
     if not (same and members._packed):
         return bool(same)
     X = members._prepare(X)
     for member, own in zip(members._outputs.members[:3], drawn, strict=False):
         # A tree's own rows fill its leaves as in fit, which skipped weightless ones.
-        rows = member.own_columns(take_rows(X, np.unique(own)))
+        rows = member.own_columns(take_rows(X, own if balanced else np.unique(own)))
         tree = tree_structure(member.estimator)
         found = np.bincount(member.estimator.apply(rows), minlength=tree.node_count)
         if (found < tree.n_node_samples)[tree.children_left < 0].any():
@@ -110,16 +121,21 @@ def can_be_training_rows(
     return True
 
 
-def _check_coverage(mask: np.ndarray, y: np.ndarray) -> None:
-    if not mask.any():
+def _check_coverage(mask: np.ndarray, y: np.ndarray, balanced: bool) -> None:
+    kept_whole = (
+        "with a sampler that keeps it whole (unlike one with sampling_strategy='all' "
+        "and replacement=True)"
+    )
+    if not (mask.any() or balanced):
         raise _refusal("every member saw every row, as happens without bootstrap=True")
     classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
     cells = sizes * mask.shape[1]
     rates = np.bincount(codes, mask.sum(axis=1)) / cells
     if (thin := (rates < _MIN_CLASS_RATE) & (cells * _MIN_CLASS_RATE >= 1)).any():
+        cause = kept_whole if balanced else "with class weights"
         raise _refusal(
             f"class {classes[thin].tolist()[0]!r} is out of bag only "
-            f"{rates[thin][0]:.1%} of the time, as happens with class weights"
+            f"{rates[thin][0]:.1%} of the time, as happens {cause}"
         )
     if mask.shape[1] > 1:
         both = pair_counts(np.full(len(y), True), mask, labels=[False, True]).a

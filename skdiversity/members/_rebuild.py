@@ -9,25 +9,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity._sklearn_compat import build_tree, tree_structure
 from skdiversity.members._members import Members
+from skdiversity.members._wrappers import outdated
 from skdiversity.tree._nodes import Nodes, round_down
-from skdiversity.tree._packed import are_trees
-
-
-def check_rebuildable(members: Members) -> None:
-    """Refuse members whose trees cannot be rebuilt with the same meaning."""
-    if not (members.as_array and are_trees(members.estimators)):
-        kinds = sorted({type(member).__name__ for member in members.estimators})
-        raise TypeError(
-            "The pool must be a forest, or bagging or AdaBoost of scikit-learn's "
-            f"decision trees; this is another ensemble of {', '.join(kinds)}. Prune it "
-            "with OverproduceAndSelect."
-        )
-    limits = [tree.monotonic_cst for tree in members.estimators]
-    if any(limit is not None and np.any(limit) for limit in limits):
-        raise ValueError(
-            "Refitting the trees would break the pool's monotonic_cst. Prune it with "
-            "OverproduceAndSelect, which leaves the trees as they are."
-        )
 
 
 def depth_limit(members: Members) -> int | None:
@@ -116,6 +99,7 @@ def build_forest(trees: list[Nodes], kept: Members) -> Members:
         n_features=kept.n_features,
         feature_names=kept.feature_names,
         steps=kept.steps,
+        wrappers=outdated(kept.wrappers),
         parent=forest,
         positions=kept.positions,
         counts=np.ones(len(trees), np.intp),

@@ -44,7 +44,7 @@ def test_a_pruned_weighted_pool_keeps_nothing_per_row_and_no_wrong_bags(pool, we
     assert len(pickle.dumps(pruner.set_params(estimator=None))) < len(y)
     assert plain._repr_html_()
     assert_array_equal(pool.estimators_samples_, samples)
-    if hasattr(plain, "estimators_samples_"):  # weights do not drive older bootstraps
+    if any(map(len, plain.estimators_samples_)):  # weights drive no older bootstrap
         kept = [samples[i] for i in sorted(pruner.selected_)]
         assert_array_equal(plain.estimators_samples_, kept)
     else:

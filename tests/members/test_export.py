@@ -5,17 +5,21 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
+from catboost import CatBoostClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from skl2onnx import to_onnx
 from sklearn.base import clone
+from sklearn.ensemble import BaggingClassifier, StackingClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import make_pipeline
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdiversity.artmap import FuzzyARTMAPClassifier
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.members import get_members, to_sklearn
-from skdiversity.selection import KappaPruner, OverproduceAndSelect
+from skdiversity.selection import ForestCompressor, KappaPruner, OverproduceAndSelect
 from tests.pools import FAMILIES, digits, fitted, forest, models, tree
 
 X, y, X_test, y_test = digits()
@@ -106,3 +110,61 @@ def test_inexact_exports_are_refused(model, cause):
 def test_a_cut_stack_without_a_final_estimator_is_refused():
     with pytest.raises(ValueError, match="new final estimator"):
         to_sklearn(get_members(fitted("stacking")).take([0, 1]))
+
+
+@pytest.mark.parametrize("combiner", ["mean", "weighted_vote"])
+def test_a_pruned_vote_converts_to_onnx(combiner):
+    rows = X_test.to_numpy(np.float32)
+    trees = [(f"depth{depth}", tree(depth)) for depth in (2, 3, 4, 5)]
+    pool = PoolClassifier(trees, combiner=combiner, weights=[1, 2.1, 1.3, 1.7])
+    pruner = KappaPruner(pool, 3, random_state=0).fit(X.to_numpy(), y)
+    graph = to_onnx(pruner.to_sklearn(), rows[:1], options={"zipmap": False})
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    labels, probas = session.run(None, {"X": rows})
+    assert_array_equal(labels, pruner.predict(rows))
+    assert_allclose(probas, pruner.predict_proba(rows), atol=1e-6)
+
+
+@pytest.mark.parametrize("combiner", ["plurality", "mean"])
+def test_catboost_in_an_exported_vote(combiner):
+    cat = CatBoostClassifier(3, verbose=0, allow_writing_files=False, thread_count=1)
+    members = [("cat", make_pipeline(StandardScaler(), cat)), *models()]
+    pool = PoolClassifier(members, combiner=combiner).fit(X, y)
+    assert_array_equal(pool.to_sklearn().predict(X_test), pool.predict(X_test))
+
+
+def test_a_stack_has_probabilities_only_if_its_final_estimator_does():
+    assert hasattr(KappaPruner(FAMILIES["stacking"]), "predict_proba")
+    stack = StackingClassifier(models(), RidgeClassifier(), cv=2)
+    assert hasattr(KappaPruner(stack, combiner="mean"), "predict_proba")
+    pruner = KappaPruner(stack, 2, random_state=0)
+    assert not hasattr(pruner, "predict_proba")
+    assert not hasattr(pruner.fit(X, y == "two"), "predict_proba")
+    auc, truth = get_scorer("roc_auc"), y_test == "two"
+    assert auc(pruner, X_test, truth) == auc(pruner.to_sklearn(), X_test, truth) > 0.8
+
+
+def test_pipeline_steps_keep_their_names():
+    inner = Pipeline([("scale", StandardScaler()), ("trees", forest())])
+    outer = Pipeline([("scale", StandardScaler()), ("model", KappaPruner(inner, 3))])
+    small = to_sklearn(outer.fit(X, y))
+    assert list(small.named_steps) == ["scale", "model"]
+    assert small.get_params()["model__trees__n_estimators"] == 3
+    assert_array_equal(small.predict_proba(X_test), outer.predict_proba(X_test))
+
+
+@pytest.mark.parametrize("pool", [forest(), BaggingClassifier(max_samples=len(y))])
+def test_a_small_weighted_export_knows_the_rows_that_its_members_drew(pool):
+    pool = clone(pool).fit(X, y, sample_weight=1 + np.arange(len(y)) % 3)
+    small = to_sklearn(get_members(pool).take([3, 7]))
+    assert_array_equal(small.estimators_samples_, pool.estimators_samples_[3:8:4])
+
+
+def test_exports_without_a_record_of_their_rows_list_none():
+    warm = BaggingClassifier(n_estimators=3, warm_start=True).fit(X, y)
+    for pool in (
+        get_members(warm.set_params(n_estimators=5).fit(X, y)).take([0, 1]),
+        get_members(fitted("balanced forest")).take([0, 1]),
+        ForestCompressor(FrozenEstimator(fitted("forest")), 2).fit(X, y),
+    ):
+        assert sum(map(len, to_sklearn(pool).estimators_samples_)) == 0

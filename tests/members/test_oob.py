@@ -1,14 +1,21 @@
 import numpy as np
 import pytest
 import sklearn
-from numpy.testing import assert_allclose
+from imblearn.ensemble import BalancedRandomForestClassifier, EasyEnsembleClassifier
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
     BaggingClassifier,
     ExtraTreesClassifier,
     RandomForestClassifier,
 )
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import TargetEncoder
+from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity.members import out_of_bag_mask, predict_members_proba
+from skdiversity.members import get_members, out_of_bag_mask, predict_members_proba
+from skdiversity.members._cross_fitting import as_in_fit
+from skdiversity.members._leakage import why_seen
 from tests.pools import digits, fitted, forest
 
 X, y, X_test, y_test = digits()
@@ -32,10 +39,9 @@ def test_mask_reproduces_scikit_learns_out_of_bag_probabilities(pool):
     ("family", "cause"),
     [
         ("extra trees", "every member saw every row"),
-        ("easy ensemble", "every member saw every row"),
+        ("easy ensemble", "a sampler that keeps it whole"),
         ("adaboost", "only forests and bagging"),
         ("soft voting", "only forests and bagging"),
-        ("balanced forest", "balanced forest"),
         ("sampling pipeline", "sampler"),
     ],
 )
@@ -95,3 +101,44 @@ def test_training_rows_with_missing_values_and_zero_weights_are_recognised(kind)
         assert out_of_bag_mask(pool, rows, y, sample_weight=weights).any()
     with pytest.raises(ValueError, match="original order"):
         out_of_bag_mask(pool, rows[::-1], y, sample_weight=weights)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        BalancedRandomForestClassifier(6, replacement=True, bootstrap=False),
+        EasyEnsembleClassifier(6, DecisionTreeClassifier(), replacement=True),
+    ],
+)
+def test_a_balanced_member_errs_only_on_rows_that_its_sampler_left_out(pool):
+    rng = np.random.default_rng(0)
+    rows, labels = rng.random((400, 2)), np.arange(400) >= 80  # pure noise
+    pool.set_params(sampling_strategy="all", random_state=0).fit(rows, labels)
+    mask = out_of_bag_mask(pool, rows, labels)
+    wrong = get_members(pool).predict_members(rows) != labels[:, None]
+    assert not wrong[~mask].any()
+    assert 0.4 < wrong[mask].mean() < 0.65
+    with pytest.raises(ValueError, match="forget them when pruned"):
+        out_of_bag_mask(get_members(pool).take([0, 1]), rows, labels)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # the encoder's random_state
+@pytest.mark.parametrize("seed", [0, None])
+def test_out_of_bag_rows_behind_a_target_encoder(seed):
+    rng = np.random.default_rng(0)
+    rows, labels = rng.integers(300, size=(600, 2)), rng.integers(2, size=600)
+    encoder = make_column_transformer((TargetEncoder(random_state=seed), [0, 1]))
+    pool = make_pipeline(encoder, forest(40, oob_score=True)).fit(rows, labels)
+    mask = out_of_bag_mask(pool, rows, labels)
+    bare, seen = as_in_fit(get_members(pool), rows, labels)
+    probas = bare.predictions(seen, mask=mask).combine("mean")
+    if seed is not None:
+        assert_allclose(probas, pool[-1].oob_decision_function_)
+    assert np.mean(probas.argmax(axis=1) == labels) < 0.6  # the labels are noise
+    assert why_seen(pool, rows, labels)
+
+    others = rng.integers(300, size=(600, 2))
+    assert_array_equal(as_in_fit(get_members(pool), others, labels)[1], others)
+    assert why_seen(pool, others, labels) is None
+    with pytest.raises(ValueError, match="not the pool's training rows"):
+        out_of_bag_mask(pool, others, labels)

@@ -156,7 +156,7 @@ def test_an_unfitted_pool_is_refused(family):
 def test_gradient_boosting_is_a_member_but_not_a_pool(booster):
     codes = np.unique(y, return_inverse=True)[1]
     booster.fit(X, codes)
-    with pytest.raises(TypeError, match="gradient boosting"):
+    with pytest.raises(TypeError, match=r"gradient boosting.*CompressedClassifier"):
         predict_members(booster, X)
     outputs = predict_members([booster, tree().fit(X, codes)], X_test)
     assert_array_equal(outputs[:, 0], booster.predict(X_test))
@@ -164,9 +164,10 @@ def test_gradient_boosting_is_a_member_but_not_a_pool(booster):
 
 def test_what_is_not_an_ensemble_of_classifiers():
     numbers = np.arange(len(y)) % 3
-    for model in (GaussianNB(), RandomForestRegressor(2)):
-        with pytest.raises(TypeError, match="register_ensemble"):
-            get_members(model.fit(X, numbers))
+    with pytest.raises(TypeError, match="register_ensemble"):
+        get_members(GaussianNB().fit(X, numbers))
+    with pytest.raises(TypeError, match="is a regressor"):
+        get_members(RandomForestRegressor(2).fit(X, numbers))
     with pytest.raises(TypeError, match="fitted classifier"):
         get_members([LinearRegression().fit(X, numbers), tree().fit(X, numbers)])
     with pytest.raises(NotFittedError, match="Member 1"):

@@ -1,12 +1,12 @@
 """One adapter for each family of ensembles. Importing a file registers its adapter."""
 
-from skdiversity.members._families import (
+from skdiversity.members._families import (  # noqa: F401
     adaboost,
     bagging,
+    folds,
     forest,
+    log_odds,
     models,
     stacking,
     voting,
 )
-
-__all__ = ["adaboost", "bagging", "forest", "models", "stacking", "voting"]

@@ -1,10 +1,17 @@
 """Bagging: members that learnt codes, each from its own rows and columns."""
 
+import warnings
+from typing import Any
+
+import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from skdiversity.members._adapters import Adapter
+from skdiversity.members._families.forest import mixed_classes
 from skdiversity.members._members import Members
 
 
@@ -17,6 +24,7 @@ class Bagging(Adapter, of=["sklearn.BaggingClassifier"]):
                 "Bagging a FrozenEstimator repeats one model. Pass the estimator "
                 "unfrozen, or put several frozen models in a PoolClassifier."
             )
+        self._check_classes()
         is_tree = isinstance(first, DecisionTreeClassifier)
         return Members(
             **shared,
@@ -28,3 +36,31 @@ class Bagging(Adapter, of=["sklearn.BaggingClassifier"]):
             allow_nan=not is_tree or get_tags(first).input_tags.allow_nan,
             parent=self.ensemble,
         )
+
+    def _check_classes(self) -> None:
+        """Look for members of a warm start that numbered other classes."""
+        bagging, n_classes = self.ensemble, len(self.ensemble.classes_)
+        known = [len(getattr(m, "classes_", bagging.classes_)) for m in bagging]
+        if not bagging.warm_start or set(known) == {n_classes}:
+            return
+        first = next(i for i, n in enumerate(known) if n != n_classes)
+        message = mixed_classes(first, bagging[first], bagging)
+        # A member that takes weights is shown every row, and so every class.
+        if max(known) > n_classes or has_fit_parameter(bagging[0], "sample_weight"):
+            raise ValueError(message)
+        warnings.warn(
+            f"{message} If its sample merely missed a class, all is well.", stacklevel=2
+        )
+
+    def samplers(self) -> list[Any]:
+        firsts = [m[0] if isinstance(m, Pipeline) else None for m in self.ensemble]
+        # Other samplers choose by looking at the rows that they drop.
+        at_random = type(firsts[0]).__name__ == "RandomUnderSampler"
+        return firsts if at_random and not self.ensemble.bootstrap else []
+
+    def sampled_rows(self) -> list[np.ndarray]:
+        drawn, samplers = super().sampled_rows(), self.samplers()
+        if len(samplers) != len(drawn):
+            return drawn
+        pairs = zip(drawn, samplers, strict=True)
+        return [own[getattr(sampler, "sample_indices_", [])] for own, sampler in pairs]

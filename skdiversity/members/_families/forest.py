@@ -1,5 +1,7 @@
 """Random forests: the mean of trees that learnt codes."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.utils import get_tags
 
@@ -11,8 +13,12 @@ class Forest(
     Adapter, of=["sklearn.RandomForestClassifier", "sklearn.ExtraTreesClassifier"]
 ):
     def members(self) -> Members:
+        shared = self.shared_fields()
+        for position, tree in enumerate(shared["estimators"]):
+            if tree.n_classes_ != len(shared["classes"]):
+                raise ValueError(mixed_classes(position, tree, self.ensemble))
         return Members(
-            **self.shared_fields(),
+            **shared,
             encoded=True,
             rule="mean",
             as_array=True,
@@ -20,7 +26,20 @@ class Forest(
             parent=self.ensemble,
         )
 
-    def drawn_rows(self) -> list[np.ndarray]:
-        if hasattr(self.ensemble, "samplers_"):
-            raise LookupError("a balanced forest does not record the rows of each tree")
-        return super().drawn_rows()
+    def samplers(self) -> list[Any]:
+        return getattr(self.ensemble, "samplers_", [])
+
+    def sampled_rows(self) -> list[np.ndarray]:
+        # A balanced forest may bootstrap these again. All of them count as seen.
+        rows = [getattr(sampler, "sample_indices_", []) for sampler in self.samplers()]
+        return rows or super().sampled_rows()
+
+
+def mixed_classes(position: int, member: Any, ensemble: Any) -> str:
+    """Explain why a member of a warm-started ensemble cannot be decoded."""
+    return (
+        f"Member {position} learnt {len(member.classes_)} classes and the ensemble has "
+        f"{len(ensemble.classes_)}. After a warm start on batches with different "
+        "classes, nothing records which labels the earlier members mean. Give every "
+        "batch all the classes, or fit one ensemble on each and pass them as a list."
+    )

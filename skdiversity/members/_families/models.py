@@ -58,15 +58,3 @@ def check_are_classifiers(estimators: Any) -> None:
             f"Member {position} ({type(model).__name__}) lacks predict or classes_. "
             "Every member must be a fitted classifier."
         )
-
-
-def unique_names(names: list[str]) -> list[str]:
-    """Number the repeats, as scikit-learn's lists of named estimators require."""
-    unique: dict[str, None] = {}
-    for name in names:
-        candidate, number = name, 1
-        while candidate in unique:
-            number += 1
-            candidate = f"{name}-{number}"
-        unique[candidate] = None
-    return list(unique)

@@ -12,11 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdiversity._core.fitting import fit_rows
 from skdiversity._core.splitting import Rows
-from skdiversity.members._adapters import Adapter, without_drawn_rows
+from skdiversity.members._adapters import Adapter, unique_names, without_drawn_rows
 from skdiversity.members._families.models import (
     check_are_classifiers,
     natural_rule,
-    unique_names,
 )
 from skdiversity.members._members import Members
 

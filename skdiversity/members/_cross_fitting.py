@@ -1,0 +1,61 @@
+"""Steps, such as TargetEncoder, that give their training rows other values in fit."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import get_tags
+
+from skdiversity._core.validation import count_rows, take_rows
+from skdiversity.members._members import Members
+
+
+def as_in_fit(members: Members, X: Any, y: np.ndarray) -> tuple[Members, Any]:
+    """Return members without steps, and X as they saw it, if a step cross-fitted it.
+
+    On its training rows, such a step's ``transform`` leaks their labels. These are its
+    training rows if it learns the same from them again. Otherwise, nothing changes.
+    """
+    if not any(_may_cross_fit(step) for _, step in members.steps):
+        return members, X
+    rows, found = X, False
+    for _, step in members.steps:
+        plain = step.transform(rows)
+        if _may_cross_fit(step):
+            again = clone(step)
+            try:
+                in_fit = again.fit_transform(rows, y)
+            except ValueError:  # too few rows for its folds, so not its own
+                return members, X
+            if are_equal(again.transform(rows), plain) and not are_equal(in_fit, plain):
+                plain, found = in_fit, True
+        rows = plain
+    return (replace(members, steps=[]), rows) if found else (members, X)
+
+
+def _may_cross_fit(step: Any) -> bool:
+    """Tell whether some part of a step reads y in a ``fit_transform`` of its own."""
+    parts = [step, *step.get_params().values()] if hasattr(step, "get_params") else []
+    return any(
+        isinstance(part, BaseEstimator)
+        and any(
+            "fit_transform" in vars(base) and base is not TransformerMixin
+            for base in type(part).__mro__
+        )
+        and get_tags(part).target_tags.required
+        for part in parts
+    )
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    """Tell whether two tables of any kind agree up to rounding, on some of the rows."""
+    rows = np.arange(0, count_rows(first), max(1, count_rows(first) // 200))
+    tables = (take_rows(t.tocsr() if issparse(t) else t, rows) for t in (first, second))
+    a, b = (t.toarray() if issparse(t) else np.asarray(t) for t in tables)
+    if a.shape != b.shape:
+        return False
+    if a.dtype.kind in "biuf":
+        return np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True)
+    return np.array_equal(a.astype(str), b.astype(str))

@@ -1,0 +1,142 @@
+"""Fit what was fitted to other members: a final estimator, calibration or threshold."""
+
+import copy
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import check_scoring
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from skdiversity._core.labels import encode
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import check_rows, check_weights
+from skdiversity._sklearn_compat import with_model
+from skdiversity.members._adapters import adapter_of
+from skdiversity.members._wrappers import (
+    check_response,
+    is_calibrated,
+    is_outdated,
+    positive_class,
+    wrap_all,
+)
+
+_FEW_ROWS = 10  # of a class
+
+
+def refit_outdated(members: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+    """Do the work of ``Members.refit``."""
+    adapter = adapter_of(members.parent)
+    rewrap = any(map(is_outdated, members.wrappers))
+    if rewrap or adapter.is_outdated():
+        rows = _coded_rows(members, X, y, sample_weight)
+        if adapter.is_outdated():
+            members = replace(members, parent=adapter.refit(rows))
+        if rewrap:
+            rows = replace(rows, y=members.classes[rows.y])
+            fitted = _refit_wrappers(members.wrappers, members._bare, rows)
+            members = replace(members, wrappers=fitted)
+    members._combiner(None)  # A threshold that cannot read them should fail now.
+    return members
+
+
+def _coded_rows(members: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
+    X, labels = check_rows(X, y)
+    codes = encode(labels, members.classes, "y").astype(np.intp)
+    weights = check_weights(sample_weight, len(codes))
+    if not (totals := np.bincount(codes, weights, len(members.classes))).all():
+        raise ValueError(
+            "A pruned pool refits its final estimator, calibration or threshold on the "
+            "selecting rows, and they lack a class, "
+            f"{members.classes.tolist()[totals.argmin()]!r}. Select on rows of every "
+            "class or, for a stack, set combiner='mean'."
+        )
+    return Rows(members._inputs.for_ensemble(X), codes, weights)
+
+
+def _refit_wrappers(wrappers: list[Any], bare: Any, rows: Rows) -> list[Any]:
+    """Fit the outdated wrappers, from the inside out."""
+    if (fewest := np.unique(rows.y, return_counts=True)[1].min()) < _FEW_ROWS:
+        warnings.warn(
+            f"The pool's threshold or calibration is refitted on {fewest} rows of its "
+            "rarest class, and will be noisy. Pass more rows, or raise validation.",
+            stacklevel=4,
+        )
+    inner: list[Any] = []
+    for wrapper in reversed(wrappers):
+        if is_outdated(wrapper):
+            fit = _calibrate if is_calibrated([wrapper]) else _tune
+            wrapper = with_model(fit(wrapper, wrap_all(inner, bare), rows), None)
+        inner.insert(0, wrapper)
+    return inner
+
+
+def _calibrate(wrapper: Any, model: Any, rows: Rows) -> Any:
+    everything = np.arange(len(rows.y))
+    fresh = clone(wrapper).set_params(
+        estimator=_Frozen(model), cv=[(everything, everything)], n_jobs=None
+    )
+    with config_context(enable_metadata_routing=False):
+        fresh.fit(rows.X, rows.y, sample_weight=rows.weights)
+    return fresh.set_params(cv=wrapper.cv, n_jobs=wrapper.n_jobs)
+
+
+class _Frozen(FrozenEstimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "_Frozen":
+        """Name the weights, lest a calibration warn that they miss its model."""
+        return self
+
+
+def _tune(wrapper: Any, model: Any, rows: Rows) -> Any:
+    check_response(wrapper, model)
+    scorer = copy.deepcopy(check_scoring(model, wrapper.scoring))
+    requests = get_routing_for_object(scorer).score.requests
+    tuned = copy.copy(wrapper)
+    if needed := [k for k, asked in requests.items() if asked and k != "sample_weight"]:
+        warnings.warn(
+            f"The threshold stays as it was tuned for the whole pool, as its scorer "
+            f"needs {needed}. To tune it anew, put it around the selector.",
+            stacklevel=5,
+        )
+        tuned.best_score_ = np.nan
+        return tuned
+    fresh = clone(wrapper).set_params(estimator=model, cv="prefit", refit=False)
+    fresh.set_params(
+        scoring=scorer, n_jobs=None, thresholds=_thresholds(wrapper, model, rows.X)
+    )
+    takes_weights = requests.get("sample_weight", False) is not False
+    with config_context(enable_metadata_routing=True):
+        if rows.weights is not None and takes_weights:
+            scorer.set_score_request(sample_weight=True)
+            fresh.fit(rows.X, rows.y, sample_weight=rows.weights)
+        else:
+            fresh.fit(rows.X, rows.y)
+    for name in {"best_threshold_", "best_score_", "cv_results_"} & vars(fresh).keys():
+        setattr(tuned, name, getattr(fresh, name))
+    return tuned
+
+
+def _thresholds(wrapper: Any, model: Any, X: Any) -> Any:
+    """Return the thresholds to try: between the scores' levels, if they are few.
+
+    A few trees give a few levels. On an even grid, scikit-learn interpolates the
+    metric between them, and may choose a threshold just past the best level.
+    """
+    if np.ndim(wrapper.thresholds):
+        return wrapper.thresholds
+    sign = 1 if positive_class(wrapper, model.classes_) else -1
+    if wrapper.response_method != "decision_function" and hasattr(
+        model, "predict_proba"
+    ):
+        scores = model.predict_proba(X)[:, max(sign, 0)]
+    else:
+        scores = sign * model.decision_function(X)
+    levels = np.unique(scores.round(12))
+    if len(levels) > wrapper.thresholds:
+        return wrapper.thresholds
+    # The first says "positive" to every row.
+    return np.r_[levels[0] - 1, (levels[1:] + levels[:-1]) / 2, levels[-1]]
