@@ -51,7 +51,7 @@ def tree_members(pool: Members) -> Members:
             trees[-1].classes_ = member.class_codes()[tree.class_codes()]
             features.append(width if tree.features is None else tree.features)
         weights += [*weight * forest.total_weights / forest.total_weights.sum()]
-    around = {"steps": pool.steps, "wrappers": pool.wrappers}
+    around: dict[str, Any] = {"steps": pool.steps, "wrappers": pool.wrappers}
     equal = np.allclose(weights, weights[0], atol=0)
     joined = join(forests) if equal else None
     if joined and keys(joined.classes) == keys(pool.classes):

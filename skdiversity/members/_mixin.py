@@ -25,7 +25,8 @@ def _combines_proba(estimator: Any) -> bool:
     """Tell whether there are probabilities: only a final estimator can lack them."""
     if "_members" in vars(estimator):
         return estimator._members.combines_proba
-    stack, layers = estimator, []
+    layers: list[Any] = []
+    stack = estimator
     if hasattr(estimator, "n_members") and getattr(estimator, "combiner", 0) == "auto":
         layers, stack = peel(estimator.estimator, fitted=False)
     final = getattr(stack, "final_estimator", None)

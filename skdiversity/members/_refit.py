@@ -3,6 +3,7 @@
 import copy
 import warnings
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_rows, check_weights
-from skdiversity._sklearn_compat import with_model
+from skdiversity._sklearn_compat import scorer_parts, with_model
 from skdiversity.members._adapters import adapter_of
 from skdiversity.members._wrappers import (
     check_response,
@@ -108,9 +109,11 @@ def _tune(wrapper: Any, model: Any, rows: Rows) -> Any:
     fresh.set_params(
         scoring=scorer, n_jobs=None, thresholds=_thresholds(wrapper, model, rows.X)
     )
-    takes_weights = requests.get("sample_weight", False) is not False
+    parts = scorer_parts(scorer)
+    takes_weights = parts and "sample_weight" in signature(parts[0]).parameters
+    declines = requests.get("sample_weight") is False
     with config_context(enable_metadata_routing=True):
-        if rows.weights is not None and takes_weights:
+        if rows.weights is not None and takes_weights and not declines:
             scorer.set_score_request(sample_weight=True)
             fresh.fit(rows.X, rows.y, sample_weight=rows.weights)
         else:

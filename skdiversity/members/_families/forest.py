@@ -31,7 +31,7 @@ class Forest(
 
     def sampled_rows(self) -> list[np.ndarray]:
         # A balanced forest may bootstrap these again. All of them count as seen.
-        rows = [getattr(sampler, "sample_indices_", []) for sampler in self.samplers()]
+        rows: list[Any] = [getattr(s, "sample_indices_", []) for s in self.samplers()]
         return rows or super().sampled_rows()
 
 

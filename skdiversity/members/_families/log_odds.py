@@ -83,7 +83,8 @@ class XGBoostForest(LogOddsForest, of=["xgboost.XGBModel"]):
         return saved, [trees[member::size] for member in range(size)]
 
     def load(self, model: Any, shared: Any, kept: list[Any], pool_size: int) -> None:
-        trees, outputs = [], []
+        trees: list[dict[str, Any]] = []
+        outputs = []
         for output, group in enumerate(zip(*kept, strict=True)):
             for tree in group:
                 is_leaf = np.less(tree["left_children"], 0)
