@@ -1,7 +1,8 @@
 """Small trees: growing them, and the compact model that ships them."""
 
 from skdiversity._core.storage import publish
+from skdiversity.tree._compact import CompactModel
 
-__all__: list[str] = []
+__all__ = ["CompactModel"]
 
 publish(globals())

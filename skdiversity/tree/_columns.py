@@ -1,0 +1,310 @@
+"""The user's columns as floats: categories as codes, times as seconds, missing NaN."""
+
+import datetime
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+NUMBER, CATEGORY, TIME, UTC_TIME, DURATION = range(5)
+KINDS = (
+    "numbers",
+    "categories",
+    "times without a time zone",
+    "times with a time zone",
+    "durations",
+)
+UNSEEN = -1
+
+
+class Column(NamedTuple):
+    """How a column is read. A category's code is its place in ``categories``."""
+
+    name: str | None
+    kind: int = NUMBER
+    categories: tuple[str, ...] = ()
+
+
+class Columns:
+    """The columns that a model takes, and how it reads those that it uses.
+
+    ``fingerprint`` stands for all the names in order, and is None if X had none.
+    ``read`` maps positions in X, ascending, to their Column.
+    """
+
+    def __init__(
+        self, n_features: int, fingerprint: int | None, read: dict[int, Column]
+    ) -> None:
+        self.n_features, self.fingerprint, self.read = n_features, fingerprint, read
+        self._positions = np.array(list(read), np.int64)
+        self._only_numbers = all(column.kind == NUMBER for column in read.values())
+
+    @classmethod
+    def from_data(cls, X: Any) -> "Columns":
+        """Find the kind and the categories of every column of X."""
+        X = as_table(X)
+        n_features, names = X.shape[1], _names(X)
+        if not _is_frame(X) and X.dtype.kind in "biuf":
+            return cls(n_features, None, dict.fromkeys(range(n_features), Column(None)))
+        unique = names if names and len(set(names)) == n_features else None
+        read = {}
+        for j in range(n_features):
+            kind, _, levels = _read_column(X, j)
+            categories = tuple(sorted(set(map(_spell, levels))))
+            read[j] = Column(unique[j] if unique else None, kind, categories)
+        return cls(n_features, _fingerprint(names) if names else None, read)
+
+    def subset(self, positions: Iterable[int]) -> "Columns":
+        """Return the same columns, of which only some are read."""
+        read = {int(j): self.read[j] for j in sorted(positions)}
+        return Columns(self.n_features, self.fingerprint, read)
+
+    def describe(self, position: int) -> str:
+        """Return a column's name for a message, or failing that its position."""
+        name = self.read[position].name
+        return f"column {position if name is None else repr(name)}"
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Return dense floats, with a column for each one that is read."""
+        table, positions = self.locate(as_table(X))
+        in_place = np.array_equal(positions, np.arange(table.shape[1]))
+        return table if in_place else table[:, positions]
+
+    def locate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return a table as floats, uncopied if it can be, and our columns' places."""
+        positions = self._match(X)
+        if self._only_numbers:
+            if _is_pandas(X) and all(map(_is_plain, set(X.dtypes))):
+                if 2 * len(positions) < X.shape[1]:
+                    X, positions = X.iloc[:, positions], np.arange(len(positions))
+                return X.to_numpy(np.float64), positions
+            if isinstance(X, np.ndarray) and X.dtype in (np.float64, np.float32):
+                return X, positions
+        if issparse(X):
+            X, positions = X[:, positions].toarray(), np.arange(len(positions))
+        table = np.empty((X.shape[0], len(positions)), order="F")
+        for place, (ours, theirs) in enumerate(zip(self.read, positions, strict=True)):
+            table[:, place] = self._code(ours, *_read_column(X, int(theirs)))
+        return table, np.arange(len(positions))
+
+    def _match(self, X: Any) -> np.ndarray:
+        """Return the position in X of each column that is read."""
+        names = None if self.fingerprint is None else _names(X)
+        if names and _fingerprint(names) != self.fingerprint:
+            wanted = [column.name for column in self.read.values()]
+            if None in wanted:
+                raise ValueError(
+                    "The names or the order of X's columns are not those that the "
+                    f"model was fitted on. Pass the same {self.n_features} columns in "
+                    "the same order."
+                )
+            counts = Counter(names)
+            if wrong := [name for name in wanted if counts[name] != 1]:
+                raise ValueError(
+                    f"X lacks or repeats these columns: {wrong[:10]}. Pass each column "
+                    "that the model was fitted on once."
+                )
+            places = {name: place for place, name in enumerate(names)}
+            return np.array([places[str(name)] for name in wanted], np.int64)
+        if X.shape[1] != self.n_features:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but CompactModel is expecting "
+                f"{self.n_features} features as input. Pass the columns that it was "
+                "fitted on, in the same order."
+            )
+        return self._positions
+
+    @cached_property
+    def _codes(self) -> dict[int, dict[str, int]]:
+        return {
+            j: {text: code for code, text in enumerate(column.categories)}
+            for j, column in self.read.items()
+            if column.kind == CATEGORY
+        }
+
+    def _code(self, j: int, kind: int, values: np.ndarray, levels: list) -> np.ndarray:
+        """Turn what ``_read_column`` found into the numbers of our column ``j``."""
+        expected, categories = self.read[j][1:]
+        if expected == CATEGORY and kind == NUMBER:
+            # Categories that are numbers lose their dtype easily. But numbers in
+            # place of words are someone's codes, and would all pass for unseen.
+            if not categories or any(map(_spells_number, categories)):
+                kind, (values, levels) = CATEGORY, _factorize(values.tolist())
+        elif expected == NUMBER and kind == CATEGORY and all(map(_parses, levels)):
+            return np.array([*map(float, levels), np.nan])[values]
+        if kind == expected == CATEGORY:
+            codes = [self._codes[j].get(_spell(level), UNSEEN) for level in levels]
+            return np.array([*codes, np.nan])[values]
+        if kind == expected:
+            return values
+        if (values < 0 if kind == CATEGORY else np.isnan(values)).all():
+            return np.full(len(values), np.nan)
+        raise ValueError(
+            f"In X, {self.describe(j)} holds {KINDS[kind]}, but the model learnt from "
+            f"{KINDS[expected]} there. Pass the column as it was in fit."
+        )
+
+
+def as_table(X: Any) -> Any:
+    """Return X as a frame, a CSR matrix or an array, of two dimensions."""
+    if issparse(X):
+        X = X.tocsr()
+    elif isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), None, X.data)
+    elif not _is_frame(X):
+        rows, X = X, np.asarray(X)
+        if X.dtype.kind in "US" and not isinstance(rows, np.ndarray):
+            X = np.array(rows, object)  # or the numbers beside a text become text
+    if len(X.shape) != 2:
+        raise ValueError(
+            f"Expected a 2D array or a frame, but X has shape {X.shape}. Reshape your "
+            "data to a row for each sample and a column for each feature; one row is "
+            "[row], or frame.iloc[[i]]."
+        )
+    return X
+
+
+def _is_pandas(X: Any) -> bool:
+    return hasattr(X, "iloc") and hasattr(X, "columns")
+
+
+def _is_frame(X: Any) -> bool:
+    return _is_pandas(X) or hasattr(X, "to_series")
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _names(X: Any) -> list[str] | None:
+    """Return the column names, if they are all text, as scikit-learn asks."""
+    if not _is_frame(X):
+        return None
+    names = X.columns.tolist() if _is_pandas(X) else X.columns
+    return names if all(isinstance(name, str) for name in names) else None
+
+
+def _fingerprint(names: list[str]) -> int:
+    return zlib.crc32("\0".join(names).encode(errors="surrogatepass"))
+
+
+def _read_column(X: Any, j: int) -> tuple[int, np.ndarray, list]:
+    """Return a column's kind and floats, or CATEGORY, indices and the values indexed.
+
+    The index of a missing value is -1.
+    """
+    if _is_pandas(X):
+        return _read_pandas(X.iloc[:, j])
+    if _is_frame(X):
+        return _read_polars(X.to_series(j))
+    return _read_array(X[:, j])
+
+
+def _read_pandas(column: Any) -> tuple[int, np.ndarray, list]:
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _read_array(column.to_numpy())
+    if dtype.kind in "biuf":
+        return NUMBER, column.to_numpy(np.float64, na_value=np.nan), []
+    if getattr(dtype, "tz", None) is not None:
+        return UTC_TIME, _read_array(column.dt.tz_convert(None).to_numpy())[1], []
+    indices, levels = column.factorize()
+    if dtype.name == "category":
+        return CATEGORY, indices, levels.tolist()
+    return _read_objects(indices, levels.tolist())
+
+
+def _read_polars(column: Any) -> tuple[int, np.ndarray, list]:
+    import polars as pl
+
+    dtype = column.dtype
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return NUMBER, column.cast(pl.Float64).to_numpy(), []
+    if dtype in (pl.Date, pl.Datetime, pl.Duration):
+        kind, seconds, _ = _read_array(column.to_numpy())  # in UTC, if it has a zone
+        return UTC_TIME if getattr(dtype, "time_zone", None) else kind, seconds, []
+    return _read_objects(*_factorize(column.to_list()))
+
+
+def _read_array(values: np.ndarray) -> tuple[int, np.ndarray, list]:
+    kind, second = values.dtype.kind, np.timedelta64(1, "s")
+    if kind in "biuf":
+        return NUMBER, values, []
+    if kind == "M":
+        return TIME, (values - np.datetime64(0, "s")) / second, []
+    if kind == "m":
+        return DURATION, values / second, []
+    return _read_objects(*_factorize(values.tolist()))
+
+
+def _factorize(values: list) -> tuple[np.ndarray, list]:
+    """Return each value's index among the distinct values, or -1 if it is missing."""
+    try:
+        levels = [value for value in dict.fromkeys(values) if not _is_missing(value)]
+    except TypeError as error:
+        raise TypeError(
+            f"In X, each argument must be a string, a number or a time: {error}."
+        ) from error
+    places = {level: place for place, level in enumerate(levels)}
+    return np.array([places.get(value, -1) for value in values], np.intp), levels
+
+
+def _is_missing(value: Any) -> bool:
+    # NaN and NaT differ from themselves; pandas' NA answers a comparison with itself.
+    same = value == value
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def _read_objects(indices: np.ndarray, levels: list) -> tuple[int, np.ndarray, list]:
+    """Read Python objects as numbers or times if they all are, else as categories."""
+    if any(isinstance(level, complex) for level in levels):
+        raise ValueError("Complex data not supported. Pass real numbers.")
+    measured = [_measure(level) for level in levels]
+    kinds = {kind for kind, _ in measured} or {NUMBER}
+    if len(kinds) > 1 or CATEGORY in kinds:
+        return CATEGORY, indices, levels
+    return kinds.pop(), np.array([*(x for _, x in measured), np.nan])[indices], []
+
+
+def _measure(value: Any) -> tuple[int, float]:
+    """Return the kind of one value, and its number if it has one."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        kind, seconds, _ = _read_array(np.array([value]))
+        return kind, seconds[0]
+    if isinstance(value, Real | Decimal | np.bool_):
+        return NUMBER, float(value)
+    if isinstance(value, datetime.timedelta):
+        return DURATION, value.total_seconds()
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        return UTC_TIME, value.timestamp()
+    if isinstance(value, datetime.date):
+        return _measure(np.datetime64(value))
+    return CATEGORY, np.nan
+
+
+def _spell(category: Any) -> str:
+    """Return a category's text, which is the same for 1, 1.0 and True."""
+    if isinstance(category, Real | np.bool_):
+        whole = float(category).is_integer()
+        return str(int(category)) if whole else repr(float(category))  # type: ignore[call-overload]
+    return str(category)
+
+
+def _parses(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _spells_number(text: str) -> bool:
+    return _parses(text) and (
+        (text.isdecimal() and text[0] != "0") or _spell(float(text)) == text
+    )

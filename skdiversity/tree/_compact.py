@@ -1,0 +1,230 @@
+"""The compact model: a few kilobytes of trees that predict, and export themselves."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.special import expit
+from sklearn.utils.metaestimators import available_if
+
+from skdiversity._core.memory import BATCH, batches
+from skdiversity._core.parallel import run_threads
+from skdiversity._core.storage import Versioned
+from skdiversity.tree._columns import as_table
+from skdiversity.tree._file import MAX_BYTES, read_model
+
+_ROWS_A_CALL = 2**13  # enough to hide the call, and few enough to share among threads
+_SIGNS = np.array([-1.0, 1.0])
+
+
+def _classifies(model: "CompactModel") -> bool:
+    if model._cached_contents.classes is None:
+        raise AttributeError("This CompactModel is a regressor. Call predict.")
+    return True
+
+
+class CompactModel(Versioned):
+    """A sum of small trees, held in a file of few bytes and quick to predict with.
+
+    Get one as the ``model_`` of a
+    :class:`~skdiversity.compression.CompressedClassifier` or
+    :class:`~skdiversity.compression.CompressedRegressor`, or from
+    :meth:`from_bytes`. It takes the columns that it was fitted on: arrays, sparse
+    matrices, or pandas and polars frames with text, categories, times and missing
+    values. A category that it has not seen is treated like those that no split names.
+
+    Read more in :doc:`/compact_model`.
+
+    Parameters
+    ----------
+    data : bytes-like
+        What :meth:`to_bytes` returned.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels. A regressor has none.
+    n_features_in_ : int
+        The number of columns that it takes.
+    n_trees : int
+        The number of trees.
+    n_leaves : int
+        The number of leaves in all the trees together.
+
+    References
+    ----------
+    The file format and the way of predicting are our own.
+    """
+
+    def __init__(self, data: bytes) -> None:
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise TypeError(
+                f"A compact model is read from bytes; got {type(data).__name__}. For a "
+                "file, pass pathlib.Path(name).read_bytes()."
+            )
+        if (size := memoryview(data).nbytes) > MAX_BYTES:
+            raise ValueError(
+                f"A compact model has at most {MAX_BYTES:,} bytes, and this data is "
+                f"too large at {size:,}. Pass what to_bytes() returned."
+            )
+        self._data = bytes(data)
+        self._cached_contents = read_model(self._data)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._cached_contents = read_model(self._data)
+
+    def __repr__(self) -> str:
+        return (
+            f"<CompactModel: {self.n_trees:,} trees, {self.n_leaves:,} leaves, "
+            f"{len(self._data):,} bytes>"
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "CompactModel":
+        """Load a model. Nothing in the data is run, and all of it is checked.
+
+        Parameters
+        ----------
+        data : bytes-like
+            What :meth:`to_bytes` returned.
+
+        Returns
+        -------
+        CompactModel
+            A model that predicts exactly as the one that was saved.
+
+        Raises
+        ------
+        ValueError
+            If the data is truncated, altered, too large or of a newer format.
+        """
+        return cls(data)
+
+    def to_bytes(self) -> bytes:
+        """Return the model's file, which holds all that it needs to predict.
+
+        Returns
+        -------
+        bytes
+            The file, as :doc:`/compact_model` specifies it.
+        """
+        return self._data
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in the order of the columns of ``predict_proba``."""
+        _classifies(self)
+        return np.array(self._cached_contents.classes)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that the model takes."""
+        return self._cached_contents.columns.n_features
+
+    @property
+    def n_trees(self) -> int:
+        """The number of trees."""
+        return len(self._cached_contents.trees)
+
+    @property
+    def n_leaves(self) -> int:
+        """The number of leaves in all the trees together."""
+        return sum(len(tree.values) for tree in self._cached_contents.trees)
+
+    def predict(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
+        """Predict a label or a value for each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, with the columns that the model was fitted on.
+        n_jobs : int, default=None
+            The number of threads, as in scikit-learn.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions. Of classes that tie, the first wins.
+        """
+        contents, scores = self._cached_contents, self._scores(X, n_jobs)
+        if contents.classes is None:
+            if contents.bounds:
+                scores.clip(*contents.bounds, out=scores)
+            return scores[:, 0] if scores.shape[1] == 1 else scores
+        if len(contents.classes) == 2:
+            return contents.classes.take(scores[:, 0] > contents.cutoff)
+        return contents.classes.take(scores.argmax(axis=1))
+
+    @available_if(_classifies)
+    def predict_proba(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, with the columns that the model was fitted on.
+        n_jobs : int, default=None
+            The number of threads, as in scikit-learn.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        return self._scores(X, n_jobs, proba=True)
+
+    @available_if(_classifies)
+    def decision_function(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
+        """Return the scores of which the probabilities are the softmax.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, with the columns that the model was fitted on.
+        n_jobs : int, default=None
+            The number of threads, as in scikit-learn.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            With two classes, the log-odds of the second less the model's cutoff, so
+            that the second is predicted where this is positive.
+        """
+        contents, scores = self._cached_contents, self._scores(X, n_jobs)
+        return scores[:, 0] - contents.cutoff if len(self.classes_) == 2 else scores
+
+    @cached_property
+    def _cached_kernels(self) -> tuple[Any, Any, tuple]:
+        from skdiversity.tree._predictor import add_trees, build_tables, softmax
+
+        return add_trees, softmax, tuple(build_tables(self._cached_contents))
+
+    def _scores(self, X: Any, n_jobs: int | None, proba: bool = False) -> np.ndarray:
+        """Return the sums of the trees, or with ``proba`` the probabilities."""
+        X, contents = as_table(X), self._cached_contents
+        add_trees, softmax, tables = self._cached_kernels
+        scores = np.empty((X.shape[0], len(contents.bias)))
+        binary = proba and contents.classes is not None and len(contents.classes) == 2
+        result = np.empty((len(scores), 2)) if binary else scores
+        whole = None if issparse(X) else contents.columns.locate(X)
+
+        def fill(rows: slice) -> None:
+            if whole is None:
+                add_trees(*contents.columns.locate(X[rows]), scores[rows], tables)
+            else:
+                add_trees(whole[0][rows], whole[1], scores[rows], tables)
+            if binary:
+                expit(scores[rows] * _SIGNS, out=result[rows])
+            elif proba:
+                softmax(scores[rows])
+
+        if len(scores) <= 1:
+            fill(slice(None))
+        else:
+            # A row costs its dense columns in memory, and a file's worth of time.
+            row_bytes = max(8 * len(contents.columns.read), len(self._data) // 16)
+            limit = min(_ROWS_A_CALL * row_bytes, BATCH)
+            run_threads(fill, batches(len(scores), row_bytes, limit), n_jobs)
+        return result
