@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from skdiversity._core.memory import BATCH, batches
 from skdiversity._core.parallel import run_threads
 from skdiversity._core.storage import Versioned
+from skdiversity.tree._c import to_c
 from skdiversity.tree._columns import as_table
 from skdiversity.tree._file import MAX_BYTES, read_model
 
@@ -194,6 +195,72 @@ class CompactModel(Versioned):
         """
         contents, scores = self._cached_contents, self._scores(X, n_jobs)
         return scores[:, 0] - contents.cutoff if len(self.classes_) == 2 else scores
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Return rows as the C and ONNX exports take them.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, with the columns that the model was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Categories are codes, or -1 if the model does not name them. Times are
+            seconds, missing values NaN, and columns that no tree reads 0. The type is
+            float32, unless the model compares in float64.
+        """
+        X, contents = as_table(X), self._cached_contents
+        columns = contents.columns
+        coded = columns.encode(X)
+        dtype = np.float64 if contents.double_columns() else np.float32
+        rows = np.zeros((len(coded), columns.n_features), dtype)
+        with np.errstate(over="ignore"):
+            rows[:, list(columns.read)] = coded
+        return rows
+
+    def to_c(self, name: str = "model") -> str:
+        """Return the model as one C99 source file that needs no heap.
+
+        It defines ``void model_predict(const float *row, float *out)``, which writes
+        the probabilities or the predicted value, and for a classifier ``int
+        model_classify(const float *row)``, which returns an index into ``classes_``.
+        A comment at its top says how to code a row, as :meth:`encode` does.
+
+        Parameters
+        ----------
+        name : str, default="model"
+            The C identifier with which every symbol starts.
+
+        Returns
+        -------
+        str
+            The source, in ASCII.
+
+        Warns
+        -----
+        UserWarning
+            If the model compares in float64. The source then also defines
+            ``model_predict_double`` and ``model_classify_double``, to be used instead.
+        """
+        return to_c(self._cached_contents, name)
+
+    def to_onnx(self) -> Any:
+        """Return the model as an ONNX graph of standard operators. This needs onnx.
+
+        Its input ``X`` takes what :meth:`encode` returns, and its metadata says how
+        that is coded. A classifier's outputs are ``label`` and ``probabilities``, and a
+        regressor's is ``variable``, of shape (n_samples, n_outputs).
+
+        Returns
+        -------
+        onnx.ModelProto
+            A graph in opsets ``ai.onnx`` 16 and ``ai.onnx.ml`` 3.
+        """
+        from skdiversity.tree._onnx import to_onnx
+
+        return to_onnx(self._cached_contents)
 
     @cached_property
     def _cached_kernels(self) -> tuple[Any, Any, tuple]:

@@ -120,8 +120,10 @@ def _read_contents(source: BitReader) -> Contents:
         bounds = (source.real(), source.real())
         require(bounds[0] <= bounds[1], "its bounds are in the wrong order")
     exponent, order = source.signed(1), source.count(1)
-    require(order <= 62, "its bias is not float64")
-    bias = [math.ldexp(source.signed(order), exponent) for _ in range(n_outputs)]
+    require(order <= 62 and exponent >= -1074, "its bias is not float64")
+    units = [source.signed(order) for _ in range(n_outputs)]
+    require(max(map(abs, units)) <= 2**53, "its bias is not float64")
+    bias = [math.ldexp(value, exponent) for value in units]
     columns, conditions = _read_columns(source)
 
     trees, step, width, n_entries = [], 0, 0, 0

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from skdiversity.tree._columns import CATEGORY, Column, Columns
 from skdiversity.tree._file import write_model
 from skdiversity.tree._trees import Condition, Tree, round_step
 
+STORED = Path(__file__).parents[1] / "stored" / "compact"
 SINGLE = [
     -(2.0**127),
     -7.25,
@@ -148,3 +150,12 @@ def expected(name):
         scores = np.column_stack([np.zeros(len(scores)), scores])
     proba = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
     return recipe["classes"][best], proba
+
+
+def stumps(columns, conditions, **options):
+    """Return a model whose score has bit i set where condition i holds."""
+    trees = [
+        Tree([0], [condition], np.array([[0], [1]]), 2.0**i)
+        for i, condition in enumerate(conditions)
+    ]
+    return CompactModel(write_model(columns, trees, 0.0, **options))

@@ -1,0 +1,45 @@
+"""What the exports to C and to ONNX share: what they say of a row, and their limit."""
+
+from typing import Any
+
+import numpy as np
+
+from skdiversity.tree._columns import CATEGORY
+from skdiversity.tree._trees import Contents
+
+_CODINGS = (
+    "number",
+    "category",
+    "seconds since 1970-01-01 00:00 on the column's own clock",
+    "seconds since 1970-01-01 00:00 UTC",
+    "seconds",
+)
+
+
+def describe_columns(contents: Contents) -> list[dict[str, Any]]:
+    """Return the position, name and coding of each column that is read."""
+    return [
+        {"position": j, "name": column.name, "coding": _CODINGS[column.kind]}
+        | ({"categories": column.categories} if column.kind == CATEGORY else {})
+        for j, column in contents.columns.read.items()
+    ]
+
+
+def spell_labels(classes: np.ndarray) -> list[Any]:
+    """Return the labels as numbers or text."""
+    return [
+        label.decode("latin-1") if isinstance(label, bytes) else label
+        for label in (
+            classes.astype(str) if classes.dtype.kind in "Mm" else classes
+        ).tolist()
+    ]
+
+
+def check_float32_scores(contents: Contents) -> None:
+    """Refuse a model whose scores would overflow or vanish in float32."""
+    largest, limits = contents.largest_score(), np.finfo(np.float32)
+    if largest > float(limits.max) or 0 < largest < float(limits.tiny):
+        raise ValueError(
+            f"This model's scores are of the order of {largest:.0e}, and exports "
+            "return float32. Rescale the target and fit again."
+        )
