@@ -1,7 +1,7 @@
 """CompactModel's speed beside LightGBM and tl2cgen, and the size of its C object.
 
-LightGBM grows the trees. The compact model is given the same splits, and the same leaves
-rounded to 8 bits, so all three do the same work. Needs lightgbm, tl2cgen and gcc.
+LightGBM grows the trees. The compact model is given the same splits, and the same
+leaves rounded to 8 bits, so all three do the same work. Needs tl2cgen and gcc.
 """
 
 import ctypes

@@ -24,6 +24,7 @@ from skdiversity.members import get_members
 from skdiversity.metrics import MEASURES, DiversityAccumulator, get_measure
 from skdiversity.scoring import make_diversity_scorer, refit_within
 from tests.estimators import ESTIMATORS, FOREST, small_data
+from tests.tree import models
 
 STORED = Path(__file__).with_name("stored")
 X, y, X_test, y_test = small_data()
@@ -71,6 +72,12 @@ OTHERS = {
             for measure in ("proba_correlation", "ambiguity", "jensen_shannon")
         ],
     ),
+    "CompactModel": (
+        lambda: models.case("binary").model,
+        lambda model: model.predict_proba(
+            [[0, -1, 2, 3, 1, "Word 1"], [0, 1, 0, 0, 0, None]]
+        ),
+    ),
     "Measure": (lambda: MEASURES["kappa"], lambda measure: get_measure(measure).range),
     "DiversityScorer": (
         lambda: make_diversity_scorer("double_fault"),
@@ -92,6 +99,7 @@ PORTABLE = {
     "FuzzyARTMAPClassifier",
     "GenotypeEnsembleClassifier",
     "SwarmEnsembleClassifier",
+    "CompactModel",
     "Measure",
     "RefitWithin",
     "PruningCurve",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import SupportsFloat
 
 from skdiversity.tree._thresholds import split_float
 
@@ -67,9 +68,9 @@ class BitWriter:
         """Write 0, -1, 1, -2, ... as the counts 0, 1, 2, 3, ..."""
         self.count(2 * value if value >= 0 else ~(2 * value), order)
 
-    def real(self, value: float) -> None:
+    def real(self, value: SupportsFloat) -> None:
         """Write a finite float exactly."""
-        for part in split_float(value):
+        for part in split_float(float(value)):
             self.signed(part)
 
     def texts(self, texts: Iterable[str]) -> None:
@@ -136,9 +137,10 @@ class BitReader:
         require(self.position >= 0, "a number in it has no end")
         return self.bits(self.position - start + order + 1) - (1 << order)
 
-    def length(self) -> int:
+    def length(self, limit: int, things: str) -> int:
         """Read a count of things that take at least a bit each."""
         length = self.count()
+        require(length <= limit, f"it has too many {things}")
         require(length <= len(self.stream) - self.position, "it ends too soon")
         return length
 

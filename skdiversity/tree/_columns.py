@@ -79,6 +79,8 @@ class Columns:
     def locate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return a table as floats, uncopied if it can be, and our columns' places."""
         positions = self._match(X)
+        if issparse(X):
+            X, positions = X[:, positions].toarray(), np.arange(len(positions))
         if self._only_numbers:
             if _is_pandas(X) and all(map(_is_plain, set(X.dtypes))):
                 if 2 * len(positions) < X.shape[1]:
@@ -86,8 +88,8 @@ class Columns:
                 return X.to_numpy(np.float64), positions
             if isinstance(X, np.ndarray) and X.dtype in (np.float64, np.float32):
                 return X, positions
-        if issparse(X):
-            X, positions = X[:, positions].toarray(), np.arange(len(positions))
+            if isinstance(X, np.ndarray) and _is_plain(X.dtype):
+                return X[:, positions].astype(np.float64), np.arange(len(positions))
         table = np.empty((X.shape[0], len(positions)), order="F")
         for place, (ours, theirs) in enumerate(zip(self.read, positions, strict=True)):
             table[:, place] = self._code(ours, *_read_column(X, int(theirs)))
@@ -105,7 +107,7 @@ class Columns:
                     "the same order."
                 )
             counts = Counter(names)
-            if wrong := [name for name in wanted if counts[name] != 1]:
+            if wrong := [name for name in wanted if counts[str(name)] != 1]:
                 raise ValueError(
                     f"X lacks or repeats these columns: {wrong[:10]}. Pass each column "
                     "that the model was fitted on once."
@@ -156,7 +158,7 @@ def as_table(X: Any) -> Any:
     if issparse(X):
         X = X.tocsr()
     elif isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), None, X.data)
+        X = np.array(X.tolist(), object)  # None where it is masked
     elif not _is_frame(X):
         rows, X = X, np.asarray(X)
         if X.dtype.kind in "US" and not isinstance(rows, np.ndarray):
@@ -183,11 +185,11 @@ def _is_plain(dtype: Any) -> bool:
 
 
 def _names(X: Any) -> list[str] | None:
-    """Return the column names, if they are all text, as scikit-learn asks."""
+    """Return the column names, unless none of them is text."""
     if not _is_frame(X):
         return None
     names = X.columns.tolist() if _is_pandas(X) else X.columns
-    return names if all(isinstance(name, str) for name in names) else None
+    return list(map(str, names)) if any(isinstance(n, str) for n in names) else None
 
 
 def _fingerprint(names: list[str]) -> int:
@@ -290,9 +292,9 @@ def _measure(value: Any) -> tuple[int, float]:
 
 def _spell(category: Any) -> str:
     """Return a category's text, which is the same for 1, 1.0 and True."""
-    if isinstance(category, Real | np.bool_):
+    if isinstance(category, int | float | np.number | np.bool_):
         whole = float(category).is_integer()
-        return str(int(category)) if whole else repr(float(category))  # type: ignore[call-overload]
+        return str(int(category)) if whole else repr(float(category))
     return str(category)
 
 

@@ -8,6 +8,9 @@ from skdiversity.tree._columns import CATEGORY, KINDS, Column
 from skdiversity.tree._thresholds import Grid
 from skdiversity.tree._trees import Condition
 
+MAX_CONDITIONS = 2**20
+_MAX_CATEGORIES = 2**20
+
 
 def write_column(out: BitWriter, column: Column, conditions: list[Condition]) -> None:
     """Write a column's kind, its categories and its sorted conditions."""
@@ -25,11 +28,11 @@ def read_column(
     source: BitReader, position: int, name: str | None
 ) -> tuple[Column, list[Condition]]:
     """Read what ``write_column`` wrote."""
-    kind, n_conditions = source.count(), source.length() + 1
+    kind, n_conditions = source.count(), source.length(MAX_CONDITIONS, "conditions") + 1
     require(kind < len(KINDS), "a column is of an unknown kind")
     if kind != CATEGORY:
         return Column(name, kind), _read_thresholds(source, position, n_conditions)
-    categories = tuple(source.texts(source.length()))
+    categories = tuple(source.texts(source.length(_MAX_CATEGORIES, "categories")))
     require(len(set(categories)) == len(categories), "a category is listed twice")
     conditions = [
         Condition(position, math.inf, source.flag(), _read_set(source, len(categories)))
@@ -51,11 +54,11 @@ def write_thresholds(out: BitWriter, conditions: list[Condition]) -> None:
     if not finite:
         return
     grid = Grid.holding(finite)
-    indices = [grid.index(threshold) for threshold in finite]
+    points = [grid.point(threshold) for threshold in finite]
     out.signed(grid.exponent, 1)
     out.count(grid.digits - 1, 1)
-    out.signed(indices[0], grid.digits - 1)
-    if gaps := [high - low for low, high in pairwise(indices)]:
+    out.signed(points[0], grid.digits - 1)
+    if gaps := [high - low for low, high in pairwise(points)]:
         order = _best_order(gaps)
         out.count(order, 1)
         for gap in gaps:
@@ -84,12 +87,12 @@ def _read_thresholds(source: BitReader, position: int, n: int) -> list[Condition
             -1074 <= grid.exponent <= 1023 and grid.digits <= 53,
             "its thresholds are not float64",
         )
-        indices = [source.signed(grid.digits - 1)]
+        points = [source.signed(grid.digits - 1)]
         order = source.count(1) if n_finite > 1 else 0
         require(order <= 62, "its thresholds are not float64")
         for _ in range(n_finite - 1):
-            indices.append(indices[-1] + source.count(order))
-        thresholds = [grid.value(index) for index in indices]
+            points.append(points[-1] + source.count(order))
+        thresholds = [grid.value(point) for point in points]
     thresholds += [math.inf] * n_infinite
     return [Condition(position, *pair) for pair in zip(thresholds, right, strict=True)]
 
@@ -111,7 +114,7 @@ def write_sets(out: BitWriter, conditions: list[Condition], n_categories: int) -
 def _read_set(source: BitReader, n_categories: int) -> tuple[int, ...]:
     if not source.flag():
         return tuple(code for code in range(n_categories) if source.flag())
-    n_members, codes = source.length(), [-1]
+    n_members, codes = source.length(n_categories, "members in a set"), [-1]
     for _ in range(n_members):
         codes.append(codes[-1] + 1 + source.count(_gap_order(n_categories, n_members)))
     require(codes[-1] < n_categories, "a set holds a category that is not listed")

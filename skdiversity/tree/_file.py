@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from skdiversity.tree._bits import BitReader, BitWriter, damaged, require
 from skdiversity.tree._columns import Columns
-from skdiversity.tree._conditions import read_column, write_column
+from skdiversity.tree._conditions import MAX_CONDITIONS, read_column, write_column
 from skdiversity.tree._labels import read_labels, write_labels
 from skdiversity.tree._thresholds import Grid
 from skdiversity.tree._trees import (
@@ -28,7 +28,9 @@ from skdiversity.tree._trees import (
 MAGIC, VERSION = b"SKD", 1
 MAX_BYTES = 2**24
 MAX_WIDTH = 24  # bits of a leaf's value
-_MAX_FEATURES = 2**31 - 1
+MAX_TREES = 2**16
+# An item takes a few bits in the file and hundreds of bytes in memory.
+_MAX_OUTPUTS, _MAX_SPLITS, _MAX_FEATURES = 2**16, 2**22, 2**31 - 1
 
 
 def write_model(
@@ -62,12 +64,12 @@ def write_model(
         out.count(len(classes) - 1)
         write_labels(out, np.asarray(classes))
         if len(classes) == 2:
-            out.real(float(np.float32(cutoff)))
+            out.real(np.float32(np.clip(cutoff, -(2.0**127), 2.0**127)))
     else:
         out.count(len(bias) - 1)
         if out.flag(bounds):
             for bound in bounds or ():
-                out.real(bound)
+                out.real(np.clip(bound, -(2.0**1023), 2.0**1023))
     _write_bias(out, bias, [tree.step for tree in trees], classes is not None)
     places = _write_columns(out, columns, trees, names)
     out.count(len(trees))
@@ -110,7 +112,10 @@ def read_model(data: bytes) -> Contents:
 
 def _read_contents(source: BitReader) -> Contents:
     classes, cutoff, bounds = None, 0.0, None
-    classifies, n_outputs = source.flag(), source.length() + 1
+    classifies, n_outputs = (
+        source.flag(),
+        source.length(_MAX_OUTPUTS - 1, "outputs") + 1,
+    )
     if classifies:
         classes = read_labels(source, n_outputs)
         require(len(set(classes.tolist())) == n_outputs, "a label is listed twice")
@@ -127,7 +132,8 @@ def _read_contents(source: BitReader) -> Contents:
     columns, conditions = _read_columns(source)
 
     trees, step, width, n_entries = [], 0, 0, 0
-    for _ in range(source.length()):
+    n_splits = 0
+    for _ in range(source.length(MAX_TREES, "trees")):
         require(conditions, "it has trees and no conditions")
         step, width = step + source.signed(), width + source.signed()
         n_entries += source.signed() if n_outputs > 1 else 0
@@ -135,6 +141,8 @@ def _read_contents(source: BitReader) -> Contents:
         require(1 <= width <= MAX_WIDTH, "a tree's values have too few or many bits")
         require(0 <= n_entries <= n_outputs, "a leaf has more values than outputs")
         parents, leaves = _read_shape(source)
+        n_splits += len(parents)
+        require(n_splits <= _MAX_SPLITS, "it has too many splits")
         asked = [conditions[source.below(len(conditions))] for _ in parents]
         values, outputs = _read_leaves(source, leaves, width, n_entries, n_outputs)
         trees.append(Tree(parents, asked, values, step_at(step), outputs))
@@ -224,6 +232,7 @@ def _read_columns(source: BitReader) -> tuple[Columns, list[Condition]]:
         require(position < n_features, "it reads a column that it does not take")
         read[position], own = read_column(source, position, names[i] if names else None)
         conditions += own
+        require(len(conditions) <= MAX_CONDITIONS, "it has too many conditions")
     return Columns(n_features, fingerprint, read), conditions
 
 

@@ -49,7 +49,8 @@ class Tables(NamedTuple):
 
 def build_tables(contents: Contents) -> Tables:
     """Lay out for the kernels a model that the file's reader has checked."""
-    numbers, thresholds, categories, ends, members = [], [], [], [0], []
+    numbers, categories, ends, members = [], [], [0], []
+    thresholds: list[float] = []
     coded: dict[Condition, tuple[int, int]] = {}  # its channel and cut
     channel = 0
     for place, (j, own) in enumerate(contents.by_column().items()):
@@ -75,7 +76,9 @@ def build_tables(contents: Contents) -> Tables:
             coded |= {condition: (channel, cut) for cut, condition in enumerate(run)}
             channel += 1
 
-    trees, splits, children, values, outputs = [], [], [], [], []
+    trees, children, outputs = [], [], []
+    splits: list[tuple[int, int, int]] = []
+    values: list[float] = []
     for tree in contents.trees:
         end = len(splits) + len(tree.parents)
         trees.append((len(splits), end, len(values), tree.values.shape[1]))

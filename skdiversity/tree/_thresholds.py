@@ -43,7 +43,7 @@ def _shortest(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 class Grid(NamedTuple):
     """The multiples of ``2**exponent`` that have at most ``digits`` binary digits.
 
-    They are numbered in order, with 0 for zero. The grid is even near zero and
+    Its points are numbered in order, with 0 for zero. The grid is even near zero and
     geometric far from it, so it suits both uniform and skewed columns.
     """
 
@@ -59,7 +59,7 @@ class Grid(NamedTuple):
             max((odd.bit_length() for odd, _ in parts), default=1),
         )
 
-    def index(self, value: float) -> int:
+    def point(self, value: float) -> int:
         """Return the number of a value that lies on the grid."""
         if not value:
             return 0
@@ -67,11 +67,11 @@ class Grid(NamedTuple):
         units = int(math.ldexp(abs(value), -self.exponent - shift))
         return ((shift << (self.digits - 1)) + units) * (1 if value > 0 else -1)
 
-    def value(self, index: int) -> float:
+    def value(self, point: int) -> float:
         """Return the value that has a number; OverflowError if float64 has none."""
-        shift = max(0, (abs(index) >> (self.digits - 1)) - 1)
-        units = abs(index) - (shift << (self.digits - 1))
-        return math.copysign(math.ldexp(units, self.exponent + shift), index)
+        shift = max(0, (abs(point) >> (self.digits - 1)) - 1)
+        units = abs(point) - (shift << (self.digits - 1))
+        return math.copysign(math.ldexp(units, self.exponent + shift), point)
 
 
 def split_float(value: float) -> tuple[int, int]:

@@ -120,6 +120,7 @@ def test_named_columns_are_found_in_any_order():
         X.iloc[:, ::-1].set_axis([7, 7, 5]),
         X[["age", "town"]],
         X.assign(more=1),
+        X.rename(columns={"id": 0}).iloc[:, ::-1],
         X.to_numpy(),
         pl.DataFrame(X.iloc[:, ::-1].to_dict("list")),
     ):
