@@ -20,7 +20,7 @@ from skdiversity.tree._trees import Condition, Contents
 
 BLOCK = 256
 _CUTS = 255  # in a channel
-_FEW_ROWS = 12  # so few are quicker to walk down each tree one by one
+_FEW_ROWS = 6  # so few are quicker to walk down each tree one by one
 
 
 class Tables(NamedTuple):
@@ -182,14 +182,24 @@ def _walk_rows(
     outputs: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    for t in range(len(trees)):
-        root, first, n_entries = trees[t, 0], trees[t, 2], trees[t, 3]
-        for row in range(len(scores)):
-            node = 0
-            while node >= 0:
-                s = root + node
-                node = children[s, int(channels[splits[s, 0], row] > splits[s, 1])]
-            for k in range(first + ~node * n_entries, first - node * n_entries):
+    """Take each row down all the trees a level at a time, so that the loads overlap."""
+    nodes, walking = np.empty(len(trees), np.int64), np.empty(len(trees), np.uint64)
+    for row in range(len(scores)):
+        for t in range(len(trees)):
+            nodes[t], walking[t] = 0, t
+        n_walking = len(trees)
+        while n_walking:
+            n_left = 0
+            for tree in walking[:n_walking]:
+                s = np.uint64(trees[tree, 0] + nodes[tree])
+                node = children[s, np.uint8(channels[splits[s, 0], row] > splits[s, 1])]
+                nodes[tree], walking[np.uint64(n_left)] = node, tree
+                n_left += int(node >= 0)
+            n_walking = n_left
+        for t in range(len(trees)):
+            first = trees[t, 2] + ~nodes[t] * trees[t, 3]
+            for entry in range(first, first + trees[t, 3]):
+                k = np.uint64(entry)
                 scores[row, outputs[k]] += values[k]
 
 

@@ -20,7 +20,7 @@ from tests.tree.models import RECIPES, case, expected
 def test_blocks_and_single_rows_give_the_naive_answer(name):
     (model, X, _), (answers, table) = case(name), expected(name)
     assert_array_equal(model.predict(X), answers, strict=True)
-    for rows in (slice(0), slice(1), slice(5, 17), slice(20, 33), slice(257)):
+    for rows in (slice(0), slice(1), slice(5, 11), slice(20, 27), slice(257)):
         assert_array_equal(model.predict(X[rows]), answers[rows])
     if "classes" in RECIPES[name]:
         assert_allclose(model.predict_proba(X), table, rtol=1e-12)
