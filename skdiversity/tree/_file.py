@@ -88,7 +88,7 @@ def read_model(data: bytes) -> Contents:
             "This is not a compact model: it does not start with b'SKD'. Pass what "
             "to_bytes() returned, reading files in binary mode."
         )
-    if len(data) < 9 or zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
+    if len(data) < 8 or zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
         newer = data[3:4] > bytes([VERSION])
         raise ValueError(
             "This compact model is truncated or altered: its checksum is wrong. Copy "

@@ -203,7 +203,7 @@ static void ${name}_scores(const float *row, const double *doubles, double *scor
             uint32_t condition, child;
             at = conditions + split * ${name}_condition_bits;
             condition = (uint32_t)${name}_bits(&at, ${name}_condition_bits);
-            child = 2 * split + (answers[condition >> 3] >> (condition & 7) & 1u);
+            child = 2 * split + ((uint32_t)answers[condition >> 3] >> (condition & 7) & 1);
             split += ${name}_ones(shape + node, shape + child + 1);
             node = child + 1;
             if (!${name}_peek(shape + child, 1)) break;
