@@ -21,6 +21,7 @@ KINDS = (
     "durations",
 )
 UNSEEN = -1
+_FEW_CELLS = 1000  # Python codes so few texts sooner than polars starts to
 
 
 class Column(NamedTuple):
@@ -231,6 +232,11 @@ def _read_polars(column: Any) -> tuple[int, np.ndarray, list]:
     if dtype in (pl.Date, pl.Datetime, pl.Duration):
         kind, seconds, _ = _read_array(column.to_numpy())  # in UTC, if it has a zone
         return UTC_TIME if getattr(dtype, "time_zone", None) else kind, seconds, []
+    if len(column) > _FEW_CELLS and dtype in (pl.String, pl.Categorical, pl.Enum):
+        text = column.cast(pl.String)
+        levels = text.drop_nulls().unique()
+        indices = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
+        return CATEGORY, indices.to_numpy(), levels.to_list()
     return _read_objects(*_factorize(column.to_list()))
 
 

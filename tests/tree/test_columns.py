@@ -70,6 +70,12 @@ SAME = {
         np.array(SPANS),
     ),
 }
+EMPTY = (
+    np.full(3, NAN),
+    pd.Series([None] * 3, dtype="string"),
+    pl.Series([None] * 3, dtype=pl.String),
+    pl.Series([None] * 3),
+)
 
 
 def table(column):
@@ -80,7 +86,7 @@ def table(column):
 def test_every_way_to_hold_a_column_gives_one_code(kind):
     code, *columns = SAME[kind]
     for fitted in columns:
-        for given in [*columns, np.full(3, NAN), pd.Series([None] * 3, dtype="string")]:
+        for given in [*columns, *EMPTY]:
             coded = Columns.from_data(table(fitted)).encode(table(given))
             known = any(given is column for column in columns)
             assert_array_equal(coded[:, 0], code if known else NAN)
@@ -92,6 +98,14 @@ def test_a_column_of_another_kind_is_refused(kind):
     for other in SAME.keys() - {kind}:
         with pytest.raises(ValueError, match=r"column .* holds .* as it was in fit"):
             columns.encode(table(SAME[other][1]))
+
+
+def test_long_polars_columns_get_the_same_code():
+    columns = Columns.from_data([["a"], ["b"]])
+    for dtype in (pl.String, pl.Categorical, pl.Enum(["c", "b", "a"])):
+        for cells, code in (["b", None, "c"], [1, NAN, -1]), ([None] * 3, [NAN] * 3):
+            coded = columns.encode(table(pl.Series(cells * 500, dtype=dtype)))
+            assert_array_equal(coded[:, 0], code * 500)
 
 
 def test_categories_that_are_numbers_match_by_value():
