@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator
-from sklearn.utils import column_or_1d, indexable
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import check_array, column_or_1d, get_tags, indexable
 from sklearn.utils.validation import validate_data
 
 from skdiversity._core.labels import as_array, as_labels
@@ -141,9 +141,10 @@ def _is_number(value: Any, kind: type) -> bool:
 def check_fit_input(
     estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, reset: bool = True
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
-    """Record or check X's columns; return X (rows indexable), labels and weights."""
-    X, y = check_rows(X, y)
-    check_learnable(y)
+    """Record or check X's columns; return X (rows indexable), y and weights."""
+    X, y = _rows_for(estimator, X, y, "y")
+    if not is_regressor(estimator):
+        check_learnable(y)
     validate_data(estimator, X, skip_check_array=True, reset=reset)
     return X, y, check_weights(sample_weight, len(y))
 
@@ -152,9 +153,20 @@ def check_held_out(estimator: Any, X_val: Any, y_val: Any) -> tuple[Any, np.ndar
     """Return validation rows and labels, if they have the columns of fit's X."""
     if X_val is None or y_val is None:
         raise ValueError("X_val and y_val go together. Pass both, or neither.")
-    X_val, y_val = check_rows(X_val, y_val, "y_val")
+    X_val, y_val = _rows_for(estimator, X_val, y_val, "y_val")
     validate_data(estimator, X_val, skip_check_array=True, reset=False)
     return X_val, y_val
+
+
+def _rows_for(estimator: Any, X: Any, y: Any, name: str) -> tuple[Any, np.ndarray]:
+    several = get_tags(estimator).target_tags.multi_output
+    X, y = check_rows(X, y, name, regression=is_regressor(estimator), warn=not several)
+    if y.ndim > 1 and not several:
+        raise ValueError(
+            f"{name} should be a 1d array, as this {type(estimator).__name__} takes "
+            f"one output; got shape {y.shape}. Fit one for each column."
+        )
+    return X, y
 
 
 def check_learnable(y: np.ndarray) -> None:
@@ -170,19 +182,37 @@ def check_learnable(y: np.ndarray) -> None:
         )
 
 
-def check_rows(X: Any, y: Any, name: str = "y") -> tuple[Any, np.ndarray]:
-    """Return X with indexable rows, and as many labels."""
+def check_rows(
+    X: Any, y: Any, name: str = "y", regression: bool = False, *, warn: bool = True
+) -> tuple[Any, np.ndarray]:
+    """Return X with indexable rows, and as many labels, or targets as finite floats.
+
+    Targets may have several columns. A single one is flattened, with a warning.
+    """
     if y is not None and (column := as_array(y, name)).shape[1:] == (1,):
-        y = column_or_1d(column, warn=True)
-    X, y = as_rows(X), as_labels(y, name)
+        y = column_or_1d(column, warn=warn)
+    X = as_rows(X)
+    y = _as_targets(y, name) if regression and y is not None else as_labels(y, name)
     if count_rows(X) != len(y):
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {count_rows(X)} rows and "
-            f"{name} has {len(y)}. Pass one label per row."
+            f"{name} has {len(y)}. Pass one for each row."
         )
     if len(y) == 0:
         raise ValueError("Found X with 0 sample(s). Pass at least one row.")
     return X, y
+
+
+def _as_targets(y: Any, name: str) -> np.ndarray:
+    try:
+        values = as_array(y, name)
+        values = values if values.dtype.kind == "c" else np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"A regressor needs numbers in {name}, none missing: {error}. For labels, "
+            "use a classifier."
+        ) from None
+    return check_array(values, ensure_2d=False, ensure_min_samples=0, input_name=name)
 
 
 def as_rows(X: Any) -> Any:
