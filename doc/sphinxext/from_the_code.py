@@ -18,10 +18,9 @@ def write_api_pages(app):
         lines += [".. autosummary::", "   :toctree:", "   :nosignatures:", ""]
         lines += [f"   {item}" for item in public]
         if name == "metrics":
-            lines += ["", ".. data:: MEASURES", ""]
-            lines += [
-                "   Each measure's :class:`Measure`, by name. See :doc:`/measures`."
-            ]
+            for table, task in (("", "classifiers"), ("REGRESSION_", "regressors")):
+                lines += ["", f".. data:: {table}MEASURES", ""]
+                lines += [f"   Each :class:`Measure` for {task}: see :doc:`/measures`."]
         (folder / f"{title}.rst").write_text("\n".join(lines) + "\n")
 
 

@@ -20,14 +20,23 @@ from skdiversity._predictions._container import (
     column_classes,
 )
 from skdiversity._predictions._mixups import check_comparable
+from skdiversity._predictions._values import (
+    VALUE_RULES,
+    WEIGHTED_VALUE_RULES,
+    as_reals,
+    combine_values,
+)
 
 __all__ = [
     "RULES",
     "TIE_TOLERANCE",
+    "VALUE_RULES",
     "VOTE_RULES",
     "WEIGHTED_RULES",
+    "WEIGHTED_VALUE_RULES",
     "Predictions",
     "Table",
+    "as_reals",
     "check_comparable",
     "check_ensemble_shape",
     "check_predictions",
@@ -35,6 +44,7 @@ __all__ = [
     "column_classes",
     "combine",
     "combine_probas",
+    "combine_values",
     "plurality",
     "vote_shares",
     "winners",

@@ -15,6 +15,12 @@ from skdiversity._core.validation import (
     check_proba,
     check_weights,
 )
+from skdiversity._predictions._values import (
+    VALUE_RULES,
+    WEIGHTED_VALUE_RULES,
+    as_reals,
+    combine_values,
+)
 
 VOTE_RULES = ("plurality", "weighted_vote")
 WEIGHTED_RULES = ("weighted_vote", "mean", "product")
@@ -37,16 +43,19 @@ def combine(
     ----------
     outputs : array-like of shape (n_samples, n_members) or \
             (n_samples, n_members, n_classes)
-        Labels, or class probabilities.
+        Labels or regression values, or class probabilities.
     rule : {"plurality", "weighted_vote", "mean", "product", "min", "max", \
-            "median"}, default="plurality"
-        The two votes take either kind of output; the others need probabilities.
+            "median", "weighted_median"}, default="plurality"
+        The two votes take labels or probabilities. "mean" and "median" take
+        probabilities, or regression values as floats. "weighted_median" is
+        AdaBoostRegressor's: the lowest value with half the weight at or below it.
+        The others need probabilities.
         Under "product", a probability of zero counts as the smallest float, so the
         class with the fewest vetoes wins. Where "min" or "median" is zero for every
         class, the row falls back to "mean".
     weights : array-like of shape (n_members,), default=None
-        Required by "weighted_vote", optional for "mean" and "product" (as
-        exponents), and refused by the other rules.
+        Required by "weighted_vote", optional for "mean", "weighted_median" and
+        "product" (as exponents), and refused by the other rules.
     labels : array-like of shape (n_classes,), default=None
         The classes in order of precedence: a tied vote goes to the first. By
         default they are sorted.
@@ -54,8 +63,8 @@ def combine(
     Returns
     -------
     ndarray of shape (n_samples,) or (n_samples, n_classes)
-        Labels for labels. For probabilities, rows that sum to one: the shares of
-        the vote, or the rule's normalised values.
+        Labels for labels, and values for values. For probabilities, rows that sum to
+        one: the shares of the vote, or the rule's normalised values.
 
     References
     ----------
@@ -70,6 +79,8 @@ def combine(
     ['cat']
     >>> combine([[[0.9, 0.1], [0.4, 0.6]]], "mean")
     array([[0.65, 0.35]])
+    >>> combine([[1.0, 2.0, 9.0]], "mean")
+    array([4.])
     """
     values = as_array(outputs, "outputs")
     if values.ndim not in (2, 3) or values.size == 0:
@@ -77,7 +88,11 @@ def combine(
             f"outputs has shape {values.shape}. Pass labels of shape (n_samples, "
             "n_members) or probabilities of shape (n_samples, n_members, n_classes)."
         )
-    checked = check_rule(rule, weights, values.shape[1])
+    real = values.ndim == 2 and values.dtype.kind in "fO" and labels is None
+    regression = rule == "weighted_median" or (real and rule in VALUE_RULES)
+    checked = check_rule(rule, weights, values.shape[1], regression)
+    if regression:
+        return combine_values(as_reals(values, "outputs"), rule, checked)
     if values.ndim == 3:
         check_proba(values, "outputs")
         return combine_probas(values.astype(np.float64, copy=False), rule, checked)
@@ -85,25 +100,29 @@ def combine(
         raise ValueError(
             f"rule={rule!r} needs probabilities of shape (n_samples, n_members, "
             f"n_classes), got shape {values.shape}. Use predict_members_proba, or "
-            "rule='plurality'."
+            "rule='plurality'. Pass regression values as floats, to one of "
+            f"{VALUE_RULES}."
         )
     classes = factorize(values, "outputs")[1] if labels is None else as_classes(labels)
     codes = encode(values, classes, "outputs")
     return classes[winners(vote_shares(codes, len(classes), checked), 0)]
 
 
-def check_rule(rule: Any, weights: Any, n_members: int) -> np.ndarray | None:
+def check_rule(
+    rule: Any, weights: Any, n_members: int, regression: bool = False
+) -> np.ndarray | None:
     """Check a rule with its weights, and return the weights."""
-    check_option(rule, "rule", RULES)
+    weighted = WEIGHTED_VALUE_RULES if regression else WEIGHTED_RULES
+    name = "rule for regression" if regression else "rule"
+    check_option(rule, name, VALUE_RULES if regression else RULES)
     if weights is None and rule == "weighted_vote":
         raise ValueError(
             "rule='weighted_vote' needs weights. Pass one per member, or use "
             "rule='plurality'."
         )
-    if weights is not None and rule not in WEIGHTED_RULES:
+    if weights is not None and rule not in weighted:
         raise ValueError(
-            f"rule={rule!r} takes no weights. Drop them, or use one of "
-            f"{WEIGHTED_RULES}."
+            f"rule={rule!r} takes no weights. Drop them, or use one of {weighted}."
         )
     return check_weights(weights, n_members, "weights", per="member")
 

@@ -32,7 +32,9 @@ from skdiversity._predictions._mixups import (
     check_comparable,
     check_seen,
     seen_in,
+    warn_if_values,
 )
+from skdiversity._predictions._values import as_reals, combine_values
 
 ALL = slice(None)
 Value = TypeVar("Value")
@@ -55,12 +57,14 @@ class Predictions:
 
     Parameters
     ----------
-    values : (n, L) positions in ``classes``, (n, L, C) probabilities, or (n, L) reals.
+    values : (n, L) positions in ``classes``, (n, L, C) probabilities, or reals:
+        (n, L), or (n, L, K) for K outputs.
     classes : (C,) the user's labels, or None for regression.
-    y_true : (n,) the user's own labels or targets.
+    y_true : (n,) the user's own labels or targets, or (n, K).
     sample_weight : (n,) weights of the rows.
     mask : (n, L), True where a member answered, as on its out-of-bag rows.
     read_proba : gives the probabilities of some rows, where ``values`` are votes.
+    member_weights : (L,) for the one measure that weighs members.
     """
 
     values: np.ndarray
@@ -69,6 +73,7 @@ class Predictions:
     sample_weight: np.ndarray | None = None
     mask: np.ndarray | None = None
     read_proba: Callable[[Any], np.ndarray] | None = None
+    member_weights: np.ndarray | None = None
     is_one_hot = False  # set where the probabilities are known to be just the votes
 
     @property
@@ -118,8 +123,24 @@ class Predictions:
         return self.codes != self.truth[:, None]
 
     @lazy
+    def residuals(self) -> np.ndarray:
+        """Each regressor's value minus the target, and 0 where it did not answer."""
+        residuals = np.subtract(self.values, self.y_true[:, None], dtype=np.float64)
+        if self.mask is not None:
+            residuals[~self.mask] = 0
+        return residuals
+
+    @lazy
     def errors(self) -> np.ndarray:
-        """Each member's error rate on the rows that it answered, or 1 if on none."""
+        """Each member's error rate, or squared error, on the rows that it answered.
+
+        It is 1, or infinite, if there are none.
+        """
+        if self.kind == "regression":
+            gaps, shares = np.atleast_3d(self.residuals), self.row_weights
+            sums = np.einsum("r,rjk,rjk->j", shares, gaps, gaps) / gaps.shape[2]
+            share = 1.0 if self.mask is None else shares @ self.mask
+            return np.divide(sums, share, np.full_like(sums, np.inf), where=share > 0)
         weights = None if self.sample_weight is None else self.row_weights
 
         def total(flags: np.ndarray, rows: slice) -> np.ndarray:
@@ -175,6 +196,7 @@ class Predictions:
             None if self.sample_weight is None else self.sample_weight[rows],
             None if self.mask is None else self.mask[rows][:, members],
             None if self.read_proba is None else read_proba,
+            None if self.member_weights is None else self.member_weights[members],
         )
         if "truth" in vars(self):
             part.truth = self.truth[rows]
@@ -192,17 +214,12 @@ class Predictions:
         return replace(self.take(rows), sample_weight=scaled)
 
     def combine(self, rule: str, weights: np.ndarray | None = None) -> np.ndarray:
-        """Return the ensemble's (n, C) probabilities, or its (n,) regression values.
+        """Return the ensemble's (n, C) probabilities, or its regression values.
 
         A row on which nobody answered gets probabilities of 0, or the value NaN.
         """
         if self.kind == "regression":
-            values = np.ma.masked_array(
-                self.values, self.mask is not None and ~self.mask
-            )
-            if rule == "median":
-                return np.ma.filled(np.ma.median(values, axis=1), np.nan)
-            return np.ma.filled(np.ma.average(values, 1, weights), np.nan)
+            return combine_values(self.values, rule, weights, self.mask)
         if rule in VOTE_RULES:
             return vote_shares(self.codes, self.n_classes, weights, self.mask)
         chunks = map(self.take, self.chunks())
@@ -215,22 +232,27 @@ class Table:
     """A user's arrays, with their shapes checked. Values are checked as they are read.
 
     Each chunk of labels is encoded on its own, so a table may be larger than memory.
+    ``kind`` is "proba", "regression", or any other word for labels.
     """
 
     def __init__(
         self,
         y_true: Any,
         y_pred: Any,
-        proba: bool,
+        kind: str,
         labels: Any = None,
         sample_weight: Any = None,
         mask: Any = None,
     ) -> None:
-        self.y_true = y = None if y_true is None else as_labels(y_true, "y_true")
+        self.kind = kind
+        self.member_weights: np.ndarray | None = None
         self.labels = None if labels is None else as_classes(labels)
         self.values = values = as_array(y_pred, "y_pred")
-        _check_axes(values.shape, proba, self.labels)
+        _check_axes(values.shape, kind, self.labels)
+        self.y_true = y = as_truth(y_true, kind == "regression")
         check_ensemble_shape(values.shape, None if y is None else len(y))
+        if y is not None and kind == "regression":
+            self.y_true = match_outputs(y, values.shape)
         self.sample_weight = check_weights(sample_weight, len(values))
         self.mask = None if mask is None else check_mask(mask, values.shape[:2])
         self._true: list[np.ndarray] = []
@@ -243,6 +265,15 @@ class Table:
             for array in (self.values, self.y_true, self.sample_weight, self.mask)
         )
         assert values is not None
+        if self.kind == "regression":
+            if mask is not None:
+                values = np.where(
+                    mask if values.ndim == 2 else mask[..., None], values, 0
+                )
+            values = as_reals(values, "y_pred")
+            return Predictions(
+                values, None, y, weights, mask, None, self.member_weights
+            )
         if values.ndim == 3:
             check_proba(values if mask is None else values[mask])
             return Predictions(values, np.arange(values.shape[2]), y, weights, mask)
@@ -276,6 +307,8 @@ class Table:
         true, said = union(self._true, "y_true"), union(self._predicted, "y_pred")
         if true is not None and keys(true) != keys(said):
             check_seen(self.seen(), self.labels)
+        if said is not None and self.labels is None:
+            warn_if_values(said)
 
 
 def check_predictions(
@@ -285,13 +318,17 @@ def check_predictions(
     labels: Any = None,
     sample_weight: Any = None,
     mask: Any = None,
+    regression: bool = False,
 ) -> Predictions:
-    """Check a user's table of the members' labels, or of their probabilities.
+    """Check a user's table of the members' labels, probabilities or values.
 
     The classes are ``labels``, or else all those of ``y_true`` and ``y_pred``, sorted.
     """
     values = as_array(y_pred, "y_pred")
-    table = Table(y_true, values, values.ndim == 3, labels, sample_weight, mask)
+    kind = "regression" if regression else "proba" if values.ndim == 3 else "label"
+    table = Table(y_true, values, kind, labels, sample_weight, mask)
+    if regression:
+        return table.read()
     y, classes = table.y_true, table.labels
     if values.ndim == 3:
         codes, valid, one_hot = top_classes(values)
@@ -313,6 +350,24 @@ def check_predictions(
     for rows, chunk in zip(slices, chunks, strict=True):
         codes[rows] = recode(chunk.codes, positions(chunk.classes, classes, "y_pred"))
     return Predictions(codes, classes, y, table.sample_weight, table.mask)
+
+
+def as_truth(y_true: Any, regression: bool) -> np.ndarray | None:
+    """Check true labels or targets, if there are any."""
+    check = as_reals if regression else as_labels
+    return None if y_true is None else np.atleast_1d(check(y_true, "y_true"))
+
+
+def match_outputs(y: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return targets shaped as one member's part of values of ``shape``."""
+    if (y.shape[1:] or (1,)) != (shape[2:] or (1,)):
+        raise ValueError(
+            f"y_pred has shape {shape} and y_true {y.shape}. For regression, pass "
+            "(n_samples, n_members) with (n_samples,), or (n_samples, n_members, "
+            "n_outputs) with (n_samples, n_outputs). Probabilities need a measure "
+            "such as proba_correlation."
+        )
+    return y.reshape(len(y), *shape[2:])
 
 
 def column_classes(y: np.ndarray | None, labels: Any, n_columns: int) -> np.ndarray:
@@ -358,10 +413,19 @@ def _one_column_error(shape: tuple[int, ...]) -> ValueError:
     )
 
 
-def _check_axes(shape: tuple[int, ...], proba: bool, labels: Any) -> None:
+def _check_axes(shape: tuple[int, ...], kind: str, labels: Any) -> None:
+    proba = kind == "proba"
     if len(shape) == 1:
         raise _one_column_error(shape)
-    if not proba and len(shape) != 2:
+    if kind == "regression":
+        if labels is not None:
+            raise ValueError("Regression values have no classes. Drop labels=.")
+        if len(shape) not in (2, 3) or 0 in shape[2:]:
+            raise ValueError(
+                f"y_pred has shape {shape}, expected regression values of shape "
+                "(n_samples, n_members) or (n_samples, n_members, n_outputs)."
+            )
+    elif not proba and len(shape) != 2:
         raise ValueError(
             f"y_pred has shape {shape}, expected labels of shape (n_samples, "
             "n_members). For probabilities, take classes[proba.argmax(axis=2)]."
@@ -371,7 +435,8 @@ def _check_axes(shape: tuple[int, ...], proba: bool, labels: Any) -> None:
             f"y_pred has shape {shape}, but this measure needs probabilities of "
             "shape (n_samples, n_members, n_classes), as skdiversity.members."
             "predict_members_proba gives. As a scorer, use "
-            "skdiversity.scoring.make_diversity_scorer(measure)."
+            "skdiversity.scoring.make_diversity_scorer(measure). For regression "
+            "values, use error_correlation or regression_ambiguity."
         )
     if proba and labels is not None:
         column_classes(None, labels, shape[2])

@@ -5,6 +5,7 @@ What is ``seen`` of some rows is plain data, which the accumulator stores: the s
 """
 
 import math
+import warnings
 from collections import Counter
 from typing import Any
 
@@ -15,6 +16,7 @@ from skdiversity._core.labels import family, keys, show_labels, union
 Seen = dict[str, Any]
 
 _SAMPLE_CELLS = 2**11
+_MANY_CLASSES = 20
 
 
 def seen_in(
@@ -52,6 +54,18 @@ def check_seen(seen: Seen, labels: np.ndarray | None) -> None:
         check_comparable(seen["true"], labels)
     if not (are_listed(seen["true"], labels) or seen["predicted"] is None):
         check_comparable(seen["true"], seen["predicted"], seen["confusion"])
+
+
+def warn_if_values(predicted: np.ndarray) -> None:
+    """Warn of many classes held as floats, which is how a regressor predicts counts."""
+    if predicted.dtype.kind == "f" and len(predicted) > _MANY_CLASSES:
+        warnings.warn(
+            f"y_pred holds {len(predicted)} different whole numbers as floats, which "
+            "are read as classes. If regressors predicted them, use a measure for "
+            "regression, such as error_correlation. If they are classes, pass them as "
+            "integers or list them in labels=.",
+            stacklevel=2,
+        )
 
 
 def are_listed(truth: np.ndarray, labels: np.ndarray | None) -> bool:

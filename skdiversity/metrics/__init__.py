@@ -8,7 +8,13 @@ from skdiversity.metrics._bias_variance import (
 )
 from skdiversity.metrics._genotype import genotype_diversity
 from skdiversity.metrics._good_bad import GoodBadDiversity, good_bad_diversity
-from skdiversity.metrics._measure import MEASURES, Measure, get_measure, make_measure
+from skdiversity.metrics._measure import (
+    MEASURES,
+    REGRESSION_MEASURES,
+    Measure,
+    get_measure,
+    make_measure,
+)
 from skdiversity.metrics._tables import (
     PairCounts,
     coincidence_matrix,
@@ -47,9 +53,15 @@ from skdiversity.metrics._label import (
     vote_entropy,
 )
 from skdiversity.metrics._proba import ambiguity, jensen_shannon, proba_correlation
+from skdiversity.metrics._regression import (
+    error_correlation,
+    error_covariance,
+    regression_ambiguity,
+)
 
 __all__ = [
     "MEASURES",
+    "REGRESSION_MEASURES",
     "BiasVarianceDiversity",
     "DiversityAccumulator",
     "GoodBadDiversity",
@@ -65,6 +77,8 @@ __all__ = [
     "disagreement",
     "double_fault",
     "entropy",
+    "error_correlation",
+    "error_covariance",
     "fleiss_kappa",
     "generalized_diversity",
     "genotype_diversity",
@@ -85,6 +99,7 @@ __all__ = [
     "proba_correlation",
     "q_statistic",
     "ratio_of_errors",
+    "regression_ambiguity",
     "vote_entropy",
 ]
 

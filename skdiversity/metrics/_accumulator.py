@@ -8,15 +8,16 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_array, as_classes, keys
 from skdiversity._core.storage import Versioned
-from skdiversity._predictions import Table
 from skdiversity._predictions._mixups import check_seen, join_seen
 from skdiversity.metrics._measure import (
     FORMULAS,
     MEASURES,
+    REGISTRY,
     Measure,
     check_truth,
     check_undefined,
     get_measure,
+    read_table,
 )
 from skdiversity.metrics._statistics import Statistic, add_rows
 
@@ -33,10 +34,11 @@ class DiversityAccumulator(Versioned):
     Parameters
     ----------
     measures : iterable of str or callable, default=None
-        Built-in measures: all on labels, or all on probabilities. By default, every
-        measure that the first chunk allows, except ``label_mutual_information``: it
-        keeps the encoded rows until they outgrow its ``(n_members * n_classes) ** 2``
-        sums. Naming the measures saves time and memory.
+        Built-in measures: all on labels, all on probabilities, or all for regression.
+        By default, every measure for classifiers that the first chunk allows, except
+        ``label_mutual_information``: it keeps the encoded rows until they outgrow its
+        ``(n_members * n_classes) ** 2`` sums. Naming the measures saves time and
+        memory. For regressors, name them or pass ``REGRESSION_MEASURES``.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`. By
         default any chunk may bring new labels.
@@ -92,10 +94,10 @@ class DiversityAccumulator(Versioned):
         Parameters
         ----------
         y_true : array-like of shape (n_samples,) or None
-            True labels. None will do for the measures that ignore them.
+            True labels or targets. None will do for the measures that ignore them.
         y_pred : array-like of shape (n_samples, n_members)
-            The label from each member, or probabilities of shape (n_samples,
-            n_members, n_classes). Members keep their order from chunk to chunk.
+            The label or value from each member. Class probabilities, or several
+            outputs, go on a third axis. Members keep their order from chunk to chunk.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows, on one scale across the chunks.
 
@@ -111,9 +113,9 @@ class DiversityAccumulator(Versioned):
         if names is None:
             names = _allowed(y_true is not None, proba=outputs.ndim == 3)
         for name in names:
-            check_truth(MEASURES[name], y_true)
-        proba = MEASURES[names[0]].output == "proba"
-        rows = Table(y_true, outputs, proba, self.labels, sample_weight)
+            check_truth(REGISTRY[name], y_true)
+        first = REGISTRY[names[0]]
+        rows = read_table(first, y_true, outputs, self.labels, sample_weight)
         self._check_shape(outputs.shape[1:])
         statistics = [kind(outputs.shape[1]) for kind in _kinds(names).values()]
         add_rows(rows, statistics, self.n_jobs)
@@ -237,10 +239,11 @@ def _as_names(measures: Any) -> tuple[str, ...]:
     if isinstance(measures, str) or callable(measures):
         measures = [measures]
     names = tuple(dict.fromkeys(map(_name, measures)))
-    if len({MEASURES[name].output == "proba" for name in names}) != 1:
+    if len({REGISTRY[name].output.replace("oracle", "label") for name in names}) != 1:
         raise ValueError(
-            "measures must name at least one measure, and be all on labels or all on "
-            f"probabilities; got {list(names)}. Use one accumulator for each kind."
+            "measures must name at least one measure, and be all on labels, all on "
+            f"probabilities or all for regression; got {list(names)}. Use one "
+            "accumulator for each kind."
         )
     return names
 
@@ -263,7 +266,7 @@ def _kinds(names: Iterable[str]) -> dict[str, type[Statistic]]:
 def _adds_nothing(y_true: Any, outputs: np.ndarray, sample_weight: Any) -> bool:
     rows = outputs.shape[:1]
     if any(
-        np.shape(given) != rows
+        np.shape(given)[:1] != rows
         for given in (y_true, sample_weight)
         if given is not None
     ):

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.labels import as_labels, factorize
+from skdiversity._core.labels import factorize
 from skdiversity._core.validation import check_weights
 from skdiversity._predictions import Predictions, check_ensemble_shape
+from skdiversity._predictions._container import as_truth, match_outputs
 from skdiversity._predictions._mixups import are_listed, check_seen, join_seen, seen_in
 from skdiversity.metrics._measure import (
     FORMULAS,
     check_truth,
-    get_measure,
+    measure_for,
     measure_value,
 )
 from skdiversity.metrics._statistics import add_rows, prediction_batches
@@ -23,26 +24,29 @@ def measure_batches(
     y_true: Any,
     predict: Callable[[slice], np.ndarray],
     shape: tuple[int, int],
-    classes: np.ndarray,
+    classes: Any,
     sample_weight: Any,
     n_jobs: int | None,
 ) -> float:
     """Do as the measure's function would on ``shape``, (n_samples, n_members).
 
     ``predict(rows)`` gives the probabilities of ``classes`` if the measure reads
-    probabilities, and else positions in ``classes``.
+    probabilities, and else positions in ``classes``; without classes, values.
     """
-    measure = get_measure(measure)
+    measure = measure_for(measure, classes is None)
     check_truth(measure, y_true)
-    y = None if y_true is None else as_labels(y_true, "y_true")
+    y: Any = as_truth(y_true, classes is None)
     check_ensemble_shape(shape, None if y is None else len(y))
     weights, proba = check_weights(sample_weight, shape[0]), measure.output == "proba"
-    true = None if y is None or proba else factorize(y, "y_true")[1]
+    compared = y is not None and classes is not None and not proba
+    true = factorize(y, "y_true")[1] if compared else None
     seen = []
 
     def read(rows: slice) -> Predictions:
         own_y, own_weights = (None if a is None else a[rows] for a in (y, weights))
         batch = Predictions(predict(rows), classes, own_y, own_weights)
+        if classes is None and own_y is not None:
+            batch.y_true = match_outputs(own_y, batch.values.shape)
         if true is not None and not are_listed(true, classes):
             said = np.sort(classes[factorize(batch.codes, "y_pred")[1]])
             seen.append(seen_in(true, said, batch.y_true, batch.codes, classes))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,12 @@ from scipy.special import log_softmax
 from skdiversity._core.labels import as_array, as_labels, encode
 from skdiversity._core.memory import batches
 from skdiversity._core.validation import check_option, check_proba, check_weights
-from skdiversity._predictions import check_predictions, column_classes, plurality
+from skdiversity._predictions import (
+    as_reals,
+    check_predictions,
+    column_classes,
+    plurality,
+)
 from skdiversity.metrics._statistics import check_sums
 
 _AXES = {"zero_one": (3,), "squared": (3, 4), "cross_entropy": (4,)}
@@ -65,12 +70,13 @@ def bias_variance_diversity(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
         True labels, or the targets of a regression.
     y_pred : array-like of shape (n_trials, n_samples, n_members[, n_classes])
         Labels for ``"zero_one"``; positive probabilities for ``"cross_entropy"``;
         for ``"squared"``, real values, or probabilities, which gives the Brier score
-        summed over the classes.
+        summed over the classes. Several outputs take the place of the classes, and
+        the loss is the mean over them.
     loss : {"zero_one", "squared", "cross_entropy"}, default="zero_one"
         The loss to split.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -101,9 +107,13 @@ def bias_variance_diversity(
         raise ValueError(
             f"y_pred has shape {outputs.shape}, but loss={loss!r} needs {shapes}."
         )
-    regression = loss == "squared" and outputs.ndim == 3
-    y = _as_real(y_true, "y_true") if regression else as_labels(y_true, "y_true")
-    if y.shape != outputs.shape[1:2] or outputs.shape[2] < 2:
+    several = np.ndim(y_true) == 2
+    regression = loss == "squared" and (outputs.ndim == 3 or several)
+    y = (as_reals if regression else as_labels)(y_true, "y_true")
+    if several and outputs.ndim == 3:
+        outputs = outputs[..., None]
+    expected = (outputs.shape[1], outputs.shape[3]) if several else outputs.shape[1:2]
+    if y.shape != expected or outputs.shape[2] < 2:
         raise ValueError(
             f"y_pred has shape {outputs.shape} and y_true {y.shape}. Pass "
             f"{_SHAPES[outputs.ndim]}, with at least two members."
@@ -125,15 +135,17 @@ def bias_variance_diversity(
 
 
 def _squared(y: np.ndarray, q: np.ndarray) -> np.ndarray:
-    q = _as_real(q, "y_pred")
+    q = as_reals(q, "y_pred")
     if q.ndim == 3:
-        target, q = y[:, None, None], q[..., None]
+        y, q = y[:, None], q[..., None]
+    if y.ndim == 2:
+        target, n_outputs = y[:, None], y.shape[1]
     else:
         check_proba(q)
-        target = y[:, None, None] == np.arange(q.shape[3])
+        target, n_outputs = y[:, None, None] == np.arange(q.shape[3]), 1
     member, ensemble = q.mean(axis=0, keepdims=True), q.mean(axis=2, keepdims=True)
     gaps = ensemble - target, member - target, q - member, q - ensemble
-    return _row_means([np.square(gap).sum(axis=3) for gap in gaps])
+    return _row_means([np.square(gap).sum(axis=3) for gap in gaps]) / n_outputs
 
 
 def _cross_entropy(y: np.ndarray, q: np.ndarray) -> np.ndarray:
@@ -162,13 +174,3 @@ def _zero_one(y: np.ndarray, q: np.ndarray, n_classes: int) -> np.ndarray:
 def _row_means(terms: list[np.ndarray]) -> np.ndarray:
     """Average (n_trials, n_samples, n_members) terms over trials and members."""
     return np.array([term.mean(axis=(0, 2)) for term in terms])
-
-
-def _as_real(values: Any, name: str) -> np.ndarray:
-    values = as_array(values, name)
-    if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
-        raise ValueError(
-            f"{name} must hold finite numbers for the squared loss. For labels, pass "
-            'loss="zero_one".'
-        )
-    return values.astype(np.float64, copy=False)

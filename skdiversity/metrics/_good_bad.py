@@ -71,7 +71,7 @@ def good_bad_diversity(
     GoodBadDiversity(good=0.125, bad=0.0)
     """
     y = as_labels(y_true, "y_true")
-    table = Table(y, y_pred, False, labels, sample_weight)
+    table = Table(y, y_pred, "label", labels, sample_weight)
     combined = None if y_ensemble is None else _as_combined(y_ensemble, y, table.labels)
     check_sums(weights := table.sample_weight)
     weights = np.broadcast_to(1.0, len(y)) if weights is None else weights

@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skdiversity._core.docs import shared_docs
+from skdiversity._core.labels import as_array
 from skdiversity._core.memory import check_fits
-from skdiversity._core.validation import check_flag, check_option
+from skdiversity._core.validation import check_flag, check_option, check_weights
 from skdiversity._predictions import Predictions, Table
 from skdiversity.metrics._statistics import (
     FEWER_MEMBERS,
@@ -33,7 +34,8 @@ from skdiversity.metrics._statistics import (
 class Measure:
     """What is known about a diversity measure. Call it as you would its function.
 
-    ``MEASURES`` holds one for each of ours, and :func:`make_measure` makes yours.
+    ``MEASURES`` holds ours for classifiers and ``REGRESSION_MEASURES`` ours for
+    regressors; :func:`make_measure` makes yours.
 
     Attributes
     ----------
@@ -48,8 +50,8 @@ class Measure:
     symmetric : bool
         True if the value stays the same when right and wrong are swapped, as it does
         for every measure that ignores ``y_true``.
-    output : {"oracle", "label", "proba"}
-        What it compares: right and wrong, labels, or probabilities.
+    output : {"oracle", "label", "proba", "regression"}
+        What it compares: right and wrong, labels, probabilities, or real values.
     pairwise : bool
         True if it is a mean over pairs, which :func:`pairwise_diversity` can list.
     title : str
@@ -90,20 +92,19 @@ class Measure:
         undefined: str = "convention",
         n_jobs: int | None = None,
     ) -> float:
-        check_undefined(undefined)
-        check_truth(self, y_true)
-        table = Table(y_true, y_pred, self.output == "proba", labels, sample_weight)
-        return measure_value(self, table, n_jobs, undefined)
+        options = sample_weight, labels, undefined, n_jobs
+        return _evaluate(self, y_true, y_pred, *options)
 
     @property
     def key(self) -> "str | Measure":
         """What :func:`get_measure` finds it by: the name of one of ours, or itself."""
-        return self.name if MEASURES.get(self.name) == self else self
+        return self.name if REGISTRY.get(self.name) == self else self
 
     def check_pairwise(self) -> None:
         """Raise ValueError if :func:`pairwise_diversity` has no table of it."""
         if not (self.pairwise or self.key is self):
-            known = ", ".join(repr(m.name) for m in MEASURES.values() if m.pairwise)
+            alike = BY_TASK[self.output == "regression"].values()
+            known = ", ".join(repr(m.name) for m in alike if m.pairwise)
             raise ValueError(
                 f"{self.name} is not a pairwise measure: it describes a whole "
                 f"ensemble. Choose one of: {known}."
@@ -119,14 +120,20 @@ class Measure:
 class MeasureFunction:
     """A built-in measure. To its callers, pickle and ``inspect`` it is a function."""
 
-    def __init__(self, formula: Callable[..., Any]) -> None:
+    def __init__(self, formula: Callable[..., Any], without: list[str]) -> None:
         self.__name__ = self.__qualname__ = formula.__name__
         self.__module__, self.__wrapped__ = "skdiversity.metrics", formula
-        call = inspect.signature(Measure.__call__)
-        self.__signature__ = call.replace(parameters=[*call.parameters.values()][1:])
+        call = inspect.signature(_evaluate)
+        _, y_true, y_pred, *options = call.parameters.values()
+        kept = [
+            p.replace(kind=p.KEYWORD_ONLY) for p in options if p.name not in without
+        ]
+        self.__signature__ = call.replace(parameters=[y_true, y_pred, *kept])
 
     def __call__(self, y_true: Any, y_pred: Any, **options: Any) -> float:
-        return MEASURES[self.__name__](y_true, y_pred, **options)
+        for name in options.keys() - self.__signature__.parameters.keys():
+            raise TypeError(f"{self.__name__}() got an unexpected keyword {name!r}")
+        return _evaluate(REGISTRY[self.__name__], y_true, y_pred, **options)
 
     def __get__(self, instance: Any, owner: Any = None) -> "MeasureFunction":
         return self  # makes it a routine for help() and Sphinx
@@ -139,13 +146,16 @@ class MeasureFunction:
 
 
 REGISTRY: dict[str, Measure] = {}
-MEASURES: Mapping[str, Measure] = MappingProxyType(REGISTRY)
+# Kept apart, so that a loop over MEASURES can hand each one a classifier's outputs.
+BY_TASK: dict[bool, dict[str, Measure]] = {False: {}, True: {}}
+MEASURES: Mapping[str, Measure] = MappingProxyType(BY_TASK[False])
+REGRESSION_MEASURES: Mapping[str, Measure] = MappingProxyType(BY_TASK[True])
 # Each measure's formula, and the quickest one for its value.
 FORMULAS: dict[str, tuple[Formula, Formula]] = {}
 
 
 def get_measure(measure: str | Callable[..., Any] | Measure) -> Measure:
-    """Look a measure up in ``MEASURES``, or describe a function of your own.
+    """Look one of our measures up, or describe a function of your own.
 
     Parameters
     ----------
@@ -169,10 +179,10 @@ def get_measure(measure: str | Callable[..., Any] | Measure) -> Measure:
     'Double fault'
     """
     if isinstance(measure, Measure):
-        return MEASURES[measure.name] if measure.key == measure.name else measure
+        return REGISTRY[measure.name] if measure.key == measure.name else measure
     if not callable(measure):
-        return MEASURES[check_option(measure, "measure", MEASURES)]
-    for known in MEASURES.values():
+        return REGISTRY[check_option(measure, "measure", REGISTRY)]
+    for known in REGISTRY.values():
         if measure is known.function:
             return known
         if isinstance(measure, partial) and measure.func is known.function:
@@ -200,9 +210,10 @@ def make_measure(
         labels, and ``sample_weight=`` only if the rows have weights.
     ascending : bool, default=True
         True if greater means more diverse, and False if lower does.
-    output : {"label", "proba"}, default="label"
-        Whether ``y_pred`` is labels of shape (n_samples, n_members), or probabilities
-        of shape (n_samples, n_members, n_classes).
+    output : {"label", "proba", "regression"}, default="label"
+        Whether ``y_pred`` is labels of shape (n_samples, n_members), probabilities of
+        shape (n_samples, n_members, n_classes), or regressors' values. A bare function
+        gets values from an ensemble of regressors, and else labels.
     pairwise : bool, default=False
         True if the function compares just two members. An ensemble's value is then
         the mean over its pairs, and selection needs only one table of them.
@@ -234,7 +245,7 @@ def make_measure(
     if not _accepts(function):
         raise ValueError(
             f"Unknown measure {function!r}. Pass a function that can be called as "
-            f"function(y_true, y_pred), or one of: {', '.join(map(repr, MEASURES))}."
+            f"function(y_true, y_pred), or one of: {', '.join(map(repr, REGISTRY))}."
         )
     return Measure(
         name=name,
@@ -242,11 +253,71 @@ def make_measure(
         ascending=check_flag(ascending, "ascending"),
         range=(-math.inf, math.inf),
         symmetric=not check_flag(needs_y_true, "needs_y_true"),
-        output=check_option(output, "output", ("label", "proba")),
+        output=check_option(output, "output", ("label", "proba", "regression")),
         pairwise=check_flag(pairwise, "pairwise"),
         title=name if title is None else str(title),
         needs_y_true=bool(needs_y_true),
     )
+
+
+def measure_for(measure: Any, regression: bool) -> Measure:
+    """Look a measure up for a task. A bare function takes the task that it is given."""
+    found = get_measure(measure)
+    if regression == (found.output == "regression"):
+        return found
+    if found.key is found and found == make_measure(found.function):
+        return replace(found, output="regression")
+    members = "regressors" if regression else "classifiers"
+    raise _other_task(found, f"these members are {members}")
+
+
+def _other_task(measure: Measure, evidence: str) -> ValueError:
+    regression = measure.output == "regression"
+    task, other = ("classifiers", "regressors")[:: -1 if regression else 1]
+    names = ", ".join(map(repr, BY_TASK[not regression]))
+    if measure.key is measure:
+        output = "label" if regression else "regression"
+        names += f", or your own with make_measure(function, output={output!r})"
+    return ValueError(
+        f"{measure.name} is a measure for {task}, but {evidence}. For {other}, choose "
+        f"one of: {names}."
+    )
+
+
+def read_table(measure: Measure, y_true: Any, y_pred: Any, *options: Any) -> Table:
+    """Check a user's arrays for a measure; ``options`` are the rest of a Table's."""
+    check_truth(measure, y_true)
+    values = as_array(y_pred, "y_pred")
+    head = np.atleast_1d(values)[:64]  # the rest is checked as it is read
+    if measure.output == "regression":
+        if head.dtype.kind in "OUST" and str in map(type, head.ravel().tolist()):
+            raise _other_task(measure, "y_pred holds text")
+    elif measure.output != "proba" and head.ndim == 2 and _has_fractions(head):
+        evidence = "y_pred holds continuous values. Turn any probabilities into labels"
+        raise _other_task(measure, evidence)
+    return Table(y_true, values, measure.output, *options)
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and bool((np.abs(np.modf(values)[0]) > 0).any())
+
+
+def _evaluate(
+    measure: Measure,
+    y_true: ArrayLike | None,
+    y_pred: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    undefined: str = "convention",
+    n_jobs: int | None = None,
+    weights: ArrayLike | None = None,
+) -> float:
+    """What a call of a measure does. Its parameters are those of the functions."""
+    check_undefined(undefined)
+    table = read_table(measure, y_true, y_pred, labels, sample_weight)
+    n_members = table.values.shape[1]
+    table.member_weights = check_weights(weights, n_members, "weights", "member")
+    return measure_value(measure, table, n_jobs, undefined)
 
 
 def check_undefined(undefined: str) -> None:
@@ -255,7 +326,8 @@ def check_undefined(undefined: str) -> None:
 
 def check_truth(measure: Measure, y_true: Any) -> None:
     if y_true is None and measure.needs_y_true:
-        free = ", ".join(name for name, m in MEASURES.items() if not m.needs_y_true)
+        alike = BY_TASK[measure.output == "regression"].values()
+        free = ", ".join(m.name for m in alike if not m.needs_y_true)
         raise ValueError(
             f"{measure.name} needs y_true. These measures do without: {free}."
         )
@@ -268,6 +340,7 @@ def measure_value(
     undefined: str = "convention",
 ) -> float:
     """Compute a measure for the whole ensemble, where there is no mask."""
+    measure = measure_for(measure, predictions.kind == "regression")
     check_truth(measure, predictions.y_true)
     if measure.key is not measure:
         formula = FORMULAS[measure.name][1]
@@ -287,6 +360,7 @@ def measure_matrix(
     undefined: str = "convention",
 ) -> np.ndarray:
     """Compute a measure for each pair of members, on the rows that both answered."""
+    measure = measure_for(measure, predictions.kind == "regression")
     measure.check_pairwise()
     check_truth(measure, predictions.y_true)
     shape = (predictions.values.shape[1],) * 2
@@ -330,8 +404,11 @@ class _OwnFunction:
     ) -> None:
         rows = predictions.read() if isinstance(predictions, Table) else predictions
         self.measure, self.rows, self.undefined = measure, rows, undefined
-        proba = measure.output == "proba"
-        self.outputs = rows.proba() if proba else rows.classes[rows.codes]
+        if measure.output == "regression":
+            self.outputs = rows.values
+        else:
+            proba = measure.output == "proba"
+            self.outputs = rows.proba() if proba else rows.classes[rows.codes]
         if rows.sample_weight is not None and not _accepts(
             measure.function, sample_weight=None
         ):

@@ -149,7 +149,11 @@ class Moments(Statistic):
         return covariance, *variances, gap
 
 
-def _same_constant(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
+def pearson(covariance: Any, first: Any, second: Any) -> Any:
+    return covariance / (np.sqrt(first) * np.sqrt(second))
+
+
+def same_constant(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
     return (first == 0) & (second == 0) & (np.abs(gap) <= _ROUNDING)
 
 
@@ -158,7 +162,7 @@ def _same_constant(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
     Moments,
     ascending=False,
     range=(-1, 1),
-    otherwise=_same_constant,
+    otherwise=same_constant,
     source="The average over classes is our own choice.",
 )
 def proba_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
@@ -173,7 +177,7 @@ def proba_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any
     >>> proba_correlation(None, proba)
     -1.0
     """
-    return covariance / (np.sqrt(first) * np.sqrt(second))
+    return pearson(covariance, first, second)
 
 
 @measure(

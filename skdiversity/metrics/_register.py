@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.docs import shared_docs
-from skdiversity.metrics._measure import FORMULAS, REGISTRY, Measure, MeasureFunction
+from skdiversity.metrics._measure import (
+    BY_TASK,
+    FORMULAS,
+    REGISTRY,
+    Measure,
+    MeasureFunction,
+)
 from skdiversity.metrics._statistics import Formula, Statistic
 
 _SECTIONS = """\
@@ -16,18 +22,16 @@ _SECTIONS = """\
 Parameters
 ----------
 y_true : array-like of shape (n_samples,){or_none}
-    True labels{use}.
+    {truth}{use}.
 y_pred : array-like of shape {shape}
     {outputs}
 sample_weight : array-like of shape (n_samples,), default=None
     Weights of the rows. A whole weight is the same as repeating the row.
-labels : array-like of shape (n_classes,), default=None
-    {labels}
-undefined : {{"convention", "nan"}}, default="convention"
+{labels}undefined : {{"convention", "nan"}}, default="convention"
     What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
 n_jobs : int, default=None
     Number of threads. The result does not depend on it.
-
+{weights}
 Returns
 -------
 float
@@ -39,18 +43,35 @@ References
 
 Examples
 """
+_LABELS = "labels : array-like of shape (n_classes,), default=None\n    {}\n"
+_WEIGHTS = """\
+weights : array-like of shape (n_members,), default=None
+    Weights of the members, on any scale. By default they are equal.
+"""
 _ON_LABELS = {
+    "truth": "True labels",
     "shape": "(n_samples, n_members)",
     "outputs": "The label from each member.",
-    "labels": """\
+    "labels": _LABELS.format("""\
 All the labels that the members can predict. If given, ``y_pred`` is
     checked against it. If it lists every true class too, there is no guess
-    whether either side holds codes.""",
+    whether either side holds codes."""),
 }
-_ON_PROBA = {
-    "shape": "(n_samples, n_members, n_classes)",
-    "outputs": "The class probabilities from each member.",
-    "labels": "The class of each column of probabilities.",
+_ON = {
+    "proba": {
+        "truth": "True labels",
+        "shape": "(n_samples, n_members, n_classes)",
+        "outputs": "The class probabilities from each member.",
+        "labels": _LABELS.format("The class of each column of probabilities."),
+    },
+    "regression": {
+        "truth": "True targets",
+        "shape": "(n_samples, n_members)",
+        "outputs": """\
+The value from each member. Several outputs go on a last axis, here and in
+    ``y_true``, and the result is the mean over them.""",
+        "labels": "",
+    },
 }
 
 
@@ -63,19 +84,23 @@ def measure(
     symmetric: bool = True,
     otherwise: Callable[..., Any] | float = np.nan,
     mean: Formula | None = None,
+    weighted: bool = False,
     source: str = "$kuncheva",
 ) -> Callable[[Callable[..., Any]], MeasureFunction]:
     """Register a formula over a ``statistic``, and replace it by the public measure.
 
     ``otherwise`` is the value where the formula is undefined, ``mean`` a way to the
-    mean of a pairwise formula that forms no pairs, and ``source`` its References.
+    mean of a pairwise formula that forms no pairs, and ``source`` its References. A
+    ``weighted`` measure takes the members' weights.
     """
 
     def register(function: Callable[..., Any]) -> MeasureFunction:
         formula = Formula(statistic, function, otherwise, range)
+        regression = statistic.output == "regression"
+        without = ["labels"] * regression + ["weights"] * (not weighted)
         entry = Measure(
             name=function.__name__,
-            function=(public := MeasureFunction(function)),
+            function=(public := MeasureFunction(function, without)),
             ascending=ascending,
             range=(float(range[0]), float(range[1])),
             symmetric=symmetric,
@@ -84,16 +109,17 @@ def measure(
             title=title,
             needs_y_true=statistic.needs_y_true,
         )
-        REGISTRY[entry.name] = entry
+        REGISTRY[entry.name] = BY_TASK[regression][entry.name] = entry
         FORMULAS[entry.name] = formula, (mean or formula)._replace(range=range)
         own = inspect.getdoc(function) or ""
-        public.__doc__ = own.replace("Examples\n", _shared_sections(entry, source))
+        sections = _shared_sections(entry, source, weighted)
+        public.__doc__ = own.replace("Examples\n", sections)
         return shared_docs()(public)
 
     return register
 
 
-def _shared_sections(entry: Measure, source: str) -> str:
+def _shared_sections(entry: Measure, source: str, weighted: bool) -> str:
     return _SECTIONS.format(
         direction="Higher" if entry.ascending else "Lower",
         low=entry.range[0],
@@ -104,5 +130,6 @@ def _shared_sections(entry: Measure, source: str) -> str:
         if entry.pairwise
         else "The value for the whole ensemble.",
         source=source,
-        **(_ON_PROBA if entry.output == "proba" else _ON_LABELS),
+        weights=_WEIGHTS * weighted,
+        **_ON.get(entry.output, _ON_LABELS),
     )

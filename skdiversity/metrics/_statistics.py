@@ -34,23 +34,23 @@ _MOST_REPEATS = 4
 class Chunk:
     """Some rows, none of weight zero, in the forms that the statistics count.
 
-    ``outputs`` holds probabilities, or positions in ``classes``. ``weights`` is None
-    when every row counts once.
+    ``outputs`` holds probabilities, values or positions in ``classes``. ``weights`` is
+    None when every row counts once.
     """
 
-    def __init__(self, rows: Predictions, proba: bool) -> None:
+    def __init__(self, rows: Predictions) -> None:
         self.weights = weights = rows.sample_weight
         if weights is not None:
-            small = not proba and weights.mean() <= _MOST_REPEATS
+            small = rows.kind == "label" and weights.mean() <= _MOST_REPEATS
             if small and (weights == np.rint(weights)).all():
                 kept = np.repeat(np.arange(len(weights)), weights.astype(np.intp))
                 rows, self.weights = rows.take(kept), None
             else:
                 self.weights = weights[weights > 0]  # a copy, which sums may keep
                 rows = rows if weights.all() else rows.take(np.flatnonzero(weights))
-        self.rows, self.mask, self.classes = rows, rows.mask, keys(rows.classes)
-        self.n_members = rows.values.shape[1]
-        self.outputs = rows.values if proba or not len(rows.values) else rows.codes
+        self.rows, self.outputs, self.mask = rows, rows.values, rows.mask
+        self.classes = [] if rows.classes is None else keys(rows.classes)
+        self.n_members = rows.n_members
 
     @lazy
     def row_weights(self) -> np.ndarray:
@@ -227,10 +227,10 @@ def add_rows(
 ) -> None:
     """Add the rows to each statistic, in one pass."""
     check_sums(rows.sample_weight)
-    proba = statistics[0].output == "proba"
+    proba = statistics[0].output in ("proba", "regression")
 
     def read(part: slice) -> list[Any]:
-        chunk = Chunk(rows.take(part), proba)
+        chunk = Chunk(rows.take(part))
         return [sums.prepare(chunk) for sums in statistics if chunk.outputs.size]
 
     slices, step = row_chunks(rows.values), effective_n_jobs(n_jobs)

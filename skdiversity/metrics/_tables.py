@@ -16,6 +16,7 @@ from skdiversity.metrics._measure import (
     check_undefined,
     get_measure,
     measure_matrix,
+    read_table,
 )
 from skdiversity.metrics._oracle_pairs import OraclePairs
 from skdiversity.metrics._statistics import FEWER_MEMBERS, count, mirror, over_pairs
@@ -59,13 +60,13 @@ def pairwise_diversity(
     Parameters
     ----------
     y_true : array-like of shape (n_samples,) or None
-        True labels. None will do for the measures that ignore them.
+        True labels or targets. None will do for the measures that ignore them.
     y_pred : array-like of shape (n_samples, n_members)
-        The label from each member or, for a measure on probabilities, an array of
-        shape (n_samples, n_members, n_classes).
+        The label or value from each member. Class probabilities, or several
+        outputs, go on a third axis.
     measure : str or callable, default="q_statistic"
-        A pairwise measure in ``MEASURES``, by name or function. A function of
-        your own is called on the two columns of each pair.
+        A pairwise measure in ``MEASURES`` or ``REGRESSION_MEASURES``, by name or
+        function. A function of your own is called on the two columns of each pair.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows.
     labels : array-like of shape (n_classes,), default=None
@@ -99,7 +100,7 @@ def pairwise_diversity(
     entry = get_measure(measure)
     entry.check_pairwise()
     check_undefined(undefined)
-    table = Table(y_true, y_pred, entry.output == "proba", labels, sample_weight, mask)
+    table = read_table(entry, y_true, y_pred, labels, sample_weight, mask)
     return measure_matrix(entry, table, n_jobs, undefined)
 
 
@@ -147,7 +148,7 @@ def pair_counts(
     [2, 1, 0, 1]
     """
     y = as_labels(y_true, "y_true")
-    rows = Table(y, y_pred, False, labels, sample_weight, mask)
+    rows = Table(y, y_pred, "label", labels, sample_weight, mask)
     shape = (rows.values.shape[1],) * 2
     n_tables = 5 if sample_weight is None and mask is None else 8
     check_fits(shape, 8 * n_tables, "The tables of all pairs", FEWER_MEMBERS)

@@ -9,7 +9,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_real
-from skdiversity.metrics import MEASURES
+from skdiversity.metrics import MEASURES, REGRESSION_MEASURES
 from skdiversity.scoring._scorer import score_name
 
 _SCORE = "mean_test_"
@@ -103,7 +103,7 @@ class RefitWithin(Versioned):
         if _SCORE + self.prefer in results:
             return _scores(results, self.prefer)
         if self.prefer == "diverse":
-            names = {score_name(measure) for measure in MEASURES} | {"diversity"}
+            names = {*map(score_name, [*MEASURES, *REGRESSION_MEASURES]), "diversity"}
             found = [key for key in _score_names(results) if key in names]
             return _scores(results, _only(found, "diversity score", "its key"))
         if self.prefer == "smallest":

@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from skdiversity._core.storage import Versioned
 from skdiversity._sklearn_compat import AcceptsSampleWeight
 from skdiversity.members import diversity
-from skdiversity.metrics import MEASURES, get_measure
+from skdiversity.metrics import MEASURES, REGRESSION_MEASURES, get_measure
 
 
 class DiversityScorer(AcceptsSampleWeight, Versioned):
@@ -21,7 +21,7 @@ class DiversityScorer(AcceptsSampleWeight, Versioned):
     Parameters
     ----------
     measure : str or callable
-        A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or your own.
+        One of the :doc:`measures </measures>`, its name, or your own.
     """
 
     def __init__(self, measure: Any) -> None:
@@ -87,12 +87,13 @@ def make_diversity_scorer(measure: Any) -> DiversityScorer:
     """Make a scorer for which greater always means more diverse.
 
     It works on every ensemble that :func:`~skdiversity.members.get_members` accepts,
-    plain scikit-learn ensembles and Pipelines included.
+    plain scikit-learn ensembles and Pipelines included. A measure for classifiers
+    refuses regressors, whatever they predict, and the other way round.
 
     Parameters
     ----------
     measure : str or callable
-        A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or your own
+        One of the :doc:`measures </measures>`, its name, or your own
         ``f(y_true, y_pred)``. One that falls as diversity rises, such as the Q
         statistic, is negated; say so of yours with
         :func:`~skdiversity.metrics.make_measure`.
@@ -129,7 +130,8 @@ def diversity_scorers(
     Parameters
     ----------
     measures : str or list of str or callable, default=None
-        Measures or their names. By default, all that need only the members' labels.
+        Measures or their names. By default, all that need only the members' labels;
+        "regression" gives all those for regressors.
 
     Returns
     -------
@@ -148,6 +150,8 @@ def diversity_scorers(
     """
     if measures is None:
         measures = [m.name for m in MEASURES.values() if m.output != "proba"]
+    elif isinstance(measures, str) and measures == "regression":
+        measures = REGRESSION_MEASURES
     elif isinstance(measures, str) or callable(measures):
         measures = [measures]
     scorers: dict[str, DiversityScorer] = {}

@@ -16,6 +16,7 @@ from skdiversity._predictions import Predictions
 from skdiversity.ensemble import DiversityBaggingClassifier
 from skdiversity.metrics import (
     MEASURES,
+    REGRESSION_MEASURES,
     DiversityAccumulator,
     _measure,
     get_measure,
@@ -136,7 +137,7 @@ def test_the_manual_lists_the_registry():
             *"{:.3g} to {:.3g}".format(*m.range).replace("inf", "∞").split(),
             *("yes" if flag else "no" for flag in (m.pairwise, m.symmetric)),
         ]
-        for m in MEASURES.values()
+        for m in (*MEASURES.values(), *REGRESSION_MEASURES.values())
     ]
     assert [row for row in listed if row[-1] in ("yes", "no")] == expected
 

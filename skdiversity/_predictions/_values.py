@@ -1,0 +1,64 @@
+"""Regression values: how they are checked and combined."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from skdiversity._core.labels import as_array, is_missing
+
+WEIGHTED_VALUE_RULES = ("mean", "weighted_median")
+VALUE_RULES = ("mean", "median", "weighted_median")
+
+
+def as_reals(values: Any, name: str) -> np.ndarray:
+    """Return finite float64 values. Text is refused, even if it spells numbers."""
+    values = as_array(values, name)
+    if values.dtype == object and all(
+        isinstance(item, Real) or is_missing(item) for item in values.flat
+    ):
+        values = np.where(np.vectorize(is_missing, [bool])(values), np.nan, values)
+    elif values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name} must hold finite numbers for regression; got {values.dtype}. "
+            "Class labels need a measure or a loss for classifiers."
+        )
+    values = values.astype(np.float64, copy=False)
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"{name} must hold finite numbers, and contains NaN or infinity. Drop or "
+            "fill those rows."
+        )
+    return values
+
+
+def combine_values(
+    values: np.ndarray,
+    rule: str,
+    weights: np.ndarray | None,
+    mask: np.ndarray | None = None,
+) -> np.ndarray:
+    """Combine values of shape (n_samples, n_members[, n_outputs]), output by output.
+
+    Under a ``mask``, a row on which no member of any weight answered gets NaN.
+    """
+    if values.ndim == 3:
+        outputs = values.transpose(2, 0, 1)
+        return np.column_stack(
+            [combine_values(v, rule, weights, mask) for v in outputs]
+        )
+    w = np.ones(values.shape[1]) if weights is None else weights
+    if mask is not None:
+        w, values = w * mask, np.where(mask, values, 0)
+    if rule == "mean":
+        totals = w.sum(axis=-1)
+        sums = values @ w if mask is None else np.einsum("ij,ij->i", values, w)
+        return sums / np.where(totals > 0, totals, np.nan)
+    # AdaBoost.R2's median is the lowest value that has half the weight at or below it.
+    order, rows = np.argsort(values, axis=1), np.arange(len(values))
+    below = np.take_along_axis(np.atleast_2d(w), order, axis=1).cumsum(axis=1)
+    half = below[:, -1:] / 2
+    median = values[rows, order[rows, (below >= half).argmax(axis=1)]]
+    if rule == "median":
+        median = (median + values[rows, order[rows, (below > half).argmax(axis=1)]]) / 2
+    return np.where(half[:, 0] > 0, median, np.nan)

@@ -1,0 +1,111 @@
+"""Measures on the values that regressors predict.
+
+With several outputs each is the mean over them, as in scikit-learn's squared error.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from skdiversity.metrics._proba import Moments, RowMean, pearson, same_constant
+from skdiversity.metrics._register import measure
+from skdiversity.metrics._statistics import Chunk, Sums
+
+
+class ErrorMoments(Moments):
+    """The moments of the members' errors, with outputs in place of classes."""
+
+    name, output, needs_y_true = "error_moments", "regression", True
+
+    @staticmethod
+    def prepare(chunk: Chunk) -> Any:
+        return np.atleast_3d(chunk.rows.residuals), chunk.row_weights, chunk.mask
+
+
+class ValueSpread(RowMean):
+    """The mean over rows of the members' weighted variance."""
+
+    name, output = "value_spread", "regression"
+
+    @classmethod
+    def prepare(cls, chunk: Chunk) -> Sums:
+        values, w = np.atleast_3d(chunk.outputs), chunk.rows.member_weights
+        w = np.full(chunk.n_members, 1 / chunk.n_members) if w is None else w / w.sum()
+        # Taken about the first member, the variance of identical members is exactly 0.
+        gaps = values - values[:, :1]
+        gaps -= np.einsum("rjk,j->rk", gaps, w)[:, None]
+        variances = np.einsum("rjk,rjk,j->r", gaps, gaps, w) / values.shape[2]
+        return {"total": chunk.row_weights @ variances, "n": chunk.row_weights.sum()}
+
+
+@measure(
+    "Error correlation",
+    ErrorMoments,
+    ascending=False,
+    range=(-1, 1),
+    otherwise=same_constant,
+    source="Our reading of Perrone and Cooper (1993).",
+)
+def error_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
+    """Pearson correlation between two regressors' errors.
+
+    A member's error on a row is ``f - y``. The predictions of any two good models
+    correlate, since both follow y; it is errors that averaging can cancel.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import error_correlation
+    >>> round(error_correlation([1, 2, 3], [[2, 1], [2, 3], [2, 2]]), 2)
+    0.5
+    """
+    return pearson(covariance, first, second)
+
+
+@measure(
+    "Error covariance",
+    ErrorMoments,
+    ascending=False,
+    range=(-math.inf, math.inf),
+    source="Our reading of Ueda and Nakano (1996).",
+)
+def error_covariance(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
+    """Covariance between two regressors' errors, in the target's units squared.
+
+    ``mean((e_i - mean(e_i)) (e_j - mean(e_j)))`` over the rows, where ``e = f - y``.
+    It divides by the number of rows, not by one less. The variance of the error of
+    the members' average falls towards it as members are added.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import error_covariance
+    >>> error_covariance([1, 2, 3], [[2, 1], [2, 3], [2, 2]])
+    0.333...
+    """
+    return covariance
+
+
+@measure(
+    "Regression ambiguity",
+    ValueSpread,
+    ascending=True,
+    range=(0, math.inf),
+    weighted=True,
+    source="Our reading of Krogh and Vedelsby (1995).",
+)
+def regression_ambiguity(mean: float) -> float:
+    """Krogh and Vedelsby's ambiguity: the spread of regressors about their mean.
+
+    ``A = mean(sum(w_i (f_i - f)**2))`` over the rows, where f is the members' mean
+    under the weights w. The squared error of f is exactly the members' mean squared
+    error, under the same weights, minus A.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import regression_ambiguity
+    >>> regression_ambiguity(None, [[1.0, 5.0]])
+    4.0
+    >>> regression_ambiguity(None, [[1.0, 5.0]], weights=[3, 1])
+    3.0
+    """
+    return mean
