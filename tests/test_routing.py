@@ -3,13 +3,18 @@
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn import clone, config_context
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import has_fit_parameter
 
+from skdiversity.selection import KappaPruner
 from tests.estimators import ESTIMATORS, small_data
 
 X, y, X_test, _ = small_data()
@@ -130,3 +135,25 @@ def test_weights_that_the_meta_estimator_declines_stay_out(name):
     model = around(name).set_fit_request(sample_weight=False)
     make_pipeline(scaler, model).fit(X, y, sample_weight=WEIGHTS)
     assert_received("sample_weight", lambda y: None)
+
+
+def test_a_request_that_adaboost_keeps_from_being_met_is_refused():
+    def fit(pool):
+        return KappaPruner(pool, 2, random_state=0).fit(X, y, sample_weight=WEIGHTS)
+
+    def scaled(answer):
+        scaler = StandardScaler().set_fit_request(sample_weight=answer)
+        return make_pipeline(scaler, AdaBoostClassifier(n_estimators=3))
+
+    def vote(answer):
+        tree = Tree().set_fit_request(sample_weight=answer)
+        boosted = AdaBoostClassifier(n_estimators=3)
+        return VotingClassifier([("tree", tree), ("boosted", boosted)])
+
+    with pytest.raises(ValueError, match="StandardScaler, sample_weight=True"):
+        fit(scaled(True))
+    with pytest.raises(ValueError, match="Tree, sample_weight=False"):
+        fit(vote(False))
+    fit(scaled(False))
+    fit(vote(True))
+    assert_received("sample_weight", lambda y: y + 1)

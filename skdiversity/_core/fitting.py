@@ -258,9 +258,26 @@ def fit_rows(estimator: Any, rows: Rows) -> Any:
             # Routing must stay on. A meta-estimator names the requests that it lacks.
             estimator.fit(rows.X, rows.y, sample_weight=rows.weights, **params)
             return estimator
+    elif get_config()["enable_metadata_routing"] and rows.weights is not None:
+        _check_requests_can_be_met(estimator)
     with config_context(enable_metadata_routing=False):
         estimator.fit(rows.X, rows.y, **_unrouted(estimator, rows))
     return estimator
+
+
+def _check_requests_can_be_met(estimator: Any) -> None:
+    """Raise if a model that cannot route would have weights go against a request."""
+    weighted = _parts(_weighted_step(estimator)[1])
+    for part in [] if is_frozen(estimator) else estimator.get_params().values():
+        is_weighted = any(part is other for other in weighted)
+        for requests in _requests(_routing(part), "fit"):
+            if requests.get("sample_weight") is (not is_weighted):
+                raise ValueError(
+                    f"This {type(estimator).__name__} is or holds an estimator that "
+                    "cannot route metadata, such as AdaBoost, so the request of its "
+                    f"{type(part).__name__}, sample_weight={not is_weighted}, cannot "
+                    "be met. Remove the request: the weights then go to the last step."
+                )
 
 
 def _routing(child: Any) -> Any:

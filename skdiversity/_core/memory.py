@@ -22,12 +22,6 @@ def batches(n_rows: int, row_bytes: int, limit: int = BATCH) -> list[slice]:
     return list(gen_batches(int(n_rows), size))
 
 
-def row_slices(n_rows: int, row_cells: int, cells: int) -> list[slice]:
-    """Cut rows of ``row_cells`` cells each into slices of about ``cells`` cells."""
-    step = max(1, cells // max(row_cells, 1))
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
-
-
 def check_fits(shape: tuple[int, ...], itemsize: int, what: str, fix: str) -> None:
     """Raise MemoryError if an array of ``shape`` exceeds the memory on offer.
 
