@@ -1,4 +1,4 @@
-"""One-row prediction: a forest pruned to 20 trees, against a stock forest of 20."""
+"""One-row prediction: a forest pruned to 20 trees, against a plain forest of 20."""
 
 import pandas as pd
 from harness import best_time, load, options, show
@@ -22,18 +22,18 @@ def main():
         "array": X,
         "DataFrame": pd.DataFrame(X).add_prefix("x"),
     }.items():
-        stock = RandomForestClassifier(20, random_state=0).fit(table, y)
+        plain = RandomForestClassifier(20, random_state=0).fit(table, y)
         for selector in (OverproduceAndSelect, ForestCompressor):
             pruned = selector(RandomForestClassifier(200), 20, random_state=0)
             pruned.fit(table, y)
             assert (pruned.predict(table) == pruned.to_sklearn().predict(table)).all()
-            ours, theirs = (microseconds(model, table[:1]) for model in (pruned, stock))
+            ours, theirs = (microseconds(model, table[:1]) for model in (pruned, plain))
             rows.append(
                 {
                     "Selector": selector.__name__,
                     "Input": kind,
                     "Ours, µs": f"{ours:.0f}",
-                    "Stock forest, µs": f"{theirs:.0f}",
+                    "Plain forest, µs": f"{theirs:.0f}",
                     "Times as fast": f"{theirs / ours:.0f}",
                 }
             )
