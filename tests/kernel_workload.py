@@ -6,6 +6,7 @@ from sklearn import clone
 from skdiversity import members, metrics, selection
 from skdiversity._predictions._combine import plurality
 from tests.estimators import ESTIMATORS, small_data
+from tests.tree import models
 
 
 def call_every_kernel():
@@ -15,6 +16,11 @@ def call_every_kernel():
         model.predict(X_test)
         if hasattr(model, "predict_proba"):
             model.predict_proba(X_test)
+
+    for name in ("regression", "sparse classes"):
+        model, rows, _ = models.case(name)
+        for count in (2, 20):  # few rows walk down the trees, and more are swept
+            getattr(model, "predict_proba", model.predict)(rows[:count])
 
     rng = np.random.default_rng(0)
     # Many small boxes make a large network; many classes strain one-byte codes.

@@ -12,9 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from skdiversity._core.jit import kernel
+from skdiversity._core.jit import intrinsic, kernel
 from skdiversity.tree._columns import CATEGORY
 from skdiversity.tree._trees import Condition, Contents
 
@@ -227,14 +226,18 @@ def _sweep_block(
                     flat[np.uint64(row * n_outputs + outputs[k])] += values[k]
 
 
-def _lower_find_leaves(
+def _apply_splits(
+    channels: np.ndarray, splits: np.ndarray, root: int, end: int, leaves: np.ndarray
+) -> None:
+    leaves[:] = 0
+    for s, (channel, cut, parent) in enumerate(splits[root:end]):
+        leaves[(leaves == parent) & (channels[channel] > cut)] = s + 1
+
+
+def _lower_apply_splits(
     context: Any, channels: Any, splits: Any, root: Any, end: Any, leaves: Any
 ) -> Any:
-    """Compile this, with ``leaves`` held in vector registers throughout::
-
-        leaves[:] = 0
-        for s, (channel, cut, parent) in enumerate(splits[root:end]):
-            leaves[(leaves == parent) & (channels[channel] > cut)] = s + 1
+    """Compile the above, with ``leaves`` held in vector registers throughout.
 
     As a numba loop, it would load and store the leaves at every split.
     """
@@ -280,7 +283,7 @@ def _lower_find_leaves(
     return types.void(channels, splits, root, end, leaves), generate
 
 
-_find_leaves: Any = intrinsic(_lower_find_leaves)
+_find_leaves = intrinsic(_lower_apply_splits, _apply_splits)
 
 
 @kernel
