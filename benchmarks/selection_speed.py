@@ -4,16 +4,26 @@ Each forest learns from half of the rows, so its members err on the rows that se
 """
 
 from functools import partial
+from itertools import product
 
 import harness
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import get_scorer
 
 from skdiversity.members import predict_members, predict_members_proba
 from skdiversity.selection import kappa_error_front, kappa_pruning, select_members
 from skdiversity.selection._search import SEARCHES
 
 CRITERIA = ("accuracy", "brier")
+SCORINGS = {
+    "AUC": "roc_auc_ovr",
+    "Average precision": "average_precision",
+    "Log-loss": "neg_log_loss",
+    "Brier": "neg_brier_score",
+    "Balanced accuracy": "balanced_accuracy",
+    "F1": "f1_macro",
+}
 # Fully grown trees give probabilities of 0 and 1, which are votes. Others do not.
 TREES = {"fully grown": 1, "5 rows a leaf": 5}
 
@@ -121,11 +131,27 @@ def every_search(X, y, pool_size, repeat):
         yield row(search, seconds(select, labels), seconds(select, probas))
 
 
+def every_scoring(X, y, pool_size, repeat):
+    """Pick five members by each score, beside calling the scorer on each candidate."""
+    tasks = {"one letter": (y == 7).astype(int), "26 letters": y}
+    for (task, labels), (trees, leaf_size) in product(tasks.items(), TREES.items()):
+        outputs = predict_members_proba(grow(X, labels, pool_size, leaf_size), X)
+        row = {"Classes": task, "Trees": trees}
+        for title, name in SCORINGS.items():
+            name = "f1" if (name, task) == ("f1_macro", "one letter") else name
+            ours = select_time(labels, outputs, 5, repeat, scoring=name)
+            scorer = partial(get_scorer(name))  # which hides from us what it is
+            theirs = select_time(labels, outputs, 5, 1, scoring=scorer)
+            row[title] = f"{theirs / ours:.0f}"
+        yield row
+
+
 # Each table, with its rows and pool size.
 TABLES = {
     "selection_autogluon": (against_autogluon, 10_000, 200),
     "selection_prediction": (against_prediction, 20_000, 1_000),
     "selection_searches": (every_search, 14_000, 200),
+    "selection_scorings": (every_scoring, 8_000, 30),
 }
 
 

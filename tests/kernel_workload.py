@@ -41,4 +41,7 @@ def call_every_kernel():
                     options = {"criterion": criterion, "sample_weight": weights}
                     selection.select_members(truth, outputs, 3, **options)
         selection.select_members(truth, probas, 3, criterion="log_loss")
+        for scoring in ("f1_macro", "roc_auc_ovr"):
+            for outputs in (labels, probas):
+                selection.select_members(truth, outputs, 2, scoring=scoring)
         selection.kappa_error_front(truth, labels)

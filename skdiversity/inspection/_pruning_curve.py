@@ -2,15 +2,15 @@
 
 import copy
 import pickle
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from skdiversity._core.fitting import is_frozen
@@ -18,9 +18,10 @@ from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_n_members
-from skdiversity.members._adapters import unwrap
+from skdiversity.members._adapters import needs_held_out_rows, unwrap
 from skdiversity.members._leakage import check_unseen
 from skdiversity.scoring import DiversityScorer
+from skdiversity.scoring._metric import named_scorers
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
 from skdiversity.selection._pool import check_fit_rows, planned_size
 
@@ -28,8 +29,9 @@ FIRST_K = "first-k"
 FULL_POOL = "full pool"
 _LADDER = (2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
 
-# The score and the bytes of each method at each size.
-Outcomes = dict[tuple[str, int], tuple[float, float]]
+# An outcome is each score, and then the bytes. A fold has the pool's size and outcome,
+# and the outcome of each method at each size.
+Fold = tuple[int, list[float], dict[tuple[str, int], list[float]]]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -52,7 +54,9 @@ class PruningCurve(Versioned):
     pool_bytes : ndarray of shape (n_folds,)
         The pickled size of its members.
     score_name : str
-        What was scored.
+        What was scored; of several scores, the first.
+    by_score : dict of str to PruningCurve, default=None
+        If several scores were asked for, the curve of each.
     """
 
     n_members: np.ndarray
@@ -62,6 +66,10 @@ class PruningCurve(Versioned):
     pool_scores: np.ndarray
     pool_bytes: np.ndarray
     score_name: str
+    by_score: "dict[str, PruningCurve] | None" = None
+
+    def _migrate(self, found: int) -> None:
+        self.by_score = None
 
     def to_table(self) -> dict[str, list[Any]]:
         """Summarise the folds, in a form that ``pandas.DataFrame`` takes.
@@ -124,8 +132,9 @@ def pruning_curve(
     cv : int or splitter, default=None
         As in :func:`~sklearn.model_selection.cross_validate`; by default five
         stratified folds.
-    scoring : str or callable, default=None
-        One scorer; by default accuracy.
+    scoring : str, callable, list or dict, default=None
+        As :func:`~sklearn.metrics.check_scoring` takes it; by default accuracy. The
+        default forward search optimises it, or the first of several.
     groups : array-like of shape (n_samples,), default=None
         Groups, for `cv` and for the selectors' hold-outs.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -155,16 +164,17 @@ def pruning_curve(
     >>> {name: scores.shape for name, scores in curve.scores.items()}
     {'first-k': (2, 3), 'forward': (2, 3), 'kappa': (2, 3)}
     """
-    # A cut stack needs unseen rows for its new final estimator.
+    # A cut stack, a calibration and a tuned threshold are refitted on unseen rows.
     is_stack = hasattr(unwrap(estimator, fitted=False)[1], "final_estimator")
+    refits = is_stack or needs_held_out_rows(estimator)
     whole = OverproduceAndSelect(estimator, search="early_stopping", validation="train")
     first_k = OverproduceAndSelect(
-        search="early_stopping", validation="auto" if is_stack else "train"
+        search="early_stopping", validation="auto" if refits else "train"
     )
-    if isinstance(scoring, Mapping | list | tuple | set):
-        raise ValueError("pruning_curve takes one scorer. Call it once for each.")
-    scorer = check_scoring(whole, "accuracy" if scoring is None else scoring)
-    methods = {FIRST_K: first_k, **_named(selectors)}
+    scorers = named_scorers("accuracy" if scoring is None else scoring)
+    leading = next(iter(scorers.values()))
+    goal = None if scoring is None or isinstance(leading, DiversityScorer) else leading
+    methods = {FIRST_K: first_k, **_named(selectors, goal)}
     if n_members is not None and (np.ndim(n_members) != 1 or len(n_members) == 0):
         raise ValueError(f"n_members must be a list of sizes; got {n_members!r}.")
     if planned := planned_size(estimator):
@@ -177,38 +187,47 @@ def pruning_curve(
     splitter = check_cv(cv, rows.y, classifier=True)
     splits = list(splitter.split(rows.X, rows.y, rows.groups))
     jobs = zip(splits, draw_seeds(random_state, len(splits)), strict=True)
-    fold = partial(_run_fold, whole, methods, rows, n_members, planned, scorer)
+    fold = partial(
+        _run_fold, whole, methods, rows, n_members, planned, [*scorers.values()]
+    )
     folds = run_jobs(fold, jobs, n_jobs)
 
-    sizes = sorted({size for _, _, outcomes in folds for _, size in outcomes})
-    missing = (np.nan, np.nan)
-    tables = {
-        name: np.array(
-            [
-                [outcomes.get((name, k), missing) for *_, outcomes in folds]
-                for k in sizes
-            ]
-        ).reshape(len(sizes), len(folds), 2)
-        for name in methods
+    if not isinstance(scoring, Mapping | list | tuple | set):
+        name = "score" if callable(scoring) else scoring or "accuracy"
+        return _make_curve(folds, list(methods), 0, name)
+    curves = {
+        name: _make_curve(folds, list(methods), column, name)
+        for column, name in enumerate(scorers)
     }
+    return replace(next(iter(curves.values())), by_score=curves)
+
+
+def _make_curve(
+    folds: list[Fold], methods: list[str], column: int, score_name: str
+) -> PruningCurve:
+    """Gather one score, and the bytes, from each fold's outcomes."""
+    sizes = sorted({size for _, _, outcomes in folds for _, size in outcomes})
+    tables = {name: np.full((2, len(sizes), len(folds)), np.nan) for name in methods}
+    for fold, (_, _, outcomes) in enumerate(folds):
+        for (name, size), outcome in outcomes.items():
+            tables[name][:, sizes.index(size), fold] = outcome[column], outcome[-1]
     return PruningCurve(
         n_members=np.array(sizes),
-        scores={name: table[..., 0] for name, table in tables.items()},
-        n_bytes={name: table[..., 1] for name, table in tables.items()},
+        scores={name: table[0] for name, table in tables.items()},
+        n_bytes={name: table[1] for name, table in tables.items()},
         pool_size=max(size for size, _, _ in folds),
-        pool_scores=np.array([pool[0] for _, pool, _ in folds]),
-        pool_bytes=np.array([pool[1] for _, pool, _ in folds]),
-        score_name=scoring
-        if isinstance(scoring, str)
-        else "score"
-        if scoring
-        else "accuracy",
+        pool_scores=np.array([pool[column] for _, pool, _ in folds]),
+        pool_bytes=np.array([pool[-1] for _, pool, _ in folds]),
+        score_name=score_name,
     )
 
 
-def _named(selectors: Any) -> dict[str, Any]:
+def _named(selectors: Any, scoring: Any) -> dict[str, Any]:
     if selectors is None:
-        return {"forward": OverproduceAndSelect(), "kappa": KappaPruner()}
+        return {
+            "forward": OverproduceAndSelect(scoring=scoring),
+            "kappa": KappaPruner(),
+        }
     if not isinstance(selectors, Mapping):
         listed = selectors if isinstance(selectors, Sequence) else [selectors]
         selectors = {" ".join(repr(selector).split()): selector for selector in listed}
@@ -252,28 +271,31 @@ def _run_fold(
     rows: Rows,
     n_members: Any,
     planned: int | None,
-    scorer: Any,
+    scorers: list[Any],
     job: tuple[tuple[np.ndarray, np.ndarray], int],
-) -> tuple[int, tuple[float, float], Outcomes]:
+) -> Fold:
     (train, test), seed = (rows.take(part) for part in job[0]), job[1]
     weights = {} if test.weights is None else {"sample_weight": test.weights}
     memory = _SharedPools(train)
 
-    def run(selector: Any, sizes: list[Any]) -> dict[int, tuple[float, float]]:
+    def run(selector: Any, sizes: list[Any]) -> dict[int, list[float]]:
         selector = copy.copy(selector).set_params(
             estimator=whole.estimator, memory=memory, random_state=seed
         )
         path = selector.fit_path(
             train.X, train.y, sizes, train.weights, groups=train.groups
         )
-        return {
-            size: (scorer(kept, test.X, test.y, **weights), _bytes(kept.estimators_))
-            for size, kept in path.items()
-        }
+        return {size: outcome_of(kept) for size, kept in path.items()}
 
-    [(pool_size, pool_outcome)] = run(whole, [1.0]).items()
+    def outcome_of(kept: Any) -> list[float]:
+        scores = [scorer(kept, test.X, test.y, **weights) for scorer in scorers]
+        return [*scores, _bytes(kept.estimators_)]
+
+    with warnings.catch_warnings():  # the whole pool refits nothing on those rows
+        warnings.filterwarnings("ignore", "These are the members' training rows")
+        [(pool_size, pool_outcome)] = run(whole, [1.0]).items()
     sizes = n_members if planned else _sizes(n_members, pool_size)
-    if isinstance(scorer, DiversityScorer):
+    if any(isinstance(scorer, DiversityScorer) for scorer in scorers):
         sizes = [size for size in sizes if size > 1]
     outcomes = {
         (name, size): outcome

@@ -34,6 +34,14 @@ def get_metrics(
     elif scoring is None and classes is not None:
         ranking = "roc_auc" if len(classes) == 2 else "roc_auc_ovr"
         scoring = ["accuracy", ranking, "balanced_accuracy"]
+    return [
+        Metric(name, scorer, y_true, classes, sample_weight, X)
+        for name, scorer in named_scorers(scoring).items()
+    ]
+
+
+def named_scorers(scoring: Any) -> dict[str, Any]:
+    """Return each scorer that ``scoring`` stands for, under its name."""
     check_scoring(scoring=scoring)
     if isinstance(scoring, set):
         scoring = sorted(scoring)
@@ -41,10 +49,7 @@ def get_metrics(
         scoring = {name: name for name in scoring}
     elif not isinstance(scoring, dict):
         scoring = {_name(scoring): scoring}
-    return [
-        Metric(name, check_scoring(scoring=scorer), y_true, classes, sample_weight, X)
-        for name, scorer in scoring.items()
-    ]
+    return {name: check_scoring(scoring=scorer) for name, scorer in scoring.items()}
 
 
 def _name(scoring: Any) -> str:

@@ -28,6 +28,10 @@ class RefitWithin(Versioned):
         How far below the best it may fall.
     prefer : str
         What decides among the candidates that remain.
+
+    References
+    ----------
+    The rule is our own; see :func:`refit_within`.
     """
 
     def __init__(self, metric: str, tolerance: float, prefer: str) -> None:

@@ -22,6 +22,10 @@ class DiversityScorer(AcceptsSampleWeight, Versioned):
     ----------
     measure : str or callable
         One of the :doc:`measures </measures>`, its name, or your own.
+
+    References
+    ----------
+    The design is our own, after :func:`sklearn.metrics.make_scorer`.
     """
 
     def __init__(self, measure: Any) -> None:

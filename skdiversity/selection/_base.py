@@ -27,6 +27,7 @@ from skdiversity.selection._pool import (
     fit_pool,
     planned_size,
 )
+from skdiversity.selection._scores import metrics_on, warn_if_much_worse
 from skdiversity.selection._size import Candidate, choose_size, ladder, path_sizes
 from skdiversity.selection._transform import EnsembleTransformerMixin
 
@@ -39,6 +40,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
 
     estimator: Any
     n_members: Any
+    scoring: Any = None
     tolerance: float
     validation: Any
     combiner: str
@@ -81,6 +83,8 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         elif self.n_members is not None and (planned := planned_size(pool) or 0) > 1:
             check_n_members(self.n_members, planned, min_size)
         if not is_frozen(pool):
+            if self.scoring is not None:  # refused before the long wait
+                metrics_on(rows, self.scoring, np.unique(rows.y))
             pool = seeded_clone(pool, None if self.random_state is None else pool_seed)
             self._say(f"Fitting the pool, {type(pool).__name__}")
         fitted = fit_pool(
@@ -93,7 +97,8 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         )
         if self.combiner == "auto":
             return fitted
-        return replace(fitted, members=fitted.members.with_rule(self.combiner))
+        members, rows = fitted.members.with_rule(self.combiner), fitted.selecting
+        return replace(fitted, members=members.refit(rows.X, rows.y, rows.weights))
 
     def _keep(self, pool: FittedPool, indices: np.ndarray, members: Members) -> None:
         """Set the fitted attributes."""
@@ -162,10 +167,6 @@ class BaseSelector(BasePruner):
         """Yield the positions chosen for each of the ascending sizes, or for [None]."""
         raise NotImplementedError
 
-    def _is_nested(self) -> bool:
-        """Tell whether each size extends the last, so that trying all is cheap."""
-        return True
-
     @atomic
     @with_shared_docs
     def fit(
@@ -201,15 +202,18 @@ class BaseSelector(BasePruner):
         everyone = np.arange(len(pool.members))
         if pool.held_back is None:
             size = None if size is None else check_n_members(size, len(everyone), least)
-            self._keep(pool, *next(self._candidates(pool, [size])))
+            indices, kept = next(self._candidates(pool, [size]))
+            warn_if_much_worse(pool, kept, self.scoring, self.tolerance, self.n_jobs)
+            self._keep(pool, indices, kept)
             return self
-        sizes = ladder(len(everyone), least, self._is_nested())
+        sizes = ladder(len(everyone), least)
         chosen, self.size_search_ = choose_size(
             sizes,
             self._candidates(pool, sizes),
             pool.members,
             pool.held_back,
             tolerance=self.tolerance,
+            scoring=self.scoring,
             n_jobs=self.n_jobs,
             say=self._say,
         )
@@ -232,7 +236,8 @@ class BaseSelector(BasePruner):
     ) -> dict[int, Selector]:
         """Fit the pool once, and return a fitted copy of the selector for each size.
 
-        This selector is not changed, and its own `n_members` plays no part.
+        This selector is not changed, and its own `n_members` plays no part. No copy
+        warns of its loss: a path is for comparing sizes.
 
         Parameters
         ----------

@@ -10,21 +10,27 @@ _BLOCKS = {
             fitted one in :class:`~sklearn.frozen.FrozenEstimator` to use it as it is;
             ``fit``'s rows then do the selecting.
     """,
+    "scoring": """
+        scoring : str, scorer, callable, list or dict, default=None
+            What must not be lost, as :func:`~sklearn.metrics.check_scoring` takes it.
+            ``n_members="auto"`` keeps every score named, and a search optimises the
+            first. None keeps accuracy, AUC and balanced accuracy.
+    """,
     "tolerance": """
         tolerance : float, default=0.01
-            With ``n_members="auto"``, the accuracy that may be lost. The smallest size
-            is kept that is within it and stays so up to twice that size; or else the
-            whole pool. Sizes are scored on rows that neither fit nor select: a fifth of
-            ``fit``'s rows or, with a frozen pool, a splitter or ``X_val``, half of the
-            selecting rows.
+            With ``n_members="auto"``, how much of each score may be lost. The smallest
+            size is kept that is within it, allowing for noise, and stays so up to twice
+            that size; or else the whole pool. A warning tells if the rows are too few.
+            See :ref:`auto_size`.
     """,
     "validation": """
         validation : {"auto", "train", "oob"}, float or splitter, default="auto"
             Which rows select: the pool's training rows, each member's out-of-bag rows,
-            a held-out fraction, or the test side of a splitter of one split. "auto" is
-            "train" for frozen, bootstrapped and boosted pools, and 0.25 for others,
-            whose members may be perfect on their training rows. The pool is never
-            refitted after selecting.
+            a held-out fraction, or the test side of a splitter's one split (the last,
+            for ``TimeSeriesSplit``). "auto" is "train" for frozen, bootstrapped and
+            boosted pools, and 0.25 for others, whose members may be perfect on their
+            training rows or whose wrappers need fresh ones. The pool is never refitted
+            after selecting.
     """,
     "combiner": """
         combiner : str, default="auto"
@@ -78,9 +84,10 @@ _BLOCKS = {
         pool_size_ : int
             Number of members that the pool had.
         size_search_ : dict
-            With ``n_members="auto"``: the ``"n_members"`` tried, the ``"accuracy"`` of
-            each on the rows held back, and the ``"pool_accuracy"`` there. These chose
-            the size, so the kept size's accuracy is optimistic.
+            With ``n_members="auto"``: the ``"n_members"`` tried and, for accuracy and
+            each score, their values (as ``"roc_auc"``) and the pool's
+            (``"pool_roc_auc"``) on the rows held back. ``"se_roc_auc"`` is the standard
+            error of the difference. These chose the size, so they flatter it.
         classes_ : ndarray of shape (n_classes,)
             The labels.
         n_features_in_ : int

@@ -15,6 +15,8 @@ from skdiversity._predictions import Predictions, check_predictions
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._measure import measure_matrix
 from skdiversity.selection._base import BaseSelector
+from skdiversity.selection._criteria import by_scoring
+from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._ties import TOLERANCE, levels
@@ -31,6 +33,7 @@ def kappa_error_front(
     n_members: int | float | None = None,
     sample_weight: ArrayLike | None = None,
     labels: ArrayLike | None = None,
+    scoring: Any = None,
 ) -> np.ndarray:
     """Keep the members of the pairs that best trade diversity against error.
 
@@ -44,8 +47,9 @@ def kappa_error_front(
     ----------
     y_true : array-like of shape (n_samples,)
         True labels.
-    y_pred : array-like of shape (n_samples, pool_size)
-        The members' labels.
+    y_pred : array-like of shape (n_samples, pool_size) or \
+            (n_samples, pool_size, n_classes)
+        The members' labels, or their class probabilities.
     frontier : {"pareto", "hull"}, default="pareto"
         The pairs that no other pair dominates, or only those of them on the convex
         hull, edges included.
@@ -56,6 +60,9 @@ def kappa_error_front(
         The rows' weights.
     labels : array-like, default=None
         All the classes, if the data alone leave them in doubt.
+    scoring : str, scorer or callable, default=None
+        A score whose negative takes the place of each member's error rate, as
+        :func:`~sklearn.metrics.check_scoring` takes it.
 
     Returns
     -------
@@ -83,7 +90,7 @@ def kappa_error_front(
     check_option(frontier, "frontier", FRONTIERS)
     pool_size = predictions.n_members
     size = None if n_members is None else check_n_members(n_members, pool_size)
-    return _peel(predictions, size, frontier)
+    return _peel(predictions, _errors(predictions, scoring), size, frontier)
 
 
 @with_shared_docs
@@ -91,7 +98,7 @@ class ParetoKappaErrorSelector(BaseSelector):
     """Keep the members of the pairs on the front of the kappa-error plot.
 
     These are the pairs that no other beats on both agreement and mean error, as in
-    :func:`kappa_error_front`.
+    :func:`kappa_error_front`. With `scoring`, that score takes the error's place.
 
     Parameters
     ----------
@@ -101,6 +108,7 @@ class ParetoKappaErrorSelector(BaseSelector):
         fraction of the pool, successive fronts are taken until it is reached.
     frontier : {"pareto", "hull"}, default="pareto"
         All the pairs that are not dominated, or only those on the convex hull.
+    $scoring
     $tolerance
     $validation
     $combiner
@@ -131,6 +139,7 @@ class ParetoKappaErrorSelector(BaseSelector):
         n_members: float | str | None = None,
         *,
         frontier: str = "pareto",
+        scoring: Any = None,
         tolerance: float = 0.01,
         validation: Any = "auto",
         combiner: str = "auto",
@@ -143,6 +152,7 @@ class ParetoKappaErrorSelector(BaseSelector):
         self.estimator = estimator
         self.n_members = n_members
         self.frontier = frontier
+        self.scoring = scoring
         self.tolerance = tolerance
         self.validation = validation
         self.combiner = combiner
@@ -157,15 +167,35 @@ class ParetoKappaErrorSelector(BaseSelector):
         return 2
 
     def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
-        order = _peel(pool.predict(self.n_jobs), sizes[-1], self.frontier, self.n_jobs)
+        predictions = pool.predict(self.n_jobs)
+        errors = _errors(predictions, self.scoring, pool.selecting.X)
+        order = _peel(predictions, errors, sizes[-1], self.frontier, self.n_jobs)
         return (order[:size] for size in sizes)
 
 
+def _errors(predictions: Predictions, scoring: Any, X: Any = None) -> np.ndarray:
+    """Return each member's error rate, or its loss by ``scoring``."""
+    if scoring is None:
+        return predictions.errors
+    space = SearchSpace(predictions, "mean" if predictions.has_proba else "plurality")
+    losses = by_scoring(space, scoring, X).losses([], np.arange(space.pool_size), 1)
+    if not np.isfinite(losses).all():
+        raise ValueError(
+            f"scoring={scoring!r} is undefined for member {np.argmax(losses)} on the "
+            "selecting rows. Select on more rows, or by another score."
+        )
+    return losses
+
+
 def _peel(
-    predictions: Predictions, size: int | None, frontier: str, n_jobs: int | None = None
+    predictions: Predictions,
+    errors: np.ndarray,
+    size: int | None,
+    frontier: str,
+    n_jobs: int | None = None,
 ) -> np.ndarray:
     """Return the first front's members, or ``size`` from successive fronts."""
-    pool_size, errors = predictions.n_members, predictions.errors
+    pool_size = predictions.n_members
     check_fits((pool_size, pool_size), 56, "The table of pairs", "Use a smaller pool.")
     kappa = squareform(
         measure_matrix(get_measure("label_kappa"), predictions, n_jobs), checks=False

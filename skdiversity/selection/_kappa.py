@@ -94,6 +94,7 @@ class KappaPruner(BaseSelector):
     $estimator
     n_members : int, float or "auto", default=0.1
         How many members to keep (two or more), or what fraction of the pool.
+    $scoring
     $tolerance
     $validation
     $combiner
@@ -123,6 +124,7 @@ class KappaPruner(BaseSelector):
         estimator: Any = None,
         n_members: float | str = 0.1,
         *,
+        scoring: Any = None,
         tolerance: float = 0.01,
         validation: Any = "auto",
         combiner: str = "auto",
@@ -134,6 +136,7 @@ class KappaPruner(BaseSelector):
     ) -> None:
         self.estimator = estimator
         self.n_members = n_members
+        self.scoring = scoring
         self.tolerance = tolerance
         self.validation = validation
         self.combiner = combiner

@@ -9,6 +9,7 @@ from skdiversity.members import get_members, member_genotypes
 from skdiversity.members._adapters import unwrap
 from skdiversity.members._distributions import sample_distributions
 from skdiversity.members._hyperparameters import member_kinds
+from skdiversity.members._wrappers import decision_threshold
 from skdiversity.selection._base import BaseSelector
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._docs import with_shared_docs
@@ -28,15 +29,15 @@ class OverproduceAndSelect(BaseSelector):
     $estimator
     n_members : int, float, "auto" or None, default=0.1
         How many members to pick, or what fraction of the pool. None leaves it to the
-        search's own stopping rule. For searches that must start anew at each size,
-        "auto" tries every size up to 10, and then steps of a fifth.
+        search's own stopping rule.
     search : str, default="forward"
         A search or an ordering; see :func:`select_members`.
     criterion : str, scorer or callable, default="auto"
-        What the search optimises; see :func:`select_members`. "auto" is the search's
-        natural criterion: for forward search, the Brier score.
+        What the search optimises; see :func:`select_members`. "auto" is `scoring`, or
+        without one the search's natural criterion: for forward search, the Brier score.
     search_params : dict, default=None
         The search's own options.
+    $scoring
     $tolerance
     $validation
     $combiner
@@ -72,6 +73,7 @@ class OverproduceAndSelect(BaseSelector):
         search: str = "forward",
         criterion: Any = "auto",
         search_params: dict[str, Any] | None = None,
+        scoring: Any = None,
         tolerance: float = 0.01,
         validation: Any = "auto",
         combiner: str = "auto",
@@ -86,6 +88,7 @@ class OverproduceAndSelect(BaseSelector):
         self.search = search
         self.criterion = criterion
         self.search_params = search_params
+        self.scoring = scoring
         self.tolerance = tolerance
         self.validation = validation
         self.combiner = combiner
@@ -104,18 +107,22 @@ class OverproduceAndSelect(BaseSelector):
             method.check_stops()
         return method.min_size
 
-    def _is_nested(self) -> bool:
-        return self._method().search.nested
-
     def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
         method, members = self._method(), pool.members
         compares = self.search not in ("early_stopping", "kl")
         predictions = pool.predict(self.n_jobs, warn=compares)
+        X = pool.selecting.X
         space = SearchSpace(
-            predictions, members.rule, members.total_weights, self.n_jobs
+            predictions,
+            members.rule,
+            members.total_weights,
+            self.n_jobs,
+            decision_threshold(members, X),
         )
         info = _member_info(pool, method.search.needs)
-        return method.select(space, sizes, info, pool.seed, self.verbose)
+        return method.select(
+            space, sizes, info, pool.seed, self.verbose, self.scoring, X
+        )
 
 
 def _member_info(pool: FittedPool, name: str | None) -> Any:

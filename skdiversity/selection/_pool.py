@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_memory
 
 from skdiversity._core.fitting import check_metadata, final_step, fit_rows, is_frozen
@@ -22,7 +21,8 @@ from skdiversity._predictions import Predictions
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._adapters import selects_on_training_rows
-from skdiversity.members._leakage import check_unseen, warn_if_perfect
+from skdiversity.members._cross_fitting import as_in_fit
+from skdiversity.members._leakage import check_refit_rows, check_unseen, warn_if_perfect
 
 _HOLD_OUT, _HOLD_BACK = 0.25, 0.2
 
@@ -34,6 +34,7 @@ class FittedPool:
     ``training`` is what the pool learnt from or, for a frozen pool, fit's rows.
     ``selecting`` is that same object unless rows were held out. ``mask`` marks its
     out-of-bag cells, if only those may be used. ``held_back`` took no other part.
+    ``learnt`` tells that the pool was fitted here, and not frozen.
     """
 
     estimator: Any
@@ -43,6 +44,7 @@ class FittedPool:
     mask: np.ndarray | None
     held_back: Rows | None
     seed: int
+    learnt: bool
 
     def predict(self, n_jobs: int | None = None, *, warn: bool = True) -> Predictions:
         """Return the members' outputs on the selecting rows.
@@ -55,8 +57,11 @@ class FittedPool:
                 f"combiner={members.rule!r} needs predict_proba from every member. Use "
                 "combiner='auto' or 'plurality'."
             )
+        X = rows.X
+        if rows is self.training:
+            members, X = as_in_fit(members, X, rows.y)
         predictions = members.predictions(
-            rows.X, rows.y, rows.weights, self.mask, n_jobs=n_jobs
+            X, rows.y, rows.weights, self.mask, n_jobs=n_jobs
         )
         if members._packed and members._packed.is_pure:
             predictions.read_proba = None  # votes say as much, and are far quicker
@@ -143,6 +148,8 @@ def fit_pool(
                 f"Out-of-bag rows are a frozen pool's training rows. {fix}"
             )
         check_unseen(pool, rows.X, rows.y, fix)
+    if not learns or selecting is training:
+        check_refit_rows(pool, selecting.X, selecting.y, known=learns)
     for part in (selecting, held_back):
         if part is not None and part.weights is not None and not part.weights.any():
             raise ValueError(
@@ -151,7 +158,7 @@ def fit_pool(
     mask = None
     if validation == "oob":
         mask = out_of_bag_mask(pool, rows.X, rows.y, sample_weight=rows.weights)
-    return FittedPool(pool, members, training, selecting, mask, held_back, seed)
+    return FittedPool(pool, members, training, selecting, mask, held_back, seed, learns)
 
 
 def _deal(rows: Rows, validation: Any, seed: int) -> tuple[Rows, Rows]:
@@ -160,17 +167,7 @@ def _deal(rows: Rows, validation: Any, seed: int) -> tuple[Rows, Rows]:
         return rows, validation
     if isinstance(validation, str):
         return rows, rows
-    if isinstance(validation, Real):
-        return rows.split(float(validation), seed)
-    splits = check_cv(validation).split(rows.X, rows.y, rows.groups)
-    first = next(splits, None)
-    if first is None or next(splits, None) is not None:
-        raise ValueError(
-            f"validation={validation!r} must give exactly one split: the members of "
-            "one fold are unrelated to those of another. Use ShuffleSplit(n_splits=1), "
-            "PredefinedSplit or a fraction."
-        )
-    return rows.take(first[0]), rows.take(first[1])
+    return rows.split_by(validation, seed)
 
 
 def _check_known(pool: Members, y: np.ndarray, name: str) -> None:

@@ -35,6 +35,7 @@ def select_members(
     *,
     search: str = "forward",
     criterion: Any = "auto",
+    scoring: Any = None,
     search_params: Mapping[str, Any] | None = None,
     rule: str = "auto",
     member_weights: ArrayLike | None = None,
@@ -72,6 +73,9 @@ def select_members(
         ``f(y_true, y_pred)``), a scikit-learn scorer or its name, or a callable
         ``f(subset)`` for which greater is better. "auto" is the Brier score for the
         greedy searches and tabu, and otherwise accuracy.
+    scoring : str, scorer or callable, default=None
+        The criterion, as :func:`~sklearn.metrics.check_scoring` takes it; of several
+        scores, the first. Give this or `criterion`.
     search_params : dict, default=None
         The search's own options, such as ``{"tenure": 10}`` for tabu.
     rule : str, default="auto"
@@ -128,6 +132,11 @@ def select_members(
     [0, 2, 3]
     """
     method = Method(search, criterion, search_params)
+    if scoring is not None and not method.takes_scoring:
+        raise ValueError(
+            f"scoring={scoring!r} would go unused with search={search!r} and "
+            f"criterion={criterion!r}. Use search='forward' and criterion='auto'."
+        )
     y_true = as_labels(y_true, "y_true")
     predictions = check_predictions(
         y_true, y_pred, labels=labels, sample_weight=sample_weight, mask=mask
@@ -146,7 +155,7 @@ def select_members(
     else:
         size = check_n_members(n_members, pool_size, method.min_size)
     info = member_info.get(method.search.needs)
-    return next(method.select(space, [size], info, random_state, verbose))
+    return next(method.select(space, [size], info, random_state, verbose, scoring))
 
 
 def _make_space(

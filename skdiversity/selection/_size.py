@@ -1,15 +1,21 @@
 """Which sizes to try, and the rule of ``n_members="auto"``."""
 
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_n_members
 from skdiversity.members import Members
+from skdiversity.scoring._metric import Metric
+from skdiversity.selection._scores import SAFE_SIZE, answers, metrics_on
+
+# Standard errors added to a measured loss: a one-sided bound of 90%.
+_MARGIN = 1.28
+_MEANS_OVER_ROWS = ("accuracy", "brier", "log_loss")
 
 
 class Candidate(NamedTuple):
@@ -32,11 +38,11 @@ def path_sizes(sizes: Any, pool_size: int, min_size: int = 1) -> list[int]:
     return sorted(count for count in counts if min_size <= count <= pool_size)
 
 
-def ladder(pool_size: int, min_size: int = 1, nested: bool = False) -> list[int]:
-    """Return the sizes to try: all, or every one up to 10 and then steps of a fifth."""
+def ladder(pool_size: int, min_size: int = 1) -> list[int]:
+    """Return the sizes to try: every one up to 10, and then steps of a fifth."""
     sizes = [min_size]
     while sizes[-1] < pool_size:
-        sizes.append(sizes[-1] + (1 if nested else max(1, sizes[-1] // 5)))
+        sizes.append(sizes[-1] + max(1, sizes[-1] // 5))
     return sizes[:-1]
 
 
@@ -47,33 +53,132 @@ def choose_size(
     rows: Rows,
     *,
     tolerance: float,
+    scoring: Any = None,
     n_jobs: int | None,
     say: Callable[[str], None],
 ) -> tuple[Any, dict[str, Any]]:
-    """Return the smallest candidate within ``tolerance``, or None, and the scores.
+    """Return the smallest candidate shown to be within ``tolerance``, and the scores.
 
-    There is one candidate a size, with its ensemble in ``members``.
+    There is one candidate a size, with its ensemble in ``members``. None is returned
+    for the whole pool. It warns if ``rows`` are too few to tell.
     """
-
-    def accuracy(members: Members) -> float:
-        predicted = members.predict(rows.X, n_jobs=n_jobs)
-        return accuracy_score(rows.y, predicted, sample_weight=rows.weights)
-
-    pool_score = accuracy(pool)
-    scores: list[float] = []
-    least, chosen = 0, None
-    # The first size to pass is often just lucky, so it must hold up to twice that.
-    for size, candidate in zip(sizes, candidates, strict=False):
-        scores.append(accuracy(candidate.members))
-        say(f"{size} members: {scores[-1]:.4f} against {pool_score:.4f}")
-        if scores[-1] < pool_score - tolerance - 1e-12:
+    trials = _Trials(pool, rows, scoring, n_jobs)
+    thin, one_row = _thin_classes(trials.metrics, rows, pool.classes, tolerance)
+    least = min(SAFE_SIZE, len(pool) // 2) if thin else 1
+    passed: list[bool] = []
+    place, chosen = None, None
+    for step, (size, candidate) in enumerate(zip(sizes, candidates, strict=False)):
+        trials.add(candidate.members)
+        say(f"{size} members lose {trials.describe(step)}")
+        noise = np.maximum(_MARGIN * trials.errors[step], one_row)
+        bounds = trials.losses[step] + noise
+        passed.append(size >= least and _within(bounds, tolerance))
+        if (place := _first_to_hold(sizes, passed)) is None:
             chosen = None
-        elif chosen is None:
-            least, chosen = size, candidate
-        elif size >= 2 * least:
+        elif place == step:
+            chosen = candidate
+        elif size >= 2 * sizes[place]:
             break
-    return chosen, {
-        "n_members": np.array(sizes[: len(scores)]),
-        "accuracy": np.array(scores),
-        "pool_accuracy": pool_score,
-    }
+    kept = None if place is None else sizes[place]
+    if one_row > tolerance:
+        why = f"one row counts for more than that ({', '.join(thin[:5])})"
+    else:
+        why = _why_noise_decided(trials, sizes, kept, tolerance)
+    if why and passed:
+        warnings.warn(
+            f"n_members='auto' kept {kept or len(pool)} of {len(pool)} members, and "
+            f"its {len(rows.y)} validation rows are too few to tell a loss of "
+            f"{tolerance:g}: {why}. Pass more rows, raise tolerance, or set n_members.",
+            stacklevel=4,
+        )
+    return chosen, {"n_members": np.array(sizes[: len(passed)]), **trials.table()}
+
+
+class _Trials:
+    """Each candidate's loss against the pool in each metric, and its standard error."""
+
+    def __init__(
+        self, pool: Members, rows: Rows, scoring: Any, n_jobs: int | None
+    ) -> None:
+        self._X, self._n_jobs = rows.X, n_jobs
+        self.metrics = metrics_on(rows, scoring, pool.classes)
+        self._accuracy = metrics_on(rows, "accuracy", pool.classes)[0]
+        answer = answers(pool, rows.X, n_jobs)
+        self.goals = [metric.estimate(*answer) for metric in self.metrics]
+        self._accuracies = [self._accuracy(*answer)]  # the pool's comes first
+        self.losses = self.errors = np.zeros((0, len(self.metrics)))
+
+    def add(self, members: Members) -> None:
+        answer = answers(members, self._X, self._n_jobs)
+        pairs = zip(self.metrics, self.goals, strict=True)
+        losses = [goal - metric.estimate(*answer) for metric, goal in pairs]
+        self.losses = np.vstack([self.losses, [loss.value for loss in losses]])
+        self.errors = np.vstack([self.errors, [loss.standard_error for loss in losses]])
+        self._accuracies.append(self._accuracy(*answer))
+
+    def describe(self, step: int) -> str:
+        found = zip(self.metrics, self.losses[step], self.errors[step], strict=True)
+        return ", ".join(f"{d:.3f} +/- {se:.3f} of {m.name}" for m, d, se in found)
+
+    def table(self) -> dict[str, Any]:
+        pool, *others = self._accuracies
+        table = {"accuracy": np.array(others), "pool_accuracy": pool}
+        for k, (metric, goal) in enumerate(zip(self.metrics, self.goals, strict=True)):
+            table[metric.name] = goal.value - self.losses[:, k]
+            table[f"pool_{metric.name}"] = goal.value
+            table[f"se_{metric.name}"] = self.errors[:, k]
+        return table
+
+
+def _why_noise_decided(
+    trials: _Trials, sizes: list[int], kept: int | None, tolerance: float
+) -> str:
+    """Say so if a far smaller size looked good, and even no loss could not be shown."""
+    for metric, goal in zip(trials.metrics, trials.goals, strict=True):
+        if np.isnan(goal.value):
+            return f"{metric.name} is undefined on them"
+    hoped = _first_to_hold(sizes, [_within(row, tolerance) for row in trials.losses])
+    if (
+        hoped is None
+        or (kept is not None and kept < 2 * sizes[hoped])
+        or _within(_MARGIN * trials.errors[hoped], tolerance)
+    ):
+        return ""
+    return f"size {sizes[hoped]} may do, losing {trials.describe(hoped)}"
+
+
+def _within(losses: np.ndarray, tolerance: float) -> bool:
+    return bool((losses <= tolerance + 1e-12).all())
+
+
+def _first_to_hold(sizes: Sequence[int], passed: Sequence[bool]) -> int | None:
+    """Return the first place that passes, with all sizes up to twice its own.
+
+    Of many sizes tried on the same rows, some pass by luck; a run of them seldom does.
+    """
+    first = None
+    for place, (size, passes) in enumerate(zip(sizes, passed, strict=False)):
+        first = (place if first is None else first) if passes else None
+        if first is not None and size >= 2 * sizes[first]:
+            break
+    return first
+
+
+def _thin_classes(
+    metrics: list[Metric], rows: Rows, classes: np.ndarray, tolerance: float
+) -> tuple[list[str], float]:
+    """Describe the classes in which a single row counts for more than the tolerance.
+
+    So few rows show no noise if they happen to be easy. Also return what one row counts
+    for in the median class, which is the least noise to allow for.
+    """
+    y = rows.y if rows.weights is None else rows.y[rows.weights > 0]
+    if all(metric.kind in _MEANS_OVER_ROWS for metric in metrics):
+        counts = {"all classes": len(y)}
+    else:
+        counts = {f"class {c!r}": np.sum(y == c) for c in classes.tolist()}
+    worth = {name: 1 / max(n * len(counts), 1) for name, n in counts.items()}
+    thin = [
+        f"rows of {name}: {n}" for name, n in counts.items() if worth[name] > tolerance
+    ]
+    return thin, sorted(worth.values())[len(worth) // 2]

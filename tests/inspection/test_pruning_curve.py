@@ -24,11 +24,20 @@ def test_scores_are_those_of_cross_val_score():
     assert_allclose(curve.pool_scores, cross_val_score(forest(), X, y, **options))
     for name, model in {
         "first-k": forest(6),
-        "forward": OverproduceAndSelect(forest(), 6),
+        "forward": OverproduceAndSelect(forest(), 6, scoring="balanced_accuracy"),
         "kappa": KappaPruner(forest(), 6),
     }.items():
         assert_allclose(curve.scores[name][2], cross_val_score(model, X, y, **options))
     assert np.isnan(curve.scores["kappa"][0]).all()  # one member is no pair
+
+
+def test_several_scores_at_once():
+    names = ["neg_log_loss", "f1_macro"]
+    curve = pruning_curve(forest(), X, y, n_members=[4], cv=2, scoring=names)
+    assert (curve.score_name, list(curve.by_score)) == (names[0], names)
+    for name, one in curve.by_score.items():
+        expected = cross_val_score(forest(4), X, y, cv=2, scoring=name)
+        assert_allclose(one.scores["first-k"][0], expected)
 
 
 def test_sizes_and_table():
@@ -70,7 +79,7 @@ def test_same_seed_at_any_n_jobs(family):
         ({"selectors": {"first-k": KappaPruner()}}, "taken"),
         ({"n_members": [13]}, "pool of 12"),
         ({"n_members": 5}, "list of sizes"),
-        ({"scoring": ["accuracy", "f1"]}, "one scorer"),
+        ({"scoring": "acuracy"}, "scoring"),
     ],
 )
 def test_bad_input(options, message):

@@ -61,7 +61,8 @@ def test_successive_fronts(frontier, seed):
 @frontiers
 def test_out_of_bag(frontier):
     pool = make_pool(0, size=9, rows=True, masked=True, stranger=True)
-    found = _peel(space_of(pool).predictions, 9, frontier)
+    predictions = space_of(pool).predictions
+    found = _peel(predictions, predictions.errors, 9, frontier)
     assert found.tolist() == ref.fronts(pool, frontier)[-1]
 
 

@@ -27,7 +27,7 @@ def test_walking_the_sizes_gives_what_each_size_gives_alone(search, setting):
     subsets = [members.tolist() for members in walk]
     assert subsets == [select(pool, size, search=search, **EXTRAS) for size in sizes]
     assert [len(members) for members in subsets] == sizes
-    if SEARCHES[search].nested:
+    if search not in ("backfitting", "tabu", "clustering"):
         assert subsets == [subsets[-1][:size] for size in sizes]
     if search != "replacement":
         assert sorted(subsets[-1]) == list(range(7))
@@ -206,7 +206,7 @@ def test_refused_outputs():
         (pool.probas * 2, "Pass probabilities"),
         (pool.probas * np.nan, "Pass probabilities"),
         (pool.probas * 4 - 1, "Pass probabilities"),
-        (pool.probas.swapaxes(1, 2), "7 columns"),
+        (pool.probas.swapaxes(1, 2), "classes on the last"),
         (pool.probas.swapaxes(0, 1), "transposed"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -213,27 +213,7 @@ def test_selection_by_genotype_on_a_plain_pool():
     assert depths[1] == (5 if depths[0] == 12 else 12)  # the farthest from the first
 
 
-@pytest.mark.parametrize("tolerance", [0.0, 0.03, 0.1])
-def test_auto_size_is_the_smallest_within_tolerance_on_other_rows(tolerance):
-    # With two groups, the halves that select and judge are known up to their order.
-    groups = np.arange(len(y_test)) % 2
-    pool = forest(30).fit(X, y)
-    selector = OverproduceAndSelect(
-        FrozenEstimator(pool), "auto", tolerance=tolerance, random_state=0
-    ).fit(X_test, y_test, groups=groups)
-    probas = predict_members_proba(pool, X_test)
-    answers = []
-    for selects in (groups == 0, groups == 1):
-        order = select_members(y_test[selects], probas[selects], 30)
-        goal = pool.score(X_test[~selects], y_test[~selects]) - tolerance
-        votes = pool.classes_[probas[~selects][:, order].cumsum(axis=1).argmax(axis=2)]
-        passes = (votes.T == y_test[~selects]).mean(axis=1) >= goal - 1e-12
-        size = next(k for k in range(1, 31) if passes[k - 1 : 2 * k].all())
-        answers.append(sorted(order[:size]))
-    assert sorted(selector.selected_) in answers
-
-
-def test_auto_size_judges_on_rows_that_the_pool_has_not_seen():
+def test_auto_size_scores_on_rows_that_the_pool_has_not_seen():
     selector = KappaPruner(CountingForest(20), "auto", random_state=0).fit(X, y)
     assert selector.to_sklearn().n_rows_ == 400
     assert selector.size_search_["pool_accuracy"] < 0.99

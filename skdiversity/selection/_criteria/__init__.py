@@ -5,27 +5,27 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from skdiversity._sklearn_compat import scorer_parts
 from skdiversity.metrics import MEASURES, Measure, get_measure
 from skdiversity.scoring import DiversityScorer
+from skdiversity.scoring._formulas import recognise
+from skdiversity.scoring._metric import get_metrics
 from skdiversity.selection._criteria import direct
 from skdiversity.selection._criteria.accuracy import Accuracy
 from skdiversity.selection._criteria.base import Criterion
 from skdiversity.selection._criteria.brier import brier
+from skdiversity.selection._criteria.confusion import Confusion
 from skdiversity.selection._criteria.diversity import by_measure
 from skdiversity.selection._criteria.log_loss import LogLoss
+from skdiversity.selection._criteria.ranking import Ranking
 from skdiversity.selection._criteria.space import SearchSpace
 
 Factory = Callable[[SearchSpace], Criterion]
 
-# Each loss twice: incrementally for a weighted sum, and row by row for other rules.
-_LOSSES: dict[str, tuple[Factory, direct.RowLoss]] = {
-    "accuracy": (Accuracy, direct.row_error),
-    "brier": (brier, direct.row_brier),
-    "log_loss": (LogLoss, direct.row_log_loss),
-}
+_LOSSES = ("accuracy", "brier", "log_loss")
 
 
 def get_criterion(criterion: Any) -> tuple[Factory, bool]:
@@ -43,12 +43,49 @@ def get_criterion(criterion: Any) -> tuple[Factory, bool]:
         return partial(direct.Scored, score=criterion), False
     methods = parts[3] if (parts := scorer_parts(criterion)) else ()
     reads_members = any(name.startswith("predict_members") for name in methods)
-    return partial(direct.by_scorer, scorer=criterion), reads_members
+    return partial(_by_scorer, scorer=criterion), reads_members
+
+
+def by_scoring(space: SearchSpace, scoring: Any, X: Any = None) -> Criterion:
+    """Return the quickest criterion that ranks subsets as the leading score does."""
+    given = space.predictions
+    metric = get_metrics(
+        scoring, given.y_true, given.classes, sample_weight=given.sample_weight, X=X
+    )[0]
+    kind = metric.kind
+    if kind in ("roc_auc", "average_precision"):
+        guess = np.ones((given.n_samples, given.n_classes))
+        if np.isnan(metric(guess)):
+            raise ValueError(
+                f"{metric.name} is undefined on the selecting rows, which lack a "
+                "class. Select on more rows, or by another score."
+            )
+    if kind is None or not space.is_additive:
+        return direct.ByMetric(space, metric)
+    if kind in ("roc_auc", "average_precision"):
+        return Ranking(space, kind, metric.positive)
+    if kind == "log_loss":
+        return LogLoss(space, float(np.finfo(float).eps))  # as scikit-learn clips
+    if kind == "brier":
+        return brier(space)
+    if kind == "accuracy" and space.threshold is None:
+        return Accuracy(space)
+    return Confusion(space, kind, metric.positive)
 
 
 def _by_loss(space: SearchSpace, name: str) -> Criterion:
-    incremental, row_loss = _LOSSES[name]
-    return incremental(space) if space.is_additive else direct.MeanLoss(space, row_loss)
+    if name == "accuracy":
+        return by_scoring(space, name)
+    if space.is_additive:
+        return brier(space) if name == "brier" else LogLoss(space)
+    row_loss = direct.row_brier if name == "brier" else direct.row_log_loss
+    return direct.MeanLoss(space, row_loss)
+
+
+def _by_scorer(space: SearchSpace, scorer: Any) -> Criterion:
+    """A scorer that is not one of the known gets a subset, with its members."""
+    is_known = recognise(scorer, space.predictions.classes)[0] is not None
+    return by_scoring(space, scorer) if is_known else direct.by_scorer(space, scorer)
 
 
 def _kind(criterion: Any) -> str:

@@ -19,7 +19,7 @@ class Criterion(ABC):
 
 
 class Incremental(Criterion):
-    """A criterion that judges all moves at once, faster than one by one."""
+    """A criterion that scores all moves at once, faster than one by one."""
 
     def loss(self, members: list[int]) -> float:
         return float(self.losses(members[:-1], np.array(members[-1:]), 1)[0])

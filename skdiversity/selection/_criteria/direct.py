@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._predictions import winners
+from skdiversity.scoring._metric import Metric
 from skdiversity.selection._criteria.base import Criterion
 from skdiversity.selection._criteria.log_loss import FLOOR
 from skdiversity.selection._criteria.space import SearchSpace
@@ -33,10 +33,6 @@ class MeanLoss(Criterion):
         return float(np.average(losses, weights=weights))
 
 
-def row_error(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return winners(shares) != y
-
-
 def row_brier(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", shares, shares) - 2 * _true_share(shares, y) + 1
 
@@ -48,6 +44,23 @@ def row_log_loss(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _true_share(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
     known = y < shares.shape[1]
     return shares[np.arange(len(y)), y * known] * known
+
+
+class ByMetric(Criterion):
+    """One minus any metric, computed anew for each subset."""
+
+    def __init__(self, space: SearchSpace, metric: Metric) -> None:
+        self.space, self._metric, self._combiner = space, metric, Combiner(space)
+
+    def loss(self, members: list[int]) -> float:
+        if not self.space.vote_weights[members].any():
+            return np.inf
+        rows, shares = self._combiner.shares(members)
+        everywhere = np.zeros((self.space.predictions.n_samples, shares.shape[1]))
+        everywhere[rows] = shares
+        voted = everywhere.any(axis=1)
+        score = self._metric(everywhere, self.space.winners(everywhere), voted)
+        return np.inf if np.isnan(score) else 1 - score
 
 
 class Scored(Criterion):

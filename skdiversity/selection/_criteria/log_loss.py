@@ -8,16 +8,19 @@ from skdiversity.selection._criteria.base import Incremental
 from skdiversity.selection._criteria.running_votes import RunningVotes
 from skdiversity.selection._criteria.space import SearchSpace
 
-# Probabilities are raised to this floor, which lies well above rounding errors.
+# Probabilities below this, which lies well above rounding errors, count as none.
 FLOOR = 1e-12
-_SMALL_PRODUCT = 1e-150  # times FLOOR ** 12, it does not yet underflow
+_SMALL_PRODUCT = 1e-150  # times 1e-16 ** 9, it does not yet underflow
 
 
 class LogLoss(Incremental):
-    """Log-loss on the rows where the subset has a voter."""
+    """Log-loss on the rows where the subset has a voter.
 
-    def __init__(self, space: SearchSpace) -> None:
-        self.space = space
+    A probability below ``FLOOR`` counts as ``floor``.
+    """
+
+    def __init__(self, space: SearchSpace, floor: float = FLOOR) -> None:
+        self.space, self._floor = space, floor
         self.running = RunningVotes(space)
         truth, n_classes = space.predictions.truth, space.predictions.n_classes
         self._order = np.argsort(space.predictions.row_weights, kind="stable")
@@ -46,6 +49,7 @@ class LogLoss(Incremental):
                 self._given,
                 votes.table,
                 votes.absent,
+                self._floor,
                 sums,
             )
         return running.mean(-sums[moved], moved, sign)
@@ -62,6 +66,7 @@ def _add_logs(
     given: np.ndarray,
     table: np.ndarray,
     absent: int,
+    floor: float,
     sums: np.ndarray,
 ) -> None:
     # A run of rows of equal weight is multiplied up, and pays for few logarithms.
@@ -72,11 +77,11 @@ def _add_logs(
         for member in range(len(steps)):
             step = steps[member] * (votes[member] != absent)
             share = (support + step * shares[member]) / (weight + step)
-            share = share if share > FLOOR else FLOOR
+            share = share if share > FLOOR else floor
             left = count + (1.0 if step > 0 else 0.0) - (1.0 if step < 0 else 0.0)
             products[member] *= share if left > 0 else 1.0
         run_ends = k + 1 == len(rows) or weights[rows[k + 1]] != weights[row]
-        if run_ends or k % 12 == 0:
+        if run_ends or k % 9 == 0:
             for member in range(len(steps)):
                 if run_ends or products[member] < _SMALL_PRODUCT:
                     sums[member] += weights[row] * np.log(products[member])

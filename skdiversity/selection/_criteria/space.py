@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.memory import check_fits
-from skdiversity._predictions import VOTE_RULES, Predictions
+from skdiversity._predictions import TIE_TOLERANCE, VOTE_RULES, Predictions, winners
 from skdiversity.metrics import Measure, get_measure
 from skdiversity.metrics._measure import measure_matrix
 from skdiversity.selection._criteria.votes import VoteMatrix
@@ -16,12 +16,16 @@ from skdiversity.selection._criteria.votes import VoteMatrix
 
 @dataclass(eq=False)
 class SearchSpace:
-    """A pool's predictions, with the rule and weights by which a subset predicts."""
+    """A pool's predictions, with the rule and weights by which a subset predicts.
+
+    With a ``threshold``, it says the second of two classes from that probability up.
+    """
 
     predictions: Predictions
     rule: str
     member_weights: np.ndarray | None = None
     n_jobs: int | None = None
+    threshold: float | None = None
 
     @property
     def pool_size(self) -> int:
@@ -59,6 +63,12 @@ class SearchSpace:
         """Each member's error rate, on its own out-of-bag rows if there is a mask."""
         truth = self.predictions.truth
         return 1 - self.votes.match_rates(np.arange(len(truth)), truth)
+
+    def winners(self, shares: np.ndarray) -> np.ndarray:
+        """Return the classes that a subset with these probabilities predicts."""
+        if self.threshold is None:
+            return winners(shares)
+        return (shares[:, 1] >= self.threshold - TIE_TOLERANCE / 2).astype(np.intp)
 
     def member_probas(self, members: Sequence[int] | None = None) -> np.ndarray:
         """Return the members' probabilities, or their votes as one-hot rows."""

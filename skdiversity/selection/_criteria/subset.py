@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from skdiversity._predictions import combine_probas, winners
+from skdiversity._predictions import combine_probas
 from skdiversity.selection._criteria.running_votes import RunningVotes
 from skdiversity.selection._criteria.space import SearchSpace
 
@@ -82,7 +82,7 @@ class Subset(ClassifierMixin, BaseEstimator):
         return None if weights is None else weights[self.rows]
 
     def predict(self, X: Any = None) -> np.ndarray:
-        return self._predictions.classes[winners(self.combined[1])]
+        return self._predictions.classes[self._combiner.space.winners(self.combined[1])]
 
     def predict_proba(self, X: Any = None) -> np.ndarray:
         return self.combined[1][:, self._order]

@@ -6,6 +6,7 @@ Every module here is imported, so a new search is one file that uses ``register`
 import importlib
 import pkgutil
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.utils import check_random_state
 
 from skdiversity._core.validation import check_option
 from skdiversity._predictions import VOTE_RULES, WEIGHTED_RULES
-from skdiversity.selection._criteria import get_criterion
+from skdiversity.selection._criteria import by_scoring, get_criterion
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._search.registry import SEARCHES
 from skdiversity.selection._search.run import SearchRun, Sizes
@@ -35,6 +36,7 @@ class Method:
         self._criterion = self.search.criterion if is_auto else criterion
         self._factory, is_diversity = get_criterion(self._criterion)
         self.min_size = 2 if is_diversity else 1
+        self.takes_scoring = is_auto and self.search.accepts != "none"
         if self.search.accepts == "none" and not is_auto:
             raise ValueError(
                 f"search={search!r} is a fixed ordering and takes no criterion; got "
@@ -76,16 +78,24 @@ class Method:
         member_info: Any = None,
         random_state: Any = None,
         verbose: int = 0,
+        scoring: Any = None,
+        X: Any = None,
     ) -> Iterator[np.ndarray]:
-        """Yield the members chosen at each of the ascending ``sizes``, on demand."""
+        """Yield the members chosen at each of the ascending ``sizes``, on demand.
+
+        ``scoring``, which may read the rows ``X``, stands in for a criterion of "auto".
+        """
         if self.search.repeats and space.rule not in (*VOTE_RULES, *WEIGHTED_RULES):
             raise ValueError(
                 f"search={self.name!r} weighs members by their picks, and the rule "
                 f"{space.rule!r} takes no weights. Combine by 'mean', or use 'forward'."
             )
+        factory = self._factory
+        if scoring is not None and self.takes_scoring:
+            factory = partial(by_scoring, scoring=scoring, X=X)
         rng = check_random_state(random_state)
         run = SearchRun(
-            self.name, space, self._factory, self.min_size, member_info, rng, verbose
+            self.name, space, factory, self.min_size, member_info, rng, verbose
         )
         for members in self.search.function(run, sizes, **self._options):
             yield np.array(members, np.intp)

@@ -10,7 +10,7 @@ from skdiversity.selection._search.run import SearchRun, Sizes, Subsets
 from skdiversity.selection._ties import levels, ranking
 
 
-@register(accepts="scores", nested=False)
+@register(accepts="scores")
 def clustering(run: SearchRun, sizes: Sizes) -> Subsets:
     """Cut the complete-linkage tree at each size; left to itself, at the best one."""
     shape = (run.space.pool_size,) * 2

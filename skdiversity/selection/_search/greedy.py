@@ -59,7 +59,7 @@ def backward(run: SearchRun, sizes: Sizes) -> Subsets:
     return (order[: size or natural] for size in sizes)
 
 
-@register("brier", accepts="any", nested=False, options={"max_sweeps": check_count})
+@register("brier", accepts="any", options={"max_sweeps": check_count})
 def backfitting(run: SearchRun, sizes: Sizes, *, max_sweeps: int = 100) -> Subsets:
     """Forward search that reconsiders its choices (Margineantu and Dietterich)."""
     run.check_room(sizes)

@@ -19,7 +19,6 @@ class Search:
     options : for each of the function's own options, ``check(value, name)``.
     accepts : which other criteria may be named; "scores" are all but diversity.
     needs : what it must know of each member, as ``select_members`` names it.
-    nested : whether each subset begins with the one before.
     stops : whether it can choose its own size, which ``sizes=[None]`` asks for.
     repeats : whether it may choose a member again.
     """
@@ -29,7 +28,6 @@ class Search:
     options: dict[str, Callable[[Any, str], Any]] = field(default_factory=dict)
     accepts: Literal["any", "scores", "none"] = "none"
     needs: Literal["kinds", "genotypes", "distributions", None] = None
-    nested: bool = True
     stops: bool = True
     repeats: bool = False
 

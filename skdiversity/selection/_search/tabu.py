@@ -15,7 +15,6 @@ from skdiversity.selection._ties import exceeds
 @register(
     "brier",
     accepts="any",
-    nested=False,
     options={"tenure": partial(check_count, low=0), "n_steps": check_count},
 )
 def tabu(

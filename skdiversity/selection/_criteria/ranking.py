@@ -1,0 +1,190 @@
+"""AUC and average precision of a weighted mean, for every single move at once.
+
+Both follow from the weight of a class's own rows, and of the rest, at each rising
+level of its probability. Equal votes give few levels, which need no sorting. Otherwise
+only the class's own rows are sorted, and the others are looked up among them.
+"""
+
+import numpy as np
+
+from skdiversity._core.jit import kernel
+from skdiversity._core.memory import IN_CACHE, batches
+from skdiversity._predictions import TIE_TOLERANCE
+from skdiversity.selection._criteria.base import Incremental
+from skdiversity.selection._criteria.running_votes import RunningVotes
+from skdiversity.selection._criteria.space import SearchSpace
+
+
+class Ranking(Incremental):
+    """One minus the area for the class at ``positive``, or the mean over classes."""
+
+    def __init__(self, space: SearchSpace, kind: str, positive: int | None) -> None:
+        self.space, self._is_roc = space, kind == "roc_auc"
+        self._running = RunningVotes(space)
+        predictions = space.predictions
+        sizes = np.bincount(predictions.truth, minlength=predictions.n_classes)
+        if self._is_roc and len(sizes) == 2:  # either class gives the same area
+            positive = int(sizes.argmin())
+        labels = np.arange(predictions.n_classes)
+        self._labels = labels if positive is None else labels[[positive]]
+        # Member by member, as they are read.
+        self._codes = np.ascontiguousarray(predictions.codes.T)
+        if (probas := space.probas) is not None:
+            self._probas = {c: probas[:, :, c].T.copy() for c in self._labels}
+        self._mask = None if predictions.mask is None else predictions.mask.T.copy()
+        equal = np.ptp(space.vote_weights) == 0
+        self._counts_votes = equal and probas is None and self._mask is None
+
+    def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
+        self._running.move_to(members)
+        predictions = self.space.predictions
+        areas = np.empty((len(self._labels), len(moved)))
+        if self._counts_votes:
+            levels = np.rint(self._running.support).astype(np.int32)
+            rows = predictions.truth, predictions.row_weights, self._labels
+            for part in batches(len(moved), predictions.n_samples):
+                votes, out = self._codes[moved[part]], areas[:, part]
+                _areas_of_votes(levels, votes, sign, *rows, self._is_roc, out)
+        else:
+            for label, out in zip(self._labels, areas, strict=True):
+                self._fill_by_sorting(label, moved, sign, out)
+        defined = np.isfinite(areas).sum(axis=0)
+        means = np.nansum(areas, axis=0) / np.maximum(defined, 1)
+        return np.where(defined > 0, 1 - means, np.inf)
+
+    def _fill_by_sorting(
+        self, label: int, moved: np.ndarray, sign: int, out: np.ndarray
+    ) -> None:
+        space, running, predictions = self.space, self._running, self.space.predictions
+        is_own, weights = predictions.truth == label, predictions.row_weights
+        own, rest = np.flatnonzero(is_own), np.flatnonzero(~is_own)
+        sums = running.support[:, label].copy(), running.total, running.voters
+        for part in batches(len(moved), 8 * len(weights), IN_CACHE):
+            some = moved[part]
+            if space.probas is None:
+                given = self._codes[some] == label
+            else:
+                given = self._probas[label][some]
+            shape = given.shape
+            present = np.ones(shape, bool) if self._mask is None else self._mask[some]
+            steps = sign * space.vote_weights[some]
+            keys = _keys(*sums, given, present, steps, 1 / TIE_TOLERANCE)
+            order = keys[:, own].argsort(axis=1)
+            _areas_of_keys(keys, order, own, rest, weights, self._is_roc, out[part])
+
+
+@kernel
+def _area(own: np.ndarray, rest: np.ndarray, is_roc: bool) -> float:
+    """Return the area from the weights at each rising level; NaN if a side has none."""
+    area = found = false = 0.0
+    for level in range(len(own) - 1, -1, -1):
+        found += own[level]
+        false += rest[level]
+        if is_roc:
+            area += rest[level] * (found - own[level] / 2)
+        elif own[level] > 0:
+            area += own[level] * found / (found + false)
+    if min(found, false) < 1e-13:  # subtraction leaves rounding errors
+        return np.nan
+    return area / (found * false if is_roc else found)
+
+
+@kernel
+def _areas_of_votes(
+    levels: np.ndarray,
+    votes: np.ndarray,
+    sign: int,
+    truth: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    is_roc: bool,
+    out: np.ndarray,
+) -> None:
+    """A member moves each row by one level, in the class that it votes for."""
+    n_classes, n_levels = levels.shape[1], levels.max() + 2
+    before = np.zeros((n_classes, 2, n_levels))
+    for row in range(len(truth)):
+        for label in labels:
+            before[label, int(label == truth[row]), levels[row, label]] += weights[row]
+    for k in range(len(votes)):
+        moving, after = np.zeros(before.shape), before.copy()
+        for row, vote in enumerate(votes[k]):
+            moving[vote, int(vote == truth[row]), levels[row, vote]] += weights[row]
+        for place, label in enumerate(labels):
+            for side in range(2):
+                for level in range(int(sign < 0), n_levels - 1):
+                    after[label, side, level] -= moving[label, side, level]
+                    after[label, side, level + sign] += moving[label, side, level]
+            out[place, k] = _area(after[label, 1], after[label, 0], is_roc)
+
+
+@kernel
+def _keys(
+    support: np.ndarray,
+    total: np.ndarray,
+    voters: np.ndarray,
+    given: np.ndarray,
+    present: np.ndarray,
+    steps: np.ndarray,
+    scale: float,
+) -> np.ndarray:
+    """Return each move's probabilities as whole numbers, and -1 where none votes."""
+    keys = np.empty(given.shape)
+    for k, step in enumerate(steps):
+        change = np.sign(step)
+        for row in range(len(total)):
+            here = np.float64(present[k, row])
+            share = support[row] + here * step * np.float64(given[k, row])
+            key = max(np.rint(scale * share / (total[row] + here * step)), 0.0)
+            keys[k, row] = key if voters[row] + here * change > 0 else -1.0
+    return keys
+
+
+@kernel
+def _areas_of_keys(
+    keys: np.ndarray,
+    order: np.ndarray,
+    own: np.ndarray,
+    rest: np.ndarray,
+    weights: np.ndarray,
+    is_roc: bool,
+    out: np.ndarray,
+) -> None:
+    """Levels are the own rows' distinct keys, and the gaps around them."""
+    distinct = np.empty(len(own) + 1)
+    for k in range(len(keys)):
+        key, count, at_level = keys[k], 0, np.zeros((2, 2 * len(own) + 1))
+        for place in order[k]:
+            row = own[place]
+            if key[row] >= 0:
+                if count == 0 or key[row] != distinct[count - 1]:
+                    distinct[count] = key[row]
+                    count += 1
+                at_level[1, 2 * count - 1] += weights[row]
+        distinct[count] = np.inf
+        # Equal stretches of the range, with the keys below each, shorten the search.
+        n_bins = 4 * count + 1
+        per_key = n_bins / (distinct[count - 1] + 1) if count else 0.0
+        below = np.zeros(n_bins + 2, np.int32)
+        for place in range(count):
+            below[int(distinct[place] * per_key) + 1] += 1
+        for stretch in range(n_bins + 1):
+            below[stretch + 1] += below[stretch]
+        for row in rest:
+            if key[row] >= 0:
+                stretch = int(min(key[row] * per_key, n_bins))
+                level = _level(key[row], distinct, below[stretch], below[stretch + 1])
+                at_level[0, level] += weights[row]
+        used = 2 * count + 1
+        out[k] = _area(at_level[1, :used], at_level[0, :used], is_roc)
+
+
+@kernel
+def _level(key: float, distinct: np.ndarray, start: int, stop: int) -> int:
+    """Find the level of a key that lies among, or just after, distinct[start:stop]."""
+    low, high = int(start), int(stop)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if distinct[middle] < key else (low, middle)
+    low += int(distinct[low] < key)
+    return 2 * low + int(distinct[low] == key)
