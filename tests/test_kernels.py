@@ -111,12 +111,10 @@ class Recorder:
 
 
 REPLAY = """
-import importlib, pathlib, pickle, sys, time
+import importlib, pathlib, pickle, sys
 file, results = pathlib.Path(sys.argv[1]), []
 for (module, name, _), args in pickle.loads(file.read_bytes()):
-    t=time.process_time() #TIME
     results.append((args, getattr(importlib.import_module(module), name)(*args)))
-    if time.process_time()-t>.3: open('/tmp/scratch/routing/times','a').write(f'{name} {time.process_time()-t}\\n') #TIME
 file.write_bytes(pickle.dumps(results))
 """
 
