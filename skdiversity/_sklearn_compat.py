@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sklearn
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import make_scorer
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch, _safe_indexing
@@ -39,13 +40,14 @@ class AcceptsSampleWeight:
         return True
 
 
-def mark_vote_fitted(voting: Any, members: list[Any], classes: np.ndarray) -> None:
-    """Put fitted members in a ``VotingClassifier``, whose ``fit`` would refit them."""
+def mark_vote_fitted(voting: Any, members: list[Any], classes: Any) -> None:
+    """Put fitted members in a vote of either task, whose ``fit`` would refit them."""
     names = [name for name, _ in voting.estimators]
     voting.estimators_ = members
     voting.named_estimators_ = Bunch(**dict(zip(names, members, strict=True)))
-    voting.le_ = LabelEncoder()
-    voting.le_.classes_ = voting.classes_ = classes
+    if classes is not None:
+        voting.le_ = LabelEncoder()
+        voting.le_.classes_ = voting.classes_ = classes
 
 
 def cut_drawn_rows(cut: Any, slots: np.ndarray, pool_size: int) -> None:
@@ -84,8 +86,11 @@ def wrapped_models(wrapper: Any) -> list[Any]:
 
 
 def with_model(wrapper: Any, model: Any) -> Any:
-    """Return a copy of a fitted threshold or calibration, around another model."""
+    """Return a copy of a fitted wrapper, around another model."""
     wrapper = copy.copy(wrapper)
+    if isinstance(wrapper, TransformedTargetRegressor):
+        wrapper.regressor = wrapper.regressor_ = model
+        return wrapper
     wrapper.estimator = model
     if isinstance(wrapper, CalibratedClassifierCV):
         (fold,) = map(copy.copy, wrapper.calibrated_classifiers_)

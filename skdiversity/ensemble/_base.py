@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
@@ -114,7 +114,7 @@ class BasePool(BaseEnsemble):
         active = self._active()
         for name, model in active.items():
             if not isinstance(model, FrozenEstimator):
-                check_classifier(model, f"Member {name!r}")
+                check_task(model, f"Member {name!r}", is_regressor(self))
         if len(active) < 2:
             raise ValueError(f"A pool needs at least two members; got {len(active)}.")
         return active
@@ -164,23 +164,27 @@ class BasePool(BaseEnsemble):
         return inherit_input_tags(tags, self._active().values())
 
 
-def check_classifier(estimator: Any, name: str) -> None:
-    """Refuse anything but an instance of a classifier."""
-    if not (hasattr(type(estimator), "__sklearn_tags__") and is_classifier(estimator)):
+def check_task(estimator: Any, name: str, regression: bool = False) -> None:
+    """Refuse anything but an instance of a classifier, or of a regressor."""
+    fits_task = is_regressor if regression else is_classifier
+    if not (hasattr(type(estimator), "__sklearn_tags__") and fits_task(estimator)):
+        task = "regressor" if regression else "classifier"
         raise TypeError(
-            f"{name} is not a classifier: {estimator!r}. Pass an instance of a "
-            "scikit-learn classifier."
+            f"{name} is not a {task}: {estimator!r}. Pass an instance of a "
+            f"scikit-learn {task}."
         )
 
 
-def check_member(estimator: Any, name: str = "estimator") -> Any:
-    """Return ``estimator`` if it is a classifier that can be cloned and fitted."""
+def check_member(
+    estimator: Any, name: str = "estimator", regression: bool = False
+) -> Any:
+    """Return ``estimator`` if it suits the task, and can be cloned and fitted."""
     if is_frozen(estimator) and not isinstance(estimator, list | tuple):
         raise ValueError(
             "A FrozenEstimator cannot be refitted, so every member would be the same "
             "model. Pass the estimator unfrozen."
         )
-    check_classifier(estimator, name)
+    check_task(estimator, name, regression)
     return estimator
 
 

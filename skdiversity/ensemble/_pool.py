@@ -24,7 +24,7 @@ from skdiversity._core.validation import take_rows
 from skdiversity._predictions import check_rule
 from skdiversity.ensemble._base import BasePool, check_combiner, documented
 from skdiversity.members import Members
-from skdiversity.members._families.models import check_are_classifiers
+from skdiversity.members._families.models import check_are_fitted
 from skdiversity.members._mixin import EnsembleMixin
 
 
@@ -169,7 +169,7 @@ def _classes(
     classes: np.ndarray, frozen: dict[str, Any], fits_others: bool
 ) -> np.ndarray:
     """Return y's ``classes`` and the frozen members', which must be of a kind."""
-    check_are_classifiers(frozen.values())
+    check_are_fitted(frozen.values())
     present, extra = set(keys(classes)), []
     for name, model in frozen.items():
         learnt = as_labels(model.classes_, "classes_")

@@ -8,9 +8,10 @@ from operator import methodcaller
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import RegressorMixin, clone
+from sklearn.base import clone, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
@@ -49,8 +50,8 @@ class Adapter:
     """
 
     ensemble: Any
-    combines_itself: ClassVar[bool] = False  # no rule gives its probabilities
-    follows_rule: ClassVar[bool] = True  # the rule gives its labels
+    combines_itself: ClassVar[bool] = False  # no rule gives its probabilities or values
+    follows_rule: ClassVar[bool] = True  # the rule gives its labels or values
 
     def __init_subclass__(cls, *, of: list[str]) -> None:
         _FAMILIES.update(dict.fromkeys(of, cls))
@@ -64,24 +65,24 @@ class Adapter:
     def refusal(self, *, boosted: bool) -> TypeError:
         """Return the reason why this is no pool."""
         name = type(self.ensemble).__name__
+        task = "Regressor" if regresses(self.ensemble) else "Classifier"
         if boosted:
             return TypeError(
                 f"{name} is gradient boosting: its stages correct one another and are "
                 "not voters, so it is not a pool. To make it smaller, use "
-                "skdiversity.compression.CompressedClassifier or CompressedRegressor. "
-                "A classifier can also be one whole member of a PoolClassifier or of a "
-                "list of fitted models."
+                f"skdiversity.compression.Compressed{task}. It can also be one whole "
+                f"member of a Pool{task} or of a list of fitted models."
             )
-        if isinstance(self.ensemble, RegressorMixin):
+        if name.startswith("MultiOutput") or name.endswith("Chain"):
             return TypeError(
-                f"{name} is a regressor, and a pool must hold classifiers. To make it "
-                "smaller, use skdiversity.compression.CompressedRegressor."
+                f"{name} is no pool: each of its models predicts another output. Pass "
+                "one of its estimators_, or a forest regressor of all the outputs."
             )
         return TypeError(
-            f"{name} is not an ensemble of classifiers that skdiversity knows. Pass a "
-            "forest, bagging, AdaBoost, voting or stacking classifier (or a Pipeline "
-            "that ends in one), one of ours, or a list of fitted classifiers; or "
-            "describe the type with skdiversity.members.register_ensemble."
+            f"{name} is not an ensemble that skdiversity knows. Pass a forest, "
+            "bagging, AdaBoost, voting or stacking model (or a Pipeline that ends in "
+            "one), one of ours, or a list of fitted models; or describe the type with "
+            "skdiversity.members.register_ensemble."
         )
 
     def members(self) -> Any:
@@ -92,14 +93,16 @@ class Adapter:
         """Return what all of scikit-learn's ensembles tell in the same way."""
         ensemble = self.ensemble
         check_is_fitted(ensemble, "estimators_")
-        if isinstance(ensemble.classes_, list):
+        classes = None if is_regressor(ensemble) else ensemble.classes_
+        if isinstance(classes, list):
             raise ValueError(
                 f"This {type(ensemble).__name__} has several outputs. Fit one ensemble "
                 "for each column of y."
             )
         return {
             "estimators": ensemble.estimators_,
-            "classes": ensemble.classes_,
+            "classes": classes,
+            "n_outputs": stated_outputs(ensemble.estimators_[:1]),
             "n_features": getattr(ensemble, "n_features_in_", None),
             "feature_names": getattr(ensemble, "feature_names_in_", None),
         }
@@ -140,7 +143,7 @@ class Adapter:
         return False
 
     def refit(self, rows: Rows) -> Any:
-        """Return a copy in which that part is fitted on rows labelled by codes."""
+        """Return a copy in which that part is fitted on codes, or on inner targets."""
         raise NotImplementedError
 
     def samplers(self) -> list[Any]:
@@ -195,6 +198,10 @@ def register_ensemble(ensemble_type: type, adapter: Callable[[Any], Any]) -> Non
     adapter : callable
         Takes a fitted instance and returns its :class:`Members`.
 
+    References
+    ----------
+    The registry is our own.
+
     Examples
     --------
     >>> from skdiversity.members import Members, register_ensemble
@@ -234,6 +241,38 @@ def check_is_ensemble(estimator: Any) -> None:
     adapter_of(estimator).check()
 
 
+def regresses(model: Any) -> bool:
+    """Tell whether a model or a pool, fitted or not, is a regressor."""
+    if isinstance(model, FrozenEstimator):
+        return regresses(model.estimator)
+    if isinstance(model, Pipeline):
+        return regresses(model.steps)
+    if isinstance(model, list | tuple):  # of models, or of (name, model) pairs
+        return len(model) > 0 and regresses(model[-1])
+    if hasattr(type(model), "__sklearn_tags__"):
+        return is_regressor(model)
+    if (reader := custom_reader(model)) and not hasattr(model, "get_params"):
+        model = reader(model)  # It cannot be cloned, so it must come fitted.
+    by_old_convention = getattr(model, "_estimator_type", None) == "regressor"
+    return getattr(model, "is_regression", by_old_convention)
+
+
+def stated_outputs(models: list[Any]) -> int | None:
+    """Return how many outputs fitted regressors have, if one of them tells."""
+    for model in filter(regresses, models):
+        final = unwrap(model)[1]
+        if learnt_a_table(final):
+            return len(final.coef_)
+        if hasattr(final, "n_outputs_"):
+            return final.n_outputs_
+    return None
+
+
+def learnt_a_table(model: Any) -> bool:
+    """Tell a linear regressor that predicts columns, even if there is only one."""
+    return np.ndim(vars(unwrap(model)[1]).get("coef_", 0)) == 2
+
+
 def own_method(estimator: Any) -> str | None:
     """Name a method of prediction that a user's subclass has replaced."""
     for name in ("predict", "predict_proba", "decision_function"):
@@ -248,7 +287,7 @@ def _is_known(kind: type) -> bool:
 
 
 def peel(estimator: Any, *, fitted: bool = True) -> tuple[list[Any], Any]:
-    """Return the Pipelines, thresholds and calibrations around a model, and the model.
+    """Return the Pipelines and wrappers around a model, and the model.
 
     A calibration that was fitted with a model for each fold is itself the model.
     """
@@ -259,6 +298,14 @@ def peel(estimator: Any, *, fitted: bool = True) -> tuple[list[Any], Any]:
         elif isinstance(estimator, Pipeline):
             layers.append(estimator)
             inner = estimator.steps[-1][1]
+        elif isinstance(estimator, TransformedTargetRegressor):
+            if fitted:
+                check_is_fitted(estimator)
+            if (
+                inner := estimator.regressor_ if fitted else estimator.regressor
+            ) is None:
+                break
+            layers.append(estimator)
         elif isinstance(estimator, (FixedThresholdClassifier, *_FITTED_WRAPPERS)):
             if fitted and isinstance(estimator, _FITTED_WRAPPERS):
                 check_is_fitted(estimator)
@@ -351,7 +398,7 @@ def selects_on_training_rows(estimator: Any) -> bool:
     return not needs_held_out_rows(estimator) and (
         bool(getattr(pool, "bootstrap", False))
         or (isinstance(share, float) and share <= 0.8)
-        or isinstance(pool, AdaBoostClassifier)
+        or isinstance(pool, AdaBoostClassifier | AdaBoostRegressor)
         or getattr(pool, "_is_boosted", False)
     )
 

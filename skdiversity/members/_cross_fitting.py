@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 
 from skdiversity._core.validation import count_rows, take_rows
 from skdiversity.members._members import Members
+from skdiversity.members._wrappers import transform_target
 
 
 def as_in_fit(members: Members, X: Any, y: np.ndarray) -> tuple[Members, Any]:
@@ -21,18 +22,25 @@ def as_in_fit(members: Members, X: Any, y: np.ndarray) -> tuple[Members, Any]:
     if not any(_may_cross_fit(step) for _, step in members.steps):
         return members, X
     rows, found = X, False
-    for _, step in members.steps:
+    for number, (_, step) in enumerate(members.steps):
         plain = step.transform(rows)
         if _may_cross_fit(step):
             again = clone(step)
             try:
-                in_fit = again.fit_transform(rows, y)
+                in_fit = again.fit_transform(rows, _target_of(number, members, y))
             except ValueError:  # too few rows for its folds, so not its own
                 return members, X
             if are_equal(again.transform(rows), plain) and not are_equal(in_fit, plain):
                 plain, found = in_fit, True
         rows = plain
     return (replace(members, steps=[]), rows) if found else (members, X)
+
+
+def _target_of(step: int, members: Members, y: np.ndarray) -> np.ndarray:
+    """Return y as a step saw it: after the target transforms around its Pipeline."""
+    counts = [w[0] if isinstance(w, tuple) else 0 for w in members.wrappers]
+    depth = np.searchsorted(np.cumsum(counts), step, side="right")
+    return transform_target(members.wrappers[:depth], y)
 
 
 def _may_cross_fit(step: Any) -> bool:

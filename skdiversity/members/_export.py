@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.ensemble import VotingClassifier
+from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skdiversity._core.labels import keys
 from skdiversity._predictions import VOTE_RULES
 from skdiversity._sklearn_compat import mark_vote_fitted, mend_drawn_rows
-from skdiversity.members._adapters import adapter_of, unique_names, unwrap
+from skdiversity.members._adapters import (
+    adapter_of,
+    learnt_a_table,
+    unique_names,
+    unwrap,
+)
 from skdiversity.members._members import Members, get_members
 from skdiversity.members._wrappers import NO_DECISIONS, holds_folds, wrap
 
@@ -31,13 +36,18 @@ def to_sklearn(estimator: Any) -> Any:
     Returns
     -------
     estimator
-        An ensemble of the pool's own class, or else a ``VotingClassifier``; inside
-        the Pipelines, thresholds and calibrations that the pool was in.
+        An ensemble of the pool's own class, or else a ``VotingClassifier`` or
+        ``VotingRegressor``; inside the Pipelines, thresholds, calibrations and target
+        transforms that the pool was in.
 
     Raises
     ------
     ValueError
         If no such model can give exactly the same predictions.
+
+    References
+    ----------
+    The export is our own; the models are scikit-learn's.
 
     Examples
     --------
@@ -99,19 +109,20 @@ def _alone(model: Any) -> VotingClassifier:
     return _vote({"model": model}, model.classes_, "soft", None)
 
 
-def _vote(
-    fitted: dict[str, Any], classes: np.ndarray, voting: str, weights: Any
-) -> VotingClassifier:
+def _vote(fitted: dict[str, Any], classes: Any, voting: str, weights: Any) -> Any:
     named = [(name, clone(model, safe=False)) for name, model in fitted.items()]
-    # skl2onnx converts a vote only with these two: an array, and no flattening.
-    vote = VotingClassifier(
-        named, voting=voting, weights=weights, flatten_transform=False
-    )
+    vote = VotingRegressor(named, weights=weights)
+    if classes is not None:
+        # skl2onnx converts a vote only with these two: an array, and no flattening.
+        vote = VotingClassifier(
+            named, voting=voting, weights=weights, flatten_transform=False
+        )
     mark_vote_fitted(vote, list(fitted.values()), classes)
     return vote
 
 
-def _as_voting(members: Members) -> VotingClassifier:
+def _check_votes(members: Members) -> None:
+    """Refuse members that scikit-learn's vote would combine in another way."""
     hard = members.rule in VOTE_RULES
     if (members.as_array and members.allow_nan) or members.features is not None:
         raise _refusal(
@@ -123,6 +134,14 @@ def _as_voting(members: Members) -> VotingClassifier:
             f"no scikit-learn ensemble combines by {members.rule!r}",
             "Use the rule 'mean' or a vote",
         )
+    if members.is_regression:
+        if (members.n_outputs or 1) > 1 or any(map(learnt_a_table, members.estimators)):
+            raise _refusal(
+                "VotingRegressor takes members that were fitted on a 1d y, and these "
+                "predict a table of outputs",
+                "Pickle the estimator itself",
+            )
+        return
     codes = list(range(len(members.classes)))
     for i, member in enumerate(members.estimators):
         positions = members._outputs.members[i].class_codes().tolist()
@@ -141,17 +160,23 @@ def _as_voting(members: Members) -> VotingClassifier:
                 "VotingClassifier cannot align its probabilities",
                 "Fit every model on all the classes",
             )
-    order = np.argsort(members.positions)
+
+
+def _as_voting(members: Members) -> Any:
+    _check_votes(members)
+    hard, order = members.rule in VOTE_RULES, np.argsort(members.positions)
     names = unique_names([members.names[i].replace("__", "_") for i in order])
     fitted = [members.estimators[i] for i in order]
     if hard:
         fitted = [_alone(m) if _predicts_a_column(m) else m for m in fitted]
     weights = members.total_weights[order]
+    # Given weights, VotingRegressor raises where unsaid outputs would be mixed up.
+    plain = (weights == 1).all() and not members.is_regression
     voting = _vote(
         dict(zip(names, fitted, strict=True)),
         members.classes,
         "hard" if hard else "soft",
-        None if (weights == 1).all() else weights,
+        None if plain else weights,
     )
     if members.feature_names is not None and not members.as_array:
         voting.feature_names_in_ = members.feature_names

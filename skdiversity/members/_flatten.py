@@ -20,12 +20,18 @@ def join(pools: list[Members]) -> Members | None:
     if not (first.as_array and first.parent is not None) or any(
         pool.steps
         or type(pool.parent) is not type(first.parent)
-        or keys(pool.classes) != keys(first.classes)
+        or not _same_outputs(pool, first)
         for pool in pools
     ):
         return None
     parent = adapter_of(first.parent).join([pool.parent for pool in pools[1:]])
     return replace(get_members(parent), boosting=None)
+
+
+def _same_outputs(first: Members, second: Members) -> bool:
+    if first.is_regression:
+        return first.n_outputs == second.n_outputs
+    return keys(first.classes) == keys(second.classes)
 
 
 def tree_members(pool: Members) -> Members:
@@ -42,19 +48,22 @@ def tree_members(pool: Members) -> Members:
     forests = [_forest_in(pool, member) for member in pool.estimators]
     if len({(f.n_features, str(f.feature_names)) for f in forests}) > 1:
         raise _refusal("its forests read different columns")
+    if len({forest.n_outputs for forest in forests}) > 1:
+        raise _refusal("its forests have different numbers of outputs")
     trees, features, weights = [], [], []
     outer = zip(forests, pool._outputs.members, pool.total_weights, strict=True)
     for forest, member, weight in outer:
         width = np.arange(forest.n_features or 0)
         for tree in forest._outputs.members:
             trees.append(copy.copy(tree.estimator))
-            trees[-1].classes_ = member.class_codes()[tree.class_codes()]
+            if not pool.is_regression:
+                trees[-1].classes_ = member.class_codes()[tree.class_codes()]
             features.append(width if tree.features is None else tree.features)
         weights += [*weight * forest.total_weights / forest.total_weights.sum()]
     around: dict[str, Any] = {"steps": pool.steps, "wrappers": pool.wrappers}
     equal = np.allclose(weights, weights[0], atol=0)
     joined = join(forests) if equal else None
-    if joined and keys(joined.classes) == keys(pool.classes):
+    if joined and (pool.is_regression or _same_outputs(joined, pool)):
         return replace(tree_members(joined), **around)
     return Members(
         trees,
@@ -67,6 +76,7 @@ def tree_members(pool: Members) -> Members:
         allow_nan=all(forest.allow_nan for forest in forests),
         n_features=forests[0].n_features,
         feature_names=forests[0].feature_names,
+        n_outputs=forests[0].n_outputs,
         **around,
     )
 
@@ -95,7 +105,7 @@ def _forest_in(pool: Members, member: Any) -> Members:
             "(put one Pipeline around the whole pool)"
         )
     if pool.parent is not None and type(pool.parent) is type(member):
-        raise _refusal(f"the trees of {kind} add up log-odds")
+        raise _refusal(f"the trees of {kind} add up raw scores, such as log-odds")
     try:
         forest = get_members(member)
     except TypeError:
@@ -115,5 +125,6 @@ def _refusal(cause: str) -> TypeError:
     return TypeError(
         "The pool must be a forest, bagging or AdaBoost of scikit-learn's decision "
         f"trees, or a list of forests, but {cause}. Prune it with "
-        "OverproduceAndSelect, or distil it with CompressedClassifier."
+        "OverproduceAndSelect, or distil it with CompressedClassifier or "
+        "CompressedRegressor."
     )

@@ -31,7 +31,7 @@ def member_genotypes(estimator: Any) -> np.ndarray:
 
     Parameters
     ----------
-    estimator : fitted ensemble or list of fitted classifiers
+    estimator : fitted ensemble or list of fitted models
         Anything that :func:`get_members` accepts.
 
     Returns

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from scipy.special import pdtr
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.tree import BaseDecisionTree
 
-from skdiversity._core.validation import count_rows, take_rows
+from skdiversity._core.validation import check_rows, count_rows, take_rows
 from skdiversity._predictions import check_predictions
 from skdiversity._sklearn_compat import tree_structure
 from skdiversity.members._adapters import needs_held_out_rows, transformers, unwrap
@@ -52,11 +52,18 @@ def check_refit_rows(estimator: Any, X: Any, y: np.ndarray, *, known: bool) -> N
 def why_seen(
     estimator: Any, X: Any, y: np.ndarray, codes: np.ndarray | None = None
 ) -> str | None:
-    """Say why the rows look like training rows; ``codes`` are the votes, if known."""
+    """Say why the rows look like training rows; ``codes`` are any known outputs."""
     members = get_members(estimator)
-    codes = members.predict_codes(X) if codes is None else codes
-    some_votes = members.classes[codes[:, [0, -1]]]
-    truth = check_predictions(y, some_votes, labels=members.classes).truth
+    if members.is_regression:
+        y = check_rows(X, y, regression=True, warn=False)[1]
+        values = members.predict_members(X) if codes is None else codes
+        wrong = ~_are_close(values, y[:, None], y, 2)
+        truth = members._inner_target(y)
+    else:
+        codes = members.predict_codes(X) if codes is None else codes
+        some_votes = members.classes[codes[:, [0, -1]]]
+        truth = check_predictions(y, some_votes, labels=members.classes).truth
+        wrong = codes != truth[:, None]
     if found := _search(members, X, truth):
         return found
     if as_in_fit(members, X, y)[0] is not members:
@@ -68,9 +75,17 @@ def why_seen(
     is_deep = members._packed and members.estimators[0].get_n_leaves() >= 16
     if is_deep and can_be_training_rows(members, X, drawn, np.full(len(y), True)):
         return "they fill the leaves of the trees as their bootstrap samples did"
-    if _err_only_out_of_bag(drawn, codes != truth[:, None]):
+    # Classifiers that memorise are never outvoted on a training row.
+    outvoted = np.mean(2 * wrong.sum(axis=1) > len(drawn)) > 0.005
+    if (members.is_regression or not outvoted) and _err_only_out_of_bag(drawn, wrong):
         return "members err on a row only where their bootstrap sample left a row out"
     return None
+
+
+def _are_close(values: np.ndarray, y: np.ndarray, scale: Any, axes: int) -> np.ndarray:
+    """Tell where values equal y, in every output, up to rounding."""
+    close = np.abs(values - y) <= 1e-9 * np.ptp(scale, axis=0)
+    return close.reshape(*close.shape[:axes], -1).all(axis=-1)
 
 
 def warn_if_perfect(errors: np.ndarray, n_rows: int) -> None:
@@ -88,10 +103,10 @@ def warn_if_perfect(errors: np.ndarray, n_rows: int) -> None:
 
 def _search(members: Members, X: Any, truth: np.ndarray) -> str | None:
     """Look into the members, through Pipelines and ensembles within the ensemble."""
-    X, trees, asked = members._prepare(X), _LeafCensus(truth), set()
+    X, trees, asked = members._prepare(X), _LeafCensus(truth, members), set()
     for member in members._outputs.members[:_MOST_MEMBERS]:
         steps, model = unwrap(member.estimator)
-        is_tree = isinstance(model, DecisionTreeClassifier)
+        is_tree = isinstance(model, BaseDecisionTree)
         if trees.refuted if is_tree else type(model) in asked:
             continue
         asked.add(type(model))  # one of a kind is enough
@@ -119,8 +134,12 @@ def _as_ensemble(model: Any) -> Members | None:
 class _LeafCensus:
     """Compare the rows that reach each leaf with the number that it was grown on."""
 
-    def __init__(self, truth: np.ndarray) -> None:
-        self.truth = truth.astype(np.intp)
+    def __init__(self, truth: np.ndarray, members: Members) -> None:
+        # For regression, the rows are all of one class.
+        self.targets = truth if members.is_regression else None
+        self.truth = np.zeros(len(truth), np.intp)
+        if self.targets is None:
+            self.truth += truth
         self.refuted, self.all_full = False, True
         # A leaf is known by the sum of its rows' marks, so that it counts once.
         self.marks = np.random.RandomState(0).random_sample(len(truth))
@@ -131,10 +150,10 @@ class _LeafCensus:
         nodes, reached = tree_structure(tree), tree.apply(X)
         grown = nodes.n_node_samples
         # New rows often go wrong in leaves that were grown on one row.
-        if len(np.unique(reached[grown[reached] == 1])) >= 25:
-            said = nodes.value[:, 0].argmax(axis=1)[reached]
-            if _kinds(said, self.truth) == _kinds(said) == _kinds(self.truth):
-                return "a tree with many one-row leaves gets every one of them right"
+        if len(np.unique(reached[grown[reached] == 1])) >= 25 and self._is_right(
+            nodes, reached
+        ):
+            return "a tree with many one-row leaves gets every one of them right"
         leaves = np.flatnonzero(nodes.children_left < 0)
         found = np.bincount(reached, minlength=nodes.node_count)
         self.refuted = not found[leaves].all()
@@ -161,6 +180,15 @@ class _LeafCensus:
             return "they fill every leaf of the trees, as new rows would not"
         return None
 
+    def _is_right(self, nodes: Any, reached: np.ndarray) -> bool:
+        if (y := self.targets) is not None:
+            values = nodes.value[reached]
+            return values.size == y.size and bool(
+                _are_close(values.reshape(y.shape), y, y, 1).all()
+            )
+        said = nodes.value[:, 0].argmax(axis=1)[reached]
+        return _kinds(said, self.truth) == _kinds(said) == _kinds(self.truth)
+
 
 def _kinds(*columns: np.ndarray) -> int:
     """Count the distinct combinations of some columns of small integers."""
@@ -170,7 +198,8 @@ def _kinds(*columns: np.ndarray) -> int:
 
 def _stored_rows(model: Any, X: Any) -> str | None:
     """Look for the rows among those that a model keeps."""
-    is_knn = isinstance(model, KNeighborsClassifier) and model.metric != "precomputed"
+    is_knn = isinstance(model, KNeighborsClassifier | KNeighborsRegressor)
+    is_knn = is_knn and model.metric != "precomputed"
     vectors = getattr(model, "support_vectors_", np.empty(0))
     if issparse(X) or issparse(vectors) or not (is_knn or len(vectors) >= 10):
         return None
@@ -195,8 +224,6 @@ def _err_only_out_of_bag(drawn: list[np.ndarray], wrong: np.ndarray) -> bool:
     This finds any part of the training rows, in any order, if members memorise.
     """
     n_wrong = wrong.sum(axis=1)
-    if np.mean(2 * n_wrong > len(drawn)) > 0.005:
-        return False
     in_bag = np.zeros((len(drawn), max(own.max() for own in drawn) + 1), dtype=bool)
     for row, own in zip(in_bag, drawn, strict=True):
         row[own] = True

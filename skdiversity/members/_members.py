@@ -17,8 +17,11 @@ from skdiversity._core.validation import (
 from skdiversity._predictions import (
     VOTE_RULES,
     WEIGHTED_RULES,
+    WEIGHTED_VALUE_RULES,
     Predictions,
+    as_reals,
     check_rule,
+    winners,
 )
 from skdiversity._sklearn_compat import safe_indexing
 from skdiversity.members._adapters import (
@@ -30,13 +33,15 @@ from skdiversity.members._adapters import (
     unwrap,
     without_drawn_rows,
 )
-from skdiversity.members._outputs import Inputs, Member, Outputs
+from skdiversity.members._outputs import Inputs, Member, Outputs, as_values
 from skdiversity.members._refit import refit_outdated
 from skdiversity.members._wrappers import (
     describe,
     fitted_wrappers,
     is_calibrated,
     outdated,
+    restore_target,
+    transform_target,
     wrap_all,
 )
 from skdiversity.tree._packed import PackedTrees
@@ -52,14 +57,15 @@ class Members(Versioned):
 
     Parameters
     ----------
-    estimators : list of fitted classifiers
+    estimators : list of fitted classifiers or regressors
         The members.
-    classes : array-like of shape (n_classes,)
-        The ensemble's labels.
+    classes : array-like of shape (n_classes,), or None
+        The ensemble's labels, or None if the members are regressors.
     encoded : bool or list of bool, default=False
         Whether the members (or each one) learnt positions in `classes`, not labels.
     rule : str, default="plurality"
-        The ensemble's rule, as in :func:`combine`.
+        The ensemble's rule, as in :func:`combine`. Regressors take "mean", "median" or
+        "weighted_median".
     weights : array-like of shape (n_members,), default=None
         The members' weights under that rule.
     features : list of arrays of int, default=None
@@ -78,7 +84,7 @@ class Members(Versioned):
         Fitted preprocessing that comes before the members.
     genotypes : ndarray of shape (n_members, n_genes), default=None
         The members' hyperparameters, scaled to [0, 1].
-    boosting : {"SAMME", "arc-x4"}, default=None
+    boosting : {"SAMME", "arc-x4", "R2"}, default=None
         The algorithm, if the members were boosted.
     parent : estimator, default=None
         The scikit-learn ensemble that holds exactly these members, if any.
@@ -87,8 +93,10 @@ class Members(Versioned):
     counts : ndarray of shape (n_members,), default=None
         Set by :meth:`take`: how many times each member takes part.
     wrappers : list, default=[]
-        Set by :func:`get_members`: the Pipelines, thresholds and calibrations around
-        the ensemble.
+        Set by :func:`get_members`: the Pipelines, thresholds, calibrations and target
+        transforms around the ensemble.
+    n_outputs : int, default=None
+        How many values each regressor predicts for a row, if that is known.
 
     References
     ----------
@@ -124,14 +132,16 @@ class Members(Versioned):
     positions: Any = None
     counts: Any = None
     wrappers: list[Any] = field(default_factory=list)
+    n_outputs: int | None = None
 
     def __post_init__(self) -> None:
         self.estimators = list(self.estimators)
         size = len(self.estimators)
         if size == 0:
             raise ValueError("The ensemble has no members. Pass at least two models.")
-        self.classes = as_classes(self.classes, "classes")
-        self.weights = check_rule(self.rule, self.weights, size)
+        if not self.is_regression:
+            self.classes = as_classes(self.classes, "classes")
+        self.weights = check_rule(self.rule, self.weights, size, self.is_regression)
         if np.ndim(self.encoded) == 0:
             self.encoded = [bool(self.encoded)] * size
         if self.positions is None:
@@ -147,35 +157,41 @@ class Members(Versioned):
 
     def _migrate(self, found: int) -> None:
         vars(self).setdefault("wrappers", [])
+        vars(self).setdefault("n_outputs", None)
 
     def __len__(self) -> int:
         return len(self.estimators)
 
     def __repr__(self) -> str:
-        return (
-            f"<Members: {len(self)} members, {len(self.classes)} classes, "
-            f"rule {self.rule!r}>"
-        )
+        task = "regression" if self.is_regression else f"{len(self.classes)} classes"
+        return f"<Members: {len(self)} members, {task}, rule {self.rule!r}>"
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the members are regressors."""
+        return self.classes is None
 
     @property
     def has_proba(self) -> bool:
         """Whether every member has ``predict_proba``."""
-        return all(hasattr(member, "predict_proba") for member in self.estimators)
+        return not self.is_regression and all(
+            hasattr(member, "predict_proba") for member in self.estimators
+        )
 
     @property
     def needs_proba(self) -> bool:
         """Whether the rule combines probabilities rather than votes."""
-        return self.rule not in VOTE_RULES
+        return not self.is_regression and self.rule not in VOTE_RULES
 
     @property
     def follows_rule(self) -> bool:
-        """Whether the rule alone gives the labels, with no stack or wrapper."""
+        """Whether the rule alone gives the predictions, with no stack or wrapper."""
         return adapter_of(self.parent).follows_rule and not self._is_wrapped
 
     @property
     def combines_proba(self) -> bool:
         """Whether :meth:`predict_proba` works; a final estimator may lack it."""
-        return (
+        return not self.is_regression and (
             not adapter_of(self.parent).combines_itself
             or hasattr(self.parent, "predict_proba")
             or is_calibrated(self.wrappers)
@@ -253,7 +269,8 @@ class Members(Versioned):
         """
         if rule == self.rule and adapter_of(self.parent).follows_rule:
             return self
-        weights = self.weights if rule in WEIGHTED_RULES else None
+        weighted = WEIGHTED_VALUE_RULES if self.is_regression else WEIGHTED_RULES
+        weights = self.weights if rule in weighted else None
         if rule == "weighted_vote" and weights is None:
             weights = np.ones(len(self))
         wrappers = self._outdated_wrappers
@@ -269,7 +286,7 @@ class Members(Versioned):
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows that the members did not learn from.
         y : array-like of shape (n_samples,)
-            Their labels.
+            Their labels or targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights.
 
@@ -294,9 +311,11 @@ class Members(Versioned):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_members)
-            Labels.
+        ndarray of shape (n_samples, n_members) or (n_samples, n_members, n_outputs)
+            Labels, or values in the units of y.
         """
+        if self.is_regression:
+            return self._values(self._prepare(X), n_jobs)
         codes = self._codes(self._prepare(X), n_jobs, self.classes.itemsize)
         return self.classes.take(codes.T).T
 
@@ -350,7 +369,7 @@ class Members(Versioned):
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows, as the ensemble takes them.
         y : ndarray of shape (n_samples,), default=None
-            Their labels.
+            Their labels or targets.
         sample_weight : ndarray of shape (n_samples,), default=None
             Row weights.
         mask : ndarray of bool, of shape (n_samples, n_members), default=None
@@ -361,9 +380,17 @@ class Members(Versioned):
         Returns
         -------
         Predictions
-            The votes, with any probabilities read on demand.
+            The values, or the votes with any probabilities read on demand.
         """
         X = self._prepare(X)
+        if self.is_regression:
+            values = as_reals(self._values(X, n_jobs), "The members' output")
+            if y is not None and y.shape[1:] != values.shape[2:]:
+                raise ValueError(
+                    f"y has shape {y.shape}, but each member predicts "
+                    f"{values[:, 0].shape}. Pass the outputs that they learnt."
+                )
+            return Predictions(values, None, y, sample_weight, mask)
         codes = self._codes(X, n_jobs)
 
         def read_proba(rows: Any) -> np.ndarray:
@@ -391,8 +418,12 @@ class Members(Versioned):
         ndarray of shape (n_samples, n_classes)
             Probabilities, or shares of the vote.
         """
+        self._check_classifies()
         if (combiner := self._combiner(n_jobs)) is not None:
             return combiner.predict_proba(self._inputs.for_ensemble(X))
+        return self._by_rule(X, n_jobs)
+
+    def _by_rule(self, X: Any, n_jobs: int | None) -> np.ndarray:
         # Summing in pool order makes rounding, and so ties, the parent's own.
         order = self.positions.argsort()
         order = order.repeat(self.counts[order])
@@ -413,12 +444,18 @@ class Members(Versioned):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            Labels. Without a threshold, a tie goes to the first of `classes`.
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            Labels or values. Without a threshold, a tie goes to the first of `classes`.
         """
         if (combiner := self._combiner(n_jobs)) is not None:
-            return combiner.predict(self._inputs.for_ensemble(X))
-        return self.classes.take(self.predict_proba(X, n_jobs=n_jobs).argmax(axis=1))
+            predicted = combiner.predict(self._inputs.for_ensemble(X))
+        elif self.is_regression:
+            predicted = self._by_rule(X, n_jobs)
+        else:
+            predicted = self.classes.take(winners(self._by_rule(X, n_jobs), 0))
+        if not self.is_regression:
+            return predicted
+        return restore_target(self.wrappers, as_values(predicted, len(predicted)), 1)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the parent's own decision values, for a parent that has them.
@@ -437,7 +474,7 @@ class Members(Versioned):
 
     def _combiner(self, n_jobs: int | None) -> Any:
         """Return the model that predicts in place of the rule, if there is one."""
-        if self._is_wrapped:
+        if self._is_wrapped and not self.is_regression:
             return wrap_all(self.wrappers, self._bare, n_jobs)
         return self.parent if adapter_of(self.parent).combines_itself else None
 
@@ -470,7 +507,8 @@ class Members(Versioned):
             )
             each = zip(self.estimators, features, self.encoded, self.names, strict=True)
             members = [Member(*fields, self.classes) for fields in each]
-            self._cached_outputs = Outputs(members, self._inputs)
+            width = (self.n_outputs or 1) if self.is_regression else len(self.classes)
+            self._cached_outputs = Outputs(members, self._inputs, width)
         return self._cached_outputs
 
     @property
@@ -481,11 +519,28 @@ class Members(Versioned):
     def _prepare(self, X: Any) -> Any:
         return self._inputs.for_members(X, trees=self._packed is not None)
 
+    def _inner_target(self, y: np.ndarray) -> np.ndarray:
+        """Return y on the scale on which the members learnt it."""
+        return transform_target(self.wrappers, y)
+
+    def _values(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        self._check_room(X, 16 * self._outputs.width)
+        return restore_target(self.wrappers, self._outputs.values(X, n_jobs), 2)
+
+    def _check_classifies(self) -> None:
+        if self.is_regression:
+            raise ValueError(
+                "These members are regressors, so they have neither classes nor "
+                "probabilities. Use predict_members or predict."
+            )
+
     def _probas(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        self._check_classifies()
         self._check_room(X, len(self.classes) * (8 if self._packed else 16))
         return self._outputs.probas(X, n_jobs)
 
     def _codes(self, X: Any, n_jobs: int | None, label_bytes: int = 0) -> np.ndarray:
+        self._check_classifies()
         self._check_room(X, 2 * code_dtype(len(self.classes)).itemsize + label_bytes)
         return self._outputs.codes(X, n_jobs)
 
@@ -495,22 +550,27 @@ class Members(Versioned):
         check_fits(shape, cell_bytes, "The table of the members' outputs", fix)
 
 
+@shared_docs()
 def get_members(estimator: Any) -> Members:
     """Describe a fitted ensemble, whatever its family.
 
     Parameters
     ----------
-    estimator : fitted ensemble or list of fitted classifiers
-        A forest, bagging, AdaBoost, voting or stacking classifier, one of
+    estimator : fitted ensemble or list of fitted models
+        A forest, bagging, AdaBoost, voting or stacking classifier or regressor, one of
         imbalanced-learn's or ours, XGBoost's or LightGBM's random forest, or a
         registered type; also inside Pipelines, fitted searches, FrozenEstimator,
-        thresholds and CalibratedClassifierCV. A list may hold models or (name, model)
-        pairs.
+        thresholds, CalibratedClassifierCV and TransformedTargetRegressor. A list may
+        hold models or (name, model) pairs.
 
     Returns
     -------
     Members
         The members, with the preprocessing, weights and rule around them.
+
+    References
+    ----------
+    $kuncheva
 
     Examples
     --------

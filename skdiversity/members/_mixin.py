@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_columns
 from skdiversity.members._adapters import peel
@@ -20,11 +21,41 @@ from skdiversity.members._members import Members
 from skdiversity.members._read import diversity
 from skdiversity.members._wrappers import is_calibrated
 
+_documented = shared_docs(
+    rows="""
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, with the columns seen in ``fit``.
+    """,
+    unseen_rows="""
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows that the members did not learn from.
+        y : array-like of shape (n_samples,), default=None
+            True labels or targets, for the measures that read the members' errors.
+    """,
+    weights_returns="""
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        float
+            The measure's own value: for some, lower means more diverse.
+    """,
+)
+
+
+def _classifies(estimator: Any) -> bool:
+    if "_members" in vars(estimator):
+        return not estimator._members.is_regression
+    return not is_regressor(estimator)
+
 
 def _combines_proba(estimator: Any) -> bool:
     """Tell whether there are probabilities: only a final estimator can lack them."""
     if "_members" in vars(estimator):
         return estimator._members.combines_proba
+    if is_regressor(estimator):
+        return False
     layers: list[Any] = []
     stack = estimator
     if hasattr(estimator, "n_members") and getattr(estimator, "combiner", 0) == "auto":
@@ -33,7 +64,7 @@ def _combines_proba(estimator: Any) -> bool:
     return final is None or hasattr(final, "predict_proba") or is_calibrated(layers)
 
 
-class EnsembleMixin(Versioned, ClassifierMixin):
+class MembersMixin(Versioned):
     """Gives an estimator its predictions, once ``fit`` has called ``_adopt``."""
 
     def _adopt(self, members: Members) -> None:
@@ -47,7 +78,8 @@ class EnsembleMixin(Versioned, ClassifierMixin):
             )
         self._members = members
         self.estimators_ = members.estimators
-        self.classes_ = members.classes
+        if not members.is_regression:
+            self.classes_ = members.classes
 
     def __skdiversity_members__(self) -> Members:
         if "_members" not in vars(self):
@@ -66,83 +98,37 @@ class EnsembleMixin(Versioned, ClassifierMixin):
     def _n_jobs(self) -> int | None:
         return vars(self).get("n_jobs")
 
+    @_documented
     def predict(self, X: Any) -> np.ndarray:
-        """Predict the class of each row, by any threshold; a tie goes to the first.
+        """Predict with the ensemble.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to classify.
+        $rows
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            Labels.
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            Values, or labels by any threshold; a tie goes to the first class.
         """
         return self._members_for(X).predict(X, n_jobs=self._n_jobs)
 
-    @available_if(_combines_proba)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Predict class probabilities, or shares of the vote if the members vote.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
-        """
-        return self._members_for(X).predict_proba(X, n_jobs=self._n_jobs)
-
-    @available_if(lambda self: not _combines_proba(self))
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return the scores of a stack whose final estimator has no probabilities.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The final estimator's ``decision_function``.
-        """
-        return self._members_for(X).decision_function(X)
-
+    @_documented
     def predict_members(self, X: Any) -> np.ndarray:
-        """Predict the class of each row with each member.
+        """Predict with each member.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to classify.
+        $rows
 
         Returns
         -------
-        ndarray of shape (n_samples, n_members)
-            Labels; columns follow ``estimators_``.
+        ndarray of shape (n_samples, n_members) or (n_samples, n_members, n_outputs)
+            Labels or values; columns follow ``estimators_``.
         """
         return self._members_for(X).predict_members(X, n_jobs=self._n_jobs)
 
-    def predict_members_proba(self, X: Any) -> np.ndarray:
-        """Predict class probabilities with each member.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_members, n_classes)
-            The axes follow the rows, ``estimators_`` and ``classes_``.
-        """
-        return self._members_for(X).predict_members_proba(X, n_jobs=self._n_jobs)
-
+    @_documented
     def diversity(
         self,
         X: Any,
@@ -155,19 +141,12 @@ class EnsembleMixin(Versioned, ClassifierMixin):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows that the members did not learn from.
-        y : array-like of shape (n_samples,), default=None
-            True labels. Only oracle measures need them.
+        $unseen_rows
         measure : str or callable, default="disagreement"
-            A measure in :data:`~skdiversity.metrics.MEASURES`, or its name.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-
-        Returns
-        -------
-        float
-            The measure's own value: for some, lower means more diverse.
+            A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or a function
+            ``f(y_true, y_pred)`` of your own. For regressors, name one of
+            :data:`~skdiversity.metrics.REGRESSION_MEASURES`.
+        $weights_returns
         """
         members = self._members_for(X)
         return diversity(
@@ -184,6 +163,83 @@ class EnsembleMixin(Versioned, ClassifierMixin):
             :func:`skdiversity.members.to_sklearn` for what it is, and when it refuses.
         """
         return to_sklearn(self)
+
+
+class EnsembleMixin(MembersMixin, ClassifierMixin):
+    """Adds a classifier's methods. They vanish where the tags say regressor."""
+
+    @available_if(_combines_proba)
+    @_documented
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict class probabilities, or shares of the vote if the members vote.
+
+        Parameters
+        ----------
+        $rows
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        return self._members_for(X).predict_proba(X, n_jobs=self._n_jobs)
+
+    @available_if(lambda self: _classifies(self) and not _combines_proba(self))
+    @_documented
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the scores of a stack whose final estimator has no probabilities.
+
+        Parameters
+        ----------
+        $rows
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The final estimator's ``decision_function``.
+        """
+        return self._members_for(X).decision_function(X)
+
+    @available_if(_classifies)
+    @_documented
+    def predict_members_proba(self, X: Any) -> np.ndarray:
+        """Predict class probabilities with each member.
+
+        Parameters
+        ----------
+        $rows
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_members, n_classes)
+            The axes follow the rows, ``estimators_`` and ``classes_``.
+        """
+        return self._members_for(X).predict_members_proba(X, n_jobs=self._n_jobs)
+
+
+class RegressorEnsembleMixin(MembersMixin, RegressorMixin):
+    """For ensembles that are always regressors."""
+
+    @_documented
+    def diversity(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        measure: Any = "error_correlation",
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        """Measure how the members differ on some rows.
+
+        Parameters
+        ----------
+        $unseen_rows
+        measure : str or callable, default="error_correlation"
+            A measure in :data:`~skdiversity.metrics.REGRESSION_MEASURES`, its name, or
+            a function ``f(y_true, y_pred)`` of your own.
+        $weights_returns
+        """
+        return super().diversity(X, y, measure, sample_weight=sample_weight)
 
 
 def inherit_input_tags(tags: Tags, estimators: Iterable[Any]) -> Tags:

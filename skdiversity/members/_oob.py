@@ -24,13 +24,13 @@ def out_of_bag_mask(
 
     Parameters
     ----------
-    estimator : fitted forest or bagging classifier
+    estimator : fitted forest or bagging
         Bare, or wrapped as :func:`get_members` allows.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         The training rows, in the order in which ``fit`` saw them. Behind an unseeded
         TargetEncoder, the order cannot be checked.
     y : array-like of shape (n_samples,)
-        Their labels.
+        Their labels or targets.
     sample_weight : array-like of shape (n_samples,), default=None
         The weights given to ``fit``. Rows of weight zero do not count as coverage.
 
@@ -62,10 +62,10 @@ def out_of_bag_mask(
     >>> print(out_of_bag_mask(forest, X, y).mean().round(1))
     0.4
     """
-    X, labels = check_rows(X, y)
+    members = get_members(estimator)
+    X, labels = check_rows(X, y, regression=members.is_regression)
     weights = check_weights(sample_weight, len(labels))
     counted = np.full(len(labels), True) if weights is None else weights > 0
-    members = get_members(estimator)
     drawn = drawn_rows(estimator, members)
     bare, rows = as_in_fit(members, X, labels)
     # An unseeded step knows its rows again, but draws other folds than in fit.
@@ -80,7 +80,8 @@ def out_of_bag_mask(
     for row, own in zip(mask, drawn, strict=True):
         row[own] = False
     balanced = bool(adapter_of(members.parent).samplers())
-    _check_coverage(mask.T[counted], labels[counted], balanced)
+    strata = np.zeros(len(labels)) if members.is_regression else labels
+    _check_coverage(mask.T[counted], strata[counted], balanced)
     return mask.T
 
 
@@ -131,7 +132,8 @@ def _check_coverage(mask: np.ndarray, y: np.ndarray, balanced: bool) -> None:
     classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
     cells = sizes * mask.shape[1]
     rates = np.bincount(codes, mask.sum(axis=1)) / cells
-    if (thin := (rates < _MIN_CLASS_RATE) & (cells * _MIN_CLASS_RATE >= 1)).any():
+    thin = (rates < _MIN_CLASS_RATE) & (cells * _MIN_CLASS_RATE >= 1)
+    if thin.any() and len(classes) > 1:
         cause = kept_whole if balanced else "with class weights"
         raise _refusal(
             f"class {classes[thin].tolist()[0]!r} is out of bag only "

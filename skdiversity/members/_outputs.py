@@ -17,9 +17,20 @@ from skdiversity._core.validation import (
     count_rows,
     take_rows,
 )
-from skdiversity._predictions import VOTE_RULES, combine_probas, vote_shares
+from skdiversity._predictions import (
+    VOTE_RULES,
+    combine_probas,
+    combine_values,
+    vote_shares,
+)
 from skdiversity._sklearn_compat import safe_indexing
 from skdiversity.tree._packed import PackedTrees, are_trees
+
+
+def as_values(predicted: Any, *shape: int) -> np.ndarray:
+    """Return floats of ``shape``, with one more axis if there are several outputs."""
+    values = np.asarray(predicted, dtype=np.float64).reshape(*shape, -1)
+    return values[..., 0] if values.shape[-1] == 1 else values
 
 
 class Inputs(NamedTuple):
@@ -69,7 +80,7 @@ class Member(NamedTuple):
     features: np.ndarray | None
     encoded: bool
     name: str
-    classes: np.ndarray  # the ensemble's
+    classes: Any  # the ensemble's, or None for regression
 
     def own_columns(self, X: Any) -> Any:
         if self.features is None:
@@ -79,11 +90,16 @@ class Member(NamedTuple):
 
     def class_codes(self) -> np.ndarray:
         """Return where each of the member's classes stands among the ensemble's."""
+        if self.classes is None:  # a tree's outputs
+            return np.arange(self.estimator.n_outputs_)
         return self._encode(np.asarray(self.estimator.classes_))
 
     def codes(self, X: Any) -> np.ndarray:
         predicted = np.asarray(self.estimator.predict(self.own_columns(X)))
         return self._encode(predicted.reshape(count_rows(X)))  # CatBoost's is a column
+
+    def values(self, X: Any) -> np.ndarray:
+        return as_values(self.estimator.predict(self.own_columns(X)), count_rows(X))
 
     def probas(self, X: Any) -> np.ndarray:
         aligned = np.zeros((count_rows(X), len(self.classes)))
@@ -107,19 +123,34 @@ class Member(NamedTuple):
 class Outputs:
     """Runs members on their input: trees in one kernel, and others one by one."""
 
-    def __init__(self, members: list[Member], inputs: Inputs) -> None:
-        self.members, self.n_classes = members, len(members[0].classes)
+    def __init__(self, members: list[Member], inputs: Inputs, width: int) -> None:
+        self.members, self.width = members, width  # classes, or outputs
         self.packed = None
         trees = [member.estimator for member in members]
         if inputs.as_array and inputs.n_features and are_trees(trees):
             features = [member.features for member in members]
             columns = [member.class_codes() for member in members]
-            self.packed = PackedTrees(trees, features, columns, self.n_classes)
+            if members[0].classes is None:
+                self.width = len(columns[0])
+            self.packed = PackedTrees(trees, features, columns, self.width)
 
     def codes(self, X: Any, n_jobs: int | None) -> np.ndarray:
         if self.packed and not issparse(X):
             return self.packed.codes(X, n_jobs)
         return np.stack(self._ask_each(Member.codes, X, n_jobs)).T
+
+    def values(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        if self.packed and not issparse(X):
+            return as_values(self.packed.probas(X, n_jobs), len(X), len(self.members))
+        each = self._ask_each(Member.values, X, n_jobs)
+        for member, own in zip(self.members, each, strict=True):
+            if own.shape != each[0].shape:
+                raise ValueError(
+                    f"Members {self.members[0].name} and {member.name} predict "
+                    f"different numbers of outputs: shapes {each[0].shape} and "
+                    f"{own.shape}. Fit them on the same columns of y."
+                )
+        return np.stack(each, axis=1)
 
     def probas(self, X: Any, n_jobs: int | None) -> np.ndarray:
         if self.packed and not issparse(X):
@@ -140,16 +171,20 @@ class Outputs:
         weights: np.ndarray,
         n_jobs: int | None,
     ) -> np.ndarray:
-        """Return the joint probabilities of the members ``order``."""
+        """Return the joint probabilities, or values, of the members ``order``."""
         votes = rule in VOTE_RULES
         if self.packed and not issparse(X) and (votes or rule == "mean"):
             return self.packed.average(X, order, weights, votes=votes, n_jobs=n_jobs)
         if votes:
-            return vote_shares(self.codes(X, n_jobs)[:, order], self.n_classes, weights)
-        parts = batches(count_rows(X), 8 * len(order) * self.n_classes)
+            return vote_shares(self.codes(X, n_jobs)[:, order], self.width, weights)
+        parts = batches(count_rows(X), 8 * len(order) * self.width)
         blocks = (take_rows(X, part) for part in parts) if len(parts) > 1 else [X]
-        probas = (self.probas(block, n_jobs)[:, order] for block in blocks)
-        return np.concatenate([combine_probas(p, rule, weights) for p in probas])
+        regression = self.members[0].classes is None
+        read = self.values if regression else self.probas
+        merge = combine_values if regression else combine_probas
+        return np.concatenate(
+            [merge(read(block, n_jobs)[:, order], rule, weights) for block in blocks]
+        )
 
     def _ask_each(self, method: Callable[..., Any], X: Any, n_jobs: int | None) -> Any:
         return run_jobs(partial(method, X=X), self.members, n_jobs, prefer="threads")

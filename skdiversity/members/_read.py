@@ -9,16 +9,17 @@ from skdiversity._core.docs import shared_docs
 from skdiversity._core.labels import as_array
 from skdiversity._core.validation import count_rows, take_rows
 from skdiversity.members._members import get_members
-from skdiversity.metrics import get_measure
 from skdiversity.metrics._batches import measure_batches
+from skdiversity.metrics._measure import measure_for
 
 
+@shared_docs()
 def predict_members(estimator: Any, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-    """Return every member's predictions, in the user's own labels.
+    """Return every member's predictions, in the user's own labels or units.
 
     Parameters
     ----------
-    estimator : fitted ensemble or list of fitted classifiers
+    estimator : fitted ensemble or list of fitted models
         Anything that :func:`get_members` accepts.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         Rows, as the estimator's own ``predict`` takes them.
@@ -27,8 +28,12 @@ def predict_members(estimator: Any, X: Any, *, n_jobs: int | None = None) -> np.
 
     Returns
     -------
-    ndarray of shape (n_samples, n_members)
-        One column of labels for each member.
+    ndarray of shape (n_samples, n_members) or (n_samples, n_members, n_outputs)
+        One column of labels, or of values, for each member.
+
+    References
+    ----------
+    $kuncheva
 
     Examples
     --------
@@ -41,6 +46,7 @@ def predict_members(estimator: Any, X: Any, *, n_jobs: int | None = None) -> np.
     return get_members(estimator).predict_members(X, n_jobs=n_jobs)
 
 
+@shared_docs()
 def predict_members_proba(
     estimator: Any, X: Any, *, n_jobs: int | None = None
 ) -> np.ndarray:
@@ -48,7 +54,7 @@ def predict_members_proba(
 
     Parameters
     ----------
-    estimator : fitted ensemble or list of fitted classifiers
+    estimator : fitted ensemble or list of fitted models
         Anything that :func:`get_members` accepts, if its members give probabilities.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         Rows, as the estimator's own ``predict`` takes them.
@@ -60,6 +66,10 @@ def predict_members_proba(
     ndarray of shape (n_samples, n_members, n_classes)
         Columns follow the ensemble's ``classes_``. A member gives zero to a class
         that it never saw.
+
+    References
+    ----------
+    $kuncheva
 
     Examples
     --------
@@ -86,14 +96,16 @@ def diversity(
 
     Parameters
     ----------
-    estimator : fitted ensemble or list of fitted classifiers
+    estimator : fitted ensemble or list of fitted models
         Anything that :func:`get_members` accepts.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         Rows that the members did not learn from.
     y : array-like of shape (n_samples,), default=None
-        True labels. Only oracle measures need them.
+        True labels or targets, for the measures that read the members' errors.
     measure : str or callable, default="disagreement"
-        A measure in :data:`~skdiversity.metrics.MEASURES`, or its name.
+        A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or a function
+        ``f(y_true, y_pred)`` of your own. For regressors, name one of
+        :data:`~skdiversity.metrics.REGRESSION_MEASURES`.
     sample_weight : array-like of shape (n_samples,), default=None
         Row weights.
     n_jobs : int, default=None
@@ -116,8 +128,8 @@ def diversity(
     >>> diversity(forest, [[0], [1]], ["no", "yes"], "double_fault")
     0.0
     """
-    found = get_measure(measure)
     members = get_members(estimator)
+    found = measure_for(measure, members.is_regression)
     if len(members) < 2:
         raise ValueError(
             "This ensemble has one member, and diversity needs at least two. Raise "
@@ -128,7 +140,8 @@ def diversity(
     # Preprocessing sees all the rows at once, as it does in the ensemble's predict.
     X = members._prepare(X)
     n_rows = count_rows(X)
-    read = members._probas if found.output == "proba" else members._codes
+    readers: dict[str, Any] = {"proba": members._probas, "regression": members._values}
+    read = readers.get(found.output, members._codes)
 
     def predict(rows: slice) -> np.ndarray:
         whole = rows.stop - rows.start >= n_rows

@@ -34,7 +34,7 @@ def refit_outdated(members: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     adapter = adapter_of(members.parent)
     rewrap = any(map(is_outdated, members.wrappers))
     if rewrap or adapter.is_outdated():
-        rows = _coded_rows(members, X, y, sample_weight)
+        rows = _inner_rows(members, X, y, sample_weight)
         if adapter.is_outdated():
             members = replace(members, parent=adapter.refit(rows))
         if rewrap:
@@ -45,10 +45,12 @@ def refit_outdated(members: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     return members
 
 
-def _coded_rows(members: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
-    X, labels = check_rows(X, y)
-    codes = encode(labels, members.classes, "y").astype(np.intp)
-    weights = check_weights(sample_weight, len(codes))
+def _inner_rows(members: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
+    X, y = check_rows(X, y, regression=members.is_regression)
+    weights = check_weights(sample_weight, len(y))
+    if members.is_regression:
+        return Rows(members._inputs.for_ensemble(X), members._inner_target(y), weights)
+    codes = encode(y, members.classes, "y").astype(np.intp)
     if not (totals := np.bincount(codes, weights, len(members.classes))).all():
         raise ValueError(
             "A pruned pool refits its final estimator, calibration or threshold on the "

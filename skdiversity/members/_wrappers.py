@@ -1,9 +1,9 @@
-"""Thresholds and calibrations around a pool, kept as scikit-learn's own objects.
+"""Thresholds, calibrations and target transforms, kept as scikit-learn's own objects.
 
 ``Members.wrappers`` lists what lay around the ensemble, outermost first:
 
-- a threshold or a calibration, with None for its model. A calibration with a model for
-  each fold stays whole, until members are lost;
+- a threshold, a calibration or a ``TransformedTargetRegressor``, with None for its
+  model. A calibration with a model for each fold stays whole, until members are lost;
 - for a Pipeline, how many of ``Members.steps`` are its own, and its last step's name;
 - ``NO_DECISIONS``, where the model had no ``decision_function`` and its parent has.
   A calibration would prefer that to the probabilities on which it was fitted.
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
@@ -22,6 +23,7 @@ from sklearn.utils.metaestimators import available_if
 from skdiversity._predictions import TIE_TOLERANCE
 from skdiversity._sklearn_compat import positive_label, with_model, wrapped_models
 from skdiversity.members._adapters import adapter_of, transformers
+from skdiversity.members._outputs import as_values
 
 NO_DECISIONS = "no decision_function"
 
@@ -45,8 +47,26 @@ def describe(layers: list[Any], model: Any, members: Any) -> list[Any]:
 
 
 def fitted_wrappers(wrappers: list[Any]) -> list[Any]:
-    """Return the thresholds and calibrations."""
+    """Return the thresholds, calibrations and target transforms."""
     return [wrapper for wrapper in wrappers if isinstance(wrapper, BaseEstimator)]
+
+
+def transform_target(wrappers: list[Any], y: np.ndarray) -> np.ndarray:
+    """Return y as the model inside a regressor's ``wrappers`` learnt it."""
+    for wrapper in fitted_wrappers(wrappers):
+        if isinstance(wrapper, TransformedTargetRegressor):
+            inner = wrapper.transformer_.transform(y.reshape(len(y), -1))
+            y = as_values(inner, len(y))
+    return y
+
+
+def restore_target(wrappers: list[Any], values: np.ndarray, axes: int) -> np.ndarray:
+    """Undo that on values whose first ``axes`` are the rows, and any members."""
+    shape = values.shape[:axes]
+    for wrapper in reversed(fitted_wrappers(wrappers)):
+        table = values.reshape(np.prod(shape), -1)
+        values = as_values(wrapper.transformer_.inverse_transform(table), *shape)
+    return values
 
 
 def is_calibrated(wrappers: list[Any]) -> bool:
@@ -80,7 +100,7 @@ def is_outdated(wrapper: Any) -> bool:
 
 
 def wrap(wrapper: Any, model: Any) -> Any:
-    """Return a threshold or calibration around ``model``."""
+    """Return a wrapper around ``model``."""
     if is_outdated(wrapper):
         raise ValueError(
             f"The {type(wrapper).__name__} was fitted to other members. Prune with a "
@@ -88,7 +108,8 @@ def wrap(wrapper: Any, model: Any) -> Any:
         )
     if holds_folds(wrapper):
         return wrapper
-    check_response(wrapper, model)
+    if not isinstance(wrapper, TransformedTargetRegressor):
+        check_response(wrapper, model)
     return with_model(wrapper, model)
 
 
@@ -147,7 +168,7 @@ def decision_threshold(members: Any, X: Any) -> float | None:
     this is the value that gives the second class to as many rows of X as they do.
     """
     wrappers = fitted_wrappers(members.wrappers)
-    if not wrappers or len(members.classes) != 2:
+    if not wrappers or members.is_regression or len(members.classes) != 2:
         return None
     outer, parent = wrappers[0], members.parent
     if not (

@@ -4,7 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
+from sklearn.tree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import code_dtype
@@ -15,11 +20,12 @@ from skdiversity._sklearn_compat import tree_structure
 from skdiversity.tree._nodes import round_down
 
 _BLOCK_ROWS = 2048  # they stay in the processor's cache from tree to tree
+_CLASSIFIERS = (DecisionTreeClassifier, ExtraTreeClassifier)
 
 
 def are_trees(estimators: Sequence[Any]) -> bool:
     """Tell whether all are scikit-learn's; a subclass may predict in its own way."""
-    plain = (DecisionTreeClassifier, ExtraTreeClassifier)
+    plain = (*_CLASSIFIERS, DecisionTreeRegressor, ExtraTreeRegressor)
     return all(type(estimator) in plain for estimator in estimators)
 
 
@@ -30,7 +36,8 @@ class PackedTrees:
     ``t`` owns those from ``first_leaf[t]`` up to ``first_leaf[t + 1]``.
 
     ``features[t]`` maps tree ``t``'s columns to the ensemble's, and ``columns[t]``
-    maps its classes to the ensemble's.
+    maps its classes to the ensemble's. A regression tree's outputs stand for classes,
+    and their values for probabilities.
     """
 
     def __init__(
@@ -45,7 +52,7 @@ class PackedTrees:
         self._values: np.ndarray | None = None
         self.n_classes = n_classes
         self.first_leaf = np.cumsum([0] + [tree.n_leaves for tree in self._trees])
-        self.is_pure = True
+        self.is_pure = isinstance(trees[0], _CLASSIFIERS)
         splits, roots, codes = [], [], []
         for t, tree in enumerate(self._trees):
             subset = None if features[t] is None else np.asarray(features[t])
@@ -134,7 +141,7 @@ class PackedTrees:
 
 
 def _leaf_values(tree: Any) -> np.ndarray:
-    return tree.value[tree.children_left < 0, 0]
+    return tree.value[tree.children_left < 0].reshape(tree.n_leaves, -1)
 
 
 def _split_table(

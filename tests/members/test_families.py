@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from lightgbm import LGBMClassifier, LGBMRegressor
+from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.base import clone
@@ -14,7 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from xgboost import XGBRFClassifier, XGBRFRegressor
+from xgboost import XGBRFClassifier
 
 from skdiversity.ensemble import DiversityBaggingClassifier
 from skdiversity.members import Members, get_members, to_sklearn
@@ -61,14 +61,8 @@ def test_forests_that_average_log_odds(pool, n_classes):
 def test_they_are_pruned_but_not_compressed(pool):
     pruner = KappaPruner(pool, 2, random_state=0).fit(X, CODES)
     assert_array_equal(pruner.to_sklearn().predict(X_test), pruner.predict(X_test))
-    with pytest.raises(TypeError, match="add up log-odds"):
+    with pytest.raises(TypeError, match="add up raw scores"):
         tree_members(get_members(pruner))
-
-
-@pytest.mark.parametrize("model", [XGBRFRegressor(), LGBMRegressor(**RF_MODE)])
-def test_their_regressors_are_not_called_boosting(model):
-    with pytest.raises(TypeError, match="is a regressor"):
-        get_members(model)
 
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba"])

@@ -11,7 +11,6 @@ from sklearn.ensemble import (
     ExtraTreesClassifier,
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
-    RandomForestRegressor,
     StackingClassifier,
 )
 from sklearn.exceptions import NotFittedError
@@ -162,13 +161,11 @@ def test_gradient_boosting_is_a_member_but_not_a_pool(booster):
     assert_array_equal(outputs[:, 0], booster.predict(X_test))
 
 
-def test_what_is_not_an_ensemble_of_classifiers():
+def test_what_is_not_an_ensemble():
     numbers = np.arange(len(y)) % 3
     with pytest.raises(TypeError, match="register_ensemble"):
         get_members(GaussianNB().fit(X, numbers))
-    with pytest.raises(TypeError, match="is a regressor"):
-        get_members(RandomForestRegressor(2).fit(X, numbers))
-    with pytest.raises(TypeError, match="fitted classifier"):
+    with pytest.raises(TypeError, match="0 is a regressor and member 1 a class"):
         get_members([LinearRegression().fit(X, numbers), tree().fit(X, numbers)])
     with pytest.raises(NotFittedError, match="Member 1"):
         get_members([tree().fit(X, y), tree()])

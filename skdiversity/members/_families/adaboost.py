@@ -1,4 +1,6 @@
-"""AdaBoost: a weighted vote of members that learnt the labels themselves."""
+"""AdaBoost: a weighted vote or median of members that learnt y itself."""
+
+import numpy as np
 
 from skdiversity.members._adapters import Adapter
 from skdiversity.members._members import Members
@@ -6,16 +8,23 @@ from skdiversity.members._members import Members
 
 class AdaBoost(Adapter, of=["sklearn.AdaBoostClassifier"]):
     combines_itself = True
+    rule, algorithm = "weighted_vote", "SAMME"
 
     def members(self) -> Members:
         shared = self.shared_fields()
+        # Boosting that stops early pads its weights. A useless first regressor stays.
+        weights = self.ensemble.estimator_weights_[: len(shared["estimators"])]
         return Members(
             **shared,
-            rule="weighted_vote",
-            # Boosting that stops early pads its weights.
-            weights=self.ensemble.estimator_weights_[: len(shared["estimators"])],
+            rule=self.rule,
+            weights=weights if weights.any() else np.ones(len(weights)),
             as_array=True,
             allow_nan=False,
-            boosting="SAMME",
+            boosting=self.algorithm,
             parent=self.ensemble,
         )
+
+
+class AdaBoostR2(AdaBoost, of=["sklearn.AdaBoostRegressor"]):
+    combines_itself = False
+    rule, algorithm = "weighted_median", "R2"

@@ -1,4 +1,4 @@
-"""Bagging: members that learnt codes, each from its own rows and columns."""
+"""Bagging: members that learnt codes or values, each from its own rows and columns."""
 
 import warnings
 from typing import Any
@@ -6,30 +6,32 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import BaseDecisionTree
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from skdiversity.members._adapters import Adapter
 from skdiversity.members._families.forest import mixed_classes
+from skdiversity.members._families.models import natural_rule
 from skdiversity.members._members import Members
 
 
-class Bagging(Adapter, of=["sklearn.BaggingClassifier"]):
+class Bagging(Adapter, of=["sklearn.BaggingClassifier", "sklearn.BaggingRegressor"]):
     def members(self) -> Members:
         shared = self.shared_fields()
         first = self.ensemble.estimators_[0]
         if isinstance(first, FrozenEstimator):
             raise ValueError(
                 "Bagging a FrozenEstimator repeats one model. Pass the estimator "
-                "unfrozen, or put several frozen models in a PoolClassifier."
+                "unfrozen, or put several frozen models in a list."
             )
-        self._check_classes()
-        is_tree = isinstance(first, DecisionTreeClassifier)
+        if shared["classes"] is not None:
+            self._check_classes()
+        is_tree = isinstance(first, BaseDecisionTree)
         return Members(
             **shared,
             encoded=True,
-            rule="mean" if hasattr(first, "predict_proba") else "plurality",
+            rule=natural_rule([first]),
             features=list(self.ensemble.estimators_features_),
             as_array=True,
             # Other members check for themselves; a Pipeline may impute.

@@ -1,4 +1,4 @@
-"""Random forests: the mean of trees that learnt codes."""
+"""Random forests: the mean of trees that learnt codes or values."""
 
 from typing import Any
 
@@ -10,12 +10,18 @@ from skdiversity.members._members import Members
 
 
 class Forest(
-    Adapter, of=["sklearn.RandomForestClassifier", "sklearn.ExtraTreesClassifier"]
+    Adapter,
+    of=[
+        f"sklearn.{kind}{task}"
+        for kind in ("RandomForest", "ExtraTrees")
+        for task in ("Classifier", "Regressor")
+    ],
 ):
     def members(self) -> Members:
         shared = self.shared_fields()
+        classes = shared["classes"]
         for position, tree in enumerate(shared["estimators"]):
-            if tree.n_classes_ != len(shared["classes"]):
+            if classes is not None and tree.n_classes_ != len(classes):
                 raise ValueError(mixed_classes(position, tree, self.ensemble))
         return Members(
             **shared,

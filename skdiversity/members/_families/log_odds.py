@@ -1,4 +1,6 @@
-"""XGBoost's and LightGBM's random forests, which average their trees' log-odds.
+"""XGBoost's and LightGBM's random forests, which average their trees' raw scores.
+
+Those are log-odds, or a regressor's values before any link such as Poisson's.
 
 A member is a model of the same class with one tree for each output. Both libraries
 cut a model only between rounds, if at all, so we edit the text that they save.
@@ -10,7 +12,7 @@ import re
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from skdiversity.members._adapters import Adapter
@@ -33,8 +35,10 @@ class LogOddsForest(Adapter, of=[]):
         raise NotImplementedError
 
     def check(self) -> None:
-        if not (self.is_forest() and is_classifier(self.ensemble)):
-            raise self.refusal(boosted=not self.is_forest())
+        if not self.is_forest():
+            raise self.refusal(boosted=True)
+        if not (is_classifier(self.ensemble) or is_regressor(self.ensemble)):
+            raise self.refusal(boosted=False)
 
     def members(self) -> Members:
         check_is_fitted(self.ensemble)
@@ -43,8 +47,8 @@ class LogOddsForest(Adapter, of=[]):
         for own in trees:  # The last member is quicker to copy than the forest.
             members.append(copy.deepcopy(members[-1]))
             self.load(members[-1], shared, [own], len(trees))
-        # In searches, the mean of probabilities stands in for that of log-odds.
-        classes = self.ensemble.classes_
+        # In searches, the mean of predictions stands in for that of raw scores.
+        classes = None if is_regressor(self.ensemble) else self.ensemble.classes_
         return Members(members[1:], classes, rule="mean", parent=self.ensemble)
 
     def cut(self, slots: np.ndarray) -> Any:

@@ -14,19 +14,19 @@ from skdiversity._core.fitting import fit_rows
 from skdiversity._core.splitting import Rows
 from skdiversity.members._adapters import Adapter, unique_names, without_drawn_rows
 from skdiversity.members._families.models import (
-    check_are_classifiers,
+    check_are_fitted,
     natural_rule,
 )
 from skdiversity.members._members import Members
 
 
-class Stacking(Adapter, of=["sklearn.StackingClassifier"]):
+class Stacking(Adapter, of=["sklearn.StackingClassifier", "sklearn.StackingRegressor"]):
     combines_itself, follows_rule = True, False
 
     def members(self) -> Members:
         stack, shared = self.ensemble, self.shared_fields()
         fitted = stack.estimators_
-        check_are_classifiers(fitted)
+        check_are_fitted(fitted)
         prefit = isinstance(stack.cv, str)
         return Members(
             **shared,

@@ -7,7 +7,7 @@ from skdiversity.members._adapters import Adapter
 from skdiversity.members._members import Members
 
 
-class Voting(Adapter, of=["sklearn.VotingClassifier"]):
+class Voting(Adapter, of=["sklearn.VotingClassifier", "sklearn.VotingRegressor"]):
     def members(self) -> Members:
         voting, shared = self.ensemble, self.shared_fields()
         active = [i for i, (_, m) in enumerate(voting.estimators) if m != "drop"]
@@ -16,7 +16,7 @@ class Voting(Adapter, of=["sklearn.VotingClassifier"]):
         return Members(
             **shared,
             encoded=[not isinstance(m, FrozenEstimator) for m in voting.estimators_],
-            rule="mean" if voting.voting == "soft" else vote,
+            rule=vote if getattr(voting, "voting", None) == "hard" else "mean",
             weights=weights,
             names=[voting.estimators[i][0] for i in active],
         )
