@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.utils import gen_batches
 
 # Bytes. Work on a batch of the first size ends soon enough for Ctrl-C to be seen; one
@@ -17,9 +17,10 @@ def batches(n_rows: int, row_bytes: int, limit: int = BATCH) -> list[slice]:
     """Cut rows into slices of at most ``limit`` bytes, and of ``working_memory``."""
     limit = min(limit, get_config()["working_memory"] * 2**20)
     size = max(1, int(limit // max(row_bytes, 1)))
-    if n_rows <= size:  # gen_batches' own checks would be most of a one-row call
+    if n_rows <= size:  # spares a one-row call the cost of the two calls below
         return [slice(0, n_rows)] * (n_rows > 0)
-    return list(gen_batches(int(n_rows), size))
+    with config_context(skip_parameter_validation=True):  # a fifth of a small measure
+        return list(gen_batches(int(n_rows), size))
 
 
 def check_fits(shape: tuple[int, ...], itemsize: int, what: str, fix: str) -> None:
