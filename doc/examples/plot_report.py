@@ -53,6 +53,20 @@ inspection.DiversityMatrixDisplay.from_estimator(mixed, X_test, y_test, ax=left)
 _ = inspection.ProjectionSpaceDisplay.from_estimator(mixed, X_test, y_test, ax=right)
 
 # %%
+# A rare class, and your own metric
+# ---------------------------------
+# Tell the eights from all other digits, and accuracy says little: nine rows in ten are
+# right for free. With ``scoring``, the advice, the tables and the plots read what you
+# care about. Some of these shallow trees never name an eight, yet help to rank them.
+
+rare = RandomForestClassifier(20, max_depth=2, random_state=0).fit(
+    X_train, y_train == 8
+)
+print(
+    inspection.diversity_report(rare, X_test, y_test == 8, scoring="average_precision")
+)
+
+# %%
 # What a selector keeps, and what that is worth
 # ---------------------------------------------
 # Pass a selector as ``selected`` to mark its pairs in the pool's cloud. The pruning
@@ -63,7 +77,7 @@ selector = OverproduceAndSelect(pool, n_members=6).fit(X_test, y_test)
 
 fig, (left, right) = plt.subplots(1, 2, figsize=(11, 4.4), layout="constrained")
 inspection.KappaErrorDisplay.from_estimator(
-    forest, X_test, y_test, selected=selector, bound=False, ax=left
+    forest, X_test, y_test, selected=selector, ax=left
 )
 _ = inspection.PruningCurveDisplay.from_estimator(pool, X_test, y_test, cv=3, ax=right)
 

@@ -16,7 +16,8 @@ from skdiversity.inspection._ensemble import (
     read_predictions,
 )
 from skdiversity.inspection._plotting import (
-    FEW_MEMBERS,
+    MOST_NAMED,
+    fit_labels,
     get_axes,
     literal,
     measure_label,
@@ -24,6 +25,7 @@ from skdiversity.inspection._plotting import (
     next_series,
     require_matplotlib,
 )
+from skdiversity.inspection._scorers import one_scorer, score_title
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._measure import measure_value
 from skdiversity.scoring._scorer import score_name
@@ -49,7 +51,7 @@ class AccuracyDiversityDisplay(Versioned):
     gain_label : str, default="Gain in accuracy"
         The label of the vertical axis.
     names : list of str, default=None
-        The ensembles' names, shown for up to 12.
+        The ensembles' names, shown for up to 50.
     name : str, default=None
         The family's name in the legend.
 
@@ -116,7 +118,7 @@ class AccuracyDiversityDisplay(Versioned):
         AccuracyDiversityDisplay
             This display.
         """
-        ax = get_axes(ax)
+        ax = get_axes(ax, len(self.names or ()))
         style = next_series(ax) | {"s": np.clip(300 / len(self.gain) ** 0.5, 4, 36)}
         style |= {"alpha": 0.75, "label": self.name and literal(self.name)}
         if "c" in kwargs:
@@ -127,12 +129,13 @@ class AccuracyDiversityDisplay(Versioned):
         if self.gain_label.startswith("Gain"):
             ax.axhline(0, color="0.45", ls="--", lw=1, zorder=0)
         ax.margins(0.08)
-        if self.names is not None and 0 < len(drawn) <= FEW_MEMBERS:
-            name_points(ax, points[drawn], [self.names[i] for i in drawn])
         ax.set_xlabel(measure_label(get_measure(self.measure)))
         ax.set_ylabel(literal(self.gain_label))
         if self.name:
             ax.legend(fontsize="small")
+        fit_labels(ax)
+        if self.names is not None and 0 < len(drawn) <= MOST_NAMED:
+            name_points(ax, points[drawn], [self.names[i] for i in drawn])
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -146,6 +149,7 @@ class AccuracyDiversityDisplay(Versioned):
         *,
         measure: Any = "q_statistic",
         baseline: str | float = "mean",
+        scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         n_jobs: int | None = None,
         name: str | None = None,
@@ -162,8 +166,10 @@ class AccuracyDiversityDisplay(Versioned):
         measure : str or callable, default="q_statistic"
             Any measure, or your own ``f(y_true, y_pred)``.
         baseline : {"mean", "best"} or float, default="mean"
-            The single classifier: each ensemble's mean or best member, or the accuracy
+            The single classifier: each ensemble's mean or best member, or the score
             of a model that you fitted.
+        scoring : str or callable, default=None
+            The score in which the gain is taken; by default accuracy.
         $sample_weight
         $n_jobs
         name : str, default=None
@@ -179,7 +185,9 @@ class AccuracyDiversityDisplay(Versioned):
         many = isinstance(estimator, list | tuple | Mapping)
         names, items = _split(estimator if many else [estimator])
         read = (read_estimator(item, X, y, sample_weight, n_jobs) for item in items)
-        display = cls._from_ensemble(read, measure, baseline, names=names, name=name)
+        display = cls._from_ensemble(
+            read, measure, baseline, scoring, names=names, name=name
+        )
         return display.plot(**plot_options)
 
     @classmethod
@@ -191,6 +199,7 @@ class AccuracyDiversityDisplay(Versioned):
         *,
         measure: Any = "q_statistic",
         baseline: str | float = "mean",
+        scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         name: str | None = None,
@@ -205,8 +214,8 @@ class AccuracyDiversityDisplay(Versioned):
         y_preds : list or dict of array-like
             For each ensemble, the members' labels or probabilities, of shape
             (n_samples, n_members[, n_classes]).
-        measure, baseline, sample_weight : as for :meth:`from_estimator`
-            The horizontal axis, the single classifier, and row weights.
+        measure, baseline, scoring, sample_weight : as for :meth:`from_estimator`
+            The horizontal axis, the single classifier, the score, and row weights.
         $labels
         name : str, default=None
             The family's name in the legend.
@@ -228,7 +237,9 @@ class AccuracyDiversityDisplay(Versioned):
             read_predictions(y_true, item, sample_weight=sample_weight, labels=labels)
             for item in items
         )
-        display = cls._from_ensemble(read, measure, baseline, names=names, name=name)
+        display = cls._from_ensemble(
+            read, measure, baseline, scoring, names=names, name=name
+        )
         return display.plot(**plot_options)
 
     @classmethod
@@ -304,26 +315,32 @@ class AccuracyDiversityDisplay(Versioned):
 
     @classmethod
     def _from_ensemble(
-        cls, ensembles: Iterable[Ensemble], measure: Any, baseline: Any, **names: Any
+        cls,
+        ensembles: Iterable[Ensemble],
+        measure: Any,
+        baseline: Any,
+        scoring: Any,
+        **names: Any,
     ) -> "AccuracyDiversityDisplay":
         found, diversity, gain = get_measure(measure), [], []
         if isinstance(baseline, str):
             over = _OVER[check_option(baseline, "baseline", _OVER)]
         else:
-            over, baseline = (
-                "the single classifier",
-                check_real(baseline, "baseline", 0, 1),
-            )
+            over, limits = "the single classifier", (0, 1) if scoring is None else ()
+            baseline = check_real(baseline, "baseline", *limits)
+        title = ""
         for ensemble in ensembles:
-            members = ensemble.member_accuracy()
+            scorer = one_scorer(ensemble, scoring)
+            members, title = (
+                scorer.scores(ensemble.predictions),
+                score_title(scorer.name),
+            )
             single = {"mean": members.mean(), "best": members.max()}.get(
                 baseline, baseline
             )
-            gain.append(
-                ensemble.mean(ensemble.predict() == ensemble.predictions.truth) - single
-            )
+            gain.append(scorer.own_score(ensemble) - single)
             diversity.append(measure_value(found, ensemble.predictions))
-        label = f"Gain in accuracy over {over}"
+        label = f"Gain in {title} over {over}"
         return cls(diversity, gain, measure=measure, gain_label=label, **names)
 
 

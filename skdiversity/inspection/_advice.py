@@ -1,145 +1,270 @@
 """What a report's numbers suggest. Each sentence names the numbers that it rests on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._findings import Findings
-from skdiversity.inspection._uncertainty import ALPHA
+from skdiversity.inspection._scorers import score_sign, score_title
+from skdiversity.inspection._wording import joined, listed, shown
 
-# The loss of accuracy that counts as small, as it does for the selectors.
+# The loss of score that counts as small, as it does for the selectors.
 _TOLERANCE = 0.01
 # Where one class dominates, 0.01 can be all that the ensemble has learnt.
 _SHARE_OF_LEAD = 0.1
-_FEW_ROWS = 100
+_SHARE_OF_LOSS = 0.02
+_FEW_ROWS, _FEW_OF_A_CLASS = 100, 5
 
 
-def advise(report: Findings, is_own_rule: bool, votes: bool) -> list[str]:
-    """Return the advice, most useful first."""
+def advise(
+    report: Findings, is_own_rule: bool, rule: str, is_default: bool
+) -> list[str]:
+    """Return the advice, most useful first. ``is_default`` if no scoring was given."""
     if report.warning is not None:
         return ["Run the report again on rows that no member has learnt from."]
-    advice = [*_on_commonest_class(report), *_on_gain(report)]
+    if np.isnan(_values(report, report.scoring)[0]):
+        return [
+            f"The {score_title(report.scoring)} is undefined on these rows. "
+            "Pass rows of every class."
+        ]
+    missed = list(_on_missed_class(report, rule in VOTE_RULES))
+    advice = [*_on_constant_guess(report, is_default), *_on_gain(report), *missed]
     if is_own_rule:
         advice += [*_on_size(report), *_on_members(report)]
     else:
         advice.append(
             "To learn whether members can go, refit the combiner without them: "
-            "pruning_curve does so for a stack."
+            "pruning_curve does so for a stack or a calibration."
         )
     advice += [
-        *_on_duplicates(report, votes and is_own_rule),
-        *_on_shared_errors(report),
+        *_on_constant_members(report),
+        *_on_duplicates(report, rule if is_own_rule else None),
     ]
+    # Errors on a rare class are shared because of the threshold, not of the members.
+    if not report._details["is_imbalanced"]:
+        advice += _on_shared_errors(report)
     if report.n_samples < _FEW_ROWS:
         advice.append(f"{report.n_samples} rows settle little. Use more if you can.")
     return advice
 
 
-def _on_commonest_class(report: Findings) -> Iterator[str]:
-    ensemble, commonest = report.accuracy["value"][0], report._details["commonest"]
-    if commonest < 1 - 1e-9 and ensemble - commonest < 2 * _TOLERANCE:
+def _values(report: Findings, name: str) -> list[float]:
+    """Return the score of the ensemble, the mean and best member, and a constant."""
+    return report.scores[name]["summary"]["value"]
+
+
+def _small_loss(report: Findings, name: str) -> float:
+    ensemble, _, _, constant = _values(report, name)
+    return float(np.clip(_SHARE_OF_LEAD * (ensemble - constant), 0, _TOLERANCE))
+
+
+def _is_a_guess(report: Findings, name: str) -> bool:
+    ensemble, _, _, constant = _values(report, name)
+    return ensemble <= constant + 1e-12 and len(report.classes["class"]) > 1
+
+
+def _on_constant_guess(report: Findings, is_default: bool) -> Iterator[str]:
+    read = report._details["read"]
+    if is_default and "accuracy" not in read:
+        ensemble, _, _, commonest = _values(report, "accuracy")
         yield (
-            f"Always naming the commonest class scores {commonest:.3f}, and the "
-            f"ensemble {ensemble:.3f}. If rarer classes matter, accuracy hides them: "
-            'pass sample_weight=compute_sample_weight("balanced", y), from '
-            "sklearn.utils.class_weight."
+            f"The classes are imbalanced: in accuracy, always naming the commonest "
+            f"class scores {commonest:.3f}, and the ensemble {ensemble:.3f}. So this "
+            f"report reads {joined(map(score_title, read))}. Pass scoring= to "
+            "have it read your own metric."
         )
+    for name in read:
+        if _is_a_guess(report, name):
+            own, guess = shown(name, *_values(report, name)[::3])
+            yield (
+                f"In {score_title(name)} the ensemble does no better than the same "
+                f"guess for every row ({own} against {guess})."
+                + " Its probabilities may need calibrating."
+                * (name == "neg_log_loss")
+            )
 
 
 def _on_gain(report: Findings) -> Iterator[str]:
-    ensemble, _, best, _ = report.accuracy["value"]
-    names = report.members["member"]
-    name = names[int(np.argmax(report.members["accuracy"]))]
-    scores = f"({ensemble:.3f} against {best:.3f} for member {name})"
-    p_value, picked = report._details["p_best"], report._details["picked"]
-    if ensemble > best and p_value < ALPHA:
-        yield f"Combining pays: the ensemble beats its best member {scores}."
-    # The best of many members flatters itself on the rows that picked it.
-    elif ensemble < best and p_value < ALPHA / len(names):
-        yield (
-            f"The ensemble is worse than its best member {scores}. Try that member "
-            "alone, other weights, or a selector."
+    tests = report._details["tests"]
+    names = [n for n in tests if n != "accuracy" or n in report._details["read"]]
+
+    def facts(names: list[str]) -> str:
+        return joined(
+            "in {} ({} against {} for member {})".format(
+                score_title(n), *shown(n, *_values(report, n)[::2]), tests[n]["best"]
+            )
+            for n in names
         )
-    elif ensemble > picked and report._details["p_picked"] < ALPHA:
-        yield (
-            f"Combining pays: the ensemble scores {ensemble:.3f}, and a member picked "
-            f"as the best on other rows {picked:.3f}. The {best:.3f} of member {name} "
-            "is flattered by picking it on these rows."
+
+    pays, worse, unclear = (
+        [n for n in names if tests[n]["verdict"] == v]
+        for v in ("pays", "worse", "unclear")
+    )
+    said = []
+    if plainly := [n for n in pays if "picked" not in tests[n]]:
+        said.append(
+            f"Combining pays: the ensemble beats its best member {facts(plainly)}."
         )
-    else:
+    for name in (n for n in pays if n not in plainly):
+        ensemble, _, best, _ = _values(report, name)
+        said.append(
+            f"Combining pays in {score_title(name)}: the ensemble scores "
+            f"{ensemble:.3f}, and a member picked as the best on other rows "
+            f"{tests[name]['picked']:.3f}. The {best:.3f} of member "
+            f"{tests[name]['best']} is flattered by picking it on these rows."
+        )
+    if worse:
+        said.append(f"The ensemble is worse than its best member {facts(worse)}.")
+        said += ["Try that member alone, other weights, or a selector."] * (not pays)
+    if unclear:
+        said.append(
+            f"These rows cannot tell the ensemble from its best member "
+            f"{facts(unclear)}."
+        )
+    if not (pays or worse):
+        if any(_is_well_ahead(report, name) for name in names):
+            said.append(
+                "Its lead is large enough to matter, so compare the two on more rows."
+            )
+        elif not _is_a_guess(report, report.scoring):
+            said.append("Compare the two on other rows: one model may be enough.")
+    yield " ".join(said)
+
+
+def _is_well_ahead(report: Findings, name: str) -> bool:
+    ensemble, _, best, _ = _values(report, name)
+    small = _small_loss(report, name)
+    if score_sign(name) < 0:  # a loss near zero can halve by less than the tolerance
+        small = min(small, _SHARE_OF_LOSS * abs(best))
+    return ensemble - best > small + 1e-12
+
+
+def _on_missed_class(report: Findings, votes: bool) -> Iterator[str]:
+    rows = list(zip(*report.classes.values(), strict=True))
+    most = max(report.classes["share"], default=0)
+    missed = [
+        f"{label!r} ({recall:.0%} of {count:,} rows)"
+        for label, count, share, recall, *_ in sorted(rows, key=lambda row: row[3])
+        if recall < 0.5 and 2 * share <= most and count >= _FEW_OF_A_CLASS
+    ]
+    if missed:
+        fix = "weight the classes when you fit the members"
+        if len(rows) == 2:
+            fix = "average the members' probabilities and " * votes
+            fix += "tune the decision threshold, as TunedThresholdClassifierCV does"
         yield (
-            f"These rows cannot tell the ensemble from its best member {scores}. "
-            "Compare the two on other rows: one model may be enough."
+            f"Its predictions find under half of the class {listed(missed, 3)}. If "
+            f"those rows matter, {fix}."
         )
 
 
 def _on_size(report: Findings) -> Iterator[str]:
-    sizes, accuracy = report.growth["n_members"], report.growth["accuracy"]
-    shortfall, clear = report.growth["shortfall"], report.growth["beyond_chance"]
-    halves = [i for i, size in enumerate(sizes) if 2 * size <= sizes[-1]]
+    """Call the ensemble redundant only if it looks so in every score that is read."""
     # Among a handful of members, the order is an accident and each has its own line.
-    if sizes[-1] < 10 or not halves:
+    if len(report.members["member"]) < 10:
         return
-    lead = accuracy[-1] - report._details["commonest"]
-    tolerance = np.clip(_SHARE_OF_LEAD * lead, 0, _TOLERANCE)
+    found = [_size_verdict(report, name) for name in report._details["read"]]
+    if verdicts := [verdict for verdict in found if verdict]:
+        yield max(verdicts, key=lambda verdict: verdict[0])[1]
+
+
+def _size_verdict(report: Findings, name: str) -> tuple[tuple[int, ...], str] | None:
+    """Return how strongly a score speaks against cutting, and what it says."""
+    sizes, score, shortfall, clear = report.scores[name]["growth"].values()
+    halves = [i for i, size in enumerate(sizes) if 2 * size <= sizes[-1]]
+    if not halves or np.isnan(shortfall).any():
+        return None
+    tolerance = _small_loss(report, name)
     enough = [i for i in halves if max(shortfall[i:]) <= tolerance]
     # Otherwise quote the first size, from half on, that falls short.
     short = (i for i in range(halves[-1], len(sizes)) if shortfall[i] > tolerance)
     at = enough[0] if enough else next(short)
     first = "first member scores" if sizes[at] == 1 else f"first {sizes[at]:,} score"
-    fact = f"the {first} {accuracy[at]:.3f}, and all {sizes[-1]:,} {accuracy[-1]:.3f}"
+    some, all_ = shown(name, score[at], score[-1])
+    fact = f"the {first} {some}, and all {sizes[-1]:,} {all_}"
+    where = "" if name == "accuracy" else f" in {score_title(name)}"
     if enough:
         loss = ", a small loss but beyond chance" * (clear[at] and shortfall[at] > 0)
-        yield (
-            f"It looks redundant: {fact}{loss}. Check a smaller ensemble, or a "
+        text = (
+            f"It looks redundant{where}: {fact}{loss}. Check a smaller ensemble, or a "
             "selector, with pruning_curve before you cut."
         )
     elif clear[at]:
-        yield (
-            f"The later members are not idle: {fact}. Simply cutting it costs "
-            "accuracy; pruning_curve shows whether a selector loses less."
+        text = (
+            f"The later members are not idle: {fact}. Simply cutting it worsens "
+            f"its {score_title(name)}; pruning_curve shows whether a selector "
+            "loses less."
         )
     else:
-        yield (
-            f"It is unclear whether it is redundant: {fact}, a gap that chance could "
-            "give on these rows. pruning_curve would tell more."
+        text = (
+            f"It is unclear whether it is redundant{where}: {fact}, a gap that chance "
+            "could give on these rows. pruning_curve would tell more."
         )
+    return (not enough, clear[at] and not enough, sizes[at]), text
 
 
 def _on_members(report: Findings) -> Iterator[str]:
-    names, effect = report.members["member"], np.array(report.members["contribution"])
-    clear = np.flatnonzero(report.members["beyond_chance"])
+    name = report.scoring
+    table, title = report.scores[name]["members"], score_title(name)
+    names, effect = table["member"], np.array(table["contribution"])
+    # Among many members, a real effect can still be too small to act on.
+    matters = np.abs(effect) >= _small_loss(report, name) / 5
+    clear = np.flatnonzero(matters & table["beyond_chance"])
     clear = clear[np.argsort(-np.abs(effect[clear]), kind="stable")]
     help_, harm = (
-        [f"{names[i]} ({abs(effect[i]):.3f})" for i in clear if sign * effect[i] > 0]
+        [
+            f"{names[i]} ({shown('', abs(effect[i]), 0)[0]})"
+            for i in clear
+            if sign * effect[i] > 0
+        ]
         for sign in (1, -1)
     )
+    lost, won = ("added", "saved") if score_sign(name) < 0 else ("lost", "won")
     if help_:
-        yield f"These members matter (accuracy lost without each): {listed(help_)}."
+        yield f"These members matter ({title} {lost} without each): {listed(help_, 3)}."
     if harm:
         yield (
-            f"These members hurt (accuracy won without each): {listed(harm)}. Try "
+            f"These members hurt ({title} {won} without each): {listed(harm, 3)}. Try "
             "dropping one at a time, and confirm on other rows."
         )
     if not effect.any():
-        yield "No member stands out: dropping any one leaves accuracy as it is."
-    elif not len(clear):
+        yield f"No member stands out: dropping any one leaves {title} as it is."
+    elif not len(clear) and np.isfinite(effect).all():
         yield (
-            "No member stands out: dropping any one moves accuracy by at most "
-            f"{np.abs(effect).max():.4f}, which chance could explain."
+            f"No member stands out: dropping any one moves {title} by at most "
+            f"{np.abs(effect).max():.4f}"
+            + (", which chance could explain.", ".")[any(table["beyond_chance"])]
         )
 
 
-def _on_duplicates(report: Findings, votes: bool) -> Iterator[str]:
+def _on_constant_members(report: Findings) -> Iterator[str]:
+    flat = report._details["flat"]
+    if flat:
+        yield (
+            f"Constant, with the same output on every row: {listed(flat)}. Such a "
+            "member only shifts the ensemble towards its own guess."
+        )
+    if vary := sorted({*report.constant} - {*flat}, key=report.constant.index):
+        yield (
+            f"Constant in label only: {listed(vary, 3)}. The probabilities do vary, so "
+            "such a member can still help an average."
+        )
+
+
+def _on_duplicates(report: Findings, rule: str | None) -> Iterator[str]:
     if copies := sum(len(group) - 1 for group in report.duplicates):
         repeat = "member repeats" if copies == 1 else "members repeat"
-        fix = (
-            "One of each group, given the group's total weight, would vote the same "
-            "on these rows. Simply dropping the copies can change it."
-            if votes
-            else "Their probabilities may still differ, so test before you drop any."
-        )
-        yield f"{copies:,} {repeat} another's labels on every row. {fix}"
+        same = report._details["copies_by"]
+        fix = "Test the ensemble without them before you drop any."
+        if rule in (VOTE_RULES if same == "labels" else ("mean",)):
+            fix = (
+                "One of each group, given the group's total weight, would predict the "
+                "same on these rows. Simply dropping the copies can change it."
+            )
+        elif same == "labels":
+            fix = "Their probabilities may still differ, so test before you drop any."
+        yield f"{copies:,} {repeat} another's {same} on every row. {fix}"
 
 
 def _on_shared_errors(report: Findings) -> Iterator[str]:
@@ -150,9 +275,3 @@ def _on_shared_errors(report: Findings) -> Iterator[str]:
             "member is wrong, so dropping members is unlikely to mend those. Try other "
             "kinds of member or other features, and check those rows' labels."
         )
-
-
-def listed(items: Sequence[str], most: int = 5) -> str:
-    """Join the first few items, and count the others."""
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest

@@ -19,6 +19,17 @@ with_shared_docs = shared_docs(
         y_pred : array-like of shape (n_samples, n_members[, n_classes])
             The members' labels, or their probabilities.
     """,
+    error_scoring="""
+        scoring : str or callable, default=None
+            Show each member's loss under this scorer, in place of its error rate: one
+            less the score or, for a name such as "neg_log_loss", the loss itself.
+    """,
+    scoring="""
+        scoring : str, callable, list or dict, default=None
+            What to judge by, as :func:`~sklearn.metrics.check_scoring` takes it. Of
+            several, the first leads. By default accuracy or, if the classes are
+            imbalanced, scores that see the rare ones; see :ref:`report_scoring`.
+    """,
     sample_weight="""
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights.

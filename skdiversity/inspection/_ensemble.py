@@ -1,21 +1,25 @@
 """The ensemble that a report or a display examines, from an estimator or a table."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from skdiversity._core.labels import as_labels, encode
+from skdiversity._core.labels import as_array, as_labels, encode
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import (
     as_rows,
+    check_proba,
     check_rows,
     check_weights,
     count_rows,
     take_rows,
 )
 from skdiversity._predictions import (
+    TIE_TOLERANCE,
     VOTE_RULES,
     Predictions,
     check_predictions,
@@ -23,6 +27,14 @@ from skdiversity._predictions import (
     winners,
 )
 from skdiversity.members import get_members
+from skdiversity.members._adapters import adapter_of
+from skdiversity.members._wrappers import (
+    decision_threshold,
+    fitted_wrappers,
+    is_calibrated,
+)
+from skdiversity.metrics import Measure
+from skdiversity.metrics._measure import measure_matrix
 
 
 @dataclass(kw_only=True)
@@ -39,17 +51,40 @@ class Ensemble:
     weights: np.ndarray  # of the members, times their ``counts``
     counts: np.ndarray
     predict: Callable[[], np.ndarray]  # the ensemble's own answers, as codes
+    predict_proba: Callable[[], np.ndarray] | None
+    threshold: float | None = None  # the second class's share that wins, of two
     X: Any = None
 
-    def mean(self, values: np.ndarray) -> Any:
-        """Average over the rows, without a float copy of ``values``."""
-        w = self.predictions.sample_weight
-        if w is None:
-            return values.mean(axis=0)
-        return np.minimum(np.einsum("i,i...->...", w, values) / w.sum(), values.max())
+    @property
+    def has_proba(self) -> bool:
+        """Whether both the members and the ensemble give probabilities."""
+        return self.predictions.has_proba and self.predict_proba is not None
 
-    def member_accuracy(self) -> np.ndarray:
-        return self.mean(~self.predictions.wrong)
+    def combined(self) -> Predictions:
+        """Return the ensemble's own answers, as a table of one column."""
+        proba = self.predict_proba
+        return Predictions(
+            self.predict()[:, None],
+            self.predictions.classes,
+            read_proba=None if proba is None else lambda rows: proba()[rows, None],
+        )
+
+    def decide(self, shares: np.ndarray) -> np.ndarray:
+        """Return the class that wins along the last axis."""
+        if self.threshold is None:
+            return winners(shares)
+        return (shares[..., 1] >= self.threshold - TIE_TOLERANCE / 2).astype(np.uint8)
+
+    def with_proba(self) -> "Ensemble":
+        """Read the members' probabilities once, for scores that need them all."""
+        p = self.predictions
+        check_fits(
+            (p.n_samples, p.n_members, p.n_classes),
+            24,
+            "Scoring the members' probabilities",
+            "Pass a sample of the rows, or a scoring that reads labels.",
+        )
+        return replace(self, predictions=p.with_proba())
 
 
 def read_estimator(
@@ -77,16 +112,34 @@ def read_estimator(
     check_predictions(
         y, members.classes[predictions.codes[:, :2]], labels=members.classes
     )
-    return Ensemble(
+    has_threshold = any(
+        not is_calibrated([w]) for w in fitted_wrappers(members.wrappers)
+    )
+    threshold = decision_threshold(members, X) if has_threshold else None
+    # Of all that can follow the rule, only a threshold applies to any subset as it is.
+    is_thresholded = threshold is not None and not is_calibrated(members.wrappers)
+    proba = cache(lambda: members.predict_proba(X, n_jobs=n_jobs))
+    ensemble = Ensemble(
         predictions=predictions,
         names=[str(name) for name in members.names],
         rule=members.rule,
-        is_own_rule=not hasattr(members.parent, "final_estimator_"),
+        is_own_rule=members.follows_rule
+        or (is_thresholded and adapter_of(members.parent).follows_rule),
         weights=members.total_weights,
         counts=members.counts,
-        predict=lambda: encode(members.predict(X, n_jobs=n_jobs), members.classes),
+        predict=cache(
+            lambda: encode(members.predict(X, n_jobs=n_jobs), members.classes)
+        ),
+        predict_proba=proba if members.combines_proba else None,
+        threshold=threshold,
         X=X,
     )
+    if threshold is not None and members.needs_proba:
+        votes = [
+            ensemble.decide(predictions.proba(rows)) for rows in predictions.chunks()
+        ]
+        ensemble.predictions = replace(predictions, values=np.concatenate(votes))
+    return ensemble
 
 
 def read_predictions(
@@ -115,6 +168,7 @@ def read_predictions(
         )
     if names is None:
         names = getattr(y_pred, "columns", None)
+    shares = cache(lambda: predictions.combine(rule, weights))
     ensemble = Ensemble(
         predictions=predictions,
         names=check_names(names, size),
@@ -122,25 +176,56 @@ def read_predictions(
         is_own_rule=True,
         weights=np.ones(size) if weights is None else weights,
         counts=np.ones(size, dtype=np.intp),
-        predict=lambda: winners(predictions.combine(rule, weights), 0),
+        predict=lambda: winners(shares(), 0),
+        predict_proba=shares,
     )
     if y_ensemble is None:
         return ensemble
-    codes = encode(as_labels(y_ensemble, "y_ensemble"), given.classes, "y_ensemble")
+    codes, proba = _own_answers(y_ensemble, given)
+    rows = slice(None) if given.sample_weight is None else given.sample_weight > 0
+    return replace(
+        ensemble,
+        is_own_rule=False,
+        predict=lambda: codes[rows],
+        predict_proba=None if proba is None else lambda: proba[rows],
+    )
+
+
+def _own_answers(y_ensemble: Any, given: Predictions) -> tuple[np.ndarray, Any]:
+    """Check an ensemble's labels or probabilities; return codes, and any of those."""
+    values, proba = as_array(y_ensemble, "y_ensemble"), None
+    if values.shape[1:] == (given.n_classes,) and given.n_classes > 1:
+        check_proba(values, "y_ensemble")
+        codes, proba = winners(values, 0), values.astype(np.float64)
+    else:
+        codes = encode(as_labels(y_ensemble, "y_ensemble"), given.classes, "y_ensemble")
     if len(codes) != given.n_samples:
         raise ValueError(
             f"y_ensemble has {len(codes)} rows, and y_pred has {given.n_samples}. "
             "Pass the ensemble's prediction for each row."
         )
-    if given.sample_weight is not None:
-        codes = codes[given.sample_weight > 0]
-    return replace(ensemble, is_own_rule=False, predict=lambda: codes)
+    return codes, proba
 
 
 def check_pairs_fit(ensemble: Ensemble) -> None:
     """Refuse an ensemble with too many pairs to draw."""
     shape = (len(ensemble.names),) * 2
     check_fits(shape, 100, "A picture of all pairs", "Draw a sample of the members.")
+
+
+def pair_matrix(ensemble: Ensemble, measure: Measure, n_jobs: int | None) -> np.ndarray:
+    """Compute the measure that a display draws for each pair of members."""
+    check_pairs_fit(ensemble)
+    p = ensemble.predictions
+    n_constant = (p.codes == p.codes[0]).all(axis=0).sum()
+    if p.has_proba and measure.output != "proba" and 2 * n_constant > p.n_members:
+        warnings.warn(
+            f"{n_constant:,} of the {p.n_members:,} members give one label for every "
+            f"row, so {measure.name} shows little. Compare their probabilities, with "
+            "measure='proba_correlation'.",
+            stacklevel=4,
+        )
+    return measure_matrix(measure, p, n_jobs)
 
 
 def check_names(names: Any, count: int) -> list[str]:

@@ -1,6 +1,5 @@
 """The numbers in a report."""
 
-import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,12 +7,21 @@ import numpy as np
 
 from skdiversity._predictions import Predictions
 from skdiversity.inspection._ensemble import Ensemble
-from skdiversity.inspection._projection import disagreements
-from skdiversity.inspection._subsets import growth_sizes, subset_votes
+from skdiversity.inspection._redundancy import (
+    closest_pairs,
+    disagreements,
+    find_copies,
+    rms_differences,
+)
+from skdiversity.inspection._scores import (
+    Scores,
+    Table,
+    batch_size,
+    is_imbalanced,
+    score_ensemble,
+)
 from skdiversity.inspection._uncertainty import (
-    ALPHA,
     bootstrap_margins,
-    compare,
     share_interval,
 )
 from skdiversity.metrics import (
@@ -24,13 +32,10 @@ from skdiversity.metrics import (
 )
 from skdiversity.metrics._measure import forms_pairs, measure_matrix
 
-Table = dict[str, list[Any]]
-
 MOST_PAIRED = 1000
 # These count a table by class for every pair, which costs far more than the rest.
 _BY_CLASS = ("label_mutual_information", "proba_correlation")
-_MEMBERS_TIMES_CLASSES, _PROBA_CELLS, _FEWEST_ROWS = 2**11, 2**22, 200
-_N_PAIRS, _N_FOLDS = 10, 5
+_MEMBERS_TIMES_CLASSES = 2048
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -52,79 +57,131 @@ class Findings:
     pairs: Table
     duplicates: list[list[str]]
     _details: dict[str, Any]
+    scoring: str = "accuracy"
+    scores: dict[str, Scores] = field(default_factory=dict)
+    classes: Table = field(default_factory=dict)
+    constant: list[str] = field(default_factory=list)
 
 
 def find(
-    ensemble: Ensemble, rng: np.random.RandomState, n_jobs: int | None
+    ensemble: Ensemble, scoring: Any, rng: np.random.RandomState, n_jobs: int | None
 ) -> dict[str, Any]:
     """Return the fields of a report that hold numbers."""
-    predictions, combined = ensemble.predictions, ensemble.predict()
-    truth, codes, w = predictions.truth, predictions.codes, predictions.row_weights
-    wrong = predictions.wrong
-    member_order, row_order = rng.permutation(wrong.shape[1]), rng.permutation(len(w))
-    paired = np.sort(member_order[:MOST_PAIRED])
-    margins = bootstrap_margins(wrong, w, rng)
-    accuracy = ensemble.member_accuracy()
-    best = int(accuracy.argmax())
+    predictions, names = ensemble.predictions, ensemble.names
+    truth, w = predictions.truth, predictions.row_weights
+    member_order, row_order = rng.permutation(len(names)), rng.permutation(len(w))
+    scores, details = score_ensemble(ensemble, scoring, row_order)
+    margins = bootstrap_margins(predictions.wrong, w, rng)
+    lead, accuracy = details["read"][0], scores["accuracy"]
+    # These tables' gaps are in what the caller asked for, whichever score leads.
+    asked = accuracy if scoring is None else scores[lead]
+    members, growth = (
+        {} if scoring is None else {"score": asked[t]["score"]}
+        for t in ("members", "growth")
+    )
 
-    def share(right: Any) -> tuple[float, ...]:
-        value = float(ensemble.mean(right))
-        return value, *share_interval(value, w)
-
-    mean = float(accuracy.mean())
-    accuracies = [
-        ("ensemble", *share(combined == truth)),
-        ("mean member", *_interval(mean, margins.get("mean member"), (0, 1))),
-        ("best member", *_interval(float(accuracy[best]), None, (0, 1))),
-        ("oracle", *share(~wrong.all(axis=1))),
-    ]
-    first, without = (votes == truth[:, None] for votes in subset_votes(ensemble))
-    shortfall, p_first = compare(first[:, -1], first, w)
-    contribution, p_member = compare(first[:, -1], without, w)
-    singles = np.column_stack([~wrong[:, best], _picked_right(wrong, w, row_order)])
-    _, (p_best, p_picked) = compare(combined == truth, singles, w)
     options = {
         "sample_weight": predictions.sample_weight,
         "labels": np.arange(predictions.n_classes + 1),
     }
-    good, bad = good_bad_diversity(truth, codes, y_ensemble=combined, **options)
-    twin = _first_twins(codes)
-    distances = disagreements(predictions.take(members=paired), combined)
-    kappa = measure_matrix(
-        MEASURES["label_kappa"], predictions.take(members=paired), n_jobs
+    good, bad = good_bad_diversity(
+        truth, predictions.codes, y_ensemble=ensemble.predict(), **options
     )
+    paired = np.sort(member_order[:MOST_PAIRED])
+    some = predictions.take(members=paired)
+    soft = details["tests"][lead]["reads_proba"] and ensemble.has_proba
+    original, constant, flat = find_copies(predictions, soft)
+    combined, likeness = ensemble.combined(), "label_kappa"
+    distances = disagreements(some, combined)
+    columns = {"label_disagreement": distances[:-2, :-2]}
+    if soft and len(paired) * predictions.n_classes <= _MEMBERS_TIMES_CLASSES:
+        rows, likeness = (
+            np.sort(row_order[: batch_size(predictions, 16)]),
+            "proba_correlation",
+        )
+        some = some.take(rows).with_proba()
+        distances = rms_differences(some, combined.take(rows))
+    kappa = measure_matrix(MEASURES[likeness], some, n_jobs)
+    gaps, skip = distances, constant
+    if likeness != "label_kappa":
+        columns[likeness], gaps, skip = kappa, -kappa.round(12), flat
     return {
         "n_samples": len(truth),
-        "accuracy": _table("of value low high", accuracies),
+        "scoring": lead,
+        "scores": scores,
+        "accuracy": _accuracy(predictions, accuracy["summary"], margins),
+        "classes": _classes(ensemble),
         "measures": _measures(predictions, member_order, row_order, margins, n_jobs),
         "good_diversity": good,
         "bad_diversity": bad,
         "members": {
-            "member": ensemble.names,
+            "member": names,
             "weight": ensemble.weights.tolist(),
-            "accuracy": accuracy.tolist(),
-            "contribution": contribution.tolist(),
-            "beyond_chance": (p_member < ALPHA / len(p_member)).tolist(),
+            "accuracy": accuracy["members"]["score"],
+            **{key: asked["members"][key] for key in ("contribution", "beyond_chance")},
+            **members,
         },
         "growth": {
-            "n_members": growth_sizes(ensemble.weights),
-            "accuracy": ensemble.mean(first).tolist(),
-            "shortfall": shortfall.tolist(),
-            "beyond_chance": (p_first < ALPHA).tolist(),
+            "n_members": accuracy["growth"]["n_members"],
+            "accuracy": accuracy["growth"]["score"],
+            **{key: asked["growth"][key] for key in ("shortfall", "beyond_chance")},
+            **growth,
         },
-        "pairs": _closest_pairs(distances[:-2, :-2], paired, twin, ensemble.names),
+        "pairs": closest_pairs(
+            columns, gaps, original[paired], [names[k] for k in paired], skip[paired]
+        ),
         "duplicates": [
-            [ensemble.names[i] for i in np.flatnonzero(twin == first)]
-            for first in np.flatnonzero(np.bincount(twin) > 1)
+            [names[k] for k in np.flatnonzero(original == first)]
+            for first in np.flatnonzero(np.bincount(original) > 1)
         ],
+        "constant": [names[k] for k in np.flatnonzero(constant)],
         "_details": {
-            "p_best": float(p_best),
-            "picked": float(ensemble.mean(singles[:, 1])),
-            "p_picked": float(p_picked),
-            "commonest": float(np.bincount(truth, w).max()),
-            "paired": paired,
+            **details,
             "distances": distances.astype(np.float32),
-            "kappa": kappa.astype(np.float32),
+            "likeness": likeness,
+            "kappa": kappa.astype(np.float32),  # the matrix of that measure
+            "copies_by": "probabilities" if soft else "labels",
+            "paired": paired,
+            "is_imbalanced": is_imbalanced(predictions),
+            "flat": [names[k] for k in np.flatnonzero(flat)],
+        },
+    }
+
+
+def _accuracy(
+    predictions: Predictions, summary: Table, margins: dict[str, float]
+) -> Table:
+    ensemble, mean, best, _ = zip(*summary.values(), strict=True)
+    w = predictions.row_weights
+    oracle = float(np.average(~predictions.wrong.all(axis=1), weights=w))
+    rows = [
+        ensemble,
+        ("mean member", *_interval(mean[1], margins.get("mean member"), (0, 1))),
+        best,
+        ("oracle", oracle, *share_interval(oracle, w)),
+    ]
+    return _table("of value low high", rows)
+
+
+def _classes(ensemble: Ensemble) -> Table:
+    """Tell how often each class is found: by the ensemble, a member, and any member."""
+    p = ensemble.predictions
+    present = np.unique(p.truth[p.truth < p.n_classes])
+    shares, n_wrong = np.bincount(p.truth, p.row_weights)[present], p.wrong.sum(axis=1)
+    found = {
+        "recall": ensemble.predict() == p.truth,
+        "member_recall": 1 - n_wrong / p.n_members,
+        "oracle_recall": n_wrong < p.n_members,
+    }
+    return {
+        "class": p.classes[present].tolist(),
+        "n_samples": np.bincount(p.truth)[present].tolist(),
+        "share": shares.tolist(),
+        **{
+            name: (
+                np.bincount(p.truth, p.row_weights * right)[present] / shares
+            ).tolist()
+            for name, right in found.items()
         },
     }
 
@@ -138,8 +195,7 @@ def _measures(
 ) -> Table:
     """Compute every measure; the costly ones on a sample of members or rows."""
     n_samples, n_members = predictions.codes.shape
-    some_rows = max(_FEWEST_ROWS, _PROBA_CELLS // (n_members * predictions.n_classes))
-    sample = np.sort(row_order[:some_rows])
+    sample = np.sort(row_order[: batch_size(predictions, 16)])
     groups: dict[tuple[bool, int], list[Measure]] = {}
     for name, measure in MEASURES.items():
         most = MOST_PAIRED if forms_pairs(measure) else n_members
@@ -185,41 +241,6 @@ def _measures(
     }
     columns = "measure value low high more_diverse n_samples n_members"
     return _table(columns, [found[name] for name in MEASURES if name in found])
-
-
-def _picked_right(wrong: np.ndarray, w: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Tell for each row if the member that is best on the other folds is right."""
-    folds = np.array_split(order, _N_FOLDS)
-    errors = np.array([np.einsum("i,ij->j", w[rows], wrong[rows]) for rows in folds])
-    picks = (errors.sum(axis=0) - errors).round(12).argmin(axis=1)
-    right = np.empty(len(wrong), dtype=bool)
-    for rows, pick in zip(folds, picks, strict=True):
-        right[rows] = ~wrong[rows, pick]
-    return right
-
-
-def _first_twins(codes: np.ndarray) -> np.ndarray:
-    """Return, for each member, the first one that gives the same label on every row."""
-    first: dict[bytes, int] = {}
-    digests = (hashlib.blake2b(column.tobytes()).digest() for column in codes.T)
-    return np.array([first.setdefault(key, i) for i, key in enumerate(digests)])
-
-
-def _closest_pairs(
-    distances: np.ndarray, paired: np.ndarray, twin: np.ndarray, names: list[str]
-) -> Table:
-    """List the pairs that differ least. A copy pairs only with its original."""
-    _, first, group = np.unique(twin[paired], return_index=True, return_inverse=True)
-    i, j = np.triu_indices(len(paired), 1)
-    original = first[group]
-    wanted = (original[i] == i) & ((original[j] == j) | (original[j] == i))
-    i, j = i[wanted], j[wanted]
-    closest = np.argsort(distances[i, j], kind="stable")[:_N_PAIRS]
-    rows = [
-        (names[paired[a]], names[paired[b]], float(distances[a, b]))
-        for a, b in zip(i[closest], j[closest], strict=True)
-    ]
-    return _table("first second label_disagreement", rows)
 
 
 def _interval(

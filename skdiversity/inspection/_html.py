@@ -12,9 +12,16 @@ import numpy as np
 from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._kappa_error import KappaErrorDisplay
 from skdiversity.inspection._matrix import DiversityMatrixDisplay
-from skdiversity.inspection._plotting import COLOURS, require_matplotlib
+from skdiversity.inspection._plotting import (
+    COLOURS,
+    fit_labels,
+    literal,
+    require_matplotlib,
+    room_for,
+)
 from skdiversity.inspection._projection import ProjectionSpaceDisplay
-from skdiversity.inspection._sections import Section, sections, summary
+from skdiversity.inspection._scorers import as_errors, score_sign, score_title
+from skdiversity.inspection._sections import Section, all_measures, sections, summary
 
 _MOST_MAPPED = 300
 # Scoped to the report and in inherited colours, so as to suit any notebook's theme.
@@ -29,10 +36,13 @@ _STYLE = """<style>
   table-layout: auto; font-variant-numeric: tabular-nums }
 .skdiversity th, .skdiversity td { padding: .15em .5em; text-align: right;
   white-space: nowrap; border-bottom: 1px solid #8884 }
-.skdiversity .skd-text { text-align: left; white-space: pre-wrap }
+.skdiversity .skd-text { text-align: left; white-space: pre-wrap;
+  overflow-wrap: break-word }
 .skdiversity .skd-small { font-size: .87em; opacity: .8; margin: .4em 0 }
 .skdiversity .skd-warning { padding: .6em 1em; border-left: 5px solid #D55E00;
   background: #D55E0022 }
+.skdiversity .skd-grid > div { overflow-x: auto }
+.skdiversity summary { cursor: pointer; margin-top: 1em }
 .skdiversity img { width: 100%; height: auto }
 </style>"""
 
@@ -41,7 +51,8 @@ def as_fragment(report: Findings, plots: str) -> str:
     """Return the report as an element of a page, such as a notebook."""
     parts = sections(report)
     warning = report.warning and f"<b>Warning.</b> {_escape(report.warning)}"
-    *tables, measures = (_section(part) for part in parts if part.table)
+    tables = [_section(part) for part in parts if part.table]
+    measures = _section(all_measures(report))
     return "\n".join(
         [
             '<div class="skdiversity tex2jax_ignore mathjax_ignore">',
@@ -52,7 +63,7 @@ def as_fragment(report: Findings, plots: str) -> str:
             *(_section(part) for part in parts if not part.table),
             f'<div class="skd-grid">{"".join(tables)}</div>',
             plots,
-            measures,
+            f"<details><summary>All the measures</summary>{measures}</details>",
             "</div>",
         ]
     )
@@ -71,22 +82,23 @@ def as_page(report: Findings, fragment: str) -> str:
 def draw_plots(report: Findings) -> str:
     """Return the plots as inline images. pyplot and its state are left alone."""
     require_matplotlib()
-    blocks = []
-    for title, caption, plot in _plots(report):
-        figure = import_module("matplotlib.figure").Figure(
-            (5.6, 4.2), layout="constrained"
-        )
+    narrow: list[str] = []
+    wide: list[str] = []  # plots of many names, which need the whole page
+    for title, caption, plot, n_names in _plots(report):
+        size = np.multiply((5.6, 4.2), room_for(n_names))
+        figure = import_module("matplotlib.figure").Figure(size, layout="constrained")
         plot(figure.add_subplot())
         figure.savefig(png := io.BytesIO(), format="png", dpi=130)
         source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
-        blocks.append(
+        (wide if room_for(n_names) > 1.3 else narrow).append(
             f'<div><h3>{title}</h3><img alt="{title}" src="{source}">'
             f'<p class="skd-small">{caption}</p></div>'
         )
-    return f'<div class="skd-grid">{"".join(blocks)}</div>'
+    return f'<div class="skd-grid">{"".join(narrow)}</div>{"".join(wide)}'
 
 
-def _plots(report: Findings) -> Iterator[tuple[str, str, Any]]:
+def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
+    """Yield each plot's title, caption, drawing function and number of names."""
     paired, distances = report._details["paired"], report._details["distances"]
     size = len(report.members["member"])
     names = [report.members["member"][i] for i in paired]
@@ -94,24 +106,44 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any]]:
     def sampled(count: int) -> str:
         return f" It shows {count:,} of the {size:,} members." * (count < size)
 
+    scores = np.array(report.scores[report.scoring]["members"]["score"])[paired]
+    error, error_name = distances[-1, :-2], "error"
+    if np.isfinite(scores).all():
+        error, error_name = as_errors(report.scoring, scores)
     yield (
-        "Accuracy as members join",
+        "The score as members join",
         "Where the line is flat, more members add little.",
         lambda ax: _plot_growth(report, ax),
+        0,
+    )
+    kappa, kind = report._details["kappa"], report._details["likeness"]
+    title, matrix, measure, apart = (
+        "Correlation and error",
+        kappa,
+        kind,
+        "RMS difference",
+    )
+    if kind == "label_kappa":
+        title, matrix, measure = (
+            "Kappa and error",
+            distances[:-2, :-2],
+            "label_disagreement",
+        )
+        apart = "disagreement"
+    cloud = KappaErrorDisplay(
+        kappa, error, measure=kind, names=names, error_name=error_name
     )
     yield (
-        "Kappa and error",
+        title,
         "A pair that is accurate and diverse lies low and left." + sampled(len(names)),
-        lambda ax: KappaErrorDisplay(
-            report._details["kappa"], distances[-1, :-2], names=names
-        ).plot(ax, bound=False),
+        lambda ax: cloud.plot(ax, bound=False),
+        0,
     )
     yield (
         "Who agrees with whom",
         "Dark blocks are groups of similar members." + sampled(len(names)),
-        DiversityMatrixDisplay(
-            distances[:-2, :-2], measure="label_disagreement", names=names
-        ).plot,
+        DiversityMatrixDisplay(matrix, measure=measure, names=names).plot,
+        len(names),
     )
     some = (
         np.linspace(0, len(names) - 1, min(len(names), _MOST_MAPPED))
@@ -121,27 +153,37 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any]]:
     points = np.append(some, [-2, -1])
     yield (
         "Projection space",
-        "Points lie about as far apart as they disagree. Among many members, the "
-        "ensemble looks nearer the truth than it is." + sampled(len(some)),
+        "Points lie about as far apart as their outputs differ. Among many members, "
+        "the ensemble looks nearer the truth than it is." + sampled(len(some)),
         ProjectionSpaceDisplay(
-            distances[np.ix_(points, points)], names=[names[i] for i in some]
+            distances[np.ix_(points, points)],
+            names=[names[i] for i in some],
+            error=error[some],
+            error_name=error_name,
+            distance_name=apart,
         ).plot,
+        len(names),
     )
 
 
 def _plot_growth(report: Findings, ax: Any) -> None:
-    sizes, accuracy = report.growth["n_members"], report.growth["accuracy"]
-    ensemble, mean, best, _ = report.accuracy["value"]
-    ax.plot(sizes, accuracy, "o-", color=COLOURS[0], label="The first members")
+    tables, sign = report.scores[report.scoring], score_sign(report.scoring)
+    sizes, score = (
+        tables["growth"]["n_members"],
+        np.multiply(sign, tables["growth"]["score"]),
+    )
+    ensemble, mean, best, _ = np.multiply(sign, tables["summary"]["value"])
+    ax.plot(sizes, score, "o-", color=COLOURS[0], label="The first members")
     ax.axhline(ensemble, color="k", lw=1, label="Ensemble")
     ax.axhline(best, color=COLOURS[1], ls="--", label="Best member")
     ax.axhline(mean, color="0.45", ls=":", label="Mean member")
     ax.autoscale()
-    ax.set(xscale="log", xlabel="Members", ylabel="Accuracy")
+    ax.set(xscale="log", xlabel="Members", ylabel=literal(score_title(report.scoring)))
     ticks = [size for size in sizes if 1.45 * size < sizes[-1]][:: 1 + len(sizes) // 12]
     ax.set_xticks([*ticks, sizes[-1]], [f"{size:,}" for size in [*ticks, sizes[-1]]])
     ax.set_xticks([], minor=True)
     ax.legend(fontsize="small")
+    fit_labels(ax)
 
 
 def _section(section: Section) -> str:

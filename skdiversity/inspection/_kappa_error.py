@@ -1,5 +1,6 @@
 """The kappa-error diagram."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,31 @@ from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import (
     Ensemble,
     check_names,
-    check_pairs_fit,
     check_square,
+    pair_matrix,
     read_estimator,
     read_predictions,
 )
 from skdiversity.inspection._plotting import (
+    corner_note,
+    fit_labels,
     get_axes,
+    in_bulk,
     literal,
     measure_label,
     name_points,
     next_series,
     require_matplotlib,
+    short_names,
 )
+from skdiversity.inspection._scorers import member_errors, one_scorer
 from skdiversity.members._adapters import unwrap
 from skdiversity.metrics import Measure, get_measure
-from skdiversity.metrics._measure import measure_matrix
 from skdiversity.selection._front import front_pairs
 from skdiversity.theory import kappa_error_bound
 
-_MOST_DOTS, _MOST_NAMED = 10_000, 10
+_MOST_DOTS, _MOST_NAMED_PAIRS = 10_000, 10
+_KAPPAS = ("label_kappa", "kappa")
 _BOUND = "Kuncheva's bound"
 
 
@@ -49,15 +55,19 @@ class KappaErrorDisplay(Versioned):
         Kappa between each two members.
     error : array-like of shape (n_members,)
         Each member's error rate.
-    measure : {"label_kappa", "kappa"} or callable, default="label_kappa"
-        Whether kappa compares the labels, or right and wrong. Your own
-        ``f(y_true, y_pred)`` is called on each pair, and has no bound.
+    measure : str or callable, default="label_kappa"
+        "label_kappa" compares the labels, and "kappa" right and wrong. Where a class
+        is so rare that the labels hardly vary, use "proba_correlation". Your own
+        ``f(y_true, y_pred)`` is called on each pair.
     selected : array-like of int, or fitted selector, default=None
         Members whose pairs are marked, or a selector that chose from this pool.
     names : list of str, default=None
-        The members' names, shown for up to five unless they are mere numbers.
+        The members' names, unless they are mere numbers: on every pair of up to five
+        members, and otherwise on three pairs along the hull.
     name : str, default=None
         The ensemble's name in the legend.
+    error_name : str, default="error"
+        What `error` holds, if it is another loss than the error rate.
 
     Attributes
     ----------
@@ -88,19 +98,24 @@ class KappaErrorDisplay(Versioned):
         kappa: ArrayLike,
         error: ArrayLike,
         *,
-        measure: str = "label_kappa",
+        measure: Any = "label_kappa",
         selected: Any = None,
         names: Any = None,
         name: str | None = None,
+        error_name: str = "error",
     ) -> None:
-        self.error = np.asarray(error, dtype=np.float64)
-        if self.error.ndim != 1 or not ((self.error >= 0) & (self.error <= 1)).all():
+        self.error, self.error_name = np.asarray(error, dtype=np.float64), error_name
+        are_rates = ((self.error >= 0) & (self.error <= 1)).all()
+        if self.error.ndim != 1 or (error_name == "error" and not are_rates):
             raise ValueError("error must hold one rate in [0, 1] for each member.")
         self.kappa = check_square(kappa, "kappa", max(2, len(self.error)))
         self.measure = _kappa(measure).key
         self.selected = _as_indices(selected, len(self.error))
         self.names = check_names(names, len(self.error))
         self.name = name
+
+    def _migrate(self, found: int) -> None:
+        self.error_name = "error"
 
     @with_shared_docs
     def plot(
@@ -120,7 +135,8 @@ class KappaErrorDisplay(Versioned):
             Shade by the logarithm of the number of pairs, in place of a dot for each.
             By default, beyond 10,000 pairs.
         bound : bool, default=True
-            Whether to draw the bound. Without it, the cloud fills the axes.
+            Whether to draw the bound, which only kappa and the error rate have. If it
+            lies far from the cloud, it stays out of view and a note says where.
         color : matplotlib colour, default=None
             By default the next of a colour-blind-safe palette.
 
@@ -138,7 +154,7 @@ class KappaErrorDisplay(Versioned):
         hull = pareto[front_pairs(likeness[pareto], y[pareto], "hull")]
         self.pareto_, self.hull_ = pairs[pareto], pairs[hull]
 
-        style = next_series(ax)
+        style, top = next_series(ax), ax.dataLim.y1
         style["color"] = style["color"] if color is None else color
         label = literal("Pairs" if self.name is None else self.name)
         if len(x) > _MOST_DOTS if density is None else density:
@@ -169,28 +185,27 @@ class KappaErrorDisplay(Versioned):
             label=_once(ax, "Pareto set"),
         )
         ax.plot(*line, "k-", lw=1, label=_once(ax, "Convex hull"))
-        if bound and isinstance(measure.key, str):
-            self._draw_bound(ax, y)
-        ax.set_xlabel(measure_label(measure))
-        ax.set_ylabel("Mean error of the pair")
+        ax.dataLim.y1 = top = max(top, y[in_bulk(y)].max())
         ax.margins(0.07)
-        if len(x) <= _MOST_NAMED and not all(map(str.isdigit, self.names)):
-            names = [f"{self.names[i]} + {self.names[j]}" for i, j in pairs]
-            name_points(ax, np.column_stack([x, y]), names)
+        if n_above := np.count_nonzero(y > ax.get_ylim()[1]):
+            corner_note(ax, f"↑ {n_above:,} pairs, up to {y.max():.3g}", 0, 1)
+        if bound and measure.key in _KAPPAS and self.error_name == "error":
+            _draw_bound(ax, measure)
+        ax.set_xlabel(measure_label(measure))
+        ax.set_ylabel(literal(f"Mean {self.error_name} of the pair"))
         ax.legend(fontsize="small", loc="best")
+        fit_labels(ax)
+        if not all(map(str.isdigit, self.names)):
+            named = np.arange(len(x))
+            if len(x) > _MOST_NAMED_PAIRS:
+                named = hull[np.linspace(0, len(hull) - 1, 3).round().astype(int)]
+                named = np.unique(named)
+            named, short = named[y[named] <= top], short_names(self.names)
+            names = [f"{short[i]} +\n{short[j]}" for i, j in pairs[named]]
+            others = np.arange(0, len(x), 1 + len(x) // 1000)
+            name_points(ax, np.column_stack([x, y])[[*named, *others]], names)
         self.ax_, self.figure_ = ax, ax.figure
         return self
-
-    def _draw_bound(self, ax: Any, errors: np.ndarray) -> None:
-        """Draw one bound over the errors of every ensemble on the axes."""
-        span = [errors.min() - 0.01, errors.max() + 0.01]
-        for line in [line for line in ax.lines if line.get_label() == _BOUND]:
-            span += list(line.get_ydata())
-            line.remove()
-        error = np.linspace(max(0, min(span)), min(1, max(span)), 200)
-        output = get_measure(self.measure).output
-        bound = kappa_error_bound(error, output=output)
-        ax.plot(bound, error, "--", color="0.45", lw=1.2, label=_BOUND)
 
     @classmethod
     @with_shared_docs
@@ -200,8 +215,9 @@ class KappaErrorDisplay(Versioned):
         X: Any,
         y: ArrayLike,
         *,
-        measure: str = "label_kappa",
+        measure: Any = "label_kappa",
         selected: Any = None,
+        scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         n_jobs: int | None = None,
         name: str | None = None,
@@ -218,6 +234,7 @@ class KappaErrorDisplay(Versioned):
         $rows
         measure, selected : as for the class
             The kind of kappa, and the members to mark.
+        $error_scoring
         $sample_weight
         $n_jobs
         name : str, default=None
@@ -233,9 +250,9 @@ class KappaErrorDisplay(Versioned):
         ensemble = read_estimator(estimator, X, y, sample_weight, n_jobs)
         if name is None and not isinstance(estimator, list | tuple):
             name = type(unwrap(estimator)[1]).__name__
-        return cls._from_ensemble(ensemble, measure, selected, name, n_jobs).plot(
-            **plot_options
-        )
+        return cls._from_ensemble(
+            ensemble, measure, scoring, selected, name, n_jobs
+        ).plot(**plot_options)
 
     @classmethod
     @with_shared_docs
@@ -244,8 +261,9 @@ class KappaErrorDisplay(Versioned):
         y_true: ArrayLike,
         y_pred: ArrayLike,
         *,
-        measure: str = "label_kappa",
+        measure: Any = "label_kappa",
         selected: Any = None,
+        scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         names: Any = None,
@@ -259,6 +277,7 @@ class KappaErrorDisplay(Versioned):
         $predictions
         measure, selected : as for the class
             The kind of kappa, and the members to mark.
+        $error_scoring
         $sample_weight
         $labels
         names, name : as for the class
@@ -274,7 +293,7 @@ class KappaErrorDisplay(Versioned):
         ensemble = read_predictions(
             y_true, y_pred, sample_weight=sample_weight, labels=labels, names=names
         )
-        return cls._from_ensemble(ensemble, measure, selected, name).plot(
+        return cls._from_ensemble(ensemble, measure, scoring, selected, name).plot(
             **plot_options
         )
 
@@ -282,26 +301,29 @@ class KappaErrorDisplay(Versioned):
     def _from_ensemble(
         cls,
         ensemble: Ensemble,
-        measure: str,
+        measure: Any,
+        scoring: Any,
         selected: Any,
         name: str | None,
         n_jobs: int | None = None,
     ) -> "KappaErrorDisplay":
-        check_pairs_fit(ensemble)
+        kappa = pair_matrix(ensemble, _kappa(measure), n_jobs)
+        error, error_name = member_errors(ensemble, one_scorer(ensemble, scoring))
         return cls(
-            measure_matrix(_kappa(measure), ensemble.predictions, n_jobs),
-            1 - ensemble.member_accuracy(),
+            kappa,
+            error,
             measure=measure,
             selected=selected,
             names=ensemble.names,
             name=name,
+            error_name=error_name,
         )
 
 
 def _kappa(measure: Any) -> Measure:
     found = get_measure(measure)
     if isinstance(found.key, str):
-        check_option(found.key, "kind of kappa", ("label_kappa", "kappa"))
+        check_option(found.key, "kind of kappa", (*_KAPPAS, "proba_correlation"))
     return found
 
 
@@ -325,6 +347,26 @@ def _as_indices(selected: Any, n_members: int) -> np.ndarray | None:
             f"{n_members - 1}; got {selected!r}."
         )
     return indices
+
+
+def _draw_bound(ax: Any, measure: Measure) -> None:
+    """Draw one bound for all the clouds on the axes, without squeezing them."""
+    for old in [
+        a for a in (*ax.lines, *ax.texts) if _BOUND in (a.get_label(), a.get_gid())
+    ]:
+        old.remove()
+    clouds = ax.dataLim
+    error = np.linspace(max(0, clouds.y0 - 0.01), min(1, clouds.y1 + 0.01), 200)
+    kappa = kappa_error_bound(error, output=measure.output)
+    line = import_module("matplotlib.lines").Line2D
+    # Unlike plot, add_artist leaves the limits alone.
+    ax.add_artist(line(kappa, error, ls="--", color="0.45", lw=1.2, label=_BOUND))
+    nearest = kappa.max()
+    if clouds.x0 - nearest <= clouds.width / 4:
+        ax.update_datalim([(min(nearest, clouds.x0), clouds.y0)])
+        ax.autoscale_view()
+    else:
+        corner_note(ax, f"← bound at {nearest:.2f}", 0, 0, gid=_BOUND)
 
 
 def _once(ax: Any, label: str) -> str | None:

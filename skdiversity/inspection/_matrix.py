@@ -12,22 +12,23 @@ from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import (
     Ensemble,
     check_names,
-    check_pairs_fit,
     check_square,
+    pair_matrix,
     read_estimator,
     read_predictions,
 )
 from skdiversity.inspection._plotting import (
+    MOST_NAMED,
+    fit_labels,
     get_axes,
     literal,
     measure_label,
     require_matplotlib,
+    short_names,
 )
 from skdiversity.metrics import get_measure
-from skdiversity.metrics._measure import measure_matrix
 
-_MOST_VALUES, _MOST_TICKS, _MOST_OPTIMAL = 8, 30, 300
-_NAME_END = 14
+_MOST_VALUES, _MOST_OPTIMAL = 8, 300
 
 
 @with_shared_docs
@@ -45,8 +46,8 @@ class DiversityMatrixDisplay(Versioned):
     measure : str or callable, default="q_statistic"
         The measure that it holds.
     names : list of str, default=None
-        The members' names, shown for up to 30; by default their positions. A long
-        name is shown without its middle.
+        The members' names, shown for up to 50; by default their positions. A long
+        name is shortened.
 
     Attributes
     ----------
@@ -106,7 +107,7 @@ class DiversityMatrixDisplay(Versioned):
         DiversityMatrixDisplay
             This display.
         """
-        ax = get_axes(ax)
+        ax = get_axes(ax, len(self.names))
         measure, size = get_measure(self.measure), len(self.matrix)
         pairs = squareform(self.matrix, checks=False)
         finite = pairs[np.isfinite(pairs)]
@@ -124,24 +125,28 @@ class DiversityMatrixDisplay(Versioned):
         if low == high:  # one value sets no scale
             low, high = np.clip([low - 2, high + 1 + abs(high)], *measure.range)
         self.image_ = ax.imshow(cells, cmap=cmap, vmin=low, vmax=high, aspect="auto")
+        bar = None
         if colorbar:
-            scale = measure_label(measure).replace(" (", "\n(")
-            ax.figure.colorbar(self.image_, ax=ax, label=scale)
+            bar = ax.figure.colorbar(self.image_, ax=ax, label=measure_label(measure))
         if size <= _MOST_VALUES:
             for i, j in np.argwhere(~cells.mask):
                 is_dark = np.dot(self.image_.to_rgba(cells[i, j]), [3, 6, 1, 0]) < 5
                 text, color = f"{ordered[i, j]:.2f}", "w" if is_dark else "k"
                 ax.text(j, i, text, ha="center", va="center", color=color)
-        if size <= _MOST_TICKS:
-            names = [literal(_shorten(self.names[i])) for i in self.order_]
+        if size <= MOST_NAMED:
+            names = [literal(n) for n in np.take(short_names(self.names), self.order_)]
+            # The names take part of the axes' room, and share the rest.
+            font = min(8.5, 0.75 * ax.bbox.size.min() * 72 / ax.figure.dpi / size)
             crowded = max(map(len, names)) * size > 40
             slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-            ax.set_xticks(range(size), names, size="small", **slant if crowded else {})
-            ax.set_yticks(range(size), names, size="small")
+            turn = slant if size <= _MOST_VALUES else {"rotation": 90}
+            ax.set_xticks(range(size), names, size=font, **turn if crowded else {})
+            ax.set_yticks(range(size), names, size=font)
         elif cluster:  # numbers on the axes would pass for the members' positions
             ax.set(xticks=[], yticks=[])
         label = f"{size:,} members" + ", ordered by clustering" * bool(cluster)
         ax.set(xlabel=label, ylabel="Member")
+        fit_labels(ax, bar)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -224,13 +229,5 @@ class DiversityMatrixDisplay(Versioned):
     def _from_ensemble(
         cls, ensemble: Ensemble, measure: Any, n_jobs: int | None = None
     ) -> "DiversityMatrixDisplay":
-        check_pairs_fit(ensemble)
-        matrix = measure_matrix(get_measure(measure), ensemble.predictions, n_jobs)
+        matrix = pair_matrix(ensemble, get_measure(measure), n_jobs)
         return cls(matrix, measure=measure, names=ensemble.names)
-
-
-def _shorten(name: str) -> str:
-    """Drop the middle of a name that would leave the picture no room."""
-    if len(name) <= 2 * _NAME_END + 1:
-        return name
-    return f"{name[:_NAME_END]}\N{HORIZONTAL ELLIPSIS}{name[-_NAME_END:]}"

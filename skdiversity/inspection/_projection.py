@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skdiversity._core.storage import Versioned
-from skdiversity._predictions import Predictions
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import (
     Ensemble,
@@ -18,13 +17,22 @@ from skdiversity.inspection._ensemble import (
 )
 from skdiversity.inspection._plotting import (
     COLOURS,
-    FEW_MEMBERS,
+    MOST_NAMED,
+    corner_note,
+    fit_labels,
     get_axes,
+    in_bulk,
+    literal,
     name_points,
     require_matplotlib,
+    short_names,
 )
+from skdiversity.inspection._redundancy import disagreements, rms_differences
 from skdiversity.inspection._sammon import sammon
-from skdiversity.metrics import pairwise_diversity
+from skdiversity.inspection._scorers import member_errors, one_scorer
+from skdiversity.inspection._wording import listed
+
+_FEW = 15  # members, who need no close-up
 
 
 @with_shared_docs
@@ -32,18 +40,28 @@ class ProjectionSpaceDisplay(Versioned):
     """Members, their ensemble and the truth as points, as far apart as they disagree.
 
     This is our reading of Pekalska, Duin and Skurichina's classifier projection space:
-    label disagreement, laid out by Sammon's mapping. A point's distance from the truth
-    stands for its error. Many points cannot keep their distances in a plane, and the
-    ensemble is then drawn much too near the truth. So members are coloured by their
-    exact error, and the ensemble's is written beside the stress. Build it with
-    :meth:`from_estimator` or :meth:`from_predictions`.
+    label disagreement, laid out by Sammon's mapping. Under a ``scoring`` that reads
+    probabilities, the distance is their root mean square (RMS) difference. Build it
+    with :meth:`from_estimator` or :meth:`from_predictions`.
+
+    A point's distance from the truth stands for its error. Many points cannot keep
+    their distances in a plane, and the ensemble is then drawn much too near the truth.
+    So members are coloured by their exact error, and the ensemble's is written beside
+    the stress. A member that is far worse than the rest is listed there, out of view;
+    and a truth that lies far from a crowd of members is shown only by its direction.
 
     Parameters
     ----------
     distances : array-like of shape (n_members + 2, n_members + 2)
         Disagreement among the members, then the ensemble, then the truth.
     names : list of str, default=None
-        The members' names, shown for up to 12; by default their positions.
+        The members' names, shown for up to 50; by default their positions.
+    error : array-like of shape (n_members,), default=None
+        What colours the members; by default their distance from the truth.
+    error_name : str, default="error"
+        What `error` holds.
+    distance_name : str, default="disagreement"
+        What `distances` holds.
 
     Attributes
     ----------
@@ -69,7 +87,15 @@ class ProjectionSpaceDisplay(Versioned):
     (5, 2)
     """
 
-    def __init__(self, distances: ArrayLike, *, names: Any = None) -> None:
+    def __init__(
+        self,
+        distances: ArrayLike,
+        *,
+        names: Any = None,
+        error: ArrayLike | None = None,
+        error_name: str = "error",
+        distance_name: str = "disagreement",
+    ) -> None:
         d = self.distances = check_square(distances, "distances")
         if len(d) < 4 or d.min() < 0 or d.diagonal().any() or np.isinf(d).any():
             raise ValueError(
@@ -77,6 +103,11 @@ class ProjectionSpaceDisplay(Versioned):
                 "at least two members, the ensemble and the truth."
             )
         self.names = check_names(names, len(d) - 2)
+        self.error = None if error is None else np.asarray(error, dtype=np.float64)
+        self.error_name, self.distance_name = error_name, distance_name
+
+    def _migrate(self, found: int) -> None:
+        self.error, self.error_name, self.distance_name = None, "error", "disagreement"
 
     @with_shared_docs
     def plot(
@@ -97,38 +128,54 @@ class ProjectionSpaceDisplay(Versioned):
         ProjectionSpaceDisplay
             This display.
         """
-        ax = get_axes(ax)
+        ax = get_axes(ax, len(self.names))
         points, self.stress_ = sammon(self.distances)
         self.embedding_ = points - points[-1]
         members, (ensemble, truth) = self.embedding_[:-2], self.embedding_[-2:]
-        errors, size = (
-            self.distances[-1, :-2],
-            np.clip(300 / len(members) ** 0.5, 9, 60),
-        )
-        limits = {"vmin": 0, "vmax": 1} if np.ptp(errors) == 0 else {}
+        errors = self.distances[-1, :-2] if self.error is None else self.error
+        size = np.clip(300 / len(members) ** 0.5, 9, 60)
+        usual = errors[in_bulk(errors)]
+        low, high = (usual.min(), usual.max()) if np.ptp(usual) else (0, 1)
         self.scatter_ = ax.scatter(
-            *members.T, size, errors, cmap=cmap, lw=0, zorder=3, **limits
+            *members.T, size, errors, cmap=cmap, lw=0, zorder=3, vmin=low, vmax=high
         )
         ax.plot([], [], "o", color="0.5", label="Members")
         ax.plot(
             *ensemble, "D", ms=10, mfc="none", mew=2, c=COLOURS[1], label="Ensemble"
         )
-        ax.plot(*truth, "k*", ms=14, label="Truth")
+        near = np.append(in_bulk(self.distances[-1, :-2]), [True, True])
+        points, key = self.embedding_[near], "Truth"
+        width, away = np.ptp(points[:-1], axis=0).max(), truth - ensemble
+        if len(members) > _FEW and 0 < width < np.hypot(*away):
+            points[-1] = ensemble + 0.7 * width * away / np.hypot(*away)
+            key = "Towards the truth"
+        ax.plot(*points[-1], "k*", ms=14, label=key)
+        bar, scale = None, literal(f"Member's {self.error_name}")
         if colorbar:
-            ax.figure.colorbar(self.scatter_, ax=ax, label="Member's error")
-        ax.set_xlabel("Sammon axis 1 (distance is disagreement)")
+            extend = "max" if errors.max() > high else "neither"
+            bar = ax.figure.colorbar(self.scatter_, ax=ax, label=scale, extend=extend)
+        ax.set_xlabel(literal(f"Sammon axis 1 (distance is {self.distance_name})"))
         ax.set_ylabel("Sammon axis 2")
-        low, high = self.embedding_.min(axis=0), self.embedding_.max(axis=0)
+        low, high = points.min(axis=0), points.max(axis=0)
         (x, y), reach = (low + high) / 2, 0.6 * (high - low).max() or 0.1
         ax.set_xlim(x - 1.1 * reach, x + 1.1 * reach)
         ax.set_ylim(y - reach, y + 1.2 * reach)  # with room for the legend
         ax.set_aspect("equal")
-        if len(members) <= FEW_MEMBERS:
-            name_points(ax, self.embedding_, self.names)
         ax.legend(fontsize="small", loc="upper center", ncols=3, markerscale=0.75)
-        note = f"Ensemble's error {self.distances[-1, -2]:.3f}, "
-        note += f"stress {self.stress_:.3f}"
-        ax.text(0.98, 0.02, note, size="small", ha="right", transform=ax.transAxes)
+        note = (
+            f"Ensemble's error {self.distances[-1, -2]:.3f}, stress {self.stress_:.3f}"
+        )
+        if self.distance_name != "disagreement":
+            note = note.replace("error", "RMS error")
+        names = np.array(
+            short_names(self.names) if len(members) <= MOST_NAMED else self.names
+        )
+        if not near.all():
+            note = f"Out of view: {listed(names[~near[:-2]].tolist(), 2)}\n{note}"
+        corner_note(ax, literal(note), 1, 0)
+        fit_labels(ax, bar)
+        if len(members) <= MOST_NAMED:
+            name_points(ax, points, names[near[:-2]].tolist())
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -140,6 +187,7 @@ class ProjectionSpaceDisplay(Versioned):
         X: Any,
         y: ArrayLike,
         *,
+        scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         n_jobs: int | None = None,
         **plot_options: Any,
@@ -150,6 +198,7 @@ class ProjectionSpaceDisplay(Versioned):
         ----------
         $estimator
         $rows
+        $error_scoring
         $sample_weight
         $n_jobs
         $plot_options
@@ -161,7 +210,7 @@ class ProjectionSpaceDisplay(Versioned):
         """
         require_matplotlib()
         ensemble = read_estimator(estimator, X, y, sample_weight, n_jobs)
-        return cls._from_ensemble(ensemble).plot(**plot_options)
+        return cls._from_ensemble(ensemble, scoring).plot(**plot_options)
 
     @classmethod
     @with_shared_docs
@@ -171,6 +220,7 @@ class ProjectionSpaceDisplay(Versioned):
         y_pred: ArrayLike,
         *,
         y_ensemble: ArrayLike | None = None,
+        scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         names: Any = None,
@@ -184,6 +234,7 @@ class ProjectionSpaceDisplay(Versioned):
         y_ensemble : array-like of shape (n_samples,), default=None
             The ensemble's labels; by default the plurality vote, or the class of
             highest mean probability.
+        $error_scoring
         $sample_weight
         $labels
         $names
@@ -197,21 +248,21 @@ class ProjectionSpaceDisplay(Versioned):
         require_matplotlib()
         options = {"sample_weight": sample_weight, "labels": labels, "names": names}
         ensemble = read_predictions(y_true, y_pred, y_ensemble=y_ensemble, **options)
-        return cls._from_ensemble(ensemble).plot(**plot_options)
+        return cls._from_ensemble(ensemble, scoring).plot(**plot_options)
 
     @classmethod
-    def _from_ensemble(cls, ensemble: Ensemble) -> "ProjectionSpaceDisplay":
+    def _from_ensemble(
+        cls, ensemble: Ensemble, scoring: Any
+    ) -> "ProjectionSpaceDisplay":
         check_pairs_fit(ensemble)
+        scorer = one_scorer(ensemble, scoring)
+        error, name = member_errors(ensemble, scorer)
+        soft = scorer.reads_proba and ensemble.has_proba
+        between = rms_differences if soft else disagreements
         return cls(
-            disagreements(ensemble.predictions, ensemble.predict()),
+            between(ensemble.predictions, ensemble.combined()),
             names=ensemble.names,
+            error=error,
+            error_name=name,
+            distance_name="RMS difference" if soft else "disagreement",
         )
-
-
-def disagreements(predictions: Predictions, combined: np.ndarray) -> np.ndarray:
-    """Return the label disagreement among the members, the ensemble and the truth."""
-    truth = predictions.truth
-    points = np.column_stack([predictions.codes, combined.astype(truth.dtype), truth])
-    return pairwise_diversity(
-        None, points, "label_disagreement", sample_weight=predictions.sample_weight
-    )

@@ -9,10 +9,10 @@ from sklearn.model_selection import check_cv
 
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
-from skdiversity._predictions import winners
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import read_predictions
 from skdiversity.inspection._plotting import (
+    fit_labels,
     get_axes,
     literal,
     next_series,
@@ -25,6 +25,7 @@ from skdiversity.inspection._pruning_curve import (
     _sizes,
     pruning_curve,
 )
+from skdiversity.inspection._scorers import one_scorer
 from skdiversity.selection import select_members
 
 
@@ -114,6 +115,7 @@ class PruningCurveDisplay(Versioned):
         ax.set_xlabel("Pickled size in bytes" if by_bytes else "Members kept")
         ax.set_ylabel(literal(f"Cross-validated {curve.score_name}"))
         ax.legend(fontsize="small")
+        fit_labels(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -164,6 +166,7 @@ class PruningCurveDisplay(Versioned):
         searches: Sequence[str] = ("forward",),
         n_members: Sequence[float] | None = None,
         cv: Any = None,
+        scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         **plot_options: Any,
@@ -184,6 +187,8 @@ class PruningCurveDisplay(Versioned):
             Counts, or fractions of the pool. By default 2, 3, 5, 10, 20, 50 and so on.
         cv : int or splitter, default=None
             How to split the rows; by default five stratified folds.
+        scoring : str or callable, default=None
+            What to select on and to score; by default accuracy.
         $sample_weight
         $labels
         $plot_options
@@ -198,22 +203,25 @@ class PruningCurveDisplay(Versioned):
             y_true, y_pred, sample_weight=sample_weight, labels=labels
         )
         predictions, pool_size = read.predictions, len(read.names)
-        y, weights = predictions.truth, predictions.row_weights
+        y, scorer = predictions.truth, one_scorer(read, scoring)
         sizes = _sizes(n_members, pool_size)
         folds = list(check_cv(cv, y, classifier=True).split(y, y))
 
         def score(search: str | None, size: int, train: Any, test: Any) -> float:
             kept: Any = np.arange(size)
             if search is not None:
-                classes = np.arange(predictions.n_classes)
-                options: dict = {"sample_weight": weights[train], "labels": classes}
+                rows = predictions.take(train)
                 kept = select_members(
-                    y[train], predictions.values[train], size, search=search, **options
+                    rows.y_true,
+                    rows.values if rows.has_proba else rows.classes[rows.codes],
+                    size,
+                    search=search,
+                    scoring=scoring,
+                    sample_weight=rows.sample_weight,
+                    labels=rows.classes,
                 )
-            right = (
-                winners(predictions.take(test, kept).combine(read.rule), 0) == y[test]
-            )
-            return np.average(right, weights=weights[test])
+            shares = predictions.take(members=kept).combine(read.rule)
+            return scorer.metric(shares, rows=np.isin(np.arange(len(y)), test))
 
         listed = [searches] if isinstance(searches, str) else searches
         scores = {
@@ -227,6 +235,6 @@ class PruningCurveDisplay(Versioned):
             pool_size=pool_size,
             pool_scores=np.array([score(None, pool_size, *fold) for fold in folds]),
             pool_bytes=np.full(len(folds), np.nan),
-            score_name="accuracy",
+            score_name=scorer.name,
         )
         return cls(curve).plot(**plot_options)

@@ -10,12 +10,12 @@ from sklearn.utils import check_random_state
 
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
-from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._advice import advise
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import Ensemble, read_estimator, read_predictions
-from skdiversity.inspection._findings import MOST_PAIRED, Findings, find
+from skdiversity.inspection._findings import Findings, find
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
+from skdiversity.inspection._notes import notes
 from skdiversity.inspection._sections import as_text
 from skdiversity.members._adapters import unwrap
 from skdiversity.members._leakage import check_unseen
@@ -39,6 +39,17 @@ class DiversityReport(Findings, Versioned):
         Why the rows look like the members' training rows, if they do.
     advice, notes : list of str
         What the numbers suggest, and what limits them.
+    scoring : str
+        The score that leads the advice, and that the tables and plots show.
+    scores : dict of str to dict
+        Three tables for each score that was taken, where greater is better.
+        "summary" has "of", "value" and the 95% interval "low" and "high", for the
+        ensemble, the mean member, the best member and a constant guess. "members" and
+        "growth" are like those below, with the column "score".
+    classes : dict of str to list
+        For each "class", its "n_samples" and "share", and the share of its rows that
+        are found by the ensemble ("recall"), by a member on average ("member_recall")
+        and by any member ("oracle_recall").
     accuracy : dict of str to list
         Of the ensemble, the mean member, the best member and the oracle. Columns:
         "of", "value", and the 95% interval "low" and "high".
@@ -49,14 +60,20 @@ class DiversityReport(Findings, Versioned):
         See :func:`~skdiversity.metrics.good_bad_diversity`.
     members : dict of str to list
         In the ensemble's order: "member", "weight", "accuracy", "contribution" (the
-        accuracy lost without it) and "beyond_chance".
+        accuracy lost without it) and "beyond_chance". If a scoring was passed, the
+        last two are in it, and so is a further column, "score".
     growth : dict of str to list
         For the first members alone: "n_members", "accuracy", "shortfall" from all
-        members, and "beyond_chance".
+        members, and "beyond_chance". A scoring acts as it does on `members`.
     pairs : dict of str to list
-        The ten most redundant: "first", "second" and "label_disagreement".
+        The ten most redundant: "first", "second" and "label_disagreement". If the
+        leading score reads probabilities, "proba_correlation" follows, and ranks them.
     duplicates : list of list of str
-        Groups of members that give the same label on every row.
+        Groups of members that give the same label on every row or, if the leading
+        score reads them, the same probabilities. Constant members are among them only
+        if they share probabilities that vary.
+    constant : list of str
+        The members that give one label for every row.
 
     References
     ----------
@@ -80,6 +97,7 @@ class DiversityReport(Findings, Versioned):
         y_true: ArrayLike,
         y_pred: ArrayLike,
         *,
+        scoring: Any = None,
         rule: str | None = None,
         weights: ArrayLike | None = None,
         y_ensemble: ArrayLike | None = None,
@@ -96,14 +114,15 @@ class DiversityReport(Findings, Versioned):
         Parameters
         ----------
         $predictions
+        $scoring
         rule : str, default=None
             As in :func:`~skdiversity.members.combine`. By default labels vote, and
             probabilities are averaged.
         weights : array-like of shape (n_members,), default=None
             The members' weights under that rule.
-        y_ensemble : array-like of shape (n_samples,), default=None
-            The ensemble's labels, if no rule gives them. `rule` then stands in for
-            it wherever members are left out.
+        y_ensemble : array-like of shape (n_samples[, n_classes]), default=None
+            The ensemble's labels or probabilities, if no rule gives them. `rule` then
+            stands in for it wherever members are left out.
         $names
         $sample_weight
         $labels
@@ -127,7 +146,7 @@ class DiversityReport(Findings, Versioned):
             weights=weights,
             y_ensemble=y_ensemble,
         )
-        return _build(ensemble, "predictions", random_state, n_jobs)
+        return _build(ensemble, "predictions", scoring, random_state, n_jobs)
 
     def to_html(self, *, plots: bool = True) -> str:
         """Return one self-contained HTML page.
@@ -156,6 +175,31 @@ class DiversityReport(Findings, Versioned):
         """
         Path(path).write_bytes(self.to_html(plots=plots).encode(errors="replace"))
 
+    def _migrate(self, found: int) -> None:
+        """Format 1 knew only accuracy, and took constant members for duplicates."""
+        summary = {key: [*column[:3], np.nan] for key, column in self.accuracy.items()}
+        summary["of"][3], summary["value"][3] = (
+            "constant guess",
+            self._details["commonest"],
+        )
+        members, growth = (
+            {
+                "score" if key == "accuracy" else key: column
+                for key, column in table.items()
+                if key != "weight"
+            }
+            for table in (self.members, self.growth)
+        )
+        self.scores = {
+            "accuracy": {"summary": summary, "members": members, "growth": growth}
+        }
+        self.scoring, self.classes, self.constant = "accuracy", {}, []
+        self._details |= {
+            "is_imbalanced": False,
+            "likeness": "label_kappa",
+            "copies_by": "labels",
+        }
+
     def _plots(self) -> str:
         if "_cached_plots" not in vars(self):
             try:
@@ -177,6 +221,7 @@ def diversity_report(
     X: Any,
     y: ArrayLike,
     *,
+    scoring: Any = None,
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
@@ -193,6 +238,7 @@ def diversity_report(
         Rows that played no part in fitting or choosing the members.
     y : array-like of shape (n_samples,)
         Their labels.
+    $scoring
     sample_weight : array-like of shape (n_samples,), default=None
         Row weights. For intervals and tests a row is one case, whatever its weight.
     $n_jobs
@@ -230,13 +276,15 @@ def diversity_report(
     name = "a list of models" if is_list else type(unwrap(estimator)[1]).__name__
     advice = "On such rows scores are too good, and diversity is not that of new rows."
     given = ensemble.predictions
-    warning = check_unseen(estimator, ensemble.X, given.y_true, advice, given.codes)
-    return _build(ensemble, name, random_state, n_jobs, warning)
+    votes = given.codes if ensemble.threshold is None else None  # as they were fitted
+    warning = check_unseen(estimator, ensemble.X, given.y_true, advice, votes)
+    return _build(ensemble, name, scoring, random_state, n_jobs, warning)
 
 
 def _build(
     ensemble: Ensemble,
     name: str,
+    scoring: Any,
     random_state: Any,
     n_jobs: int | None,
     warning: str | None = None,
@@ -245,50 +293,14 @@ def _build(
     check_fits(shape, 5, "The report's tables", "Pass a sample of the rows.")
     is_weighted = bool(np.ptp(ensemble.weights))
     own_rule = f"rule {ensemble.rule!r}" + " with weights" * is_weighted
+    if ensemble.threshold is not None:
+        own_rule += " and a threshold"
     report = DiversityReport(
         name=name,
         combiner=own_rule if ensemble.is_own_rule else "its own combiner",
         warning=warning,
-        **find(ensemble, check_random_state(random_state), n_jobs),
+        **find(ensemble, scoring, check_random_state(random_state), n_jobs),
     )
-    report.notes = _notes(report, ensemble)
-    report.advice = advise(report, ensemble.is_own_rule, ensemble.rule in VOTE_RULES)
+    report.notes = list(notes(report, ensemble))
+    report.advice = advise(report, ensemble.is_own_rule, ensemble.rule, scoring is None)
     return report
-
-
-def _notes(report: DiversityReport, ensemble: Ensemble) -> list[str]:
-    notes = []
-    if report.warning is None and report.accuracy["value"][0] == 1:
-        notes.append(
-            "The ensemble makes no error here. Either the task is easy or the members "
-            "have learnt from these rows; in both cases the rows can show little."
-        )
-    if unknown := np.count_nonzero(
-        ensemble.predictions.truth >= ensemble.predictions.n_classes
-    ):
-        notes.append(
-            f"No member can predict the label of {unknown:,} of the rows. Check that y "
-            "holds the labels that the members learnt."
-        )
-    if not ensemble.is_own_rule:
-        notes.append(
-            "The ensemble's accuracy is its own, but its combiner cannot run with "
-            f"members missing. So the rule {ensemble.rule!r} stands in for it where "
-            "members are left out: in what each adds, and for the first members alone."
-        )
-    is_plain_vote = ensemble.rule in VOTE_RULES and not np.ptp(ensemble.weights)
-    if is_plain_vote and any(report.members["beyond_chance"]):
-        notes.append(
-            "Votes can tie, with or without a member, and a tie goes to the first "
-            "class. So even a weak member can seem to add much, by breaking ties."
-        )
-    if len(ensemble.names) > MOST_PAIRED:
-        notes.append(
-            f"Pairs are compared among {MOST_PAIRED:,} members drawn at random. "
-            "Duplicates are sought among all."
-        )
-    if np.isnan(report.measures["low"]).all():
-        notes.append(
-            "The members err on too few rows for the measures to get intervals."
-        )
-    return notes

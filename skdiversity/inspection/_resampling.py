@@ -127,8 +127,9 @@ def estimate_bias_variance_diversity(
         )
     if not is_equal:
         warnings.warn(
-            "This ensemble weights or stacks its members. The terms are those of the "
-            "same members combined equally, so the loss is not the ensemble's own.",
+            "This ensemble weights or stacks its members, or wraps them. The terms are "
+            "those of the same members combined equally, so the loss is not the "
+            "ensemble's own.",
             stacklevel=2,
         )
     outputs = np.stack([first, *others])
@@ -159,5 +160,5 @@ def _trial(
             f"{len(strata)}. Its members must be fitted on these labels."
         )
     predict = members.predict_members_proba if soft else members.predict_codes
-    is_stack = hasattr(members.parent, "final_estimator_")
-    return predict(take_rows(X, test)), not (is_stack or np.ptp(members.total_weights))
+    is_equal = members.follows_rule and not np.ptp(members.total_weights)
+    return predict(take_rows(X, test)), is_equal

@@ -2,13 +2,14 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiversity.inspection._advice import listed
 from skdiversity.inspection._findings import Findings
+from skdiversity.inspection._scorers import score_sign, score_title
+from skdiversity.inspection._wording import listed, percent, shown
 from skdiversity.metrics import MEASURES
 
 _WIDTH, _ENDS = 79, 5
@@ -26,24 +27,26 @@ class Section(NamedTuple):
 
 def summary(report: Findings) -> str:
     size = len(report.members["member"])
-    return f"{size:,} members, {report.n_samples:,} rows, {report.combiner}"
+    scoring = f", scoring {report.scoring!r}" * (report.scoring != "accuracy")
+    return f"{size:,} members, {report.n_samples:,} rows, {report.combiner}{scoring}"
 
 
 def sections(report: Findings) -> list[Section]:
     notes = [Section("Notes", report.notes)] if report.notes else []
     return [
         Section("What to do next", report.advice),
+        Section("How the members differ", list(_readings(report))),
         *notes,
-        _accuracy(report),
+        _scores(report),
+        *([_classes(report)] if report._details["is_imbalanced"] else []),
         _growth(report),
         _members(report),
         _pairs(report),
-        _measures(report),
     ]
 
 
 def as_text(report: Findings) -> str:
-    lines = [f"Diversity report: {report.name}", summary(report)]
+    lines = [f"Diversity report: {report.name}", *_wrap(summary(report))]
     if report.warning is not None:
         lines += ["", *_wrap(f"WARNING: {report.warning}")]
     for section in sections(report):
@@ -58,75 +61,174 @@ def as_text(report: Findings) -> str:
             )
             lines.append("  ".join(cells).rstrip())
         lines += _wrap(section.caption)
-    return "\n".join(lines)
+    count = len(report.measures["measure"])
+    return "\n".join([*lines, "", f"All {count} diversity measures are in .measures."])
 
 
-def _accuracy(report: Findings) -> Section:
-    rows = [
-        (name.capitalize(), f"{value:.3f}", _span(low, high))
-        for name, value, low, high in _rows(report.accuracy)
-    ]
-    ensemble, mean = report.accuracy["value"][:2]
+def _readings(report: Findings) -> Iterator[str]:
+    """Yield the few measures that matter, each with what its value means."""
+    found = {name: row for name, *row in _rows(report.measures)}
+
+    def point(name: str, reading: str) -> str:
+        value, low, high, _, *used = found[name]
+        about = "~" * _is_sampled(report, used)
+        span = "" if math.isnan(low) else f" ({_span(low, high)})"
+        return f"{MEASURES[name].title} {about}{shown('', value)[0]}{span}: {reading}."
+
+    value = {name: row[0] for name, row in found.items()}
+    if is_soft := report._details["likeness"] == "proba_correlation":
+        moves = _pick(
+            value["proba_correlation"],
+            {
+                0.9: "are nearly the same, so averaging changes little",
+                0.5: "move together, but leave some noise to average out",
+                -math.inf: "have little in common, so averaging changes much",
+            },
+        )
+        yield point("proba_correlation", f"two members' probabilities {moves}")
+        yield point(
+            "ambiguity",
+            "what averaging takes off the mean member's Brier score (summed over the "
+            "classes)",
+        )
+    yield point(
+        "label_disagreement",
+        f"two members give different labels on "
+        f"{percent(value['label_disagreement'])} of the rows",
+    )
+    if is_soft:
+        return
+    errors = 1 - np.array(report.members["accuracy"])
+    apart = (errors.sum() ** 2 - errors @ errors) / (len(errors) * (len(errors) - 1))
+    yield point(
+        "double_fault",
+        f"two members are both wrong on {percent(value['double_fault'])} of the rows; "
+        f"independent errors would give {percent(apart)}",
+    )
+    if not report._details["is_imbalanced"]:  # or else Q only says that a class is rare
+        errs = _pick(
+            value["q_statistic"],
+            {
+                0.8: "mostly on the same rows",
+                0.2: "on the same rows more often than by chance",
+                -0.2: "almost independently",
+                -math.inf: "on different rows",
+            },
+        )
+        yield point(
+            "q_statistic", f"members err {errs} (0 is independent, and 1 alike)"
+        )
+
+
+def _pick(value: float, readings: dict[float, str]) -> str:
+    return next(text for least, text in readings.items() if not value < least)
+
+
+def _scores(report: Findings) -> Section:
+    rows = []
+    for name, tables in report.scores.items():
+        summary = tables["summary"]
+        ends = sorted(
+            score_sign(name) * summary[end][0] + 0.0 for end in ("low", "high")
+        )
+        own, *others = (shown(name, value)[0] for value in summary["value"])
+        rows.append((_heading(name), own, _span(*ends), *others))
+    header = ("", "Ensemble", "95% interval", "Mean", "Best", "Constant")
+    ensemble, mean, _, oracle = report.accuracy["value"]
+    losses = [score_title(name) for name in report.scores if score_sign(name) < 0]
     return Section(
-        "Accuracy",
-        table=[("", "Accuracy", "95% interval"), *rows],
-        caption="The oracle is right when any member is. The ensemble's error "
-        f"{1 - ensemble:.3f} is the mean member's {1 - mean:.3f}, less good diversity "
-        f"{report.good_diversity:.3f}, plus bad diversity {report.bad_diversity:.3f}.",
+        "Scores",
+        table=[header, *rows],
+        caption="Mean and Best are of the members; Constant guesses the same for "
+        "every row. "
+        + f"Lower is better in {listed(losses)}. "
+        * bool(losses)
+        + f"The ensemble's error {1 - ensemble:.3f} is the mean member's "
+        f"{1 - mean:.3f}, less good diversity "
+        f"{report.good_diversity:.3f}, plus bad diversity {report.bad_diversity:.3f}. "
+        f"Some member is right on {percent(oracle)} of the rows.",
+    )
+
+
+def _classes(report: Findings) -> Section:
+    every = sorted(_rows(report.classes), key=lambda row: row[2])
+    rows = [
+        (str(label), f"{count:,}", *(percent(share) for share in shares))
+        for label, count, *shares in every
+    ]
+    return Section(
+        "Rows found of each class",
+        table=[
+            ("Class", "Rows", "Share", "Ensemble", "Mean member", "Any member"),
+            *_ends(rows),
+        ],
+        caption="The recall of each class, the rarest first.",
     )
 
 
 def _growth(report: Findings) -> Section:
+    name = report.scoring
     rows = [
-        (f"{size:,}", f"{accuracy:.3f}", _marked(0.0 - shortfall, clear))
-        for size, accuracy, shortfall, clear in _rows(report.growth)
+        (
+            f"{size:,}",
+            *shown(name, score),
+            _marked(0.0 - score_sign(name) * shortfall, clear),
+        )
+        for size, score, shortfall, clear in _rows(report.scores[name]["growth"])
     ]
     return Section(
         "The first members alone",
-        table=[("Members", "Accuracy", "Against all"), *rows],
+        table=[("Members", _heading(name), "Against all"), *rows],
         caption="* marks a gap beyond chance.",
         n_text_columns=0,
     )
 
 
 def _members(report: Findings) -> Section:
-    table = report.members
-    order = np.lexsort(np.negative([table["accuracy"], table["contribution"]]))
-    every = _rows(table)
-    rows = [
-        (name, f"{weight:.3g}", f"{accuracy:.3f}", _marked(adds, clear))
-        for name, weight, accuracy, adds, clear in (every[i] for i in order)
+    name, weights = report.scoring, report.members["weight"]
+    table = report.scores[name]["members"]
+    order = np.lexsort(np.negative([table["score"], table["contribution"]]))
+    every = [
+        (member, f"{weight:.3g}", *shown(name, score), _marked(adds, clear))
+        for (member, score, adds, clear), weight in zip(
+            _rows(table), weights, strict=True
+        )
     ]
-    if len(rows) > 2 * _ENDS + 2:
-        rows[_ENDS:-_ENDS] = [(f"({len(rows) - 2 * _ENDS:,} more)", "", "", "")]
-    rows.insert(0, ("Member", "Weight", "Accuracy", "Adds"))
-    is_weighted = len(set(table["weight"])) > 1
+    rows = [
+        ("Member", "Weight", _heading(name), "Adds"),
+        *_ends([every[i] for i in order]),
+    ]
     return Section(
         "What each member adds",
-        table=rows if is_weighted else [row[:1] + row[2:] for row in rows],
-        caption="Adds: the ensemble's accuracy less its accuracy without that member. "
-        "* marks an effect beyond chance.",
+        table=rows if len(set(weights)) > 1 else [row[:1] + row[2:] for row in rows],
+        caption=f"Adds: how much better the ensemble's {score_title(name)} is with "
+        "that member than without. * marks an effect beyond chance.",
     )
 
 
 def _pairs(report: Findings) -> Section:
-    rows = [(a, b, f"{value:.1%}") for a, b, value in _rows(report.pairs)[:_ENDS]]
+    rows = [
+        (a, b, percent(differ), *(f"{r:.3f}" for r in correlation))
+        for a, b, differ, *correlation in _rows(report.pairs)[:_ENDS]
+    ]
+    header = ("Member", "Member", "Labels differ on", "Probabilities correlate")
     groups = [f"({listed(group)})" for group in report.duplicates]
+    caption = "No member duplicates another."
+    if groups:
+        same = report._details["copies_by"]
+        caption = f"Duplicates, with the same {same} on every row: {listed(groups)}."
     return Section(
         "Most redundant pairs",
-        table=[("Member", "Member", "Labels differ on"), *rows],
-        caption=f"Duplicates, with the same label on every row: {listed(groups)}."
-        if groups
-        else "No two members give the same label on every row.",
+        table=[header[: len(report.pairs)], *rows],
+        caption=caption,
         n_text_columns=2,
     )
 
 
-def _measures(report: Findings) -> Section:
-    everything = report.n_samples, len(report.members["member"])
+def all_measures(report: Findings) -> Section:
     rows, is_sampled = [], False
     for name, value, low, high, direction, *used in _rows(report.measures):
-        mark = "~" * (tuple(used) != everything)
+        mark = "~" * _is_sampled(report, used)
         is_sampled |= bool(mark)
         title = MEASURES[name].title
         rows.append((title, direction, f"{mark}{value:.3f}", _span(low, high)))
@@ -139,12 +241,29 @@ def _measures(report: Findings) -> Section:
     )
 
 
+def _is_sampled(report: Findings, used: list[int]) -> bool:
+    return used != [report.n_samples, len(report.members["member"])]
+
+
+def _heading(name: str) -> str:
+    title = score_title(name)
+    return title[:1].upper() + title[1:]
+
+
+def _ends(rows: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Leave out the middle of a long table."""
+    if len(rows) <= 2 * _ENDS + 2:
+        return rows
+    gap = (f"({len(rows) - 2 * _ENDS:,} more)", *[""] * (len(rows[0]) - 1))
+    return [*rows[:_ENDS], gap, *rows[-_ENDS:]]
+
+
 def _rows(table: dict[str, list[Any]]) -> list[tuple[Any, ...]]:
     return list(zip(*table.values(), strict=True))
 
 
 def _span(low: float, high: float) -> str:
-    return "" if math.isnan(low) else f"{low:.3f} to {high:.3f}"
+    return "" if math.isnan(low) else " to ".join(shown("", low, high))
 
 
 def _marked(value: float, clear: bool) -> str:

@@ -1,6 +1,6 @@
 """What the ensemble predicts with only its first members, and without each one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.special import softmax
@@ -11,7 +11,6 @@ from skdiversity._predictions import (
     VOTE_RULES,
     Predictions,
     combine_probas,
-    winners,
 )
 from skdiversity.inspection._ensemble import Ensemble
 
@@ -26,29 +25,53 @@ def growth_sizes(weights: np.ndarray) -> list[int]:
     return [k for k in ladder if fewest <= k < len(weights)] + [len(weights)]
 
 
-def subset_votes(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
+def subset_predictions(
+    ensemble: Ensemble, with_proba: bool
+) -> tuple[Predictions, Predictions]:
+    """Return a column for each of the growth sizes, and one without each member."""
+    predictions, classes = ensemble.predictions, ensemble.predictions.classes
+    if not with_proba:
+        votes = _subset_votes(ensemble)
+        return Predictions(votes[0], classes), Predictions(votes[1], classes)
+
+    def table(parts: Iterable[np.ndarray], n_columns: int) -> Predictions:
+        shares = np.empty((predictions.n_samples, n_columns, predictions.n_classes))
+        codes, start = np.empty(shares.shape[:2], predictions.codes.dtype), 0
+        for part in parts:
+            some = slice(start, start := start + part.shape[1])
+            # Sums in another order must not split the ties that a ranking sees.
+            shares[:, some], codes[:, some] = part.round(12), ensemble.decide(part)
+        return Predictions(codes, classes, read_proba=shares.__getitem__)
+
+    first = _first_shares(ensemble, predictions)
+    without = _shares_without(ensemble, predictions, first[:, -1])
+    return table([first], first.shape[1]), table(without, predictions.n_members)
+
+
+def _subset_votes(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
     """Return the codes predicted at the growth sizes, and without each member."""
     predictions, w = ensemble.predictions, ensemble.weights
     first = np.empty(
         (predictions.n_samples, len(growth_sizes(w))), predictions.codes.dtype
     )
     without = np.empty_like(predictions.codes)
-    reach = 1.1 * w.max() / w.sum() if ensemble.rule in _LINEAR else np.inf
+    is_bounded = ensemble.rule in _LINEAR and ensemble.threshold is None
+    reach = 1.1 * w.max() / w.sum() if is_bounded else np.inf
     for rows in predictions.chunks():
         chunk = predictions.take(rows)
         chunk = chunk if ensemble.rule in VOTE_RULES else chunk.with_proba()
-        shares = first_shares(ensemble, chunk)
-        first[rows], whole = winners(shares), shares[:, -1]
+        shares = _first_shares(ensemble, chunk)
+        first[rows], whole = ensemble.decide(shares), shares[:, -1]
         without[rows] = first[rows, -1:]
         # One member can turn a row only if the runner-up is within its reach.
         rivals = whole >= whole.max(axis=1, keepdims=True) - reach
         if len(close := np.flatnonzero(rivals.sum(axis=1) > 1)):
-            parts = shares_without(ensemble, chunk.take(close), whole[close])
-            without[rows][close] = np.hstack([winners(part) for part in parts])
+            parts = _shares_without(ensemble, chunk.take(close), whole[close])
+            without[rows][close] = np.hstack([ensemble.decide(part) for part in parts])
     return first, without
 
 
-def first_shares(ensemble: Ensemble, predictions: Predictions) -> np.ndarray:
+def _first_shares(ensemble: Ensemble, predictions: Predictions) -> np.ndarray:
     """Return the (n_samples, n_sizes, n_classes) shares at the growth sizes."""
     rule, w, sizes = ensemble.rule, ensemble.weights, growth_sizes(ensemble.weights)
     if rule not in VOTE_RULES:  # so that a span of members is a view
@@ -69,7 +92,7 @@ def first_shares(ensemble: Ensemble, predictions: Predictions) -> np.ndarray:
     )
 
 
-def shares_without(
+def _shares_without(
     ensemble: Ensemble, predictions: Predictions, whole: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield the (n_samples, n_batch, n_classes) shares without each member in turn.

@@ -44,16 +44,20 @@ def bootstrap_margins(
     draws[1:] = rng.multinomial(n_batches, draws[0] / n_batches, _RESAMPLES)
 
     counts = [np.bincount(right[b], weights[b], n_members + 1) for b in batches]
-    tallies = [RightCounts(n_members, {"rows": rows}) for rows in draws @ counts]
+    statistics = [RightCounts(n_members, {"rows": rows}) for rows in draws @ counts]
     paired = wrong[:, rng.permutation(n_members)[:_PAIRED_MEMBERS]]
     cells = _pair_cells(paired, weights, batches, draws)
-    values = {"mean member": [t.read()[0] @ t.read()[1] / n_members for t in tallies]}
+    values = {
+        "mean member": [t.read()[0] @ t.read()[1] / n_members for t in statistics]
+    }
     for name in MAIN_MEASURES:
         if forms_pairs(measure := MEASURES[name]):
             by_pair = from_pairs(measure, *cells)
             values[name] = by_pair.mean(axis=1)
         else:
-            values[name] = [from_right_counts(measure, t.sums["rows"]) for t in tallies]
+            values[name] = [
+                from_right_counts(measure, t.sums["rows"]) for t in statistics
+            ]
     widen = _widening((n_members - right) ** 2.0, weights, n_batches)
     return {
         name: widen * float(np.quantile(np.abs(np.subtract(v[1:], v[0])), 1 - ALPHA))

@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import load_digits
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import cohen_kappa_score
+from sklearn.metrics import cohen_kappa_score, log_loss
 from sklearn.model_selection import GridSearchCV, KFold
 
 from skdiversity.inspection import (
@@ -22,7 +22,12 @@ from skdiversity.inspection import (
     ProjectionSpaceDisplay,
     PruningCurveDisplay,
 )
-from skdiversity.members import combine, diversity, predict_members
+from skdiversity.members import (
+    combine,
+    diversity,
+    predict_members,
+    predict_members_proba,
+)
 from skdiversity.metrics import MEASURES, q_statistic
 from skdiversity.scoring import diversity_scorers
 from skdiversity.selection import KappaPruner
@@ -128,7 +133,7 @@ def test_a_pareto_pair_can_lie_off_the_hull():
 
 
 def test_a_selector_is_marked_in_its_pool_or_drawn_alone(forest):
-    pruner = KappaPruner(FrozenEstimator(forest), 3).fit(X, Y)
+    pruner = KappaPruner(FrozenEstimator(forest), 3, tolerance=0.5).fit(X, Y)
     marked = KappaErrorDisplay.from_estimator(forest, X, Y, selected=pruner)
     alone = KappaErrorDisplay.from_estimator(pruner, X, Y)
     crosses = labelled(marked.ax_, "Selected pairs").get_offsets()
@@ -318,3 +323,103 @@ def test_bad_input_is_refused_before_a_figure_opens(call, message, y_pred):
     with pytest.raises(ValueError, match=message):
         call(y_pred)
     assert not plt.get_fignums()
+
+
+def overlap(boxes):
+    return any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+@pytest.mark.parametrize("given_axes", [False, True])
+@pytest.mark.parametrize("kind", OF_MEMBERS)
+def test_forty_members_are_named_and_no_label_is_clipped(kind, given_axes):
+    rng = np.random.RandomState(0)
+    y_pred = np.where(rng.rand(len(Y), 40) < rng.uniform(0.6, 0.9, 40), Y[:, None], "a")
+    names = [f"lightgbm_depth{k}" for k in range(40)]
+    ax = plt.subplots()[1] if given_axes else None
+    display = kind.from_predictions(Y, y_pred, names=names, ax=ax)
+    figure, ax, text = display.figure_, display.ax_, shown(display)
+    figure.draw_without_rendering()
+    named = display.pareto_[0] if kind is KappaErrorDisplay else range(40)
+    assert all(names[k] in text for k in named)
+    for axes in figure.axes:
+        box = axes.get_tightbbox()
+        assert all(figure.bbox.padded(1).contains(*c) for c in box.get_points())
+    labels = ax.get_yticklabels() if kind is DiversityMatrixDisplay else ax.texts
+    # An annotation's own extent would include its line.
+    assert not overlap([mpl.text.Text.get_window_extent(t).padded(-1) for t in labels])
+
+
+def test_the_bound_does_not_squeeze_the_cloud():
+    kappa = squareform([0.80, 0.82, 0.84])
+    display = KappaErrorDisplay(kappa, [0.19, 0.2, 0.21]).plot()
+    low, high = display.ax_.get_xlim()
+    assert 0.79 < low < high < 0.85
+    assert f"bound at {1 - 1 / (1 - 0.185):.2f}" in shown(display)
+    near = KappaErrorDisplay(squareform([-0.2, 0.1, 0.4]), [0.19, 0.2, 0.21]).plot()
+    assert near.ax_.get_xlim()[0] < 1 - 1 / (1 - 0.2)
+    assert "bound at" not in shown(near)
+
+
+def test_displays_read_the_user_s_score(forest):
+    losses = [log_loss(Y, tree.predict_proba(X)) for tree in forest]
+    options = {"scoring": "neg_log_loss"}
+    for kind in (KappaErrorDisplay, ProjectionSpaceDisplay):
+        display = kind.from_estimator(forest, X, Y, **options)
+        assert display.error == pytest.approx(losses)
+        assert "log-loss" in shown(display)
+        assert "bound" not in shown(display)
+        with pytest.raises(ValueError, match="one score"):
+            kind.from_estimator(forest, X, Y, scoring=["accuracy", "f1_macro"])
+    gain = np.mean(losses) - log_loss(Y, forest.predict_proba(X))
+    proba = predict_members_proba(forest, X)
+    for display in (
+        AccuracyDiversityDisplay.from_estimator(forest, X, Y, **options),
+        AccuracyDiversityDisplay.from_predictions(Y, [proba], **options),
+    ):
+        assert display.gain == pytest.approx([gain])
+    curve = PruningCurveDisplay.from_predictions(
+        Y, proba, n_members=[2], cv=KFold(2), **options
+    ).curve
+    first = [-log_loss(Y[r], proba[r, :2].mean(axis=1)) for _, r in KFold(2).split(Y)]
+    assert curve.scores["first-k"][0] == pytest.approx(first)
+    assert curve.score_name == "neg_log_loss"
+
+
+def test_shortened_names_stay_apart(y_pred):
+    names = [
+        f"lightgbm_objective_binary_leaves{k}_colsample_bytree_0.5" for k in (4, 8)
+    ]
+    names += [f"{'a' * 20}{k}{'z' * 20}" for k in (1, 2)]
+    display = DiversityMatrixDisplay.from_predictions(
+        Y, y_pred[:, :4], names=names, cluster=False
+    )
+    ticks = [tick.get_text() for tick in display.ax_.get_yticklabels()]
+    assert ticks[:2] == [f"lightgbm…leaves{k}…bytree_0.5" for k in (4, 8)]
+    assert len(set(ticks)) == 4
+
+
+def test_one_bad_member_does_not_squeeze_the_others():
+    rng = np.random.RandomState(0)
+    y = np.arange(400) % 2
+    y_pred = y[:, None] ^ (rng.rand(400, 12) < [0.05] * 11 + [0.9])
+    cloud = KappaErrorDisplay.from_predictions(y, y_pred)
+    assert cloud.ax_.get_ylim()[1] < 0.1
+    assert "11 pairs" in shown(cloud)
+    space = ProjectionSpaceDisplay.from_predictions(y, y_pred)
+    assert np.ptp(space.ax_.get_xlim()) < 0.5
+    assert "Out of view: 11" in shown(space)
+
+
+def test_members_that_never_name_a_rare_class_are_compared_by_probabilities():
+    rng = np.random.RandomState(0)
+    y, p, w = rng.rand(200) < 0.1, rng.rand(200, 3) / 3, rng.rand(200)
+    proba = np.stack([1 - p, p], axis=2)
+    with pytest.warns(UserWarning, match="measure='proba_correlation'"):
+        DiversityMatrixDisplay.from_predictions(y, proba)
+    display = ProjectionSpaceDisplay.from_predictions(
+        y, proba, scoring="roc_auc", sample_weight=w
+    )
+    points = np.column_stack([p, p.mean(axis=1), y]).T
+    np.testing.assert_allclose(
+        squareform(display.distances), pdist(points, w=w / w.sum())
+    )

@@ -27,7 +27,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.inspection import DiversityReport, diversity_report
 from skdiversity.inspection._ensemble import read_estimator
-from skdiversity.inspection._subsets import growth_sizes, subset_votes
+from skdiversity.inspection._subsets import growth_sizes, subset_predictions
 from skdiversity.members import combine, diversity, get_members, predict_members
 from skdiversity.metrics import MEASURES
 from skdiversity.selection import OverproduceAndSelect
@@ -140,7 +140,7 @@ def test_every_rule_row_by_row(rule, kept):
     pool = RandomForestClassifier(5, min_samples_leaf=4, random_state=0).fit(*FIT)
     members = get_members(pool).with_rule(rule).take(kept)
     ensemble = read_estimator(members, X, Y, None, None)
-    first, without = subset_votes(ensemble)
+    first, without = (t.codes for t in subset_predictions(ensemble, False))
     everyone, sizes = np.arange(len(members)), growth_sizes(ensemble.weights)
 
     def said(some):
@@ -398,6 +398,9 @@ for name in inspection.__all__:
         ({"y_pred": np.ones((4, 3, 2))}, "sum to 1"),
         ({"y_pred": np.full((4, 3, 4), 0.25)}, "labels="),
         ({"names": "abc"}, "list of 3 names"),
+        ({"scoring": {"accuracy": "f1"}}, "keeps the name"),
+        ({"scoring": "auc"}, "scoring"),
+        ({"scoring": "roc_auc", "y_ensemble": [0, 1, 0, 1]}, "only labels"),
         ({"rule": "mean"}, "needs probabilities"),
         ({"weights": [1, 2]}, "one weight per member"),
         ({"y_ensemble": [0, 1]}, "y_ensemble has 2 rows"),

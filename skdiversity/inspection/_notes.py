@@ -1,0 +1,86 @@
+"""What limits a report's numbers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from skdiversity._predictions import VOTE_RULES
+from skdiversity.inspection._ensemble import Ensemble
+from skdiversity.inspection._findings import MOST_PAIRED, Findings
+from skdiversity.inspection._scorers import score_title
+from skdiversity.inspection._wording import listed
+
+_FEW_OF_A_CLASS = 20
+
+
+def notes(report: Findings, ensemble: Ensemble) -> Iterator[str]:
+    yield from _on_rows(report, ensemble)
+    yield from _on_combining(report, ensemble)
+    tests = report._details["tests"]
+    if sampled := [
+        name for name in tests if tests[name]["n_samples"] < report.n_samples
+    ]:
+        yield (
+            f"To save memory, {tests[sampled[0]]['n_samples']:,} rows stand for all in "
+            f"{' and '.join(map(score_title, sampled))}, with fewer of the common "
+            "classes. A scoring that you pass is taken on every row."
+        )
+    if len(ensemble.names) > MOST_PAIRED:
+        yield (
+            f"Pairs are compared among {MOST_PAIRED:,} members drawn at random. "
+            "Duplicates are sought among all."
+        )
+    if np.isnan(report.measures["low"]).all():
+        yield "The members err on too few rows for the measures to get intervals."
+
+
+def _on_rows(report: Findings, ensemble: Ensemble) -> Iterator[str]:
+    predictions = ensemble.predictions
+    if report.warning is None and report.accuracy["value"][0] == 1:
+        yield (
+            "The ensemble makes no error here. Either the task is easy or the members "
+            "have learnt from these rows; in both cases the rows can show little."
+        )
+    if unknown := np.count_nonzero(predictions.truth == predictions.n_classes):
+        yield (
+            f"No member can predict the label of {unknown:,} of the rows. Check that y "
+            "holds the labels that the members learnt."
+        )
+    counts = zip(report.classes["class"], report.classes["n_samples"], strict=True)
+    few = [f"{label!r} ({count})" for label, count in counts if count < _FEW_OF_A_CLASS]
+    if few and report._details["is_imbalanced"]:
+        yield (
+            f"There are few rows of the class {listed(few)}. A score that heeds rare "
+            "classes swings with each of them."
+        )
+
+
+def _on_combining(report: Findings, ensemble: Ensemble) -> Iterator[str]:
+    tests = report._details["tests"]
+    reads_proba = any(test["reads_proba"] for test in tests.values())
+    if not ensemble.is_own_rule:
+        yield (
+            "The ensemble's score is its own, but its combiner cannot run with "
+            f"members missing. So the rule {ensemble.rule!r} stands in for it where "
+            "members are left out: in what each adds, and for the first members alone."
+        )
+    if ensemble.threshold is not None:
+        yield (
+            "As the ensemble does, members and subsets of them name the class "
+            f"{ensemble.predictions.classes.tolist()[1]!r} from a probability of "
+            f"{ensemble.threshold:.3g}."
+        )
+    if ensemble.rule not in VOTE_RULES:
+        return
+    if reads_proba:
+        yield (
+            "The members vote, so shares of the vote stand for probabilities where "
+            "there are none. They rank the rows coarsely, and are not calibrated."
+        )
+    if not np.ptp(ensemble.weights) and any(
+        report.scores[report.scoring]["members"]["beyond_chance"]
+    ):
+        yield (
+            "Votes can tie, with or without a member, and a tie goes to the first "
+            "class. So even a weak member can seem to add much, by breaking ties."
+        )

@@ -1,0 +1,97 @@
+"""How far members lie apart, and which say the same as another or on every row."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from skdiversity._predictions import Predictions
+from skdiversity.inspection._scores import Table
+from skdiversity.metrics import pairwise_diversity
+
+_N_PAIRS = 10
+
+
+def disagreements(predictions: Predictions, combined: Predictions) -> np.ndarray:
+    """Return the label disagreement among the members, the ensemble and the truth."""
+    truth = predictions.truth
+    points = np.hstack([predictions.codes, combined.codes.astype(truth.dtype)])
+    return pairwise_diversity(
+        None,
+        np.column_stack([points, truth]),
+        "label_disagreement",
+        sample_weight=predictions.sample_weight,
+    )
+
+
+def rms_differences(predictions: Predictions, combined: Predictions) -> np.ndarray:
+    """Return how far the outputs of the members, the ensemble and the truth differ.
+
+    Squares are summed over the classes and halved: of two classes, that compares one.
+    """
+    p = predictions
+    gram = np.zeros((p.n_members + 2,) * 2)
+    for rows in p.chunks():
+        outputs = np.hstack([p.proba(rows), combined.proba(rows)])
+        errors = np.zeros((len(gram), len(outputs), p.n_classes + 1))
+        errors[:-1, :, :-1] = outputs.swapaxes(0, 1)
+        errors[:-1, np.arange(len(outputs)), p.truth[rows]] -= 1
+        errors *= np.sqrt(p.row_weights[rows, None] / 2)
+        flat = errors.reshape(len(gram), -1)
+        gram += flat @ flat.T
+    sizes = gram.diagonal() + gram.diagonal()[:, None]
+    squares = sizes - 2 * gram
+    return np.sqrt(np.where(squares > 1e-12 * sizes, squares, 0))  # copies coincide
+
+
+def find_copies(
+    predictions: Predictions, by_proba: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each member's original, and whether its label and its output are constant.
+
+    Members are copies if their labels agree on every row or, ``by_proba``, their
+    probabilities. One label for every row is too easily shared, so such members are
+    always compared by probabilities, and are no copies if those are constant too.
+    """
+    codes = predictions.codes
+    constant = (codes == codes[0]).all(axis=0)
+    digests = [hashlib.blake2b(column.tobytes()) for column in codes.T]
+    flat = constant.copy()
+    if len(soft := np.flatnonzero(constant | by_proba)) and predictions.has_proba:
+        start = predictions.proba(slice(0, 1))[0]
+        for rows in predictions.chunks():
+            proba = predictions.proba(rows)
+            for k in soft:
+                digests[k].update(proba[:, k].tobytes())
+                flat[k] = flat[k] and (proba[:, k] == start[k]).all()
+    keys: Iterable[Any] = (k if flat[k] else d.digest() for k, d in enumerate(digests))
+    first: dict[Any, int] = {}
+    return (
+        np.array([first.setdefault(key, k) for k, key in enumerate(keys)]),
+        constant,
+        flat,
+    )
+
+
+def closest_pairs(
+    columns: dict[str, np.ndarray],
+    gaps: np.ndarray,
+    original: np.ndarray,
+    names: list[str],
+    skip: np.ndarray,
+) -> Table:
+    """List the pairs of the smallest ``gaps``. A copy pairs only with its original."""
+    _, first, group = np.unique(original, return_index=True, return_inverse=True)
+    i, j = np.triu_indices(len(names), 1)
+    original = first[group]
+    wanted = (original[i] == i) & ((original[j] == j) | (original[j] == i))
+    wanted &= ~(skip[i] | skip[j])
+    i, j = i[wanted], j[wanted]
+    closest = np.argsort(gaps[i, j], kind="stable")[:_N_PAIRS]
+    i, j = i[closest], j[closest]
+    return {
+        "first": [names[k] for k in i],
+        "second": [names[k] for k in j],
+        **{name: values[i, j].tolist() for name, values in columns.items()},
+    }

@@ -1,0 +1,185 @@
+"""How the ensemble, its members and its subsets score, and which scores to read."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skdiversity._core.memory import BATCH
+from skdiversity._predictions import VOTE_RULES, Predictions, winners
+from skdiversity.inspection._ensemble import Ensemble
+from skdiversity.inspection._scorers import AccuracyScorer, Scorer, get_scorers
+from skdiversity.inspection._subsets import growth_sizes, subset_predictions
+from skdiversity.inspection._uncertainty import ALPHA
+
+Table = dict[str, list[Any]]
+# The tables "summary", "members" and "growth" of one score.
+Scores = dict[str, Table]
+
+# Classes are imbalanced if the commonest outweighs the rarest so many times.
+_IMBALANCE = 2
+_FEWEST_ROWS, _N_FOLDS = 200, 5
+
+
+def batch_size(predictions: Predictions, cell_bytes: int) -> int:
+    """Return the rows whose probabilities fill one batch, to serve as a sample."""
+    row_bytes = cell_bytes * predictions.n_members * predictions.n_classes
+    return max(_FEWEST_ROWS, BATCH // row_bytes)
+
+
+def is_imbalanced(predictions: Predictions) -> bool:
+    shares = np.bincount(predictions.truth, predictions.row_weights)[
+        : predictions.n_classes
+    ]
+    shares = shares[shares > 0]
+    return len(shares) > 1 and bool(shares.max() >= (_IMBALANCE - 1e-9) * shares.min())
+
+
+def score_ensemble(
+    ensemble: Ensemble, scoring: Any, row_order: np.ndarray
+) -> tuple[dict[str, Scores], dict[str, Any]]:
+    """Return the tables of each score, accuracy among them, and what the advice needs.
+
+    That is the tests of each score, and the names of those to "read", the lead first.
+    """
+    scores: dict[str, Scores] = {}
+    tests: dict[str, Any] = {}
+    subsets: dict[bool, tuple[Predictions, Predictions]] = {}
+
+    def add(scoring: Any, ensemble: Ensemble = ensemble) -> list[str]:
+        scorers = get_scorers(ensemble, scoring)
+        for scorer in scorers:
+            if scorer.name == "accuracy" != scorer.metric.kind:
+                raise ValueError(
+                    "The report keeps the name 'accuracy' for plain accuracy. Pass "
+                    "your scorer under another, as in scoring={'mine': scorer}."
+                )
+            if (soft := scorer.reads_proba) not in subsets:
+                subsets[soft] = subset_predictions(ensemble, soft)
+            scores[scorer.name], tests[scorer.name] = _score(
+                ensemble, scorer, *subsets[soft], row_order
+            )
+        return [scorer.name for scorer in scorers]
+
+    predictions = ensemble.predictions
+    has_proba = ensemble.rule not in VOTE_RULES and ensemble.predict_proba is not None
+    if scoring is not None:
+        soft = any(scorer.reads_proba for scorer in get_scorers(ensemble, scoring))
+        read = add(scoring, ensemble.with_proba() if soft else ensemble)
+    elif is_imbalanced(predictions):
+        ranks = has_proba and predictions.n_classes == 2
+        read = [] if ranks and ensemble.threshold is None else add("balanced_accuracy")
+        if has_proba:
+            read += add(
+                ["roc_auc"] * ranks + ["neg_log_loss"], _sample(ensemble, row_order)
+            )
+    else:
+        read = add("accuracy")
+        # Labels can hide a gain that the probabilities show.
+        if has_proba and tests["accuracy"]["verdict"] != "pays":
+            add("neg_log_loss", _sample(ensemble, row_order))
+    if "accuracy" not in scores:
+        add("accuracy")
+    return scores, {"read": read, "tests": tests}
+
+
+def _sample(ensemble: Ensemble, row_order: np.ndarray) -> Ensemble:
+    """Thin out the common classes, if the rows are many, and weigh them back up."""
+    p = ensemble.predictions
+    most = batch_size(p, 8)
+    if p.n_samples <= most:
+        return ensemble.with_proba()
+    turn = np.empty(p.n_samples, np.intp)  # each row's place within its class
+    for code in np.unique(p.truth):
+        own = row_order[p.truth[row_order] == code]
+        turn[own] = np.arange(len(own))
+    rows = np.sort(np.argsort(turn, kind="stable")[: max(most, p.n_classes + 1)])
+    truth, w = p.truth[rows], p.row_weights[rows]
+    w = w * np.bincount(p.truth, p.row_weights)[truth] / np.bincount(truth, w)[truth]
+    return replace(
+        ensemble,
+        predictions=replace(p.take(rows), sample_weight=w),
+        predict=lambda: ensemble.predict()[rows],
+        predict_proba=lambda: ensemble.combined().proba(rows)[:, 0],
+        X=None,
+    ).with_proba()
+
+
+def _score(
+    ensemble: Ensemble,
+    scorer: Scorer,
+    first: Predictions,
+    without: Predictions,
+    row_order: np.ndarray,
+) -> tuple[Scores, dict[str, Any]]:
+    predictions, combined = ensemble.predictions, ensemble.combined()
+    value, members = scorer.own_score(ensemble), scorer.scores(predictions)
+    best = int(np.nan_to_num(members, nan=-np.inf).argmax())
+    whole = first.take(members=[-1])
+    shortfall, p_first = scorer.compare(whole, first)
+    contribution, p_member = scorer.compare(whole, without)
+    constant = float(scorer.scores(_constant_guess(predictions))[0])
+    low, high = scorer.interval(combined)
+    tables: Scores = {
+        "summary": {
+            "of": ["ensemble", "mean member", "best member", "constant guess"],
+            "value": [value, float(members.mean()), float(members[best]), constant],
+            "low": [low, np.nan, np.nan, np.nan],
+            "high": [high, np.nan, np.nan, np.nan],
+        },
+        "members": {
+            "member": ensemble.names,
+            "score": members.tolist(),
+            "contribution": contribution.tolist(),
+            "beyond_chance": (p_member < ALPHA / len(p_member)).tolist(),
+        },
+        "growth": {
+            "n_members": growth_sizes(ensemble.weights),
+            "score": scorer.scores(first).tolist(),
+            "shortfall": shortfall.tolist(),
+            "beyond_chance": (p_first < ALPHA).tolist(),
+        },
+    }
+    tests = {
+        "best": ensemble.names[best],
+        "n_samples": predictions.n_samples,
+        "verdict": "unclear",
+        "reads_proba": scorer.reads_proba,
+    }
+    (lead,), (p_best,) = scorer.compare(combined, predictions.take(members=[best]))
+    if lead > 0 and p_best < ALPHA:
+        tests["verdict"] = "pays"
+    # The best of many members flatters itself on the rows that picked it.
+    elif lead < 0 and p_best < ALPHA / len(members):
+        tests["verdict"] = "worse"
+    elif isinstance(scorer, AccuracyScorer):
+        picked = _picked_member(scorer, predictions, row_order)
+        (lead,), (p_picked,) = scorer.compare(combined, picked)
+        if lead > 0 and p_picked < ALPHA:
+            tests |= {"verdict": "pays", "picked": value - float(lead)}
+    return tables, tests
+
+
+def _constant_guess(predictions: Predictions) -> Predictions:
+    """Give every row the classes' shares, and so name the commonest class."""
+    n, size = predictions.n_samples, predictions.n_classes
+    shares = np.bincount(predictions.truth, predictions.row_weights, size)[:size]
+    shares = shares / shares.sum() if shares.any() else np.full(size, 1 / size)
+    proba = np.broadcast_to(shares, (n, 1, size))
+    codes = np.full((n, 1), winners(shares))
+    return Predictions(codes, predictions.classes, read_proba=proba.__getitem__)
+
+
+def _picked_member(
+    scorer: AccuracyScorer, predictions: Predictions, order: np.ndarray
+) -> Predictions:
+    """Answer on each fold of the rows with the member that is best on the others."""
+    folds, w = np.array_split(order, _N_FOLDS), scorer.weights / scorer.weights.sum()
+    errors = np.array(
+        [np.einsum("i,ij->j", w[rows], predictions.wrong[rows]) for rows in folds]
+    )
+    picks = (errors.sum(axis=0) - errors).round(12).argmin(axis=1)
+    codes = np.empty_like(predictions.codes[:, :1])
+    for rows, pick in zip(folds, picks, strict=True):
+        codes[rows, 0] = predictions.codes[rows, pick]
+    return Predictions(codes, predictions.classes)
