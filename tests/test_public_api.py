@@ -44,7 +44,7 @@ def interface():
         lines.add(name)
         parameters = inspect.signature(function).parameters if function else {}
         for place, p in enumerate(parameters.values()):
-            where = "keyword" if p.kind is p.KEYWORD_ONLY else place
+            where = "keyword" if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) else place
             default = "" if p.default is p.empty else f"={p.default!r}"
             if p.name != "self":
                 lines.add(f"{name}({where}: {p.name}{default})")

@@ -57,6 +57,10 @@ class PruningCurve(Versioned):
         What was scored; of several scores, the first.
     by_score : dict of str to PruningCurve, default=None
         If several scores were asked for, the curve of each.
+
+    References
+    ----------
+    The record is our own; :func:`pruning_curve` names the source of first-k.
     """
 
     n_members: np.ndarray
