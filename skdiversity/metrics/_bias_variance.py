@@ -39,6 +39,10 @@ class BiasVarianceDiversity(NamedTuple):
         The members' mean variance over the trials.
     diversity : float
         The members' spread about the ensemble.
+
+    References
+    ----------
+    Our reading of Wood and others (2023).
     """
 
     loss: float

@@ -20,6 +20,10 @@ class GoodBadDiversity(NamedTuple):
         Disagreement with the ensemble where it is right, which lowers its error.
     bad : float
         Right votes wasted where the ensemble is wrong, which raise its error.
+
+    References
+    ----------
+    Our reading of Brown and Kuncheva (2010).
     """
 
     good: float

@@ -5,7 +5,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, update_wrapper
 from itertools import combinations, combinations_with_replacement
 from numbers import Real
 from types import MappingProxyType
@@ -117,32 +117,22 @@ class Measure:
         return get_measure, (self.name,)
 
 
-class MeasureFunction:
-    """A built-in measure. To its callers, pickle and ``inspect`` it is a function."""
+def as_function(formula: Callable[..., Any], without: list[str]) -> Any:
+    """Return the public function of the measure that is registered for a formula."""
+    name, call = formula.__name__, inspect.signature(_evaluate)
+    _, y_true, y_pred, *rest = call.parameters.values()
+    known = {
+        p.name: p.replace(kind=p.KEYWORD_ONLY) for p in rest if p.name not in without
+    }
 
-    def __init__(self, formula: Callable[..., Any], without: list[str]) -> None:
-        self.__name__ = self.__qualname__ = formula.__name__
-        self.__module__, self.__wrapped__ = "skdiversity.metrics", formula
-        call = inspect.signature(_evaluate)
-        _, y_true, y_pred, *options = call.parameters.values()
-        kept = [
-            p.replace(kind=p.KEYWORD_ONLY) for p in options if p.name not in without
-        ]
-        self.__signature__ = call.replace(parameters=[y_true, y_pred, *kept])
+    def function(y_true: Any, y_pred: Any, **options: Any) -> float:
+        for option in options.keys() - known.keys():
+            raise TypeError(f"{name}() got an unexpected keyword argument {option!r}")
+        return _evaluate(REGISTRY[name], y_true, y_pred, **options)
 
-    def __call__(self, y_true: Any, y_pred: Any, **options: Any) -> float:
-        for name in options.keys() - self.__signature__.parameters.keys():
-            raise TypeError(f"{self.__name__}() got an unexpected keyword {name!r}")
-        return _evaluate(REGISTRY[self.__name__], y_true, y_pred, **options)
-
-    def __get__(self, instance: Any, owner: Any = None) -> "MeasureFunction":
-        return self  # makes it a routine for help() and Sphinx
-
-    def __reduce__(self) -> str:
-        return self.__name__
-
-    def __repr__(self) -> str:
-        return f"<function {self.__name__}>"
+    public: Any = update_wrapper(function, formula, ("__name__", "__qualname__"))
+    public.__signature__ = call.replace(parameters=[y_true, y_pred, *known.values()])
+    return public
 
 
 REGISTRY: dict[str, Measure] = {}

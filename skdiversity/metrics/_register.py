@@ -12,7 +12,7 @@ from skdiversity.metrics._measure import (
     FORMULAS,
     REGISTRY,
     Measure,
-    MeasureFunction,
+    as_function,
 )
 from skdiversity.metrics._statistics import Formula, Statistic
 
@@ -86,7 +86,7 @@ def measure(
     mean: Formula | None = None,
     weighted: bool = False,
     source: str = "$kuncheva",
-) -> Callable[[Callable[..., Any]], MeasureFunction]:
+) -> Callable[[Callable[..., Any]], Callable[..., float]]:
     """Register a formula over a ``statistic``, and replace it by the public measure.
 
     ``otherwise`` is the value where the formula is undefined, ``mean`` a way to the
@@ -94,13 +94,13 @@ def measure(
     ``weighted`` measure takes the members' weights.
     """
 
-    def register(function: Callable[..., Any]) -> MeasureFunction:
+    def register(function: Callable[..., Any]) -> Callable[..., float]:
         formula = Formula(statistic, function, otherwise, range)
         regression = statistic.output == "regression"
         without = ["labels"] * regression + ["weights"] * (not weighted)
         entry = Measure(
             name=function.__name__,
-            function=(public := MeasureFunction(function, without)),
+            function=(public := as_function(function, without)),
             ascending=ascending,
             range=(float(range[0]), float(range[1])),
             symmetric=symmetric,

@@ -22,6 +22,7 @@ from skdiversity.metrics._oracle_pairs import OraclePairs
 from skdiversity.metrics._statistics import FEWER_MEMBERS, count, mirror, over_pairs
 
 
+@shared_docs()
 class PairCounts(NamedTuple):
     """The result of :func:`pair_counts`: four (n_members, n_members) arrays.
 
@@ -35,6 +36,10 @@ class PairCounts(NamedTuple):
         Rows on which i is wrong and j is right: the transpose of ``b``.
     d : ndarray
         Rows on which both are wrong.
+
+    References
+    ----------
+    $kuncheva
     """
 
     a: np.ndarray

@@ -120,8 +120,11 @@ def test_own_measures_are_refused_with_the_cause(call, message):
         call()
 
 
-def test_a_measure_passes_for_a_function():
-    assert inspect.isroutine(q_statistic)
+def test_a_measure_is_a_function():
+    assert inspect.isfunction(q_statistic)
+    assert Path(inspect.getsourcefile(q_statistic)).exists()
+    with pytest.raises(TypeError, match=r"q_statistic\(\) got .* 'weights'"):
+        q_statistic(Y, Y_PRED, weights=[1, 1, 1])
     assert "a * d - b * c" in inspect.getsource(q_statistic)
     assert pickle.loads(pickle.dumps(q_statistic)) is q_statistic
 
