@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 
 from skdiversity._core.memory import IN_CACHE, batches
 
-_SAMPLE_CELLS = 2**11
+SAMPLE_CELLS = 2**11
 
 
 def as_labels(y: Any, name: str = "y") -> np.ndarray:
@@ -149,7 +149,7 @@ def factorize(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
         return found
     if kind in "OT":
         codes, classes = _factorize_objects(values.ravel(), name)
-    elif values.size > 4 * _SAMPLE_CELLS:
+    elif values.size > 4 * SAMPLE_CELLS:
         codes, classes = _factorize_by_sample(values.ravel(), name)
     else:
         codes, classes = _factorize_sorted(values.ravel(), name)
@@ -260,7 +260,7 @@ def recode(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 
 def _sample(values: np.ndarray) -> np.ndarray:
-    return values.flat[:: values.size // _SAMPLE_CELLS | 1]
+    return values.flat[:: values.size // SAMPLE_CELLS | 1]
 
 
 def _check_whole(values: np.ndarray, name: str) -> None:

@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.labels import family, keys, show_labels, union
+from skdiversity._core.labels import SAMPLE_CELLS, family, keys, show_labels, union
 
 Seen = dict[str, Any]
 
-_SAMPLE_CELLS = 2**11
 _MANY_CLASSES = 20
 
 
@@ -29,7 +28,7 @@ def seen_in(
     """Record some rows, with a sample of the ``outputs`` (codes of any ``classes``)."""
     confusion: Counter[tuple[Any, Any]] = Counter()
     if y is not None:
-        n_cells = min(outputs.size, _SAMPLE_CELLS)
+        n_cells = min(outputs.size, SAMPLE_CELLS)
         rows = np.arange(n_cells) * len(y) // n_cells
         said = outputs[rows, np.arange(n_cells) % outputs.shape[1]]
         said = said if classes is None else classes[said]

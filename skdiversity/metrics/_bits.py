@@ -14,6 +14,7 @@ from skdiversity._core.parallel import run_threads
 _STRIP = 32  # members counted against all the others in one kernel call
 _TILE = 256  # members whose bits stay in cache meanwhile
 _UNROLL = 8  # words taken at a time; arrays of bits are padded to a multiple
+BLOCK = 64 * _UNROLL  # rows
 _WORTH_THREADS = 2**24  # word operations
 
 
@@ -36,7 +37,7 @@ class Count(NamedTuple):
 def pack(flags: np.ndarray) -> np.ndarray:
     """Pack booleans of shape (n_rows, n_members) into words."""
     n_rows, n_members = flags.shape
-    n_words = -(-n_rows // (64 * _UNROLL)) * _UNROLL
+    n_words = -(-n_rows // BLOCK) * _UNROLL
     if flags.flags.c_contiguous and flags.flags.writeable:
         words = np.zeros((n_words, n_members), np.uint64)
         _pack_rows(flags.view(np.uint8), words)

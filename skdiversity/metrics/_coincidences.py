@@ -9,14 +9,13 @@ import numpy as np
 
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import code_dtype, recode
-from skdiversity._core.memory import check_fits
+from skdiversity._core.memory import BATCH, batches, check_fits
 from skdiversity._predictions._container import lazy
 from skdiversity.metrics._bits import Count, add_counts, pack
 from skdiversity.metrics._statistics import FEWER_MEMBERS, Chunk, Statistic, Sums
 
-# Tables this small are quicker to count on bits than row by row.
-_FEW_CLASSES, _FEW_BYTES = 12, 2**26
-_STEPS_PER_CALL = 2**26
+# Up to this many classes, tables are quicker to count on bits than row by row.
+_FEW_CLASSES = 12
 
 
 class Coincidences(Statistic):
@@ -50,7 +49,7 @@ class Coincidences(Statistic):
         classes = list(dict.fromkeys(label for labels in lists for label in labels))
         side = self.n_members * len(classes)
         kept = sum(codes.nbytes + 8 * len(codes) for _, codes, _ in rows)
-        budget = max(kept, _FEW_BYTES if len(classes) <= _FEW_CLASSES else 0)
+        budget = max(kept, BATCH if len(classes) <= _FEW_CLASSES else 0)
         if not counted and 8 * side**2 > budget:
             return {"classes": classes, "rows": rows}
         if reuse and counted and counted[0]["classes"] == classes:
@@ -102,10 +101,9 @@ class Coincidences(Statistic):
             return
         (codes, weights), n_classes = self._rows, len(self.sums["classes"])
         on_bits = n_classes <= _FEW_CLASSES and self._unweighted
-        step = max(1, _STEPS_PER_CALL // (len(weights) + n_classes**2))
-        for k in range(0, len(values), step):
-            part = values[k : k + step]
-            others = slice(member + k, member + k + len(part))
+        for batch in batches(len(values), len(weights) + n_classes**2):
+            part = values[batch]
+            others = slice(member + batch.start, member + batch.stop)
             if on_bits:
                 _from_tables(self._count_on_bits(member, others), part)
             else:

@@ -17,7 +17,7 @@ from skdiversity._core.memory import BATCH, batches, check_fits
 from skdiversity._core.parallel import run_threads
 from skdiversity._predictions import Predictions, Table
 from skdiversity._predictions._container import lazy
-from skdiversity.metrics._bits import Count, add_counts, pack, pack_codes
+from skdiversity.metrics._bits import BLOCK, Count, add_counts, pack, pack_codes
 
 Sums = dict[Any, Any]
 
@@ -29,6 +29,9 @@ FEWER_MEMBERS = (
 
 # Up to this mean, whole weights are cheaper to repeat than to weigh.
 _MOST_REPEATS = 4
+# The cells to aim for in a chunk, and the fewest rows that pay for a pass over pairs.
+_CHUNK_OF_LABELS, _CHUNK_OF_REALS = (2**22, 2**11), (2**20, 2**8)
+_MOST_ROWS = 2**14
 
 
 class Chunk:
@@ -227,7 +230,6 @@ def add_rows(
 ) -> None:
     """Add the rows to each statistic, in one pass."""
     check_sums(rows.sample_weight)
-    proba = statistics[0].output in ("proba", "regression")
 
     def read(part: slice) -> list[Any]:
         chunk = Chunk(rows.take(part))
@@ -235,7 +237,9 @@ def add_rows(
 
     slices, step = row_chunks(rows.values), effective_n_jobs(n_jobs)
     if step > 1:  # starting threads takes time, so give each round plenty to do
-        cells = 2**24 if proba or rows.mask is not None else 2**27
+        # Until it is counted, a chunk is kept as bits, or else about as it is.
+        bits = statistics[0].output in ("oracle", "label") and rows.mask is None
+        cells = 2 * BATCH if bits else BATCH // 4
         step = max(step, min(64, cells // rows.values[slices[0]].size))
     for start in range(0, len(slices), step):
         terms = filter(None, run_threads(read, slices[start : start + step], n_jobs))
@@ -244,10 +248,11 @@ def add_rows(
 
 
 def row_chunks(values: np.ndarray) -> list[slice]:
-    """Cut rows into whole blocks of bits, long enough to pay for a pass over pairs."""
-    cells, fewest = (2**20, 2**8) if values.ndim == 3 else (2**22, 2**11)
-    step = np.clip(cells // values[0].size // 512 * 512, fewest, 2**14)
-    return [slice(i, i + step) for i in range(0, len(values), step)]
+    """Cut rows into whole blocks of bits, or fewer if ``working_memory`` says so."""
+    cells, fewest = _CHUNK_OF_REALS if values.ndim == 3 else _CHUNK_OF_LABELS
+    n_rows = np.clip(cells // values[0].size // BLOCK * BLOCK, fewest, _MOST_ROWS)
+    row_bytes = values[0].size * (8 if values.ndim == 3 else 1)
+    return batches(len(values), row_bytes, int(n_rows) * row_bytes)
 
 
 def prediction_batches(n_rows: int, row_cells: int) -> list[slice]:
