@@ -57,8 +57,8 @@ def combine(
         Required by "weighted_vote", optional for "mean", "weighted_median" and
         "product" (as exponents), and refused by the other rules.
     labels : array-like of shape (n_classes,), default=None
-        The classes in order of precedence: a tied vote goes to the first. By
-        default they are sorted.
+        The classes in order of precedence: a tied vote goes to the first, whatever
+        the rounding of its weights. By default they are sorted.
 
     Returns
     -------
@@ -105,7 +105,7 @@ def combine(
         )
     classes = factorize(values, "outputs")[1] if labels is None else as_classes(labels)
     codes = encode(values, classes, "outputs")
-    return classes[winners(vote_shares(codes, len(classes), checked), 0)]
+    return classes[winners(vote_shares(codes, len(classes), checked))]
 
 
 def check_rule(
@@ -130,8 +130,9 @@ def check_rule(
 def winners(shares: np.ndarray, tolerance: float = TIE_TOLERANCE) -> np.ndarray:
     """Return the class of most support along the last axis; a tie goes to the first.
 
-    The ``tolerance`` keeps the order in which shares were summed from deciding. A
-    model's own prediction takes none, so that it agrees with its probabilities.
+    The ``tolerance`` keeps the order in which shares were summed from deciding. Only a
+    fitted model's prediction takes none: it must agree with its own probabilities, and
+    with the scikit-learn model that it came from or is exported to.
     """
     if tolerance:
         shares = shares >= shares.max(axis=-1, keepdims=True) - tolerance

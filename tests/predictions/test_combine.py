@@ -35,6 +35,8 @@ def test_vetoes_leave_valid_probabilities():
 def test_ties_go_to_the_first_class():
     assert combine([["b", "a"], ["c", "c"]]).tolist() == ["a", "c"]
     assert combine([["b", "a"]], labels=["b", "a"]).tolist() == ["b"]
+    weights = [0.3, 0.1, 0.2]  # 0.1 + 0.2 rounds to more than 0.3
+    assert combine([["a", "b", "b"]], "weighted_vote", weights=weights) == ["a"]
 
 
 @pytest.mark.parametrize(
