@@ -43,12 +43,18 @@ def as_classes(labels: Any, name: str = "labels") -> np.ndarray:
     return classes
 
 
-def as_array(values: Any, name: str) -> np.ndarray:
-    """Convert to an array, without a copy if possible, and without hiding faults."""
+def as_array(values: Any, name: str, *, gaps: bool = False) -> np.ndarray:
+    """Convert to an array, without a copy if possible, and without hiding faults.
+
+    With ``gaps``, missing values stay in the array, for the caller to deal with.
+    """
     if issparse(values):
         raise ValueError(f"{name} is sparse. Pass {name}.toarray().")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise missing_error(name)
+        if not gaps:
+            raise missing_error(name)
+        values = values.astype(float if values.dtype.kind == "f" else object)
+        values = values.filled(np.nan)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -58,9 +64,12 @@ def as_array(values: Any, name: str) -> np.ndarray:
         ) from error
     if array.dtype.kind in "US" and not hasattr(values, "shape"):
         # numpy turns [1, "a"] and ["a", nan] into strings without a word.
-        factorize(np.asarray(values, dtype=object), name)
+        items = np.asarray(values, dtype=object)
+        if gaps and len(set(map(type, items.flat))) > 1:
+            return items
+        factorize(items, name)
     if hasattr(values, "get_columns") and array.dtype.kind in "OU":  # so does polars
-        union([column[:1].to_numpy() for column in values.get_columns()], name)
+        union([c.drop_nulls()[:1].to_numpy() for c in values.get_columns()], name)
     return array
 
 
@@ -288,7 +297,15 @@ def is_missing(item: Any) -> bool:
         return True
 
 
-def missing_error(name: str) -> ValueError:
+def are_missing(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "OT":
+        return np.vectorize(is_missing, [bool])(values)
+    return values != values
+
+
+def missing_error(name: str, what: str = "labels") -> ValueError:
+    fix = ' A measure, or combine, reads them as abstentions with mask="notna".'
     return ValueError(
-        f"Input {name} contains NaN or other missing labels. Drop or fill those rows."
+        f"Input {name} contains NaN or other missing {what}. Drop or fill those rows."
+        + fix * (name in ("y_pred", "outputs"))
     )

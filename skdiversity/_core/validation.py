@@ -129,7 +129,7 @@ def check_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
     if mask.dtype != bool or mask.shape != shape:
         raise ValueError(
             f"mask must be boolean of shape {shape}, True where a row counts for a "
-            f"member, as when out of bag; got {mask.dtype} of shape {mask.shape}."
+            f"member, as when it answered; got {mask.dtype} of shape {mask.shape}."
         )
     return mask
 

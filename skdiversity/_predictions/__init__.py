@@ -1,5 +1,6 @@
 """The members' outputs, and the one way to combine them."""
 
+from skdiversity._predictions._answers import read_answers
 from skdiversity._predictions._combine import (
     RULES,
     TIE_TOLERANCE,
@@ -46,6 +47,7 @@ __all__ = [
     "combine_probas",
     "combine_values",
     "plurality",
+    "read_answers",
     "vote_shares",
     "winners",
 ]

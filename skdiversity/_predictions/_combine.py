@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.labels import as_array, as_classes, code_dtype, encode, factorize
+from skdiversity._core.labels import as_classes, code_dtype, encode, factorize, family
 from skdiversity._core.memory import batches, check_fits
 from skdiversity._core.validation import (
     SUM_TOLERANCE,
@@ -15,6 +15,7 @@ from skdiversity._core.validation import (
     check_proba,
     check_weights,
 )
+from skdiversity._predictions._answers import filled, first_answer, read_answers
 from skdiversity._predictions._values import (
     VALUE_RULES,
     WEIGHTED_VALUE_RULES,
@@ -36,6 +37,8 @@ def combine(
     *,
     weights: ArrayLike | None = None,
     labels: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    unanswered: Any = "raise",
 ) -> np.ndarray:
     """Combine the members' outputs into the ensemble's.
 
@@ -59,6 +62,12 @@ def combine(
     labels : array-like of shape (n_classes,), default=None
         The classes in order of precedence: a tied vote goes to the first, whatever
         the rounding of its weights. By default they are sorted.
+    mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
+        True where a member answered; "notna" takes missing values for abstentions.
+        Each row is combined from the members that answered it.
+    unanswered : "raise" or scalar, default="raise"
+        What a row gets if no member with any weight answered it: an error, or this
+        value, such as None, NaN or a default label.
 
     Returns
     -------
@@ -81,8 +90,11 @@ def combine(
     array([[0.65, 0.35]])
     >>> combine([[1.0, 2.0, 9.0]], "mean")
     array([4.])
+    >>> votes = [[None, None, "dog"], [None, None, None]]
+    >>> combine(votes, mask="notna", unanswered="?").tolist()
+    ['dog', '?']
     """
-    values = as_array(outputs, "outputs")
+    values, answered = read_answers(outputs, mask, "outputs")
     if values.ndim not in (2, 3) or values.size == 0:
         raise ValueError(
             f"outputs has shape {values.shape}. Pass labels of shape (n_samples, "
@@ -91,11 +103,40 @@ def combine(
     real = values.ndim == 2 and values.dtype.kind in "fO" and labels is None
     regression = rule == "weighted_median" or (real and rule in VALUE_RULES)
     checked = check_rule(rule, weights, values.shape[1], regression)
+    if answered is None:
+        return _combine(values, rule, checked, labels, None, regression)
+    nobody = ~(answered if checked is None else answered[:, checked > 0]).any(axis=1)
+    if nobody.any() and isinstance(unanswered, str) and unanswered == "raise":
+        raise ValueError(
+            f"No member answered {nobody.sum()} of the rows, first row "
+            f"{nobody.argmax()}. Drop them, or say what they get with unanswered=."
+        )
+    if not answered.any():
+        return np.full((len(values), *values.shape[2:]), unanswered)
+    values = filled(values, answered, first_answer(values, answered))
+    combined = _combine(values, rule, checked, labels, answered, regression)
+    if not nobody.any():
+        return combined
+    if family(unanswered) != family(combined.flat[0]):  # numpy might make all text
+        combined = combined.astype(object)
+    return np.where(nobody, unanswered, combined.T).T
+
+
+def _combine(
+    values: np.ndarray,
+    rule: str,
+    weights: np.ndarray | None,
+    labels: Any,
+    mask: np.ndarray | None,
+    regression: bool,
+) -> np.ndarray:
     if regression:
-        return combine_values(as_reals(values, "outputs"), rule, checked)
+        return combine_values(as_reals(values, "outputs"), rule, weights, mask)
     if values.ndim == 3:
         check_proba(values, "outputs")
-        return combine_probas(values.astype(np.float64, copy=False), rule, checked)
+        return combine_probas(
+            values.astype(np.float64, copy=False), rule, weights, mask
+        )
     if rule not in VOTE_RULES:
         raise ValueError(
             f"rule={rule!r} needs probabilities of shape (n_samples, n_members, "
@@ -105,7 +146,7 @@ def combine(
         )
     classes = factorize(values, "outputs")[1] if labels is None else as_classes(labels)
     codes = encode(values, classes, "outputs")
-    return classes[winners(vote_shares(codes, len(classes), checked))]
+    return classes[winners(vote_shares(codes, len(classes), weights, mask))]
 
 
 def check_rule(

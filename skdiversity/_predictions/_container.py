@@ -7,7 +7,6 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from skdiversity._core.labels import (
-    as_array,
     as_classes,
     as_labels,
     code_dtype,
@@ -19,7 +18,8 @@ from skdiversity._core.labels import (
     union,
 )
 from skdiversity._core.memory import BATCH, IN_CACHE, batches, check_fits
-from skdiversity._core.validation import check_mask, check_proba, check_weights
+from skdiversity._core.validation import check_proba, check_weights
+from skdiversity._predictions._answers import filled, first_answer, read_answers
 from skdiversity._predictions._combine import (
     VOTE_RULES,
     combine_probas,
@@ -247,14 +247,16 @@ class Table:
         self.kind = kind
         self.member_weights: np.ndarray | None = None
         self.labels = None if labels is None else as_classes(labels)
-        self.values = values = as_array(y_pred, "y_pred")
+        values, self.mask = read_answers(y_pred, mask, "y_pred")
+        self.values = values
         _check_axes(values.shape, kind, self.labels)
         self.y_true = y = as_truth(y_true, kind == "regression")
         check_ensemble_shape(values.shape, None if y is None else len(y))
         if y is not None and kind == "regression":
             self.y_true = match_outputs(y, values.shape)
         self.sample_weight = check_weights(sample_weight, len(values))
-        self.mask = None if mask is None else check_mask(mask, values.shape[:2])
+        if self.mask is not None:
+            self._filler = first_answer(values, self.mask)
         self._true: list[np.ndarray] = []
         self._predicted: list[np.ndarray] = []
 
@@ -265,17 +267,15 @@ class Table:
             for array in (self.values, self.y_true, self.sample_weight, self.mask)
         )
         assert values is not None
+        if mask is not None:
+            values = filled(values, mask, self._filler)
         if self.kind == "regression":
-            if mask is not None:
-                values = np.where(
-                    mask if values.ndim == 2 else mask[..., None], values, 0
-                )
             values = as_reals(values, "y_pred")
             return Predictions(
                 values, None, y, weights, mask, None, self.member_weights
             )
         if values.ndim == 3:
-            check_proba(values if mask is None else values[mask])
+            check_proba(values)
             return Predictions(values, np.arange(values.shape[2]), y, weights, mask)
         codes, classes = factorize(values, "y_pred")
         if self.labels is not None:
@@ -299,8 +299,8 @@ class Table:
         true, said = union(self._true, "y_true"), union(self._predicted, "y_pred")
         if true is None or are_listed(true, self.labels):
             return seen_in(true, said)
-        doubt = keys(true) != keys(said)
-        return seen_in(true, said, self.y_true if doubt else None, self.values)
+        y = self.y_true if keys(true) != keys(said) else None
+        return seen_in(true, said, y, self.values, mask=self.mask)
 
     def check_labels(self) -> None:
         """Refuse codes for labels and the like, once all the rows have been taken."""
@@ -324,7 +324,7 @@ def check_predictions(
 
     The classes are ``labels``, or else all those of ``y_true`` and ``y_pred``, sorted.
     """
-    values = as_array(y_pred, "y_pred")
+    values, mask = read_answers(y_pred, mask, "y_pred")
     kind = "regression" if regression else "proba" if values.ndim == 3 else "label"
     table = Table(y_true, values, kind, labels, sample_weight, mask)
     if regression:

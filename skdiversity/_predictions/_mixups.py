@@ -24,13 +24,18 @@ def seen_in(
     y: np.ndarray | None = None,
     outputs: Any = None,
     classes: np.ndarray | None = None,
+    mask: np.ndarray | None = None,
 ) -> Seen:
     """Record some rows, with a sample of the ``outputs`` (codes of any ``classes``)."""
     confusion: Counter[tuple[Any, Any]] = Counter()
     if y is not None:
         n_cells = min(outputs.size, SAMPLE_CELLS)
         rows = np.arange(n_cells) * len(y) // n_cells
-        said = outputs[rows, np.arange(n_cells) % outputs.shape[1]]
+        members = np.arange(n_cells) % outputs.shape[1]
+        if mask is not None:
+            answered = mask[rows, members]
+            rows, members = rows[answered], members[answered]
+        said = outputs[rows, members]
         said = said if classes is None else classes[said]
         for pair, n in Counter(zip(keys(y[rows]), keys(said), strict=True)).items():
             confusion[pair] = n * len(y) / n_cells  # type: ignore[assignment]

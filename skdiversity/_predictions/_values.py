@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.labels import as_array, is_missing
+from skdiversity._core.labels import are_missing, as_array, is_missing, missing_error
 
 WEIGHTED_VALUE_RULES = ("mean", "weighted_median")
 VALUE_RULES = ("mean", "median", "weighted_median")
@@ -17,7 +17,7 @@ def as_reals(values: Any, name: str) -> np.ndarray:
     if values.dtype == object and all(
         isinstance(item, Real) or is_missing(item) for item in values.flat
     ):
-        values = np.where(np.vectorize(is_missing, [bool])(values), np.nan, values)
+        values = np.where(are_missing(values), np.nan, values)
     elif values.dtype.kind not in "biuf":
         raise ValueError(
             f"{name} must hold finite numbers for regression; got {values.dtype}. "
@@ -25,10 +25,9 @@ def as_reals(values: Any, name: str) -> np.ndarray:
         )
     values = values.astype(np.float64, copy=False)
     if not np.isfinite(values).all():
-        raise ValueError(
-            f"{name} must hold finite numbers, and contains NaN or infinity. Drop or "
-            "fill those rows."
-        )
+        if np.isnan(values).any():
+            raise missing_error(name, "values, not finite numbers")
+        raise ValueError(f"{name} must hold finite numbers, and contains infinity.")
     return values
 
 

@@ -46,6 +46,7 @@ from skdiversity.metrics._oracle_whole import (
 # isort: split
 from skdiversity.metrics._label import (
     fleiss_kappa,
+    krippendorff_alpha,
     label_disagreement,
     label_kappa,
     label_mutual_information,
@@ -88,6 +89,7 @@ __all__ = [
     "jensen_shannon",
     "kappa",
     "kohavi_wolpert",
+    "krippendorff_alpha",
     "label_disagreement",
     "label_kappa",
     "label_mutual_information",

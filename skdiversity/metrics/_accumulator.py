@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.labels import as_array, as_classes, keys
+from skdiversity._core.labels import as_classes, keys
 from skdiversity._core.storage import Versioned
+from skdiversity._predictions import read_answers
 from skdiversity._predictions._mixups import check_seen, join_seen
 from skdiversity.metrics._measure import (
     FORMULAS,
@@ -16,10 +17,11 @@ from skdiversity.metrics._measure import (
     Measure,
     check_truth,
     check_undefined,
+    formula_for,
     get_measure,
     read_table,
 )
-from skdiversity.metrics._statistics import Statistic, add_rows
+from skdiversity.metrics._statistics import Overlap, Statistic, add_rows
 
 # A chunk this long is checked alone too, so that good chunks cannot hide a bad one.
 _TELLING_ROWS = 20
@@ -78,6 +80,10 @@ class DiversityAccumulator(Versioned):
         # Never changed in place, so accumulators can share its arrays.
         self._state: dict[str, Any] = {}
 
+    def _migrate(self, found: int) -> None:
+        if self._state:
+            self._state = {"masked": False} | self._state
+
     @property
     def n_samples_seen_(self) -> int:
         return self._state.get("n_samples", 0)
@@ -88,6 +94,7 @@ class DiversityAccumulator(Versioned):
         y_pred: ArrayLike,
         *,
         sample_weight: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
     ) -> "DiversityAccumulator":
         """Add a chunk of rows. An empty chunk, or one of weight zero, adds nothing.
 
@@ -100,14 +107,18 @@ class DiversityAccumulator(Versioned):
             outputs, go on a third axis. Members keep their order from chunk to chunk.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows, on one scale across the chunks.
+        mask : array-like of bool of shape (n_samples, n_members) or "notna", \
+                default=None
+            True where a member answered; see :ref:`abstention`. Pass it with every
+            chunk, or with none. A chunk with no answer adds nothing.
 
         Returns
         -------
         DiversityAccumulator
             This accumulator.
         """
-        outputs = as_array(y_pred, "y_pred")
-        if _adds_nothing(y_true, outputs, sample_weight):
+        outputs, answered = read_answers(y_pred, mask, "y_pred")
+        if _adds_nothing(y_true, outputs, sample_weight, answered):
             return self
         names = self.measures or self._state.get("measures")
         if names is None:
@@ -115,9 +126,9 @@ class DiversityAccumulator(Versioned):
         for name in names:
             check_truth(REGISTRY[name], y_true)
         first = REGISTRY[names[0]]
-        rows = read_table(first, y_true, outputs, self.labels, sample_weight)
-        self._check_shape(outputs.shape[1:])
-        statistics = [kind(outputs.shape[1]) for kind in _kinds(names).values()]
+        rows = read_table(first, y_true, outputs, self.labels, sample_weight, answered)
+        self._check_alike(outputs.shape[1:], masked := answered is not None)
+        statistics = [kind(outputs.shape[1]) for kind in _kinds(names, masked).values()]
         add_rows(rows, statistics, self.n_jobs)
         seen = rows.seen()
         if len(outputs) >= _TELLING_ROWS and self.labels is None:
@@ -126,6 +137,7 @@ class DiversityAccumulator(Versioned):
             {
                 "measures": names,
                 "shape": outputs.shape[1:],
+                "masked": masked,
                 "n_samples": len(outputs),
                 "seen": seen,
                 "sums": {sums.name: sums.sums for sums in statistics},
@@ -155,7 +167,9 @@ class DiversityAccumulator(Versioned):
             self.measures or self._state.get("measures"),
             other._state["measures"],
         )
-        if mine is not None and set(mine) != set(theirs):
+        # The default of an older release lacks this one, and so will the merged whole.
+        spare = set() if self.measures or other.measures else {"krippendorff_alpha"}
+        if mine is not None and (set(mine) ^ set(theirs)) - spare:
             raise ValueError(
                 f"Only one of the accumulators has {sorted(set(mine) ^ set(theirs))}. "
                 "Create both with the same measures."
@@ -164,7 +178,7 @@ class DiversityAccumulator(Versioned):
             other.labels is None or keys(self.labels) != keys(other.labels)
         ):
             raise ValueError("The accumulators differ in labels. Give both the same.")
-        self._check_shape(other._state["shape"])
+        self._check_alike(other._state["shape"], other._state["masked"])
         return self._absorb(other._state)
 
     def result(
@@ -197,13 +211,20 @@ class DiversityAccumulator(Versioned):
                 f"Create the accumulator with {name!r} in measures=, and pass the "
                 "input that it needs."
             )
-        formula = FORMULAS[name][1]
+        formula = formula_for(name, state["masked"])
         sums = formula.statistic(
             state["shape"][0], state["sums"][formula.statistic.name]
         )
+        if state["masked"] and formula.pairwise:
+            sums.overlap = state["sums"][Overlap.name]["rows"]
         return formula.value(sums, undefined, self.n_jobs)
 
-    def _check_shape(self, shape: tuple[int, ...]) -> None:
+    def _check_alike(self, shape: tuple[int, ...], masked: bool) -> None:
+        if masked != self._state.get("masked", masked):
+            raise ValueError(
+                "Some of the rows came with mask= and some without, and their sums "
+                'differ. Pass a mask, or mask="notna", with every chunk.'
+            )
         if shape != self._state.get("shape", shape):
             raise ValueError(
                 f"These rows have outputs of shape {shape}, and earlier rows "
@@ -215,12 +236,18 @@ class DiversityAccumulator(Versioned):
         seen = join_seen([old["seen"], new["seen"]]) if old else new["seen"]
         check_seen(seen, self.labels)
         if old:
+            names = tuple(name for name in old["measures"] if name in new["measures"])
             sums = {
                 name: kind(old["shape"][0], old["sums"][name]).merged(new["sums"][name])
-                for name, kind in _kinds(old["measures"]).items()
+                for name, kind in _kinds(names, old["masked"]).items()
             }
             n_samples = old["n_samples"] + new["n_samples"]
-            new = old | {"n_samples": n_samples, "seen": seen, "sums": sums}
+            new = old | {
+                "measures": names,
+                "n_samples": n_samples,
+                "seen": seen,
+                "sums": sums,
+            }
         self._state = new
         return self
 
@@ -258,12 +285,17 @@ def _allowed(has_truth: bool, proba: bool) -> tuple[str, ...]:
     )
 
 
-def _kinds(names: Iterable[str]) -> dict[str, type[Statistic]]:
-    kinds = (FORMULAS[name][1].statistic for name in names)
+def _kinds(names: Iterable[str], masked: bool) -> dict[str, type[Statistic]]:
+    formulas = [formula_for(name, masked) for name in names]
+    kinds = [formula.statistic for formula in formulas]
+    if masked and any(formula.pairwise for formula in formulas):
+        kinds.append(Overlap)
     return {kind.name: kind for kind in kinds}
 
 
-def _adds_nothing(y_true: Any, outputs: np.ndarray, sample_weight: Any) -> bool:
+def _adds_nothing(
+    y_true: Any, outputs: np.ndarray, sample_weight: Any, mask: Any
+) -> bool:
     rows = outputs.shape[:1]
     if any(
         np.shape(given)[:1] != rows
@@ -271,6 +303,8 @@ def _adds_nothing(y_true: Any, outputs: np.ndarray, sample_weight: Any) -> bool:
         if given is not None
     ):
         return False
+    if mask is not None and not mask.any():
+        return True
     return rows == (0,) or (
         sample_weight is not None and bool((np.asarray(sample_weight) == 0).all())
     )

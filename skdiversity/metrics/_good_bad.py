@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_labels, encode, factorize, positions, recode
-from skdiversity._predictions import Table, plurality
+from skdiversity._core.validation import check_weights
+from skdiversity._predictions import Table, plurality, vote_shares, winners
 from skdiversity._predictions._mixups import check_seen, seen_in
 from skdiversity.metrics._statistics import check_sums, row_chunks
 
@@ -37,6 +38,7 @@ def good_bad_diversity(
     y_ensemble: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     labels: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
 ) -> GoodBadDiversity:
     """Split diversity into the part that helps the ensemble and the part that hurts.
 
@@ -58,6 +60,9 @@ def good_bad_diversity(
         Weights of the rows.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`.
+    mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
+        True where a member answered; "notna" takes missing values for abstentions.
+        Shares are then of those who answered, and rows with no answer are left out.
 
     Returns
     -------
@@ -75,26 +80,39 @@ def good_bad_diversity(
     GoodBadDiversity(good=0.125, bad=0.0)
     """
     y = as_labels(y_true, "y_true")
-    table = Table(y, y_pred, "label", labels, sample_weight)
+    table = Table(y, y_pred, "label", labels, sample_weight, mask)
     combined = None if y_ensemble is None else _as_combined(y_ensemble, y, table.labels)
     check_sums(weights := table.sample_weight)
     weights = np.broadcast_to(1.0, len(y)) if weights is None else weights
+    if table.mask is not None:
+        weights = weights * table.mask.any(axis=1)
+        check_weights(weights, len(y), "sample_weight, on the rows with an answer,")
     good, bad = 0.0, 0.0
     for rows in row_chunks(table.values):
         chunk = table.take(rows)
         if combined is not None:
             wins = combined[rows] == y[rows]
         elif table.labels is None:
-            wins = plurality(chunk.codes, chunk.n_classes) == chunk.truth
+            wins = _vote(chunk.codes, chunk.n_classes, chunk.mask) == chunk.truth
         else:  # ties follow the order of labels
             ranks = encode(chunk.classes, table.labels)
             truth = np.append(ranks, -1)[chunk.truth]
-            wins = plurality(recode(chunk.codes, ranks), len(table.labels)) == truth
-        wrong = chunk.wrong.mean(axis=1)
+            codes = recode(chunk.codes, ranks)
+            wins = _vote(codes, len(table.labels), chunk.mask) == truth
+        if (answered := chunk.mask) is None:
+            wrong = chunk.wrong.mean(axis=1)
+        else:
+            wrong = (chunk.wrong & answered).sum(axis=1) / answered.sum(axis=1).clip(1)
         good += weights[rows] @ (wins * wrong)
         bad += weights[rows] @ (~wins * (1 - wrong))
     table.check_labels()
     return GoodBadDiversity(float(good / weights.sum()), float(bad / weights.sum()))
+
+
+def _vote(codes: np.ndarray, n_classes: int, mask: np.ndarray | None) -> np.ndarray:
+    if mask is None:
+        return plurality(codes, n_classes)
+    return winners(vote_shares(codes, n_classes, None, mask))
 
 
 def _as_combined(

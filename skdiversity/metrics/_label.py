@@ -6,6 +6,7 @@ votes, and each class's ``overall`` share.
 """
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from skdiversity.metrics._coincidences import Coincidences
 from skdiversity.metrics._register import measure
 from skdiversity.metrics._statistics import (
     FEWER_MEMBERS,
+    ByRow,
     Chunk,
     Formula,
     Statistic,
@@ -27,24 +29,44 @@ from skdiversity.metrics._statistics import (
 )
 
 
-class Votes(Statistic):
+class Votes(ByRow):
     """How often a class gets 0, 1, ... L votes on a row, and each class's votes."""
 
     name, output = "votes", "label"
 
     @staticmethod
-    def prepare(chunk: Chunk) -> Sums:
+    def terms(chunk: Chunk) -> Sums:
         codes = np.ascontiguousarray(chunk.outputs)
         sizes, totals = np.zeros(chunk.n_members + 1), np.zeros(len(chunk.classes))
         _count_votes(codes, chunk.row_weights, sizes, totals)
         names = [("class", label) for label in chunk.classes]
-        return {"sizes": sizes, **dict(zip(names, totals, strict=True))}
+        # The weight with which a vote meets itself; see krippendorff_alpha.
+        own = chunk.row_weights @ np.minimum(chunk.row_weights, 1) * chunk.n_members
+        return {"sizes": sizes, "own": own, **dict(zip(names, totals, strict=True))}
+
+    def totals(self, by_row: bool) -> np.ndarray:
+        """Return each class's votes; ``by_row``, as if all answered every row."""
+        totals: dict[Any, float] = defaultdict(float)
+        for size, sums in self.groups().items():
+            for key, total in sums.items():
+                if key[0] == "class":
+                    totals[key] += total * (self.n_members / size if by_row else 1)
+        return np.array([*totals.values()])
 
     def read(self) -> tuple[Any, ...]:
-        totals = np.array(self.by_class("class"))
-        shares = np.arange(self.n_members + 1) / self.n_members
-        sizes = self.sums["sizes"]
-        return sizes / (sizes @ shares), shares, totals / totals.sum(), self.n_members
+        (sizes, votes, L), totals = self.histogram("sizes"), self.totals(by_row=True)
+        return sizes / (sizes @ (votes / L)), votes / L, totals / totals.sum(), L
+
+
+class PooledVotes(Votes):
+    """The same sums, read with each vote, and not each row, counting once."""
+
+    def read(self) -> tuple[Any, ...]:
+        """Return the observed and the expected disagreement of two votes."""
+        (sizes, votes, L), totals = self.histogram("sizes"), self.totals(by_row=False)
+        n, own = totals.sum(), sum(sums["own"] for sums in self.groups().values())
+        observed = sizes / n @ (votes * (L - votes) / (L - 1))
+        return observed, totals / n @ others(totals / n) / (1 - own / n / n)
 
 
 class LabelPairs(Statistic):
@@ -144,9 +166,11 @@ def _count_classes(
 
 
 def _two_differ(
-    often: np.ndarray, share: np.ndarray, overall: np.ndarray, L: int
+    often: np.ndarray, share: np.ndarray, overall: np.ndarray, L: Any
 ) -> Any:
     """The chance that two members drawn at random give different labels."""
+    if np.ndim(L):
+        return often @ (share * (1 - share) * L / (L - 1))
     return often @ (share * (1 - share)) * L / (L - 1)
 
 
@@ -239,7 +263,7 @@ def label_ratio_of_errors(differ: Any, same: Any) -> Any:
     source="Our reading of Fleiss (1971).",
 )
 def fleiss_kappa(
-    often: np.ndarray, share: np.ndarray, overall: np.ndarray, L: int
+    often: np.ndarray, share: np.ndarray, overall: np.ndarray, L: Any
 ) -> Any:
     """Fleiss's kappa of the members' labels.
 
@@ -263,7 +287,7 @@ def fleiss_kappa(
     source="Our reading of Dagan and Engelson (1995).",
 )
 def vote_entropy(
-    often: np.ndarray, share: np.ndarray, overall: np.ndarray, L: int
+    often: np.ndarray, share: np.ndarray, overall: np.ndarray, L: Any
 ) -> Any:
     """Shannon entropy, in nats, of the votes on a row, averaged over the rows.
 
@@ -277,3 +301,33 @@ def vote_entropy(
     0.173...
     """
     return often @ entr(share)
+
+
+@measure(
+    "Krippendorff alpha",
+    PooledVotes,
+    ascending=False,
+    range=(-1, 1),
+    otherwise=1,
+    source="The ``krippendorff`` package, whose nominal alpha this equals.",
+)
+def krippendorff_alpha(observed: float, expected: float) -> Any:
+    """Krippendorff's alpha: agreement on labels among members that may abstain.
+
+    ``1 - D_o / D_e``. D_o is the chance that a vote differs from another on its row,
+    and D_e that it differs from another on any row. Rows with one vote are left out.
+    Labels are nominal: any two differ equally. With no gaps it tends to
+    :func:`fleiss_kappa` as the rows grow.
+
+    No vote is compared with itself, so on few rows the scale of ``sample_weight``
+    matters: a weight above 1 stands for that many rows, and one below for a single
+    row that counts less.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import krippendorff_alpha
+    >>> votes = [["a", "a", None], ["a", "b", "b"], [None, "b", "b"], ["c", None, None]]
+    >>> round(krippendorff_alpha(None, votes, mask="notna"), 2)
+    0.5
+    """
+    return 1 - observed / expected

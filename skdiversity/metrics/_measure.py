@@ -15,10 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skdiversity._core.docs import shared_docs
-from skdiversity._core.labels import as_array
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import check_flag, check_option, check_weights
-from skdiversity._predictions import Predictions, Table
+from skdiversity._predictions import Predictions, Table, read_answers
 from skdiversity.metrics._statistics import (
     FEWER_MEMBERS,
     Formula,
@@ -26,6 +25,7 @@ from skdiversity.metrics._statistics import (
     Statistic,
     count,
     no_common_row,
+    no_two_answers,
 )
 
 
@@ -89,10 +89,11 @@ class Measure:
         *,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
         undefined: str = "convention",
         n_jobs: int | None = None,
     ) -> float:
-        options = sample_weight, labels, undefined, n_jobs
+        options = sample_weight, labels, mask, undefined, n_jobs
         return _evaluate(self, y_true, y_pred, *options)
 
     @property
@@ -197,7 +198,8 @@ def make_measure(
     ----------
     function : callable
         ``function(y_true, y_pred)`` returns a number. It gets arrays of your own
-        labels, and ``sample_weight=`` only if the rows have weights.
+        labels, and ``sample_weight=`` only if the rows have weights. Unless it is
+        pairwise, it gets ``mask=`` too, only if members abstain.
     ascending : bool, default=True
         True if greater means more diverse, and False if lower does.
     output : {"label", "proba", "regression"}, default="label"
@@ -274,18 +276,26 @@ def _other_task(measure: Measure, evidence: str) -> ValueError:
     )
 
 
-def read_table(measure: Measure, y_true: Any, y_pred: Any, *options: Any) -> Table:
-    """Check a user's arrays for a measure; ``options`` are the rest of a Table's."""
+def read_table(
+    measure: Measure,
+    y_true: Any,
+    y_pred: Any,
+    labels: Any,
+    sample_weight: Any,
+    mask: Any,
+) -> Table:
+    """Check a user's arrays for a measure."""
     check_truth(measure, y_true)
-    values = as_array(y_pred, "y_pred")
+    values, mask = read_answers(y_pred, mask, "y_pred")
     head = np.atleast_1d(values)[:64]  # the rest is checked as it is read
+    head = head if mask is None else head[mask[:64]]
     if measure.output == "regression":
         if head.dtype.kind in "OUST" and str in map(type, head.ravel().tolist()):
             raise _other_task(measure, "y_pred holds text")
-    elif measure.output != "proba" and head.ndim == 2 and _has_fractions(head):
+    elif measure.output != "proba" and values.ndim == 2 and _has_fractions(head):
         evidence = "y_pred holds continuous values. Turn any probabilities into labels"
         raise _other_task(measure, evidence)
-    return Table(y_true, values, measure.output, *options)
+    return Table(y_true, values, measure.output, labels, sample_weight, mask)
 
 
 def _has_fractions(values: np.ndarray) -> bool:
@@ -298,13 +308,16 @@ def _evaluate(
     y_pred: ArrayLike,
     sample_weight: ArrayLike | None = None,
     labels: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
     undefined: str = "convention",
     n_jobs: int | None = None,
     weights: ArrayLike | None = None,
 ) -> float:
     """What a call of a measure does. Its parameters are those of the functions."""
     check_undefined(undefined)
-    table = read_table(measure, y_true, y_pred, labels, sample_weight)
+    table = read_table(measure, y_true, y_pred, labels, sample_weight, mask)
+    if table.mask is not None and table.mask.all():
+        table.mask = None
     n_members = table.values.shape[1]
     table.member_weights = check_weights(weights, n_members, "weights", "member")
     return measure_value(measure, table, n_jobs, undefined)
@@ -329,18 +342,20 @@ def measure_value(
     n_jobs: int | None = None,
     undefined: str = "convention",
 ) -> float:
-    """Compute a measure for the whole ensemble, where there is no mask."""
+    """Compute a measure for the whole ensemble."""
     measure = measure_for(measure, predictions.kind == "regression")
     check_truth(measure, predictions.y_true)
     if measure.key is not measure:
-        formula = FORMULAS[measure.name][1]
+        formula = formula_for(measure.name, predictions.mask is not None)
         sums = count(predictions, formula.statistic, n_jobs)
         return formula.value(sums, undefined, n_jobs)
     own = _OwnFunction(measure, predictions, undefined)
     if not measure.pairwise:
-        return own.call(slice(None), slice(None))
+        return own.whole()
     pairs = combinations(range(predictions.values.shape[1]), 2)
-    return float(np.mean([own.pair(i, j) for i, j in pairs]))
+    if not (values := [own.pair(i, j) for i, j in pairs if own.overlap(i, j)]):
+        raise no_two_answers()
+    return float(np.mean(values))
 
 
 def measure_matrix(
@@ -361,8 +376,15 @@ def measure_matrix(
         return formula.matrix(sums, undefined, n_jobs)
     own, matrix = _OwnFunction(measure, predictions, undefined), np.empty(shape)
     for i, j in combinations_with_replacement(range(len(matrix)), 2):
-        matrix[i, j] = matrix[j, i] = own.pair(i, j)
+        if not (overlap := own.overlap(i, j)) and undefined != "nan":
+            raise no_common_row(i, j)
+        matrix[i, j] = matrix[j, i] = own.pair(i, j) if overlap else np.nan
     return matrix
+
+
+def formula_for(name: str, masked: bool) -> Formula:
+    """Return the quickest formula for a value. Under a mask, pairs must be formed."""
+    return FORMULAS[name][0 if masked else 1]
 
 
 def statistic_of(measure: Measure) -> type[Statistic] | None:
@@ -407,21 +429,35 @@ class _OwnFunction:
                 "Give it a sample_weight parameter, or pass no weights."
             )
 
-    def pair(self, i: int, j: int) -> float:
-        mask, weights = self.rows.mask, self.rows.sample_weight
-        if mask is None:
-            return self.call(slice(None), [i, j])
-        shared = mask[:, i] & mask[:, j]
-        if not (shared if weights is None else weights[shared]).any():
-            raise no_common_row(i, j)
-        return self.call(shared, [i, j])
+    def whole(self) -> float:
+        if (mask := self.rows.mask) is None:
+            return self._call(slice(None), slice(None))
+        if not _accepts(self.measure.function, mask=None):
+            raise ValueError(
+                f"Some members abstain, and the measure {self.measure.name} takes no "
+                "mask. Give it a mask parameter or, if it compares two members, say so "
+                "with make_measure(function, pairwise=True)."
+            )
+        return self._call(slice(None), slice(None), mask=mask)
 
-    def call(self, rows: Any, members: Any) -> float:
+    def overlap(self, i: int, j: int) -> bool:
+        if (mask := self.rows.mask) is None:
+            return True
+        return bool(self.rows.row_weights[mask[:, i] & mask[:, j]].any())
+
+    def pair(self, i: int, j: int) -> float:
+        mask = self.rows.mask
+        return self._call(
+            slice(None) if mask is None else mask[:, i] & mask[:, j], [i, j]
+        )
+
+    def _call(self, rows: Any, members: Any, **options: Any) -> float:
         y, weights = self.rows.y_true, self.rows.sample_weight
         value = self.measure.function(
             None if y is None else y[rows],
             self.outputs[:, members][rows],
             **({} if weights is None else {"sample_weight": weights[rows]}),
+            **options,
         )
         if not isinstance(value, Real) or (value != value and self.undefined != "nan"):
             raise ValueError(

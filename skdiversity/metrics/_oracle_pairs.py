@@ -18,6 +18,7 @@ from skdiversity.metrics._statistics import (
     RightCounts,
     Statistic,
     Sums,
+    per,
     rescaled,
 )
 
@@ -56,9 +57,9 @@ class OraclePairs(Statistic):
         return cells if "a" not in self.sums else rescaled(cells, np.max(sum(cells)))
 
 
-def one_wrong(share: np.ndarray, right: np.ndarray, L: int) -> Any:
+def one_wrong(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     """The chance that exactly one of two members drawn at random is wrong."""
-    return share @ (2 * right * (L - right)) / (L * (L - 1))
+    return per(share, 2 * right * (L - right), L * (L - 1))
 
 
 def _both_wrong(share: np.ndarray, right: np.ndarray, L: int) -> Any:

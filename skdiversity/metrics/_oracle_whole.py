@@ -1,7 +1,7 @@
 """Measures of a whole ensemble on oracle outputs.
 
 The formulas take the ``share`` of rows on which ``right`` = 0, 1, ... L of the L
-members are right.
+members are right. Under a mask, L is an array too: the number that answered.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from skdiversity.metrics._oracle_pairs import one_wrong
 from skdiversity.metrics._register import measure
-from skdiversity.metrics._statistics import RightCounts
+from skdiversity.metrics._statistics import RightCounts, per
 
 
 @measure(
@@ -20,7 +20,7 @@ from skdiversity.metrics._statistics import RightCounts
     range=(0, 1),
     source="Our reading of Kuncheva and Whitaker (2003).",
 )
-def entropy(share: np.ndarray, right: np.ndarray, L: int) -> Any:
+def entropy(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     """Kuncheva and Whitaker's entropy measure: how evenly right and wrong are split.
 
     ``E = mean(min(l, L - l)) / floor(L / 2)``, where l of the L members are right on
@@ -32,7 +32,7 @@ def entropy(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     >>> entropy([1, 1, 0], [[1, 1, 1], [1, 1, 0], [0, 1, 1]])
     0.666...
     """
-    return share @ np.minimum(right, L - right) / (L // 2)
+    return per(share, np.minimum(right, L - right), L // 2)
 
 
 @measure(
@@ -42,7 +42,7 @@ def entropy(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     range=(0, 0.25),
     source="Our reading of Kohavi and Wolpert (1996).",
 )
-def kohavi_wolpert(share: np.ndarray, right: np.ndarray, L: int) -> Any:
+def kohavi_wolpert(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     """Kohavi and Wolpert's variance of the members' being right.
 
     ``KW = mean(l (L - l)) / L**2``, where l of the L members are right on a row. It
@@ -54,7 +54,7 @@ def kohavi_wolpert(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     >>> kohavi_wolpert([1, 1, 0], [[1, 1, 1], [1, 1, 0], [0, 1, 1]])
     0.148...
     """
-    return share @ (right * (L - right)) / L**2
+    return per(share, right * (L - right), L**2)
 
 
 @measure(
@@ -65,7 +65,7 @@ def kohavi_wolpert(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     otherwise=1,
     source="Our reading of Fleiss (1971).",
 )
-def interrater_agreement(share: np.ndarray, right: np.ndarray, L: int) -> Any:
+def interrater_agreement(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     """Fleiss's kappa of the members' being right.
 
     ``1 - mean(l (L - l)) / (L (L - 1) p (1 - p))``, where l of the L members are
@@ -78,7 +78,7 @@ def interrater_agreement(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     >>> interrater_agreement([1, 0], [[1, 1, 1], [0, 1, 1]])
     0.25
     """
-    p, e = share @ right / L, share @ (L - right) / L
+    p, e = per(share, right, L), per(share, L - right, L)
     return 1 - one_wrong(share, right, L) / (2 * p * e)
 
 
@@ -89,7 +89,7 @@ def interrater_agreement(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     range=(0, 0.25),
     source="Our reading of Hansen and Salamon (1990).",
 )
-def difficulty(share: np.ndarray, right: np.ndarray, L: int) -> Any:
+def difficulty(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     """Hansen and Salamon's difficulty: are the same rows hard for all members.
 
     ``theta`` is the population variance of ``l / L`` over the rows, where l of the L
@@ -101,7 +101,8 @@ def difficulty(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     >>> difficulty([1, 1, 0], [[1, 1, 1], [1, 1, 0], [0, 1, 1]])
     0.074...
     """
-    return share @ (right - share @ right) ** 2 / L**2
+    right = right * ((most := np.max(L)) / L)
+    return share @ (right - share @ right) ** 2 / most**2
 
 
 @measure(
@@ -113,7 +114,7 @@ def difficulty(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     otherwise=0,
     source="Our reading of Partridge and Krzanowski (1997).",
 )
-def generalized_diversity(share: np.ndarray, right: np.ndarray, L: int) -> Any:
+def generalized_diversity(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     """Partridge and Krzanowski's generalized diversity.
 
     ``GD = 1 - p2 / p1``, where p1 is the chance that a member drawn at random is
@@ -125,7 +126,7 @@ def generalized_diversity(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     >>> generalized_diversity([1, 1, 0], [[1, 1, 1], [1, 1, 0], [0, 1, 1]])
     0.666...
     """
-    return one_wrong(share, right, L) / (2 * share @ (L - right) / L)
+    return one_wrong(share, right, L) / (2 * per(share, L - right, L))
 
 
 @measure(
@@ -137,7 +138,7 @@ def generalized_diversity(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     otherwise=0,
     source="Our reading of Partridge and Krzanowski (1997).",
 )
-def coincident_failure(share: np.ndarray, right: np.ndarray, L: int) -> Any:
+def coincident_failure(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     """Partridge and Krzanowski's coincident failure diversity.
 
     ``CFD = mean(l / (L - 1))`` over the rows on which some member is wrong, where l
@@ -149,4 +150,6 @@ def coincident_failure(share: np.ndarray, right: np.ndarray, L: int) -> Any:
     >>> coincident_failure([1, 1, 0], [[1, 1, 1], [1, 1, 0], [0, 1, 1]])
     0.75
     """
-    return share[:-1] @ right[:-1] / ((L - 1) * share[:-1].sum())
+    failing = right < L
+    scale = (L[failing] if np.ndim(L) else L) - 1
+    return per(share[failing], right[failing], scale * share[failing].sum())

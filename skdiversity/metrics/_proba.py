@@ -12,14 +12,14 @@ from scipy.special import entr
 from skdiversity._core.memory import IN_CACHE, batches, check_fits
 from skdiversity._core.parallel import run_threads
 from skdiversity.metrics._register import measure
-from skdiversity.metrics._statistics import FEWER_MEMBERS, Chunk, Statistic, Sums
+from skdiversity.metrics._statistics import FEWER_MEMBERS, ByRow, Chunk, Statistic, Sums
 
 _STRIP = 256  # members to a thread
 # A variance below this share of the sum it was subtracted from is rounding error.
 _ROUNDING = 1e-12
 
 
-class RowMean(Statistic):
+class RowMean(ByRow):
     """The mean over rows of a value that compares each member with their mean."""
 
     output = "proba"
@@ -29,7 +29,7 @@ class RowMean(Statistic):
         raise NotImplementedError
 
     @classmethod
-    def prepare(cls, chunk: Chunk) -> Sums:
+    def terms(cls, chunk: Chunk) -> Sums:
         values = np.empty(len(chunk.outputs))
         for part in batches(len(values), 64 * chunk.outputs[0].size, IN_CACHE):
             proba = np.asarray(chunk.outputs[part], dtype=np.float64)
@@ -41,7 +41,8 @@ class RowMean(Statistic):
         return {"total": weights @ values / chunk.n_members, "n": weights.sum()}
 
     def read(self) -> tuple[Any, ...]:
-        return (self.sums["total"] / self.sums["n"],)
+        groups = self.groups().values()
+        return (sum(g["total"] for g in groups) / sum(g["n"] for g in groups),)
 
 
 class Spread(RowMean):

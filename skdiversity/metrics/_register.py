@@ -27,7 +27,11 @@ y_pred : array-like of shape {shape}
     {outputs}
 sample_weight : array-like of shape (n_samples,), default=None
     Weights of the rows. A whole weight is the same as repeating the row.
-{labels}undefined : {{"convention", "nan"}}, default="convention"
+{labels}\
+mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
+    True where a member answered; "notna" takes missing values for abstentions.
+    {mask} See :ref:`abstention`.
+undefined : {{"convention", "nan"}}, default="convention"
     What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
 n_jobs : int, default=None
     Number of threads. The result does not depend on it.
@@ -129,6 +133,9 @@ def _shared_sections(entry: Measure, source: str, weighted: bool) -> str:
         result="The mean over all pairs of members."
         if entry.pairwise
         else "The value for the whole ensemble.",
+        mask="Each pair is scored on the rows that both answered."
+        if entry.pairwise
+        else "Each row is scored among those who answered it, if two did.",
         source=source,
         weights=_WEIGHTS * weighted,
         **_ON.get(entry.output, _ON_LABELS),

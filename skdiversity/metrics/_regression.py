@@ -31,12 +31,16 @@ class ValueSpread(RowMean):
     @classmethod
     def prepare(cls, chunk: Chunk) -> Sums:
         values, w = np.atleast_3d(chunk.outputs), chunk.rows.member_weights
-        w = np.full(chunk.n_members, 1 / chunk.n_members) if w is None else w / w.sum()
-        # Taken about the first member, the variance of identical members is exactly 0.
-        gaps = values - values[:, :1]
-        gaps -= np.einsum("rjk,j->rk", gaps, w)[:, None]
-        variances = np.einsum("rjk,rjk,j->r", gaps, gaps, w) / values.shape[2]
-        return {"total": chunk.row_weights @ variances, "n": chunk.row_weights.sum()}
+        w, rows = np.ones(chunk.n_members) if w is None else w, chunk.row_weights
+        if chunk.mask is not None:
+            kept = (chunk.mask.sum(axis=1) > 1) & (chunk.mask @ w > 0)
+            values, rows, w = values[kept], rows[kept], w * chunk.mask[kept]
+        w = np.broadcast_to(w / w.sum(axis=-1, keepdims=True), values.shape[:2])
+        # Taken about one member, the variance of identical members is exactly 0.
+        gaps = values - values[np.arange(len(w)), w.argmax(axis=1), None]
+        gaps -= np.einsum("rjk,rj->rk", gaps, w)[:, None]
+        variances = np.einsum("rjk,rjk,rj->r", gaps, gaps, w) / values.shape[2]
+        return {"total": rows @ variances, "n": rows.sum()} if len(rows) else {}
 
 
 @measure(

@@ -47,7 +47,8 @@ class Chunk:
             small = rows.kind == "label" and weights.mean() <= _MOST_REPEATS
             if small and (weights == np.rint(weights)).all():
                 kept = np.repeat(np.arange(len(weights)), weights.astype(np.intp))
-                rows, self.weights = rows.take(kept), None
+                rows = rows.take(kept)
+                rows.sample_weight = self.weights = None
             else:
                 self.weights = weights[weights > 0]  # a copy, which sums may keep
                 rows = rows if weights.all() else rows.take(np.flatnonzero(weights))
@@ -75,6 +76,18 @@ class Chunk:
     def planes(self) -> np.ndarray:
         return pack_codes(self.outputs, len(self.classes))
 
+    @lazy
+    def by_answers(self) -> list["Chunk"]:
+        """The rows with 2, 3, ... answers, each as a table of that many members."""
+        assert self.mask is not None
+        counts, groups = self.mask.sum(axis=1), []
+        for n_answers in np.unique(counts[counts > 1]):
+            rows = self.rows.take(np.flatnonzero(counts == n_answers))
+            shape = -1, n_answers, *rows.values.shape[2:]
+            rows.values, rows.mask = rows.values[rows.mask].reshape(shape), None
+            groups.append(Chunk(rows))
+        return groups
+
 
 class Statistic:
     """One kind of sums: plain data, which the accumulator stores under ``name``.
@@ -91,6 +104,8 @@ class Statistic:
     def __init__(self, n_members: int, sums: Sums | None = None) -> None:
         self.n_members = n_members
         self.sums: Sums = {} if sums is None else sums
+        # Under a mask, the number of rows that each pair (i, j >= i) has in common.
+        self.overlap: np.ndarray | None = None
 
     @staticmethod
     def prepare(chunk: Chunk) -> Any:
@@ -133,19 +148,68 @@ class Statistic:
         raise NotImplementedError
 
 
-class RightCounts(Statistic):
+class ByRow(Statistic):
+    """Sums for a measure of the whole ensemble, which takes one row at a time.
+
+    Under a mask a row's ensemble is those who answered it, if they are two or more.
+    Each size of ensemble then has its own sums, under ``("among", size, key)``.
+    """
+
+    @staticmethod
+    def terms(chunk: Chunk) -> Sums:
+        """Reduce a chunk with no gaps."""
+        raise NotImplementedError
+
+    @classmethod
+    def prepare(cls, chunk: Chunk) -> Sums:
+        if chunk.mask is None:
+            return cls.terms(chunk)
+        return {
+            ("among", group.n_members, key): term
+            for group in chunk.by_answers
+            for key, term in cls.terms(group).items()
+        }
+
+    def groups(self) -> dict[int, Sums]:
+        """Return the sums for each number of members that answered."""
+        groups: dict[int, Sums] = {}
+        for key, term in self.sums.items():
+            size, key = key[1:] if key[0] == "among" else (self.n_members, key)
+            groups.setdefault(size, {})[key] = term
+        if not groups:
+            raise no_two_answers()
+        return groups
+
+    def histogram(self, key: str) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Return the sums over 0, 1, ... L members, those counts, and L for each."""
+        groups = self.groups()
+        sums = np.concatenate([group[key] for group in groups.values()])
+        counts = np.concatenate([np.arange(size + 1.0) for size in groups])
+        sizes = np.array([*groups])
+        return sums, counts, sizes.repeat(sizes + 1) if sizes[1:].size else sizes.item()
+
+
+def per(weights: np.ndarray, top: np.ndarray, bottom: Any) -> Any:
+    """Return ``weights @ (top / bottom)``, with just one division if it will do."""
+    return weights @ (top / bottom) if np.ndim(bottom) else weights @ top / bottom
+
+
+class RightCounts(ByRow):
     """The weight of the rows on which 0, 1, ... L members are right."""
 
     name, output, needs_y_true = "right_counts", "oracle", True
 
     @staticmethod
-    def prepare(chunk: Chunk) -> Sums:
+    def terms(chunk: Chunk) -> Sums:
         right = chunk.n_members - chunk.rows.wrong.sum(axis=1, dtype=np.int32)
         return {"rows": np.bincount(right, chunk.row_weights, chunk.n_members + 1)}
 
     def read(self) -> tuple[Any, ...]:
-        rows = self.sums["rows"]
-        return rows / rows.sum(), np.arange(len(rows), dtype=float), self.n_members
+        if "rows" in self.sums:  # a search asks this of every candidate
+            rows, L = self.sums["rows"], self.n_members
+            return rows / rows.sum(), np.arange(L + 1.0), L
+        rows, right, L = self.histogram("rows")
+        return rows / rows.sum(), right, L
 
 
 class Overlap(Statistic):
@@ -188,18 +252,34 @@ class Formula(NamedTuple):
         if not self.pairwise:
             return float(self.apply(sums.read(), undefined))
 
+        n_pairs, overlap = math.comb(sums.n_members, 2), sums.overlap
+        if overlap is not None and not (n_pairs := np.triu(overlap > 0, 1).sum()):
+            raise no_two_answers()
+
         def total(i: slice, j: slice) -> float:
-            return np.triu(self.apply(sums.read_pairs(i, j), undefined), 1).sum()
+            return np.triu(self._strip(sums, i, j, undefined, 0), 1).sum()
 
         totals = over_pairs(total, sums.n_members, n_jobs)
-        return float(np.clip(sum(totals) / math.comb(sums.n_members, 2), *self.range))
+        return float(np.clip(sum(totals) / n_pairs, *self.range))
+
+    def _strip(
+        self, sums: Statistic, i: slice, j: slice, undefined: str, apart: float
+    ) -> np.ndarray:
+        """Return some pairs' values, with ``apart`` for those that share no row."""
+        if sums.overlap is None:
+            return self.apply(sums.read_pairs(i, j), undefined)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values = self.apply(sums.read_pairs(i, j), undefined)
+        return np.where(sums.overlap[i, j] > 0, values, apart)
 
     def matrix(self, sums: Statistic, undefined: str, n_jobs: int | None) -> np.ndarray:
         """Return the value for each pair."""
+        if undefined != "nan":
+            check_overlap(sums)
         matrix = np.empty((sums.n_members,) * 2)
 
         def fill(i: slice, j: slice) -> None:
-            values = self.apply(sums.read_pairs(i, j), undefined)
+            values = self._strip(sums, i, j, undefined, np.nan)
             mirror(matrix, i, j, values, values)
 
         over_pairs(fill, sums.n_members, n_jobs)
@@ -209,7 +289,7 @@ class Formula(NamedTuple):
 def count(rows: Predictions | Table, kind: type[Statistic], n_jobs: int | None) -> Any:
     """Return one statistic of a whole input, after the checks that need all of it."""
     sums, overlap = (k(rows.values.shape[1]) for k in (kind, Overlap))
-    wanted = [sums] if rows.mask is None else [sums, overlap]
+    wanted = [sums] if rows.mask is None or isinstance(sums, ByRow) else [sums, overlap]
     if isinstance(rows, Table):
         add_rows(rows, wanted, n_jobs)
         rows.check_labels()
@@ -219,10 +299,15 @@ def count(rows: Predictions | Table, kind: type[Statistic], n_jobs: int | None) 
     else:
         votes = kind.output != "proba" and rows.kind == "proba"
         add_rows(replace(rows, values=rows.codes) if votes else rows, wanted, n_jobs)
-    for i, shared in enumerate(overlap.sums.get("rows", [])[:-1]):
+    sums.overlap = overlap.sums.get("rows")
+    return sums
+
+
+def check_overlap(sums: Statistic) -> None:
+    """Refuse a pair of members with no row in common."""
+    for i, shared in enumerate([] if sums.overlap is None else sums.overlap[:-1]):
         if not shared[i + 1 :].all():
             raise no_common_row(i, i + 1 + shared[i + 1 :].argmin())
-    return sums
 
 
 def add_rows(
@@ -269,7 +354,15 @@ def check_sums(weights: np.ndarray | None) -> None:
 def no_common_row(i: int, j: int) -> ValueError:
     return ValueError(
         f"Members {i} and {j} have no row in common under mask (rows of weight zero "
-        "do not count). Use more rows, smaller bootstrap samples, or held-out rows."
+        "do not count). Use more rows, smaller bootstrap samples, or held-out rows. "
+        'pairwise_diversity gives such a pair NaN with undefined="nan".'
+    )
+
+
+def no_two_answers() -> ValueError:
+    return ValueError(
+        "No row has answers from two members under mask (rows of weight zero do not "
+        "count), so there is nothing to compare. It must be True where one answered."
     )
 
 

@@ -19,7 +19,13 @@ from skdiversity.metrics._measure import (
     read_table,
 )
 from skdiversity.metrics._oracle_pairs import OraclePairs
-from skdiversity.metrics._statistics import FEWER_MEMBERS, count, mirror, over_pairs
+from skdiversity.metrics._statistics import (
+    FEWER_MEMBERS,
+    check_overlap,
+    count,
+    mirror,
+    over_pairs,
+)
 
 
 @shared_docs()
@@ -76,9 +82,10 @@ def pairwise_diversity(
         Weights of the rows.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`.
-    mask : array-like of bool of shape (n_samples, n_members), default=None
-        True where a row counts for a member, such as out of bag. Each pair is scored
-        on the rows that count for both; a pair with none is an error.
+    mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
+        True where a member answered, or is out of bag; "notna" takes missing values
+        for abstentions. Each pair is scored on the rows that count for both. A pair
+        with none is an error, or NaN if ``undefined="nan"``.
     undefined : {"convention", "nan"}, default="convention"
         What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
     n_jobs : int, default=None
@@ -131,7 +138,7 @@ def pair_counts(
         Weights of the rows, which are summed in place of counts.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`.
-    mask : array-like of bool of shape (n_samples, n_members), default=None
+    mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
         True where a row counts for a member, as in :func:`pairwise_diversity`.
     n_jobs : int, default=None
         Number of threads. The result does not depend on it.
@@ -157,7 +164,7 @@ def pair_counts(
     shape = (rows.values.shape[1],) * 2
     n_tables = 5 if sample_weight is None and mask is None else 8
     check_fits(shape, 8 * n_tables, "The tables of all pairs", FEWER_MEMBERS)
-    sums = count(rows, OraclePairs, n_jobs)
+    check_overlap(sums := count(rows, OraclePairs, n_jobs))
     counts = PairCounts(*(np.empty(shape) for _ in range(4)))
 
     def fill(i: slice, j: slice) -> None:

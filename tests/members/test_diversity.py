@@ -16,7 +16,7 @@ from sklearn.utils import gen_batches
 
 from skdiversity.ensemble import DiversityBaggingClassifier
 from skdiversity.members import diversity
-from skdiversity.metrics import MEASURES, _statistics
+from skdiversity.metrics import MEASURES, _batches
 from skdiversity.scoring import make_diversity_scorer
 
 rng = np.random.default_rng(0)
@@ -34,7 +34,9 @@ CONTAINERS = {
 
 
 def in_batches_of(size, monkeypatch):
-    monkeypatch.setattr(_statistics, "batches", lambda n, _: gen_batches(n, size))
+    monkeypatch.setattr(
+        _batches, "prediction_batches", lambda n, _: gen_batches(n, size)
+    )
 
 
 @pytest.fixture(autouse=True)

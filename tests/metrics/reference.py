@@ -94,9 +94,20 @@ def matrix(name, y, outputs, w=None, mask=None):
     )
 
 
+def alpha(outputs, w):
+    """Krippendorff's, where a vote of weight w meets itself with w * min(w, 1)."""
+    L, votes = outputs.shape[1], outputs.ravel()
+    within = w @ (outputs[:, :, None] != outputs[:, None]).sum(axis=(1, 2)) / (L - 1)
+    w = w.repeat(L)
+    if not (across := w @ (votes[:, None] != votes) @ w):
+        return 1.0
+    return 1 - within / w.sum() / (across / (w.sum() ** 2 - w @ np.minimum(w, 1)))
+
+
 def value(measure, y, outputs, w=None):
     """Any measure's value for the ensemble."""
     w = np.ones(len(y)) if w is None else np.asarray(w, float)
+    given = w
     w, L, name = w / w.sum(), outputs.shape[1], measure.name
     if measure.pairwise:
         pairs = combinations(outputs.swapaxes(0, 1), 2)
@@ -115,6 +126,8 @@ def value(measure, y, outputs, w=None):
         chance = ((w @ votes / L) ** 2).sum()
         agreement = w @ (votes * (votes - 1)).sum(axis=1) / (L * (L - 1))
         return (agreement - chance) / (1 - chance)
+    if name == "krippendorff_alpha":
+        return alpha(outputs, given)
     if name == "vote_entropy":
         return w[w > 0] @ entropy(votes[w > 0], axis=1)
     right = outputs.sum(axis=1)

@@ -127,7 +127,7 @@ def test_whole_weights_repeat_rows(measure, weights):
     assert measure.function(y, outputs, sample_weight=w) == close(repeated)
 
 
-@each()
+@each(lambda measure: measure.name != "krippendorff_alpha")  # it counts the rows
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_scale_of_weights(measure, scale):
     y, outputs = make_input(measure)

@@ -26,7 +26,7 @@ def test_labels_weights_and_mask_by_hand():
         mask=np.array([[1, 1, 0], [1, 1, 0], [1, 0, 0]], bool),
     )
     assert (found.kind, found.has_proba) == ("label", False)
-    assert found.codes.tolist() == [[0, 1, 1], [0, 1, 1], [0, 0, 1]]
+    assert found.codes[found.mask].tolist() == [0, 1, 0, 1, 0]
     assert found.truth.tolist() == [0, 1, 2]
     assert_allclose(found.errors, [7 / 8, 1 / 4, 1])
     assert_allclose(found.combine("plurality"), [[0.5, 0.5], [0.5, 0.5], [1, 0]])
