@@ -2,7 +2,7 @@
 
 Both follow from the weight of a class's own rows, and of the rest, at each rising
 level of its probability. Equal votes give few levels, which need no sorting. Otherwise
-only the class's own rows are sorted, and the others are looked up among them.
+a row's level and its position share one integer, as numpy sorts those quickest.
 """
 
 import numpy as np
@@ -57,7 +57,9 @@ class Ranking(Incremental):
     ) -> None:
         space, running, predictions = self.space, self._running, self.space.predictions
         is_own, weights = predictions.truth == label, predictions.row_weights
-        own, rest = np.flatnonzero(is_own), np.flatnonzero(~is_own)
+        signed = np.where(is_own, weights, -weights)
+        row_bits = len(weights).bit_length()
+        scale = min(1 / TIE_TOLERANCE, 2.0 ** (62 - row_bits))
         sums = running.support[:, label].copy(), running.total, running.voters
         for part in batches(len(moved), 8 * len(weights), IN_CACHE):
             some = moved[part]
@@ -68,9 +70,9 @@ class Ranking(Incremental):
             shape = given.shape
             present = np.ones(shape, bool) if self._mask is None else self._mask[some]
             steps = sign * space.vote_weights[some]
-            keys = _keys(*sums, given, present, steps, 1 / TIE_TOLERANCE)
-            order = keys[:, own].argsort(axis=1)
-            _areas_of_keys(keys, order, own, rest, weights, self._is_roc, out[part])
+            keys = _keys(*sums, given, present, steps, scale, row_bits)
+            keys.sort(axis=1)
+            _areas_of_keys(keys, row_bits, signed, self._is_roc, out[part])
 
 
 @kernel
@@ -127,64 +129,40 @@ def _keys(
     present: np.ndarray,
     steps: np.ndarray,
     scale: float,
+    row_bits: int,
 ) -> np.ndarray:
-    """Return each move's probabilities as whole numbers, and -1 where none votes."""
-    keys = np.empty(given.shape)
+    """Return each move's levels above the rows' positions, and -1 where none votes."""
+    keys = np.empty(given.shape, np.int64)
     for k, step in enumerate(steps):
         change = np.sign(step)
         for row in range(len(total)):
             here = np.float64(present[k, row])
             share = support[row] + here * step * np.float64(given[k, row])
-            key = max(np.rint(scale * share / (total[row] + here * step)), 0.0)
-            keys[k, row] = key if voters[row] + here * change > 0 else -1.0
+            level = max(np.rint(scale * share / (total[row] + here * step)), 0.0)
+            has_voter = voters[row] + here * change > 0
+            keys[k, row] = int(level) << row_bits | row if has_voter else -1
     return keys
 
 
 @kernel
 def _areas_of_keys(
-    keys: np.ndarray,
-    order: np.ndarray,
-    own: np.ndarray,
-    rest: np.ndarray,
-    weights: np.ndarray,
-    is_roc: bool,
-    out: np.ndarray,
+    keys: np.ndarray, row_bits: int, signed: np.ndarray, is_roc: bool, out: np.ndarray
 ) -> None:
-    """Levels are the own rows' distinct keys, and the gaps around them."""
-    distinct = np.empty(len(own) + 1)
+    """The keys are sorted. ``signed`` weights are negative for the rest."""
+    own, rest = np.empty(keys.shape[1] + 1), np.empty(keys.shape[1] + 1)
     for k in range(len(keys)):
-        key, count, at_level = keys[k], 0, np.zeros((2, 2 * len(own) + 1))
-        for place in order[k]:
-            row = own[place]
-            if key[row] >= 0:
-                if count == 0 or key[row] != distinct[count - 1]:
-                    distinct[count] = key[row]
-                    count += 1
-                at_level[1, 2 * count - 1] += weights[row]
-        distinct[count] = np.inf
-        # Equal stretches of the range, with the keys below each, shorten the search.
-        n_bins = 4 * count + 1
-        per_key = n_bins / (distinct[count - 1] + 1) if count else 0.0
-        below = np.zeros(n_bins + 2, np.int32)
-        for place in range(count):
-            below[int(distinct[place] * per_key) + 1] += 1
-        for stretch in range(n_bins + 1):
-            below[stretch + 1] += below[stretch]
-        for row in rest:
-            if key[row] >= 0:
-                stretch = int(min(key[row] * per_key, n_bins))
-                level = _level(key[row], distinct, below[stretch], below[stretch + 1])
-                at_level[0, level] += weights[row]
-        used = 2 * count + 1
-        out[k] = _area(at_level[1, :used], at_level[0, :used], is_roc)
-
-
-@kernel
-def _level(key: float, distinct: np.ndarray, start: int, stop: int) -> int:
-    """Find the level of a key that lies among, or just after, distinct[start:stop]."""
-    low, high = int(start), int(stop)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if distinct[middle] < key else (low, middle)
-    low += int(distinct[low] < key)
-    return 2 * low + int(distinct[low] == key)
+        count, level, own_sum, rest_sum = 0, -1, 0.0, 0.0
+        for key in keys[k]:
+            if key >= 0:
+                if key >> row_bits != level:
+                    count, level, own_sum, rest_sum = (
+                        count + 1,
+                        key >> row_bits,
+                        0.0,
+                        0.0,
+                    )
+                weight = signed[np.uint64(key - (level << row_bits))]
+                own_sum += (abs(weight) + weight) / 2
+                rest_sum += (abs(weight) - weight) / 2
+                own[np.uint64(count)], rest[np.uint64(count)] = own_sum, rest_sum
+        out[k] = _area(own[1 : count + 1], rest[1 : count + 1], is_roc)
