@@ -3,10 +3,10 @@
 import importlib
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import skdiversity
 from skdiversity import artmap, ensemble, selection
@@ -24,12 +24,20 @@ _ESTIMATORS = [
     ensemble.PoolClassifier(TREES),
     ensemble.RandomSubspaceClassifier(n_estimators=5),
     ensemble.SwarmEnsembleClassifier(n_estimators=3, n_particles=4, max_iter=1),
+    selection.BlendClassifier(TREES, cv=2, n_steps=5, n_start=2),
+    selection.BlendRegressor(
+        [(f"depth{d}", DecisionTreeRegressor(max_depth=d)) for d in (3, 6)],
+        cv=2,
+        n_steps=5,
+        n_start=2,
+    ),
     selection.ForestCompressor(FOREST, 3),
     selection.KappaPruner(FOREST, 3),
     selection.OverproduceAndSelect(FOREST, 3),
     selection.ParetoKappaErrorSelector(FOREST),
 ]
 ESTIMATORS = {type(e).__name__: e.set_params(random_state=0) for e in _ESTIMATORS}
+CLASSIFIERS = [name for name, e in ESTIMATORS.items() if not is_regressor(e)]
 
 
 def public_objects():

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdiversity.inspection import diversity_report
 from skdiversity.selection import OverproduceAndSelect
-from tests.estimators import ESTIMATORS, public_estimators, small_data
+from tests.estimators import CLASSIFIERS, ESTIMATORS, public_estimators, small_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*look alike")
 
@@ -52,7 +52,7 @@ def test_column_names(name):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n, e in ESTIMATORS.items() if hasattr(e, "predict_members")]
+    "name", [n for n in CLASSIFIERS if hasattr(ESTIMATORS[n], "predict_members")]
 )
 def test_our_ensembles_work_with_our_tools(name):
     X, y, X_test, y_test = small_data()

@@ -67,7 +67,14 @@ def curve(n_jobs):
     ]
 
 
+def blending(n_jobs):
+    model = clone(ESTIMATORS["BlendRegressor"]).set_params(n_jobs=n_jobs)
+    return model.fit(X, y).predict(X_test)
+
+
 JOBS = {
+    "blend of classifiers": fitting("BlendClassifier"),
+    "blend of regressors": blending,
     "pool": fitting("PoolClassifier"),
     "bagging": fitting("DiversityBaggingClassifier"),
     "genotypes": fitting("GenotypeEnsembleClassifier"),

@@ -15,14 +15,14 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import has_fit_parameter
 
 from skdiversity.selection import KappaPruner
-from tests.estimators import ESTIMATORS, small_data
+from tests.estimators import CLASSIFIERS, ESTIMATORS, small_data
 
 X, y, X_test, _ = small_data()
 # Both follow from the label, so that a fit can tell whether they came with its rows.
 WEIGHTS, NOTES = y + 1.0, 10 * y
 FITS = []
 INNER = {"estimator", "estimators", "final_estimator"}
-META = [n for n, e in ESTIMATORS.items() if INNER & e.get_params(deep=False).keys()]
+META = [n for n in CLASSIFIERS if INNER & ESTIMATORS[n].get_params(deep=False).keys()]
 WEIGHTED = [n for n in META if has_fit_parameter(ESTIMATORS[n], "sample_weight")]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(look alike|rows)")

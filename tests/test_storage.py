@@ -23,7 +23,7 @@ from skdiversity.inspection import diversity_report, pruning_curve
 from skdiversity.members import get_members
 from skdiversity.metrics import MEASURES, DiversityAccumulator, get_measure
 from skdiversity.scoring import make_diversity_scorer, refit_within
-from tests.estimators import ESTIMATORS, FOREST, small_data
+from tests.estimators import CLASSIFIERS, ESTIMATORS, FOREST, small_data
 from tests.tree import models
 
 STORED = Path(__file__).with_name("stored")
@@ -116,13 +116,15 @@ def make(name):
     return (
         OTHERS[name][0]()
         if name in OTHERS
-        else clone(ESTIMATORS[name]).fit(X, WORDS[y])
+        else clone(ESTIMATORS[name]).fit(X, WORDS[y] if name in CLASSIFIERS else y)
     )
 
 
 def numbers(name, item):
     if name in OTHERS:
         return np.asarray(OTHERS[name][1](item), dtype=float)
+    if name not in CLASSIFIERS:
+        return item.predict(X_test)
     is_ant = item.predict(X_test) == "ant"
     return np.column_stack([item.predict_proba(X_test), is_ant])
 

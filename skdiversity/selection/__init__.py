@@ -4,15 +4,21 @@ import importlib
 from typing import Any
 
 from skdiversity._core.storage import publish
+from skdiversity.selection._blend import BlendClassifier, BlendRegressor
+from skdiversity.selection._blend_weights import blend_gain, blend_weights
 from skdiversity.selection._front import ParetoKappaErrorSelector, kappa_error_front
 from skdiversity.selection._kappa import KappaPruner, kappa_pruning
 from skdiversity.selection._overproduce import OverproduceAndSelect
 from skdiversity.selection._select import select_members
 
 __all__ = [
+    "BlendClassifier",
+    "BlendRegressor",
     "KappaPruner",
     "OverproduceAndSelect",
     "ParetoKappaErrorSelector",
+    "blend_gain",
+    "blend_weights",
     "kappa_error_front",
     "kappa_pruning",
     "select_members",

@@ -21,6 +21,7 @@ from skdiversity.selection._criteria.confusion import Confusion
 from skdiversity.selection._criteria.diversity import by_measure
 from skdiversity.selection._criteria.log_loss import LogLoss
 from skdiversity.selection._criteria.ranking import Ranking
+from skdiversity.selection._criteria.regression import by_regression_metric
 from skdiversity.selection._criteria.space import SearchSpace
 
 Factory = Callable[[SearchSpace], Criterion]
@@ -52,6 +53,8 @@ def by_scoring(space: SearchSpace, scoring: Any, X: Any = None) -> Criterion:
     metric = get_metrics(
         scoring, given.y_true, given.classes, sample_weight=given.sample_weight, X=X
     )[0]
+    if given.classes is None:
+        return by_regression_metric(space, metric)
     kind = metric.kind
     if kind in ("roc_auc", "average_precision"):
         guess = np.ones((given.n_samples, given.n_classes))

@@ -66,7 +66,7 @@ class ProbaBrier(VoteBrier):
 
     def __init__(self, space: SearchSpace, probas: np.ndarray) -> None:
         super().__init__(space)
-        self._gram = _residual_products(space.predictions, probas)
+        self._gram = residual_products(space.predictions, probas)
 
     @cached_property
     def diagonal(self) -> np.ndarray:
@@ -83,7 +83,7 @@ def brier(space: SearchSpace) -> VoteBrier:
     return VoteBrier(space) if probas is None else ProbaBrier(space, probas)
 
 
-def _residual_products(predictions: Predictions, probas: np.ndarray) -> np.ndarray:
+def residual_products(predictions: Predictions, probas: np.ndarray) -> np.ndarray:
     n_rows, n_members, n_classes = probas.shape
     fix = "Select from a smaller pool, or combine by vote."
     check_fits((n_members, n_members), 24, "The Brier criterion's matrix", fix)
