@@ -83,7 +83,7 @@ def compress(pool, X, y, target, seed):
     few = FrozenEstimator(RandomForestClassifier(3).fit(X[:50], y[:50]))
     ForestCompressor(few, 2).fit(X[:50], y[:50])  # loads the kernels
     compressor = ForestCompressor(
-        FrozenEstimator(pool), target=target, random_state=seed
+        FrozenEstimator(pool), target=target, check=False, random_state=seed
     )
     return pool, *timed(compressor.fit, X, y), pool_time
 

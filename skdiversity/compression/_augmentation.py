@@ -11,6 +11,7 @@ from sklearn.utils import gen_batches
 
 from skdiversity._core.memory import IN_CACHE, batches
 from skdiversity.compression._neighbours import N_TREES, find_neighbours
+from skdiversity.compression._real_rows import RealRows, stays_sparse
 from skdiversity.members import Members
 from skdiversity.members._rebuild import find_leaves
 
@@ -25,6 +26,10 @@ _FLOOR = 0.1  # the odds of a row with no doubt about it
 # An average real row's weight, a synthetic row's being 1.
 _REAL_WEIGHT = 3.0
 _LABELED_WEIGHT = 6.0
+_TRUSTED = 0.55, 0.7  # squared correlations
+_SAMPLE = 10_000
+_LEAN, _LEANS_MOST_AT = 0.35, 2.5  # an exponent, and a ratio of the classes' shares
+_ALIKE = 1.25  # shares within this ratio differ by the chance of a bootstrap
 _SPARSE_BLOCK_ROWS = 4096  # fixed, as each block is seeded by its start
 
 
@@ -34,6 +39,8 @@ class Augmented:
 
     A synthetic row is ``x + step * (a - x) + jitter * (b - c)``, for a real row x
     and three of its neighbours. ``parents`` holds x, a, b and c as four rows.
+    ``unmixed`` is the pool's own answers, of which ``targets`` may be only a part.
+    ``lacking`` marks the classes that the pool knows and the rows do not show.
     """
 
     X: Any
@@ -42,6 +49,8 @@ class Augmented:
     jitter: np.ndarray
     weights: np.ndarray
     targets: np.ndarray
+    unmixed: np.ndarray
+    lacking: np.ndarray
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -78,22 +87,22 @@ class Augmented:
 
 def augment(
     pool: Members,
-    X: Any,
-    weights: np.ndarray,
-    labels: np.ndarray | None,
+    real: RealRows,
+    lacking: np.ndarray,
+    label_share: float,
     inherited: float,
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> Augmented:
     """Draw the synthetic rows, and set every row's target and weight.
 
-    ``labels``, if they are the target, are the class positions of X's first rows.
-    A synthetic row takes the share ``inherited`` of its target from x and a, in
+    A labelled row takes the share ``label_share`` of its target from its label.
+    A synthetic row takes up to the share ``inherited`` of its target from x and a, in
     proportion, and the rest from the pool.
     """
+    X, weights, codes = real
     n_real, n_classes = X.shape[0], len(pool.classes)
-    cells = X.nnz / n_real + 1 if sparse.issparse(X) else X.shape[1]
-    n_synthetic = count_synthetic(n_real, cells)
+    n_synthetic = count_synthetic(n_real, cells_per_row(X))
     targets = np.empty((n_real + n_synthetic, n_classes), np.float32)
     guides = pool.take(np.arange(min(N_TREES, len(pool))))
     leaves = np.empty((len(guides), n_real), np.int32)
@@ -107,7 +116,7 @@ def augment(
     others = neighbours[
         origins, rng.integers(neighbours.shape[1], size=(3, n_synthetic))
     ]
-    real_weight = _REAL_WEIGHT if labels is None else _LABELED_WEIGHT
+    real_weight = _LABELED_WEIGHT if label_share == 1 else _REAL_WEIGHT
     real_weights = weights * (real_weight / weights.mean())
     data = Augmented(
         X,
@@ -116,17 +125,67 @@ def augment(
         jitter=_JITTER * rng.standard_normal(n_synthetic, np.float32),
         weights=np.concatenate([real_weights, np.ones(n_synthetic)], dtype=np.float32),
         targets=targets,
+        unmixed=targets,
+        lacking=lacking,
     )
 
-    if labels is not None:
-        targets[: len(labels)] = labels[:, None] == np.arange(n_classes)
     for rows, block in data.synthetic_blocks():
-        own = slice(rows.start - n_real, rows.stop - n_real)
-        x, a = targets[data.parents[:2, own]]
-        between = x + data.step[own, None] * (a - x)
-        answers = _ask(pool, block, n_jobs)
-        targets[rows] = inherited * between + (1 - inherited) * answers
+        targets[rows] = _ask(pool, block, n_jobs)
+    data.unmixed = targets.copy()
+
+    if not label_share:
+        inherited *= _trust(targets[origins[:_SAMPLE]], targets[n_real:][:_SAMPLE])
+    targets[: len(codes)] *= 1 - label_share
+    targets[np.arange(len(codes)), codes] += label_share
+    for rows in batches(n_synthetic, 16 * n_classes, IN_CACHE):
+        x, a = targets[data.parents[:2, rows]]
+        own = targets[n_real:][rows]
+        own += inherited * (x + data.step[rows, None] * (a - x) - own)
     return data
+
+
+def _trust(at_origins: np.ndarray, nearby: np.ndarray) -> float:
+    """Return 1 if the pool's answers on real rows hold nearby, down to 0 if not.
+
+    Those that do not are noise learnt by rote, which must not be spread.
+    """
+    a, b = (part - part.mean(axis=0, dtype=float) for part in (at_origins, nearby))
+    explained = np.vdot(a, b) ** 2 / (np.vdot(a, a) * np.vdot(b, b) or 1)
+    return float(np.interp(explained, _TRUSTED, [0, 1]))
+
+
+def lean(targets: np.ndarray, prior: np.ndarray) -> None:
+    """Give the near-ties among the targets to the rarer class, in place.
+
+    Near a tie, a shift costs next to no accuracy, and wins back the rare classes' rows
+    that a mean of many trees, being smoother than one of a few, gives away.
+    """
+    odds = np.maximum(prior / prior.max(), 1 / _LEANS_MOST_AT) ** -_LEAN
+    for rows in batches(len(targets), 32 * len(prior), IN_CACHE):
+        own = targets[rows]
+        second, top = np.sort(own, axis=1)[:, -2:].T
+        tilted = own * odds / (own @ odds)[:, None]
+        own += np.square(second / top)[:, None] * (tilted - own)
+
+
+def class_factors(
+    codes: np.ndarray, weights: np.ndarray, prior: np.ndarray, floor: float = 0.0
+) -> np.ndarray:
+    """Return the factor for each class that brings the rows' weights to ``prior``.
+
+    ``prior`` is the classes' shares as the large model saw them, after any class
+    weights or resampling. If it merely repeats the rows' own, with or without their
+    weights, it is not applied. Either way, a class gets at least ``floor`` times an
+    equal share.
+    """
+    counted, weighed = (np.bincount(codes, w, len(prior)) for w in (None, weights))
+    met = counted > 0
+    prior, shares = prior[met] / prior[met].sum(), weighed[met] / weighed.sum()
+    if any((prior < _ALIKE * own).all() for own in (shares, counted[met] / len(codes))):
+        prior = shares
+    factors = np.ones(len(met))
+    factors[met] = np.maximum(prior, floor / len(met)) / shares
+    return factors
 
 
 def origin_chances(
@@ -149,6 +208,11 @@ def _ask(pool: Members, X: Any, n_jobs: int | None) -> np.ndarray:
         # Its summed votes estimate log-probabilities; as shares, all look like ties.
         return softmax(answers * pool.total_weights.sum(), axis=1)
     return answers
+
+
+def cells_per_row(X: Any) -> float:
+    """Return how many values a row is stored with."""
+    return X.nnz / X.shape[0] + 1 if stays_sparse(X) else X.shape[1]
 
 
 def count_synthetic(n_rows: int, cells: float) -> int:

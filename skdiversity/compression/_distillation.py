@@ -1,8 +1,6 @@
-"""Distil into a few trees: regrow them or keep their splits, then refit jointly."""
+"""Fit a few trees to targets: regrow them or keep their splits, then refit jointly."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,34 +11,36 @@ from skdiversity.members._rebuild import (
     depth_limit,
     find_leaves,
     leaf_sizes,
-    list_splits,
     read_nodes,
 )
-from skdiversity.tree._binning import Binned, choose_cuts, fill_bins
+from skdiversity.tree._binning import Binned
 from skdiversity.tree._nodes import Nodes
 from skdiversity.tree._proba_grower import grow_tree
 
-# The share of the earlier trees' summed errors that a new tree sets out to undo.
+# The share of the other trees' summed errors that a new tree sets out to undo.
 _CORRECTION = 0.45
 _RIDGE = 30.0
+_ANCHOR = 4  # a missing row counts as this many, as it would also have pulled back
+_MUCH_FURTHER = 2.0
 _SWEEPS = 3
 _SWEEPS_UNDERFIT = 8
 _LOW_CONTRAST = 0.25
 _TINY_LEAVES = 16
 _PASSES_TINY = 3
+# How many classes a split's search follows; the leaves of small trees mix more.
+_CLASSES, _CLASSES_UNDERFIT = 5, 12
+_MIN_GAIN = 1e-7
 # What flatter probabilities must gain, in the target's probability of the answer.
 _WORTHWHILE = 0.015
 
-Fit = tuple[list[Nodes], np.ndarray]  # the trees, and the targets less their mean
 
+class Fit(NamedTuple):
+    """New trees, their targets less their mean, and how they were made."""
 
-def bin_rows(pool: Members, data: Augmented) -> Binned:
-    """Bin the real and the synthetic rows, which must be dense."""
-    cuts = choose_cuts(data.X, *list_splits(pool))
-    bins = np.empty((len(data), len(cuts)), np.uint8)
-    for rows, block in data.blocks():
-        fill_bins(np.array(block), cuts, bins[rows])
-    return Binned(bins, cuts)
+    trees: list[Nodes]
+    residuals: np.ndarray
+    regrown: bool
+    contrast: float = 1.0
 
 
 def distil(
@@ -49,54 +49,99 @@ def distil(
     binned: Binned | None,
     contrast: float | None,
     rng: np.random.Generator,
-) -> tuple[list[Nodes], float]:
-    """Return new trees, regrown if the rows are binned, and their targets' contrast.
+) -> Fit:
+    """Fit new trees, regrown if the rows are binned.
 
     A leaf of probabilities moves the mean of k trees by 1/k at most, so tiny trees
     cannot reach sharp targets, and all repeat the same few splits in trying. They
     get a second, boosted attempt. If the first was far off and ``contrast`` is None,
     that one is fitted to targets drawn towards uniform, with the same argmax.
     """
-    fit: Callable[[np.ndarray, float, bool], Fit]
-    if binned is None:
-        leaves = np.empty((len(kept), len(data)), np.int32)
-        for rows, block in data.blocks():
-            leaves[:, rows] = find_leaves(kept, block)
-        fit = partial(_refit, kept, list(leaves), data.weights)
-    else:
-        fit = partial(_regrow, kept, binned, data.weights, rng)
 
-    def attempt(contrast: float, boosts: bool) -> tuple[list[Nodes], float]:
+    def attempt(contrast: float, boosts: bool) -> tuple[Fit, float]:
         targets = data.targets
         if contrast < 1:
             targets = contrast * targets + (1 - contrast) / len(kept.classes)
-        trees, residuals = fit(targets, contrast, boosts)
-        answers = (targets - residuals).argmax(axis=1)
-        reached = data.targets[np.arange(len(data)), answers]
-        lost = data.targets.max(axis=1) - reached
-        return trees, float(np.average(lost, weights=data.weights))
+        if binned is None:
+            fit = refit(kept, data, targets, contrast)
+        else:
+            fit = _regrow(kept, binned, data.weights, rng, targets, boosts)
+        answers = (targets - fit.residuals).argmax(axis=1)
+        lost = data.targets.max(axis=1) - data.targets[np.arange(len(data)), answers]
+        regret = float(np.average(lost, weights=data.weights))
+        return fit._replace(contrast=contrast), regret
 
     if contrast is not None and contrast < 1:
-        return attempt(contrast, True)[0], contrast
-    trees, regret = attempt(1.0, False)
-    if not _are_small(kept):
-        return trees, 1.0
+        return attempt(contrast, True)[0]
+    fit, regret = attempt(1.0, False)
+    if not underfit(kept):
+        return fit
     # A boosted pool has no calibrated probabilities to lose.
     worthwhile = 0 if kept.boosting else _WORTHWHILE
     if contrast is None and regret > 2 * worthwhile:
         flatter, its_regret = attempt(_LOW_CONTRAST, True)
-        if its_regret < regret - worthwhile:
-            return flatter, _LOW_CONTRAST
-    elif binned is not None:
-        boosted, its_regret = attempt(1.0, True)
-        trees = boosted if its_regret < regret else trees
-    return trees, 1.0
+        return flatter if its_regret < regret - worthwhile else fit
+    if binned is None:
+        return fit
+    boosted, its_regret = attempt(1.0, True)
+    return boosted if its_regret < regret else fit
 
 
-def _are_small(kept: Members) -> bool:
+def underfit(members: Members) -> bool:
     """Tell whether the trees were stopped well short of fitting their own rows."""
-    tree = read_nodes(kept, 0)
-    return bool(np.average(tree.value.max(axis=1), weights=tree.weight) < 0.97)
+    tree = read_nodes(members, 0)
+    error = 1 - np.average(tree.value.max(axis=1), weights=tree.weight)
+    at_root = 1 - np.average(tree.value, axis=0, weights=tree.weight).max()
+    return bool(error > min(0.03, at_root / 4) + 1e-6)
+
+
+def refit(
+    kept: Members, data: Augmented, targets: np.ndarray, contrast: float = 1.0
+) -> Fit:
+    """Refit the leaves of the kept trees jointly; their splits stay."""
+    trees, leaves, residuals = _start(kept, data, targets, contrast)
+    # The rows of a class that is lacking would have held their leaves in place.
+    row_weight = _ANCHOR * data.weights.sum() / data.X.shape[0]
+    ridges = [
+        _RIDGE + row_weight * leaf_sizes(kept, i) * tree.value[:, data.lacking].sum(1)
+        for i, tree in enumerate(trees)
+    ]
+    refit_leaves(trees, leaves, residuals, data.weights, ridges, _SWEEPS_UNDERFIT)
+    return Fit(trees, residuals, regrown=False)
+
+
+def strays(fit: Fit, kept: Members, data: Augmented) -> bool:
+    """Tell whether new trees are much further from the pool than the kept ones were."""
+    before = _start(kept, data, data.unmixed)[2]
+    after = fit.residuals + (data.unmixed - data.targets)
+    return _loss(after, data.weights) > _MUCH_FURTHER * _loss(before, data.weights)
+
+
+def backfit(
+    kept: Members, data: Augmented, binned: Binned, rng: np.random.Generator
+) -> Fit:
+    """Regrow each kept tree against the rest, and take the new one if it is better.
+
+    Small trees have few splits to spend, and those that the pool found are hard to
+    beat from scratch.
+    """
+    trees, leaves, residuals = _start(kept, data, data.targets)
+    k, weights, ridges = len(kept), data.weights, [_RIDGE] * len(kept)
+    refit_leaves(trees, leaves, residuals, weights, ridges, _SWEEPS)
+    regrown, loss = False, _loss(residuals, weights)
+    for index, old in enumerate(trees):
+        targets = residuals * (k * _CORRECTION)
+        add_leaves(targets, leaves[index], old.value)
+        limits = len(old.value), _CLASSES_UNDERFIT
+        tree, own = _grow(kept, binned, targets, weights, rng, *limits)
+        changed = residuals.copy()
+        add_leaves(changed, leaves[index], old.value / k)
+        add_leaves(changed, own, -tree.value / k)
+        if (its_loss := _loss(changed, weights)) < loss:
+            trees[index], leaves[index] = tree, own
+            residuals, loss, regrown = changed, its_loss, True
+    refit_leaves(trees, leaves, residuals, weights, ridges, _SWEEPS_UNDERFIT)
+    return Fit(trees, residuals, regrown)
 
 
 def _regrow(
@@ -105,56 +150,71 @@ def _regrow(
     weights: np.ndarray,
     rng: np.random.Generator,
     targets: np.ndarray,
-    contrast: float,
-    underfit: bool,
+    boosts: bool,
 ) -> Fit:
     """Grow, for each kept tree, a new one with no more leaves, and refit them jointly.
 
     Each is fitted to the targets plus a part of what the trees before it got wrong, so
     errors cancel where those of a forest only average out. A tree that is not
-    grown yet counts as exact or, if trees underfit, as uniform, which is boosting.
+    grown yet counts as exact or, in boosting, as uniform.
     """
-    unborn: Any = np.float32(1 / targets.shape[1]) if underfit else targets
-    errors, own_targets = len(kept) * (targets - unborn), np.empty_like(targets)
+    ungrown: Any = np.float32(1 / targets.shape[1]) if boosts else targets
+    errors, wanted = len(kept) * (targets - ungrown), np.empty_like(targets)
     sizes = [len(leaf_sizes(kept, index)) for index in range(len(kept))]
     trees: list[Nodes] = []
     leaves: list[np.ndarray] = []
     # Further passes, in which each tree is grown anew, only where they cost little.
-    n_passes = _PASSES_TINY if underfit and max(sizes) <= _TINY_LEAVES else 1
+    n_passes = _PASSES_TINY if boosts and max(sizes) <= _TINY_LEAVES else 1
     for size in sizes * n_passes:
         if len(trees) == len(sizes):
-            errors -= unborn
+            errors -= ungrown
             add_leaves(errors, leaves.pop(0), trees.pop(0).value)
-        np.multiply(errors, 1.0 if underfit else _CORRECTION, out=own_targets)
-        own_targets += unborn
-        tree, own = grow_tree(
-            binned, own_targets, weights, size, depth_limit(kept), rng
-        )
-        fill_leaves(tree, own, own_targets, weights)
-        errors += unborn
+        np.multiply(errors, 1.0 if boosts else _CORRECTION, out=wanted)
+        wanted += ungrown
+        tree, own = _grow(kept, binned, wanted, weights, rng, size, _CLASSES)
+        errors += ungrown
         add_leaves(errors, own, -tree.value)
         trees.append(tree)
         leaves.append(own)
     errors /= len(kept)
-    n_sweeps = _SWEEPS_UNDERFIT if underfit else _SWEEPS
-    refit_leaves(trees, leaves, errors, weights, _RIDGE, n_sweeps)
-    return trees, errors
+    n_sweeps = _SWEEPS_UNDERFIT if boosts else _SWEEPS
+    refit_leaves(trees, leaves, errors, weights, [_RIDGE] * len(kept), n_sweeps)
+    return Fit(trees, errors, regrown=True)
 
 
-def _refit(
+def _grow(
     kept: Members,
-    leaves: list[np.ndarray],
-    weights: np.ndarray,
+    binned: Binned,
     targets: np.ndarray,
-    contrast: float,
-    underfit: bool,
-) -> Fit:
-    """Refit the leaves of the kept trees jointly; their splits stay."""
+    weights: np.ndarray,
+    rng: np.random.Generator,
+    max_leaves: int,
+    max_outputs: int,
+) -> tuple[Nodes, np.ndarray]:
+    """Return a new tree with its leaves filled, and each row's leaf."""
+    if targets.shape[1] == 2:  # the second probability tells nothing new
+        max_outputs = 1
+    limits = max_leaves, depth_limit(kept), rng, max_outputs, _MIN_GAIN
+    tree, leaves = grow_tree(binned, targets, weights, *limits)
+    fill_leaves(tree, leaves, targets, weights)
+    return tree, leaves
+
+
+def _start(
+    kept: Members, data: Augmented, targets: np.ndarray, contrast: float = 1.0
+) -> tuple[list[Nodes], list[np.ndarray], np.ndarray]:
+    """Return copies of the kept trees, each row's leaves, and their residuals."""
     trees = [read_nodes(kept, index) for index in range(len(kept))]
+    leaves = np.empty((len(kept), len(data)), np.int32)
+    for rows, block in data.blocks():
+        leaves[:, rows] = find_leaves(kept, block)
     residuals = targets.copy()
     for tree, own in zip(trees, leaves, strict=True):
         if contrast < 1:  # leaves that no row reaches must not outshout the others
             tree.value += (1 - contrast) * (1 / targets.shape[1] - tree.value)
         add_leaves(residuals, own, -tree.value / len(kept))
-    refit_leaves(trees, leaves, residuals, weights, _RIDGE, _SWEEPS_UNDERFIT)
-    return trees, residuals
+    return trees, list(leaves), residuals
+
+
+def _loss(residuals: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.einsum("rc,rc->r", residuals, residuals) @ weights.astype(float))

@@ -7,27 +7,41 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skdiversity._core.labels import encode
 from skdiversity._core.memory import check_fits
-from skdiversity._core.validation import as_rows
-from skdiversity.compression._augmentation import Augmented, augment, count_synthetic
-from skdiversity.compression._distillation import bin_rows, distil
+from skdiversity.compression._augmentation import (
+    Augmented,
+    augment,
+    cells_per_row,
+    class_factors,
+    count_synthetic,
+    lean,
+)
+from skdiversity.compression._distillation import (
+    Fit,
+    backfit,
+    distil,
+    refit,
+    strays,
+    underfit,
+)
+from skdiversity.compression._real_rows import RealRows, coverage, gather, stays_sparse
 from skdiversity.members import Members
-from skdiversity.members._flatten import tree_members
 from skdiversity.members._rebuild import (
     build_forest,
-    find_leaves,
-    leaf_sizes,
+    class_prior,
+    list_splits,
 )
 from skdiversity.selection import select_members
 from skdiversity.selection._pool import FittedPool
+from skdiversity.tree._binning import Binned, bin_type, choose_cuts, fill_bins
 
-_NARROW = 256  # sparse rows up to this width are treated as dense ones
-_MIN_COVERAGE = 0.9
-_ROWS_TO_FILL_A_LEAF = 50
 # The share of a synthetic row's target that comes from the real rows around it.
 _INHERITED = 0.5
 _INHERITED_LABELS = 0.8
+# Trees that underfit leave room for the labels, and cannot learn their noise.
+_LABEL_SHARE_UNDERFIT = 0.25
+_CLASS_FLOOR = 0.05
+_CUTS_PER_SPLIT = 4  # a feature's cuts, for each split that an average tree makes on it
 _SELECTING_ROWS = 2000
 _SELECTING_CELLS = 2**22
 
@@ -48,28 +62,44 @@ class Distiller:
     to_labels: bool
     regrow: bool | None
     contrast: float | None
+    leans: bool
     n_jobs: int | None
     say: Callable[[str], None]
 
     def path(
         self, pool: FittedPool, unlabeled: Any, sizes: list[int]
     ) -> Iterator[Distilled]:
-        """Yield a forest of each of the ascending sizes."""
-        pool = replace(pool, members=tree_members(pool.members))
-        # The bare pool reads the arrays that come out of any preprocessing.
-        bare = replace(
-            pool.members, steps=[], wrappers=[], feature_names=None, parent=None
-        )
-        X, weights, labels = _real_rows(pool, unlabeled, sizes[0])
-        regrows = self._regrows(bare, X)
-        self.say(f"Labelling synthetic rows around {X.shape[0]} real ones")
-        rng = np.random.default_rng(pool.seed)
-        if self.to_labels:
-            known, inherited = labels, _INHERITED_LABELS
-        else:
-            known, inherited = None, _INHERITED if regrows else 0.0
-        data = augment(bare, X, weights, known, inherited, rng, self.n_jobs)
-        binned = bin_rows(bare, data) if regrows else None
+        """Return a lazy forest for each ascending size; refuse a bad job at once."""
+        parts = list(dict.fromkeys([pool.training, pool.selecting]))
+        real = gather(pool.members, parts, unlabeled)
+        if self.regrow and stays_sparse(real.X):
+            raise ValueError(
+                f"regrow=True needs dense rows, and these are sparse with "
+                f"{real.X.shape[1]} columns. Pass X.toarray(), or use regrow='auto'."
+            )
+        self._check_room(pool.members, real.X, sizes[0])
+        return self._forests(pool, real, sizes)
+
+    def _check_room(self, pool: Members, X: Any, n_trees: int) -> None:
+        n_real, width = X.shape
+        n_rows = n_real + count_synthetic(n_real, cells_per_row(X))
+        # Four float32 tables of targets, and temporaries; the leaves.
+        row_bytes = 24 * len(pool.classes) + 4 * n_trees
+        if not stays_sparse(X):  # a dense copy, and bins of up to two bytes
+            row_bytes += 4 * width * n_real // n_rows * sparse.issparse(X)
+            row_bytes += 2 * width * (self.regrow is not False)
+        what = "The table of real and synthetic rows"
+        check_fits((n_rows,), row_bytes, what, "Compress on fewer rows.")
+
+    def _forests(
+        self, pool: FittedPool, real: RealRows, sizes: list[int]
+    ) -> Iterator[Distilled]:
+        # The bare pool reads arrays, and gives the trees' own probabilities.
+        bare = replace(pool.members, wrappers=[], feature_names=None, parent=None)
+        data, binned, backfits = self._prepare(bare, real, pool.seed)
+        plain = pool.members.follows_rule and not (bare.boosting or self.to_labels)
+        if self.leans and plain and len(bare.classes) > 1:
+            lean(data.targets, class_prior(bare))
         order = self._select(pool, bare, data, sizes[-1])
         for size in sizes:
             indices = order[:size]
@@ -80,23 +110,73 @@ class Distiller:
             self.say(f"Fitting {size} trees to {len(data)} rows")
             # A size gets the same trees whichever sizes came before it.
             rng = np.random.default_rng([pool.seed, size])
-            trees, contrast = distil(kept, data, binned, self.contrast, rng)
-            yield Distilled(indices, build_forest(trees, kept), regrows, contrast)
+            if backfits and binned is not None:
+                fit = backfit(kept, data, binned, rng)
+            else:
+                fit = self._distil(kept, data, binned, rng)
+            forest = build_forest(fit.trees, kept)
+            yield Distilled(indices, forest, fit.regrown, fit.contrast)
 
-    def _regrows(self, pool: Members, X: Any) -> bool:
-        if self.regrow is None:
-            return not sparse.issparse(X) and _coverage(pool, X) >= _MIN_COVERAGE
-        if self.regrow and sparse.issparse(X):
-            raise ValueError(
-                f"regrow=True needs dense rows, and these are sparse with more than "
-                f"{_NARROW} columns. Pass X.toarray(), or use regrow='auto'."
-            )
-        return self.regrow
+    def _prepare(
+        self, pool: Members, real: RealRows, seed: int
+    ) -> tuple[Augmented, Binned | None, bool]:
+        """Return the rows with targets, their bins if needed, and if to backfit."""
+        if sparse.issparse(real.X) and not stays_sparse(real.X):
+            real = real._replace(X=real.X.toarray())
+        refilled, lacking = coverage(pool, real)
+        covered = refilled and not lacking.any()
+        regrows = self.regrow
+        if regrows is None:
+            regrows = covered and not stays_sparse(real.X)
+        keeps_contrast = not self.to_labels and self.contrast in (None, 1)
+        backfits = keeps_contrast and covered and not pool.boosting and underfit(pool)
+        if self.to_labels:
+            shares = 1.0, _INHERITED_LABELS
+        elif backfits:
+            shares = _LABEL_SHARE_UNDERFIT, _INHERITED
+        else:
+            shares = 0.0, _INHERITED * regrows
+        self.say(f"Labelling synthetic rows around {real.X.shape[0]} real ones")
+        real = real._replace(weights=self._balance(pool, real))
+        rng = np.random.default_rng(seed)
+        data = augment(pool, real, lacking, *shares, rng, self.n_jobs)
+        return data, _bin(pool, data) if regrows else None, backfits
+
+    def _balance(self, pool: Members, real: RealRows) -> np.ndarray:
+        """Return weights under which the classes count as they do for the pool."""
+        weights, codes = real.weights.copy(), real.codes
+        labelled, prior = weights[: len(codes)], class_prior(pool)
+        if self.to_labels:  # here the weights decide the answers
+            labelled *= class_factors(codes, labelled, prior)[codes]
+        else:  # here only where to be exact, and common classes must not starve
+            factors = class_factors(codes, labelled, prior, _CLASS_FLOOR)
+            labelled *= (1 + factors[codes]) / 2
+        return weights
+
+    def _distil(
+        self,
+        kept: Members,
+        data: Augmented,
+        binned: Binned | None,
+        rng: np.random.Generator,
+    ) -> Fit:
+        fit = distil(kept, data, binned, self.contrast, rng)
+        # Trees that are all but exact, as on a column of ids, cannot be bettered.
+        may_keep = self.regrow is None and fit.regrown and fit.contrast == 1
+        if (
+            may_keep
+            and not (self.to_labels or kept.boosting)
+            and strays(fit, kept, data)
+        ):
+            return refit(kept, data, data.unmixed)
+        return fit
 
     def _select(
         self, pool: FittedPool, bare: Members, data: Augmented, size: int
     ) -> np.ndarray:
         """Order the trees to start from, by forward selection on the Brier score."""
+        if data.lacking.any():  # the trees that forget a class would look best
+            return np.arange(size)
         if pool.selecting is not pool.training or pool.mask is not None:
             rows, members = pool.selecting, pool.members
             X, y, weights = rows.X, rows.y, rows.weights
@@ -121,56 +201,12 @@ class Distiller:
         )
 
 
-def _real_rows(
-    pool: FittedPool, unlabeled: Any, n_trees: int
-) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Return the rows as trees read them, their weights, and the first ones' labels.
-
-    A job that would not fit in memory is refused here, before any of its work.
-    """
-    parts = [pool.training]
-    if pool.selecting is not pool.training:
-        parts.append(pool.selecting)
-    blocks = [pool.members._prepare(part.X) for part in parts]
-    labels = np.concatenate([encode(p.y, pool.members.classes, "y") for p in parts])
-    weights = np.concatenate(
-        [np.ones(len(p.y)) if p.weights is None else p.weights for p in parts]
-    )
-    weights /= weights.max()
-    present = weights > 1e-12  # weights that float32 sums would lose count as zero
-    labels = labels[present]
-    if unlabeled is not None:
-        blocks.append(pool.members._prepare(unlabeled))
-        count = blocks[-1].shape[0]
-        weights = np.append(weights, np.full(count, weights[present].mean()))
-        present = np.append(present, np.ones(count, bool))
-
-    n_real, width = len(weights), blocks[0].shape[1]
-    is_wide = sparse.issparse(blocks[0]) and width > _NARROW
-    copied = 0 if is_wide or not (blocks[1:] or sparse.issparse(blocks[0])) else 8
-    n_rows = n_real + count_synthetic(n_real, width)
-    # Three float32 tables of targets, with temporaries; leaves; bins; a dense copy.
-    row_bytes = 20 * len(pool.members.classes) + 4 * n_trees
-    row_bytes += width * (not is_wide) + width * copied * n_real // n_rows
-    what = "The table of real and synthetic rows"
-    check_fits((n_rows,), row_bytes, what, "Compress on fewer rows.")
-    if is_wide:
-        X = as_rows(sparse.vstack(list(map(sparse.csr_matrix, blocks)), format="csr"))
-    else:
-        dense = [b.toarray() if sparse.issparse(b) else b for b in blocks]
-        X = dense[0] if len(dense) == 1 else np.concatenate(dense)
-    return X if present.all() else X[present], weights[present], labels
-
-
-def _coverage(pool: Members, X: np.ndarray) -> float:
-    """Return how far X refills a few trees' leaves: 1 for their own training rows.
-
-    What the pool learnt where X has no rows would be lost in regrowing.
-    """
-    few = pool.take(np.arange(min(4, len(pool))))
-    shares = []
-    for index, leaves in enumerate(find_leaves(few, X)):
-        needed = np.minimum(leaf_sizes(few, index), _ROWS_TO_FILL_A_LEAF)
-        found = np.bincount(leaves, minlength=len(needed))
-        shares.append(np.minimum(found / needed, 1).mean())
-    return float(np.mean(shares))
+def _bin(pool: Members, data: Augmented) -> Binned:
+    """Bin the rows, with more cuts for a feature that the trees split many times."""
+    features, thresholds = list_splits(pool)
+    per_tree = np.bincount(features, minlength=data.X.shape[1]) // len(pool)
+    cuts = choose_cuts(data.X, features, thresholds, _CUTS_PER_SPLIT * per_tree)
+    bins = np.empty((len(data), len(cuts)), bin_type(cuts))
+    for rows, block in data.blocks():
+        fill_bins(np.array(block), cuts, bins[rows])
+    return Binned(bins, cuts)

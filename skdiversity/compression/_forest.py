@@ -1,5 +1,6 @@
 """The estimator that distils a pool of trees into a small random forest."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,10 +17,14 @@ from skdiversity._core.validation import (
     check_real,
     count_rows,
 )
-from skdiversity.compression._distiller import Distilled, Distiller
+from skdiversity.compression._checking import Checked, CheckedCompression
+from skdiversity.compression._distiller import Distiller
+from skdiversity.scoring._metric import named_scorers
 from skdiversity.selection._base import BasePruner
 from skdiversity.selection._docs import with_shared_docs
-from skdiversity.selection._size import choose_size, ladder, path_sizes
+from skdiversity.selection._size import path_sizes
+
+_SEE_RARE_LABELS = "balanced_accuracy", "f1", "recall"
 
 _with_arguments = shared_docs(
     compressing_arguments="""
@@ -33,7 +38,7 @@ _with_arguments = shared_docs(
         groups : array-like of shape (n_samples,), default=None
             Groups of rows that a hold-out must keep together.
         X_val : array-like, sparse matrix or frame, default=None
-            Rows to select on, in place of `validation`. The trees learn from them too.
+            Rows that the pool has not seen, in place of `validation`.
         y_val : array-like, default=None
             Their labels.
         sample_weight_val : array-like, default=None
@@ -46,40 +51,57 @@ _with_arguments = shared_docs(
 
 @with_shared_docs
 class ForestCompressor(BasePruner):
-    """Distil a pool of trees into a small forest that keeps most of its accuracy.
+    """Distil a pool of trees into a small forest that keeps most of its score.
 
     Some trees are selected, regrown within their own number of leaves so that each
     corrects the others, and their leaves are refitted jointly. They learn from
     ``fit``'s rows and from synthetic rows between neighbours. Every leaf holds valid
-    probabilities, so :meth:`to_sklearn` gives a plain ``RandomForestClassifier``
-    (or the pool itself, if every tree is kept). See :doc:`/compressor`.
+    probabilities, so :meth:`to_sklearn` gives a plain ``RandomForestClassifier``,
+    within the pool's own steps and wrappers. If the pool's first trees score better,
+    they are kept instead. See :doc:`/compressor`.
 
     Parameters
     ----------
-    estimator : ensemble of trees, default=None
+    estimator : ensemble of trees or list of fitted forests, default=None
         The pool: a random forest (by default, of 100 trees), ExtraTrees, or bagging
-        or AdaBoost of decision trees; also at the end of a Pipeline. It is cloned and
-        fitted. Wrap a fitted one in :class:`~sklearn.frozen.FrozenEstimator` to use it
-        as it is, and fit on its training rows if you have them.
+        or AdaBoost of decision trees; also inside Pipelines, thresholds and
+        calibrations. It is cloned and fitted. Wrap a fitted one in
+        :class:`~sklearn.frozen.FrozenEstimator` to use it as it is, and fit on its
+        training rows if you have them.
     n_members : int, float or "auto", default=0.1
         How many trees to keep, or what fraction of the pool.
     target : {"pool", "labels"}, default="pool"
         What the trees are fitted to. "pool" is the pool's probabilities (for AdaBoost,
-        the softmax of its summed votes), and resists wrong labels. "labels" can beat a
-        pool that underfits, such as one of small trees.
+        the softmax of its summed votes), and resists wrong labels; a forest of trees
+        too small to fit its rows takes a quarter from the labels. "labels" can beat a
+        pool that underfits by far more.
     regrow : "auto" or bool, default="auto"
         Whether to grow new splits. If False, the selected trees keep theirs, and only
-        their leaves change. "auto" regrows if the rows fill the pool's leaves, as its
-        training rows do, unless they are sparse with more than 256 columns.
+        their leaves change. "auto" regrows if the rows fill the pool's leaves in every
+        class, as its training rows do, unless they are sparse with more than 256
+        columns, or the new trees end much further from the pool than the old.
     contrast : "auto" or float, default="auto"
         The trees are fitted to ``contrast * targets + (1 - contrast) / n_classes``.
         "auto" is 1, or 0.25 where trees are too small to reach sharp targets and answer
         clearly better so. Set 1 if you need probabilities that are not flattened.
-    $tolerance
+    check : bool, default=True
+        Whether to compare the result with the pool and with its first trees, on rows
+        that none of them has learnt. Without validation rows, this takes a trial on
+        two thirds of the rows, which fits a clone of the pool, even of a frozen one,
+        unless the rows are new to it. See :ref:`compressor_check`.
+    scoring : str, scorer, callable, list or dict, default=None
+        The scores of that comparison and of ``n_members="auto"``, as
+        :func:`~sklearn.metrics.check_scoring` takes them. The first decides against
+        the first trees. None is accuracy, AUC and balanced accuracy, decided by their
+        sum.
+    tolerance : float, default=0.01
+        How much of each of the pool's scores may be lost. ``n_members="auto"`` keeps
+        within it, as in :ref:`auto_size`; another size warns if it clearly loses more.
     validation : {"auto", "train", "oob"}, float or splitter, default="auto"
-        Which rows select the trees. "auto" and "train" hold nothing out, and select on
-        synthetic rows (of a boosted pool, the first trees are taken). Rows that are
-        held out from the pool are still used to fit the kept trees.
+        "auto" and "train" hold nothing out from the pool, and select trees on
+        synthetic rows (of a boosted pool, the first are taken); "oob" selects out of
+        bag. A fraction or a splitter holds rows out, to score the result on. If
+        nothing needs scoring, those rows select the trees, which learn from them too.
     combiner : str, default="auto"
         The rule, as in :func:`~skdiversity.members.combine`, that gives the pool's
         probabilities; "auto" is its own. The kept trees are always averaged.
@@ -87,6 +109,14 @@ class ForestCompressor(BasePruner):
 
     Attributes
     ----------
+    scores_ : dict or None
+        For ``"compressed"``, ``"first_k"`` and ``"pool"``, a dict of scores by name.
+        None if nothing was compared.
+    checked_on_ : {"validation", "trial"} or None
+        Whether these scores are of the very models, on the validation rows, or of
+        their like, made from two thirds of the rows.
+    fell_back_ : bool
+        Whether the pool's first trees were kept, as they scored better.
     regrown_ : bool
         Whether the trees have new splits. If so, each has from its place in
         `selected_` only the limit on its leaves.
@@ -118,6 +148,8 @@ class ForestCompressor(BasePruner):
         target: str = "pool",
         regrow: bool | str = "auto",
         contrast: float | str = "auto",
+        check: bool = True,
+        scoring: Any = None,
         tolerance: float = 0.01,
         validation: Any = "auto",
         combiner: str = "auto",
@@ -132,6 +164,8 @@ class ForestCompressor(BasePruner):
         self.target = target
         self.regrow = regrow
         self.contrast = contrast
+        self.check = check
+        self.scoring = scoring
         self.tolerance = tolerance
         self.validation = validation
         self.combiner = combiner
@@ -171,27 +205,22 @@ class ForestCompressor(BasePruner):
         self
             This compressor.
         """
-        distiller, is_auto = self._distiller(), isinstance(self.n_members, str)
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
-        pool = self._fit_pool(*data, hold_back=is_auto, auto_validation="train")
-        unlabeled, n_trees = self._check_unlabeled(X_unlabeled), len(pool.members)
-        if pool.held_back is None:
-            sizes = [check_n_members(self.n_members, n_trees)]
-            kept = next(distiller.path(pool, unlabeled, sizes))
+        job = self._start(data, X_unlabeled)
+        if isinstance(self.n_members, str):
+            result, self.size_search_ = job.smallest(self.tolerance)
         else:
-            sizes, everyone = ladder(n_trees), np.arange(n_trees)
-            kept, self.size_search_ = choose_size(
-                sizes,
-                distiller.path(pool, unlabeled, sizes),
-                pool.members,
-                pool.held_back,
-                tolerance=self.tolerance,
-                n_jobs=self.n_jobs,
-                say=self._say,
+            size = check_n_members(self.n_members, len(job.given.members))
+            result = next(job.at_sizes([size]))
+        self._record(result)
+        self._keep(job.given, result.forest.indices, result.forest.members)
+        if result.comparison and (loss := result.comparison.loss(self.tolerance)):
+            warnings.warn(
+                f"The {len(self.estimators_)} trees score clearly less than their "
+                f"pool: {loss}. Keep more (n_members='auto' finds how many), or "
+                "accept the loss by raising tolerance.",
+                stacklevel=3,
             )
-            kept = kept or Distilled(everyone, pool.members.take(everyone))
-        self._keep(pool, kept.indices, kept.members)
-        self.regrown_, self.contrast_ = kept.regrown, kept.contrast
         return self
 
     @_with_arguments
@@ -211,7 +240,8 @@ class ForestCompressor(BasePruner):
     ) -> dict[int, "ForestCompressor"]:
         """Fit the pool once, and return a fitted copy of the compressor for each size.
 
-        This compressor is not changed, and its own `n_members` plays no part.
+        This compressor is not changed, and its own `n_members` plays no part. No copy
+        warns of its loss against the pool: a path is for comparing sizes.
 
         Parameters
         ----------
@@ -229,16 +259,46 @@ class ForestCompressor(BasePruner):
             Keyed by the count, ascending. A count above the pool's size is left out.
         """
         draft, path = self._unfitted_copy(), {}
-        distiller = draft._distiller()
         path_sizes(sizes, 2)  # refuses a bad list before the pool is fitted
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
-        pool = draft._fit_pool(*data, hold_back=False, auto_validation="train")
-        counts = path_sizes(sizes, len(pool.members))
-        forests = distiller.path(pool, draft._check_unlabeled(X_unlabeled), counts)
-        for size, kept in zip(counts, forests, strict=False):
-            draft.regrown_, draft.contrast_ = kept.regrown, kept.contrast
-            path[size] = draft._copy_keeping(size, pool, kept.indices, kept.members)
+        job = draft._start(data, X_unlabeled)
+        counts = path_sizes(sizes, len(job.given.members))
+        for size, result in zip(counts, job.at_sizes(counts), strict=False):
+            draft._record(result)
+            indices, members = result.forest[:2]
+            path[size] = draft._copy_keeping(size, job.given, indices, members)
         return path
+
+    def _start(self, data: tuple[Any, ...], X_unlabeled: Any) -> CheckedCompression:
+        """Check the settings and fit's arguments, and fit the pool unless frozen."""
+        distiller = self._distiller()
+        if not isinstance(self.check, bool | np.bool_):
+            raise ValueError(f"check must be True or False; got {self.check!r}.")
+        pool = self._fit_pool(
+            *data, hold_back=False, auto_validation="train", refits=False
+        )
+        return CheckedCompression(
+            distiller,
+            pool,
+            self._check_unlabeled(X_unlabeled),
+            check=self.check,
+            scoring=self.scoring,
+            memory=self.memory,
+            has_X_val=data[4] is not None,
+        )
+
+    def _record(self, result: Checked) -> None:
+        forest, comparison, self.checked_on_ = result
+        self.regrown_, self.contrast_ = forest.regrown, forest.contrast
+        self.scores_ = comparison.scores() if comparison else None
+        self.fell_back_ = comparison.falls_back if comparison else False
+
+    def _migrate(self, found: int) -> None:
+        super()._migrate(found)
+        if hasattr(self, "regrown_"):
+            added = {"scores_": None, "checked_on_": None, "fell_back_": False}
+            self.__dict__ = vars(self) | added
+            self._learnt = sorted({*vars(self).get("_learnt", ()), *added})
 
     def _check_unlabeled(self, X: Any) -> Any:
         if X is None or count_rows(X := as_rows(X)) == 0:
@@ -264,4 +324,7 @@ class ForestCompressor(BasePruner):
         else:
             contrast = check_real(self.contrast, "contrast", 0, 1, ends="(]")
         to_labels = self.target == "labels"
-        return Distiller(to_labels, regrow, contrast, self.n_jobs, self._say)
+        leans = self.scoring is None or any(
+            word in next(iter(named_scorers(self.scoring))) for word in _SEE_RARE_LABELS
+        )
+        return Distiller(to_labels, regrow, contrast, leans, self.n_jobs, self._say)

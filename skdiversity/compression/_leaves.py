@@ -1,5 +1,8 @@
 """Fit leaves by least squares, each held to the probability simplex."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from skdiversity._core.jit import inline, kernel
@@ -22,13 +25,14 @@ def refit_leaves(
     leaves: list[np.ndarray],
     residuals: np.ndarray,
     weights: np.ndarray,
-    ridge: float,
+    ridges: Sequence[Any],
     n_sweeps: int,
 ) -> None:
     """Fit all the leaves jointly, by block coordinate descent, in place.
 
     ``residuals`` are the targets less the mean of the k trees. This lowers their
-    weighted squares, plus ``ridge / k**2`` times the squared changes of the leaves.
+    weighted squares, plus ``ridge / k**2`` times the squared changes of the leaves;
+    a tree's entry in ``ridges`` is one number, or one for each leaf.
     Within one tree, leaves share no rows, so each has its own exact update. Steps
     are damped, lest the first tree take up all of the residual.
     """
@@ -38,8 +42,10 @@ def refit_leaves(
         np.bincount(own, weights, len(tree.value)).astype(np.float32)[:, None]
         for tree, own in zip(trees, leaves, strict=True)
     ]
+    ridges = [np.asarray(ridge, np.float32).reshape(-1, 1) for ridge in ridges]
+    each = list(zip(trees, leaves, starts, masses, ridges, strict=True))
     for _ in range(n_sweeps):
-        for tree, own, start, mass in zip(trees, leaves, starts, masses, strict=True):
+        for tree, own, start, mass, ridge in each:
             pull = k * _sum_by_leaf(residuals, weights, own, len(start))
             pull += ridge * (start - tree.value)
             moved = tree.value + _DAMPING / (mass + ridge) * pull

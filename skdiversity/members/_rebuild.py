@@ -24,6 +24,15 @@ def leaf_sizes(members: Members, index: int) -> np.ndarray:
     return tree.n_node_samples[tree.children_left < 0]
 
 
+def class_prior(members: Members) -> np.ndarray:
+    """Return the classes' shares at the trees' roots, after weights and resampling."""
+    total = np.zeros(len(members.classes))
+    # Boosting moves the weights after its first round.
+    for member in members._outputs.members[: 1 if members.boosting else None]:
+        total[member.class_codes()] += tree_structure(member.estimator).value[0, 0]
+    return total / total.sum()
+
+
 def list_splits(members: Members) -> tuple[np.ndarray, np.ndarray]:
     """Return the feature and the threshold of every split of every tree."""
     features, thresholds = [], []

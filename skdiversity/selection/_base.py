@@ -68,6 +68,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         hold_back: bool,
         auto_validation: Any = "auto",
         min_size: int = 1,
+        refits: bool = True,
     ) -> FittedPool:
         """Check the input and the shared settings, and fit the pool unless frozen."""
         rows = check_fit_rows(self, X, y, sample_weight, groups, metadata)
@@ -94,6 +95,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
             hold_back=hold_back,
             seed=seed,
             memory=self.memory,
+            refits=refits,
         )
         if self.combiner == "auto":
             return fitted

@@ -115,9 +115,19 @@ def planned_size(pool: Any) -> int | None:
 
 
 def fit_pool(
-    pool: Any, rows: Rows, validation: Any, *, hold_back: bool, seed: int, memory: Any
+    pool: Any,
+    rows: Rows,
+    validation: Any,
+    *,
+    hold_back: bool,
+    seed: int,
+    memory: Any,
+    refits: bool = True,
 ) -> FittedPool:
-    """Fit ``pool`` unless it is frozen; ``validation`` may also be the rows to use."""
+    """Fit ``pool`` unless it is frozen; ``validation`` may also be the rows to use.
+
+    ``refits`` tells that the selecting rows will refit the pool's wrappers.
+    """
     learns, frozen = not learns_nothing(pool), is_frozen(pool)
     if validation == "auto":
         memorises = learns and not selects_on_training_rows(pool)
@@ -148,7 +158,7 @@ def fit_pool(
                 f"Out-of-bag rows are a frozen pool's training rows. {fix}"
             )
         check_unseen(pool, rows.X, rows.y, fix)
-    if not learns or selecting is training:
+    if refits and (not learns or selecting is training):
         check_refit_rows(pool, selecting.X, selecting.y, known=learns)
     for part in (selecting, held_back):
         if part is not None and part.weights is not None and not part.weights.any():

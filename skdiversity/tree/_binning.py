@@ -1,14 +1,14 @@
-"""Rows as one byte a feature, which is what trees are grown on."""
+"""Rows as one small integer a feature, which is what trees are grown on."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from skdiversity._core.jit import kernel
+from skdiversity._core.memory import check_fits
 from skdiversity.tree._nodes import round_down
 
-MISSING = 255
-_CUTS_PER_SOURCE = 127
+_FEWEST_CUTS, _MOST_CUTS = 127, 2**15 - 1  # from each of the two sources
 _SAMPLE_ROWS = 2**14
 
 
@@ -20,40 +20,58 @@ class Binned(NamedTuple):
 
 
 def choose_cuts(
-    X: np.ndarray, features: np.ndarray, thresholds: np.ndarray
+    X: np.ndarray,
+    features: np.ndarray,
+    thresholds: np.ndarray,
+    n_cuts: np.ndarray | int = 0,
 ) -> np.ndarray:
-    """Return (n_features, 255) ascending thresholds, padded with infinity.
+    """Return each feature's ascending thresholds, padded with infinity.
 
-    Half follow the given splits, if any, and half the gaps between X's values.
+    Half follow the given splits, if any, and half the gaps between X's values. The
+    table is 255 wide, unless ``n_cuts`` asks for more than 127 of each for a feature.
     """
+    wanted = np.broadcast_to(np.clip(n_cuts, _FEWEST_CUTS, _MOST_CUTS), X.shape[1])
     order = np.argsort(features.astype(np.min_scalar_type(X.shape[1])), kind="stable")
     ends = np.cumsum(np.bincount(features, minlength=X.shape[1]))
-    columns = np.sort(X[:: len(X) // _SAMPLE_ROWS + 1].T, axis=1).astype(np.float64)
-    cuts = np.full((X.shape[1], MISSING), np.inf, np.float32)
+    found = []
     for feature, own in enumerate(np.split(thresholds[order], ends[:-1])):
-        values = columns[feature]
+        count = int(wanted[feature])
+        stride = len(X) // (_SAMPLE_ROWS * count // _FEWEST_CUTS) + 1
+        values = np.sort(X[::stride, feature]).astype(np.float64)
         gaps = np.flatnonzero(values[:-1] < values[1:])
-        middles = round_down(_thin(values[gaps] + values[gaps + 1]) / 2)
-        merged = np.union1d(_thin(np.sort(own)), middles)
-        cuts[feature, : len(merged)] = merged
+        middles = round_down(_thin(values[gaps] + values[gaps + 1], count) / 2)
+        found.append(np.union1d(_thin(np.sort(own), count), middles))
+    most = max(map(len, found)) + 1  # the last is always infinite
+    width = max(255, 2 ** most.bit_length() - 1)
+    check_fits((X.shape[1], width), 4, "The table of cuts", "Use fewer columns.")
+    cuts = np.full((X.shape[1], width), np.inf, np.float32)
+    for row, own in zip(cuts, found, strict=True):
+        row[: len(own)] = own
     return cuts
 
 
-def _thin(values: np.ndarray) -> np.ndarray:
-    if len(values) <= _CUTS_PER_SOURCE:
+def bin_type(cuts: np.ndarray) -> np.dtype:
+    """Return the smallest type that holds the bins of these cuts."""
+    return np.min_scalar_type(cuts.shape[1])
+
+
+def _thin(values: np.ndarray, count: int) -> np.ndarray:
+    if len(values) <= count:
         return values
-    return values[
-        np.arange(_CUTS_PER_SOURCE) * (len(values) - 1) // (_CUTS_PER_SOURCE - 1)
-    ]
+    return values[np.arange(count) * (len(values) - 1) // (count - 1)]
 
 
 @kernel
 def fill_bins(X: np.ndarray, cuts: np.ndarray, bins: np.ndarray) -> None:
-    """Write how many of its feature's cuts each value exceeds, or MISSING for NaN."""
+    """Write how many of its cuts each value exceeds; NaN gets the type's top.
+
+    The width of ``cuts`` is one less than a power of two.
+    """
+    missing = np.iinfo(bins.dtype).max
     below = np.empty(len(X), np.uint32)
     values = np.empty(len(X), np.float32)
     for feature in range(X.shape[1]):
-        own, step = cuts[feature], 128
+        own, step = cuts[feature], (cuts.shape[1] + 1) // 2
         while step > 1 and own[step - 1] == np.inf:
             step //= 2
         for row in range(len(X)):
@@ -66,4 +84,4 @@ def fill_bins(X: np.ndarray, cuts: np.ndarray, bins: np.ndarray) -> None:
                 )
             step //= 2
         for row in range(len(X)):
-            bins[row, feature] = MISSING if np.isnan(values[row]) else below[row]
+            bins[row, feature] = missing if np.isnan(values[row]) else below[row]

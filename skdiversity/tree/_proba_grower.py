@@ -1,4 +1,4 @@
-"""Grow one tree, best split first, to fit real-valued targets with probabilities."""
+"""Grow one tree, best split first, to fit real targets with leaves in [0, 1]."""
 
 import heapq
 import math
@@ -10,9 +10,7 @@ from skdiversity._core.jit import inline, kernel
 from skdiversity.tree._binning import Binned
 from skdiversity.tree._nodes import Nodes
 
-_MISSING = 255  # as in _binning.py; numba's cache would not see a change made there
 _N_GROUPS = 16
-_MAX_CLASSES = 5
 _SAMPLE_ROWS = 384
 _MAX_STRIDE = 6
 _MIN_SPLIT_ROWS = 4
@@ -40,8 +38,14 @@ def grow_tree(
     max_leaves: int,
     max_depth: int | None,
     rng: np.random.Generator,
+    max_outputs: int,
+    min_gain: float,
 ) -> tuple[Nodes, np.ndarray]:
-    """Return a tree whose leaves are yet to be filled, and the leaf of each row."""
+    """Return a tree whose leaves are yet to be filled, and the leaf of each row.
+
+    A split is searched on the ``max_outputs`` columns of the targets that vary most in
+    its node, and must cut their mean squared error there by ``min_gain``.
+    """
     bins, cuts = binned
     nodes = np.zeros(2 * max_leaves - 1, (np.record, _NODE))
     nodes["stop"][0] = len(bins)
@@ -49,7 +53,8 @@ def grow_tree(
     # A tree with few splits can spare none for a poor draw of features.
     width = bins.shape[1]
     n_tried = math.ceil(max(_FEATURES * math.sqrt(width), 4 * width / max_leaves))
-    limits = n_tried, max_depth or max_leaves, 1 + _ROWS_PER_CALL // n_tried
+    allowance = 1 + _ROWS_PER_CALL // n_tried
+    limits = n_tried, max_depth or max_leaves, max_outputs, allowance, min_gain
     searched, count = 0, 1
     while searched < count < len(nodes):
         searched, count = _grow(
@@ -65,7 +70,7 @@ def grow_tree(
     tree = Nodes(
         np.where(is_leaf[:, None], -1, nodes["left"][:, None] + [0, 1]),
         nodes["feature"].copy(),
-        cuts[nodes["feature"], nodes["cut"]],
+        cuts[nodes["feature"], np.minimum(nodes["cut"], cuts.shape[1] - 1)],
         nodes["missing_left"] != 0,
         np.zeros((len(ends), targets.shape[1]), np.float32),
         np.bincount(leaves, weights),
@@ -82,11 +87,11 @@ def _grow(
     nodes: np.ndarray,
     searched: int,
     count: int,
-    limits: tuple[int, int, int],
+    limits: tuple[int, int, int, int, float],
     rng: np.random.Generator,
 ) -> tuple[int, int]:
     """Split leaves for a while; return how many nodes are searched, and exist."""
-    n_tried, max_depth, allowance = limits
+    n_tried, max_depth, max_outputs, allowance, min_gain = limits
     queue = [
         (-nodes[i].gain, i)
         for i in range(searched)
@@ -104,8 +109,8 @@ def _grow(
                 stride = min(_MAX_STRIDE, 1 + size // _SAMPLE_ROWS)
                 first = node.start + int(rng.random() * stride)
                 rows = order[first : node.stop : stride].copy()
-                table = _tabulate(targets, weights, rows)
-                _search(bins, rows, table, features, n_tried, node, rng)
+                table = _tabulate(targets, weights, rows, max_outputs)
+                _search(bins, rows, table, features, n_tried, min_gain, node, rng)
                 node.gain *= stride
                 allowance -= len(rows)
                 if node.gain > 0:
@@ -133,7 +138,7 @@ def _partition(
 ) -> int:
     """Move the rows that go left to the front of the node's, keeping their order."""
     rows, column = order[node.start : node.stop], bins[:, node.feature]
-    cut, missing = node.cut, _MISSING if node.missing_left else -1
+    cut, missing = node.cut, np.iinfo(bins.dtype).max if node.missing_left else -1
     n_left = n_right = 0
     for i in range(len(rows)):
         row = rows[i]
@@ -147,26 +152,27 @@ def _partition(
 
 
 @kernel
-def _tabulate(targets: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return each row's weight, then weighted targets of the most varied classes."""
-    n_classes = targets.shape[1]
-    sums, spread = np.zeros(n_classes, np.float32), np.zeros(n_classes, np.float32)
+def _tabulate(
+    targets: np.ndarray, weights: np.ndarray, rows: np.ndarray, max_outputs: int
+) -> np.ndarray:
+    """Return each row's weight, then weighted targets of the most varied outputs."""
+    n_outputs = targets.shape[1]
+    sums, spread = np.zeros(n_outputs, np.float32), np.zeros(n_outputs, np.float32)
     total = 0.0
     for row in rows:
         weight = weights[row]
         total += weight
-        for c in range(n_classes):
+        for c in range(n_outputs):
             change = targets[row, c] - targets[rows[0], c]
             sums[c] += weight * change
             spread[c] += weight * change * change
-    for c in range(n_classes):
+    for c in range(n_outputs):
         spread[c] -= sums[c] * sums[c] / total
-    # Targets sum to one, so with two classes the second tells nothing new.
-    classes = np.empty(1 if n_classes == 2 else min(n_classes, _MAX_CLASSES), np.uint32)
+    outputs = np.empty(min(n_outputs, max_outputs), np.uint32)
     count, floor = 0, 0.05 * spread.max()
-    while count < len(classes) and spread.max() > floor:
-        classes[count] = spread.argmax()
-        spread[classes[count]] = -np.inf
+    while count < len(outputs) and spread.max() > floor:
+        outputs[count] = spread.argmax()
+        spread[outputs[count]] = -np.inf
         count += 1
     if count == 0:
         return np.zeros((0, 0))
@@ -174,7 +180,7 @@ def _tabulate(targets: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.
     for i, row in enumerate(rows):
         table[i, 0] = weights[row]
         for c in range(count):
-            table[i, c + 1] = weights[row] * targets[row, classes[c]]
+            table[i, c + 1] = weights[row] * targets[row, outputs[c]]
     return table
 
 
@@ -185,6 +191,7 @@ def _search(
     table: np.ndarray,
     features: np.ndarray,
     n_tried: int,
+    min_gain: float,
     node: Any,
     rng: np.random.Generator,
 ) -> None:
@@ -192,7 +199,7 @@ def _search(
     width = table.shape[1]
     if width == 0:
         return
-    codes = np.empty(len(rows), np.uint8)
+    codes, missing = np.empty(len(rows), bins.dtype), np.iinfo(bins.dtype).max
     # Sums of the table for groups of adjacent bins; the last is for missing values.
     groups = np.empty((_N_GROUPS + 2, width))
     total, left = np.zeros(width), np.empty(width)
@@ -200,7 +207,7 @@ def _search(
         for c in range(width):
             total[c] += table[i, c]
     unsplit = _merit(total, total, 1, 0)
-    best = unsplit + 1e-7 * total[0]
+    best = unsplit + min_gain * total[0]
     for drawn in range(len(features)):
         pick = drawn + int(rng.random() * (len(features) - drawn))
         feature = features[pick]
@@ -208,11 +215,11 @@ def _search(
         column = bins[:, feature]
         for i in range(len(rows)):
             codes[i] = column[rows[i]]
-        low, high, top = _MISSING, 0, 0
+        low, high, top = missing, 0, 0
         for i in range(len(rows)):
-            code = np.int64(codes[i])
+            code: Any = np.int64(codes[i])
             low, top = min(low, code), max(top, code)
-            high = max(high, (code + 1) & 255)  # missing wraps round to 0
+            high = max(high, (code + 1) & missing)  # missing wraps round to 0
         if low == top:
             continue
         high, shift = high - 1, 0
@@ -221,7 +228,7 @@ def _search(
         low -= int(rng.random() * (1 << shift))  # trees differ in where groups begin
         n_groups = ((high - low) >> shift) + 1
         _sum_groups(codes, low, shift, table, groups)
-        has_missing = top == _MISSING
+        has_missing = top == missing
         for missing_left in range(1 + has_missing):
             for c in range(width):
                 left[c] = missing_left * groups[-1, c]
@@ -241,7 +248,7 @@ def _search(
                     while after < n_groups and groups[after, 0] == 0:
                         after += 1
                     cut = low + ((group + 1 + after) << shift) // 2 - 1
-                    node.cut = _MISSING - 1 if after == n_groups else cut
+                    node.cut = missing - 1 if after == n_groups else cut
                     larger_left = 2 * left[0] > total[0]
                     node.missing_left = missing_left if has_missing else larger_left
         n_tried -= 1
@@ -254,9 +261,10 @@ def _sum_groups(
     codes: np.ndarray, low: int, shift: int, table: np.ndarray, groups: np.ndarray
 ) -> None:
     """Sum the table's rows by group; ``codes`` is overwritten with the groups."""
+    missing = np.iinfo(codes.dtype).max
     for i in range(len(codes)):
         group = np.int32(codes[i] - low) >> np.int32(shift)
-        codes[i] = _N_GROUPS + 1 if codes[i] == _MISSING else group
+        codes[i] = _N_GROUPS + 1 if codes[i] == missing else group
     groups.fill(0)
     # Two columns a pass: a short loop of unknown length would be much slower.
     for pair in range(table.shape[1] // 2):
@@ -271,7 +279,7 @@ def _sum_groups(
 def _merit(part: np.ndarray, total: np.ndarray, sign: int, whole: int) -> float:
     """How far a leaf with the sums ``sign * part + whole * total`` cuts squared error.
 
-    Its value for each class is its mean target, clipped to [0, 1].
+    Its value for each output is its mean target, clipped to [0, 1].
     """
     weight = sign * part[0] + whole * total[0]
     merit = 0.0

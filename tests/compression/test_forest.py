@@ -56,7 +56,8 @@ def pool(family="forest", n_classes=3):
 
 def compressor(fitted=None, n_members=4, **params):
     frozen = FrozenEstimator(pool() if fitted is None else fitted)
-    return ForestCompressor(frozen, n_members, **{"random_state": 0, **params})
+    defaults = {"random_state": 0, "check": False}
+    return ForestCompressor(frozen, n_members, **defaults | params)
 
 
 @cache
@@ -219,7 +220,8 @@ def test_weights_move_the_fit_to_labels():
 def test_missing_values_carry_their_signal(regrow):
     X, y, X_test, y_test = (part.copy() for part in data())
     X[y == "a", 0] = X_test[y_test == "a", 0] = np.nan
-    model = ForestCompressor(POOLS["forest"], regrow=regrow, random_state=0).fit(X, y)
+    model = ForestCompressor(POOLS["forest"], regrow=regrow, check=False)
+    model.set_params(random_state=0).fit(X, y)
     assert np.mean((model.predict(X_test) == "a") == (y_test == "a")) > 0.97
     assert_array_equal(model.to_sklearn().predict(X_test), model.predict(X_test))
     assert_onnx_agrees(model, X_test[y_test != "a"])  # skl2onnx sends all NaN right
@@ -349,6 +351,8 @@ def test_the_old_name_works_and_pickles_carry_one_name():
         ({"target": "y"}, ValueError, "Unknown target 'y'"),
         ({"regrow": "yes"}, ValueError, "regrow must be"),
         ({"regrow": 1}, ValueError, "regrow must be"),
+        ({"check": "no"}, ValueError, "check must be"),
+        ({"scoring": "auc"}, ValueError, "scoring"),
         ({"n_members": 101}, ValueError, "out of range"),
         ({"estimator": BaggingClassifier(GaussianNB())}, TypeError, "GaussianNB"),
         (
@@ -370,6 +374,7 @@ def test_contrast_can_be_fixed(regrow):
         RandomForestClassifier(30, max_depth=3, random_state=0).fit(X, y)
     )
     model = ForestCompressor(pool, 5, target="labels", regrow=regrow, random_state=0)
+    model.set_params(check=False)
     sharp, flat = (clone(model).set_params(contrast=c).fit(X, y) for c in (1, 0.1))
     assert (sharp.contrast_, flat.contrast_) == (1, 0.1)
     # A target of 0.1 + 0.9 / 4 at most, against 1.

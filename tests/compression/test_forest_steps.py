@@ -9,9 +9,10 @@ from sklearn.datasets import make_blobs, make_classification
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity.compression._augmentation import augment
+from skdiversity.compression._augmentation import augment, lean
 from skdiversity.compression._leaves import fill_leaves, project, refit_leaves
 from skdiversity.compression._neighbours import find_neighbours
+from skdiversity.compression._real_rows import RealRows
 from skdiversity.members import get_members
 from skdiversity.members._rebuild import (
     build_forest,
@@ -20,7 +21,7 @@ from skdiversity.members._rebuild import (
     read_nodes,
 )
 from skdiversity.tree import _proba_grower as grow
-from skdiversity.tree._binning import MISSING, choose_cuts, fill_bins
+from skdiversity.tree._binning import bin_type, choose_cuts, fill_bins
 
 
 def data(missing=0.0, n_rows=300):
@@ -34,8 +35,9 @@ def forest(X, y, n_trees=8, **params):
     return get_members(model.fit(X, y))
 
 
-def binned(pool, X):
-    bins, cuts = np.empty(X.shape, np.uint8), choose_cuts(X, *list_splits(pool))
+def binned(pool, X, n_cuts=0):
+    cuts = choose_cuts(X, *list_splits(pool), n_cuts)
+    bins = np.empty(X.shape, bin_type(cuts))
     fill_bins(X, cuts, bins)
     return bins, cuts
 
@@ -43,8 +45,8 @@ def binned(pool, X):
 def grown(bins, cuts, targets, max_leaves, weights=None):
     weights = np.ones(len(bins)) if weights is None else weights
     targets, weights = targets.astype(np.float32), weights.astype(np.float32)
-    rng = np.random.default_rng(0)
-    tree, leaves = grow.grow_tree((bins, cuts), targets, weights, max_leaves, None, rng)
+    limits = max_leaves, None, np.random.default_rng(0), 5, 1e-7
+    tree, leaves = grow.grow_tree((bins, cuts), targets, weights, *limits)
     fill_leaves(tree, leaves, targets, weights)
     return tree, leaves
 
@@ -83,17 +85,18 @@ def test_joint_refit_reaches_the_constrained_optimum():
         tol=1e-10,
     )
     table = residuals(start).astype(np.float32)
-    refit_leaves(trees, list(leaves), table, weights, ridge, 500)
+    refit_leaves(trees, list(leaves), table, weights, [ridge] * k, 500)
     assert_allclose(np.ravel([tree.value for tree in trees]), best.x, atol=2e-3)
 
 
-def test_bins_count_the_cuts_exceeded():
+@pytest.mark.parametrize(("n_cuts", "missing"), [(0, 255), (600, 65535)])
+def test_bins_count_the_cuts_exceeded(n_cuts, missing):
     X, y = data(missing=0.1, n_rows=2000)
     X[:, 0], X[:, 1], X[:, 2] = 1, np.nan, X[:, 2] > 0
-    bins, cuts = binned(forest(X, y), X)
-    expected = np.where(np.isnan(X), MISSING, (X[:, :, None] > cuts).sum(axis=2))
+    bins, cuts = binned(forest(X, y), X, n_cuts)
+    expected = np.where(np.isnan(X), missing, (X[:, :, None] > cuts).sum(axis=2))
     assert_array_equal(bins, expected)
-    assert 128 < bins[~np.isnan(X)].max() < MISSING
+    assert max(128, n_cuts) < bins[~np.isnan(X)].max() < missing
 
 
 @pytest.mark.parametrize("max_leaves", [2, 6])
@@ -106,13 +109,15 @@ def test_on_labels_and_few_values_the_tree_is_carts(max_leaves):
     assert_allclose(tree.value[leaves], cart.predict_proba(X), atol=1e-5)
 
 
-@pytest.mark.parametrize("rows_per_call", [50, 2**22])
+@pytest.mark.parametrize(("rows_per_call", "n_cuts"), [(50, 0), (2**22, 600)])
 @pytest.mark.parametrize("missing", [0, 0.3])
-def test_plain_tree_routes_rows_as_they_were_grown(missing, rows_per_call, monkeypatch):
+def test_plain_tree_routes_rows_as_they_were_grown(
+    missing, rows_per_call, n_cuts, monkeypatch
+):
     monkeypatch.setattr(grow, "_ROWS_PER_CALL", rows_per_call)
     X, y = data(missing, n_rows=2000)
     pool = forest(X, y)
-    tree, leaves = grown(*binned(pool, X), np.eye(3)[y], 150)
+    tree, leaves = grown(*binned(pool, X, n_cuts), np.eye(3)[y], 150)
     plain = build_forest([tree], pool.take([0])).parent
     assert plain.estimators_[0].get_n_leaves() == 150
     assert_allclose(plain.predict_proba(X), tree.value[leaves], atol=1e-6)
@@ -158,7 +163,29 @@ def test_neighbours_are_other_rows_nearby():
 
 def augmented(X, y):
     rng = np.random.default_rng(0)
-    return augment(forest(X, y), X, np.ones(len(y)), None, 0.5, rng, None)
+    real, lacking = RealRows(X, np.ones(len(y)), y), np.zeros(y.max() + 1, bool)
+    return augment(forest(X, y, 30), real, lacking, 0, 0.5, rng, None)
+
+
+def test_answers_learnt_by_rote_are_not_spread():
+    X = data()[0]
+    clean = augmented(X, 1 * (X[:, 0] > 0))
+    noise = augmented(X, np.random.default_rng(0).integers(2, size=len(X)))
+    x, a = clean.unmixed[clean.parents[:2]]
+    expected = (x + clean.step[:, None] * (a - x) + clean.unmixed[len(X) :]) / 2
+    assert_allclose(clean.targets[len(X) :], expected, atol=1e-6)
+    assert_array_equal(noise.targets, noise.unmixed)
+
+
+def test_only_near_ties_lean_to_the_rarer_class():
+    rare = np.array([0, 0.1, 0.47, 0.5, 1])
+    targets, even = np.c_[1 - rare, rare], np.c_[1 - rare, rare]
+    lean(targets, np.array([0.99, 0.01]))
+    lean(even, np.array([0.5, 0.5]))
+    odds = 2.5**0.35
+    assert_allclose(targets[[0, 1, 3, 4], 1], [0, 0.1, odds / (1 + odds), 1], atol=1e-3)
+    assert_array_equal(targets.argmax(axis=1), [0, 0, 1, 1, 1])
+    assert_allclose(even[:, 1], rare)
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered in reduce")  # the pool's fit

@@ -1,0 +1,165 @@
+"""Compare a small forest with first-k and its pool, on rows that none has learnt."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.utils.validation import check_memory
+
+from skdiversity._core.fitting import fit_rows, seeded_clone
+from skdiversity._core.labels import keys
+from skdiversity._core.splitting import Rows
+from skdiversity.members import Members, get_members
+from skdiversity.members._adapters import is_sampler, unwrap
+from skdiversity.members._flatten import tree_members
+from skdiversity.members._rebuild import build_forest, read_nodes
+from skdiversity.members._wrappers import is_outdated, outdated
+from skdiversity.scoring._metric import Estimate, Metric
+from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._scores import answers, metrics_on
+
+_HELD_OUT = 1 / 3
+_MARGIN = 1.28  # standard errors: one-sided 90%, which a single row cannot reach
+
+
+def first_k(pool: Members, size: int) -> Members:
+    """Return the pool's first trees, which is what training that many would give."""
+    first = pool.take(np.arange(size))
+    if first.boosting or type(first.parent) is RandomForestClassifier:
+        return first
+    return build_forest([read_nodes(first, i) for i in range(size)], first)
+
+
+def needs_fresh_rows(pool: Members) -> bool:
+    """Tell whether new trees would outdate a calibration or a tuned threshold."""
+    return any(map(is_outdated, outdated(pool.wrappers)))
+
+
+class Comparison(NamedTuple):
+    """The scores of each model by each metric, and which of the first two to keep."""
+
+    estimates: dict[str, dict[str, Estimate]]
+    falls_back: bool
+
+    def scores(self) -> dict[str, dict[str, float]]:
+        """Return the scores without their errors."""
+        return {
+            model: {name: estimate.value for name, estimate in own.items()}
+            for model, own in self.estimates.items()
+        }
+
+    def loss(self, tolerance: float) -> str:
+        """Describe the scores in which the model kept clearly loses more than that."""
+        model = "first_k" if self.falls_back else "compressed"
+        pool = self.estimates["pool"]
+        lost = {name: pool[name] - own for name, own in self.estimates[model].items()}
+        names = [
+            n for n, d in lost.items() if d.value - 2 * d.standard_error > tolerance
+        ]
+        return self.describe(model, "pool", names) if names else ""
+
+    def describe(self, model: str, other: str, names: list[str] | None = None) -> str:
+        """Put two models' scores side by side."""
+        own, others = self.estimates[model], self.estimates[other]
+        return ", ".join(
+            f"{name} {own[name].value:.3f} against {others[name].value:.3f}"
+            for name in names or own
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A pool with rows to compress it on, and ``fresh`` rows that neither has seen.
+
+    ``is_final`` says that the pool and the rows are the real ones, and no stand-ins.
+    """
+
+    pool: FittedPool
+    fresh: Rows
+    is_final: bool
+    scoring: Any
+    n_jobs: int | None
+
+    @cached_property
+    def _parts(self) -> tuple[Rows, Rows]:
+        if needs_fresh_rows(self.pool.members):
+            return self.fresh.split(0.5, self.pool.seed)
+        return self.fresh, self.fresh
+
+    @property
+    def scoring_rows(self) -> Rows:
+        """The fresh rows, less those on which wrappers are fitted to be scored."""
+        return self._parts[1]
+
+    def ready(self, members: Members) -> Members:
+        """Return members that can be scored: their wrappers are fitted."""
+        rows = self._parts[0]
+        return members.refit(rows.X, rows.y, rows.weights)
+
+    def compare(self, forest: Members) -> Comparison:
+        """Score a forest; it loses if first-k leads by more than the rows' noise."""
+        first = first_k(self.pool.members, len(forest))
+        ours, theirs = self._estimates(forest), self._estimates(first)
+        leads = [ours[name] - theirs[name] for name in ours]
+        # The default metrics share a scale, and add up. Of a user's, the first decides.
+        leads = leads if self.scoring is None else leads[:1]
+        leads = [lead for lead in leads if np.isfinite(lead.standard_error)]
+        total = Estimate(
+            sum(lead.value for lead in leads),
+            np.sum([lead.replicates for lead in leads], axis=0),
+        )
+        loses = bool(leads) and total.value < -_MARGIN * total.standard_error - 1e-9
+        estimates = {"compressed": ours, "first_k": theirs, "pool": self._of_pool}
+        return Comparison(estimates, loses)
+
+    @cached_property
+    def _of_pool(self) -> dict[str, Estimate]:
+        return self._estimates(self.pool.members)
+
+    @cached_property
+    def _metrics(self) -> list[Metric]:
+        pool = self.pool.members
+        metrics = metrics_on(self.scoring_rows, self.scoring, pool.classes)
+        tunes = any(isinstance(w, TunedThresholdClassifierCV) for w in pool.wrappers)
+        if tunes and self.scoring is None:  # labels would show the luck of the tuning
+            return [metric for metric in metrics if metric.kind == "roc_auc"]
+        return metrics
+
+    def _estimates(self, members: Members) -> dict[str, Estimate]:
+        answer = answers(self.ready(members), self.scoring_rows.X, self.n_jobs)
+        return {metric.name: metric.estimate(*answer) for metric in self._metrics}
+
+
+def split_for_trial(pool: FittedPool) -> tuple[Rows, Rows]:
+    """Return the rows to compress on, and the validation rows or else a third."""
+    if pool.selecting is not pool.training:
+        return pool.training, pool.selecting
+    rows = pool.training
+    if rows.weights is not None:
+        rows = rows.take(np.flatnonzero(rows.weights))
+    return rows.split(_HELD_OUT, pool.seed)
+
+
+def fit_stand_in(pool: FittedPool, rows: Rows, memory: Any) -> Members:
+    """Fit trees as the pool's were fitted, on some of the rows that it has learnt."""
+    steps, model = unwrap(pool.estimator)
+    for _, step in steps:
+        if is_sampler(step):
+            X, y = seeded_clone(step, pool.seed).fit_resample(rows.X, rows.y)
+            rows = Rows(X, np.asarray(y))
+    while not (members := get_members(model)).as_array:  # a list of forests
+        model = unwrap(members.estimators[0])[1]
+    if members.parent is not None:  # the model may be a calibration, or a selector
+        model = members.parent
+    if len(members) != len(pool.members):
+        model = clone(model).set_params(n_estimators=len(pool.members))
+    fitted = check_memory(memory).cache(fit_rows)(seeded_clone(model, pool.seed), rows)
+    trees, wrappers = tree_members(get_members(fitted)), pool.members.wrappers
+    wrapped = not pool.members.follows_rule
+    if keys(trees.classes) != keys(pool.members.classes) and wrapped:
+        raise ValueError("The rows lack one of the pool's classes.")
+    return replace(trees.with_rule(pool.members.rule), wrappers=outdated(wrappers))
