@@ -41,7 +41,7 @@ class OnePool:
     def cache(self, fit):
         def fit_once(pool, rows):
             if self.pool is None:
-                self.pool, self.n_rows = fit(pool, rows), len(rows.y)
+                self.pool = fit(pool, rows)
             return self.pool
 
         return fit_once
@@ -73,7 +73,7 @@ def run_split(X, y, pool, seed):
             losses.append(goals[name] - scorer(selector, X_test, y_test))
         yield {
             "scoring": label,
-            "rows": len(y) - memory.n_rows,
+            "rows": round(len(y) / 5),  # those that choose the size
             "size": len(selector.estimators_),
             "loss": max(losses),
             "warned": any("too few" in str(warning.message) for warning in said),

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import clone
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdiversity.inspection import diversity_report
-from skdiversity.selection import OverproduceAndSelect
+from skdiversity.selection import OverproduceAndSelect, ParetoKappaErrorSelector
 from tests.estimators import CLASSIFIERS, ESTIMATORS, public_estimators, small_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*look alike")
@@ -18,6 +19,8 @@ VARIANTS = [
     clone(ESTIMATORS["DiversityBoostingClassifier"]).set_params(algorithm="arc-x4"),
     clone(ESTIMATORS["ForestCompressor"]).set_params(target="labels"),
     clone(ESTIMATORS["OverproduceAndSelect"]).set_params(search="replacement"),
+    OverproduceAndSelect(RandomForestRegressor(8), 3, random_state=0),
+    ParetoKappaErrorSelector(RandomForestRegressor(8), random_state=0),
 ]
 TRANSFORMERS = {name: e for name, e in ESTIMATORS.items() if hasattr(e, "transform")}
 

@@ -1,5 +1,6 @@
 """The one way to hold rows out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -25,6 +26,7 @@ class Rows:
 
     ``metadata`` holds fit's other arguments. As in scikit-learn, those that have one
     entry a row are sliced with the rows. ``ordered`` rows stand in order of time.
+    A hold-out is stratified, unless the rows are for ``regression``.
     """
 
     X: Any
@@ -33,6 +35,7 @@ class Rows:
     groups: np.ndarray | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     ordered: bool = False
+    regression: bool = False
 
     def take(self, rows: np.ndarray) -> "Rows":
         parts = (self.X, self.y, self.weights, self.groups)
@@ -41,7 +44,7 @@ class Rows:
             key: take_rows(as_rows(value), rows) if self._per_row(value) else value
             for key, value in self.metadata.items()
         }
-        return Rows(X, y, weights, groups, metadata, self.ordered)
+        return Rows(X, y, weights, groups, metadata, self.ordered, self.regression)
 
     def _per_row(self, value: Any) -> bool:
         shape = (len(value),) if isinstance(value, list | tuple) else ()
@@ -64,8 +67,16 @@ class Rows:
             n_held = min(count - 1, max(1, round(fraction * count)))
             kept, held = np.split(np.arange(count), [count - n_held])
         else:
-            kept, held = hold_out(self.y, fraction, random_state, self.groups)
+            strata = np.zeros(len(self.y)) if self.regression else self.y
+            kept, held = hold_out(strata, fraction, random_state, self.groups)
         return self.take(kept), self.take(held)
+
+    def splits(self, splitter: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the positions of the training and test rows of each split."""
+        params = {"groups": self.groups} | self.requested_by(splitter, "split")
+        positions = np.arange(len(self.y))
+        for training, held in splitter.split(self.X, self.y, **params):
+            yield positions[training], positions[held]
 
     def split_by(self, validation: Any, random_state: Any) -> tuple["Rows", "Rows"]:
         """Return the training and validation rows of a fraction, splitter or splits.
@@ -74,9 +85,7 @@ class Rows:
         """
         if isinstance(validation, Real):
             return self.split(float(validation), random_state)
-        splitter = check_cv(validation)
-        params = {"groups": self.groups} | self.requested_by(splitter, "split")
-        splits = splitter.split(self.X, self.y, **params)
+        splits = self.splits(check_cv(validation))
         training, held, ordered = _last_split(splits, len(self.y), validation)
         rows = replace(self, ordered=ordered)
         return rows.take(training), rows.take(held)
@@ -84,10 +93,9 @@ class Rows:
 
 def _last_split(splits: Any, n_rows: int, validation: Any) -> tuple[Any, Any, bool]:
     """Return its two sets of positions, and whether several all look forward."""
-    positions, tested = np.arange(n_rows), np.zeros(n_rows, dtype=np.intp)
+    tested = np.zeros(n_rows, dtype=np.intp)
     count, forward = 0, True
-    for count, split in enumerate(splits, 1):
-        training, held = (positions[part] for part in split)
+    for count, (training, held) in enumerate(splits, 1):
         forward &= training.max(initial=-1) < held.min(initial=n_rows)
         tested[held] += 1
         if count > _MOST_SPLITS and not forward:
@@ -97,9 +105,11 @@ def _last_split(splits: Any, n_rows: int, validation: Any) -> tuple[Any, Any, bo
             return training, held, bool(forward) and count > 1
     raise ValueError(
         f"validation={validation!r:.200} must give exactly one split, or splits of "
-        "which the last can stand for all. It cannot cross-validate: the members of "
-        "one fold are unrelated to those of another. Use a fraction, ShuffleSplit, "
-        "PredefinedSplit or TimeSeriesSplit."
+        "which the last can stand for all. Use a fraction, ShuffleSplit, "
+        "PredefinedSplit or TimeSeriesSplit. Only a selector over an unfitted vote of "
+        "named models can cross-validate: in other pools the members of one fold are "
+        "unrelated to those of another, and a stack, calibration or tuned threshold "
+        "needs rows that the final members have not seen."
     )
 
 

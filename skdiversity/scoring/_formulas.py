@@ -1,11 +1,12 @@
-"""The commonest scores of a classifier, as quick functions of the rows' weights.
+"""The commonest scores, as quick functions of the rows' weights.
 
 A standard error scores the same predictions some twenty times, and scikit-learn would
 check and sort them again each time. Unlike its functions, these also take rows that
 lack a class: a mean over classes is over those that occur.
 
 Each formula takes the true classes' places ``y``, the probabilities, the predicted
-places and the positive class's place, and returns ``score(weights)``.
+places and the positive class's place, and returns ``score(weights)``. For regression
+the first two are the targets and the predicted values.
 """
 
 from collections.abc import Callable
@@ -91,7 +92,29 @@ def _precision_area(own: Array, rest: Array) -> float:
     return own[steps] @ (found[steps] / flagged[steps]) / found[-1]
 
 
+def _error(power: int, root: float, y: Array, values: Array, *_: Any) -> Weighted:
+    errors = np.abs(values - y) ** power
+    return lambda weights: -np.mean((weights @ errors / weights.sum()) ** root)
+
+
+def _r2(y: Array, values: Array, *_: Any) -> Weighted:
+    errors = (values - y) ** 2
+
+    def score(weights: Array) -> float:
+        lost = weights @ errors
+        spread = weights @ (y - weights @ y / weights.sum()) ** 2
+        varies = np.ptp(y[weights > 0], axis=0) > 0
+        shares = np.where(varies, lost / np.where(varies, spread, 1), lost > 0)
+        return 1 - shares.mean()
+
+    return score
+
+
 FORMULAS: dict[str, Callable[..., Weighted]] = {
+    "r2": _r2,
+    "mse": partial(_error, 2, 1),
+    "rmse": partial(_error, 2, 0.5),
+    "mae": partial(_error, 1, 1),
     "accuracy": _accuracy,
     "balanced_accuracy": _balanced,
     "f1": _f1,
@@ -111,6 +134,12 @@ _KNOWN = {
     metrics.roc_auc_score: ("roc_auc", 1, "predict_proba"),
     metrics.average_precision_score: ("average_precision", 1, "predict_proba"),
 }
+_KNOWN_FOR_VALUES = {
+    (metrics.r2_score, 1): "r2",
+    (metrics.mean_squared_error, -1): "mse",
+    (metrics.root_mean_squared_error, -1): "rmse",
+    (metrics.mean_absolute_error, -1): "mae",
+}
 
 
 def recognise(scorer: Any, classes: Array | None) -> tuple[str | None, int | None]:
@@ -119,7 +148,9 @@ def recognise(scorer: Any, classes: Array | None) -> tuple[str | None, int | Non
     found = (row for known, row in _KNOWN.items() if sign and known is function)
     kind, known_sign, method = next(found, (None, 0, None))
     if kind is None:
-        return None, None
+        plain = classes is None and sign and not options
+        kinds = (k for key, k in _KNOWN_FOR_VALUES.items() if key == (function, sign))
+        return next(kinds, None) if plain else None, None
     if classes is None:
         raise ValueError(
             f"{function.__name__} scores classifiers, and this is a regression. Use a "

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring
 
+from skdiversity._core.labels import factorize
 from skdiversity._sklearn_compat import safe_indexing, scorer_parts
 from skdiversity.scoring._formulas import FORMULAS, Weighted, recognise
 
@@ -126,6 +127,11 @@ class Metric:
         kept = (rows & (groups != group) for group in range(groups.max() + 1))
         return Estimate(score(rows), np.array([score(mask) for mask in kept]))
 
+    def unit(self, score: float) -> float:
+        """Return what a tolerance is a share of: a regression's error, or else 1."""
+        parts = scorer_parts(self.scorer)
+        return abs(score) if self.classes is None and parts and parts[1] < 0 else 1.0
+
     def _mask(self, rows: np.ndarray | None) -> np.ndarray:
         return np.ones(len(self.y_true), bool) if rows is None else rows
 
@@ -135,9 +141,9 @@ class Metric:
         if self.classes is None:
             return np.zeros(len(self.y_true), np.intp)
         places = {label: place for place, label in enumerate(self.classes.tolist())}
-        return np.array(
-            [places.setdefault(y, len(places)) for y in self.y_true.tolist()], np.intp
-        )
+        codes, labels = factorize(self.y_true, "y_true")
+        found = [places.setdefault(label, len(places)) for label in labels.tolist()]
+        return np.array(found, np.intp)[codes]
 
     @cached_property
     def _groups(self) -> np.ndarray:
@@ -154,9 +160,10 @@ class Metric:
         """Return the score of these predictions as a function of a mask of rows."""
         if winners is None and self.classes is not None:
             winners = y_score.argmax(axis=1)
-        if self.kind is None or winners is None:
+        if self.kind is None:
             return lambda rows: self._call_scorer(y_score, winners, rows)
-        score = FORMULAS[self.kind](self._codes, y_score, winners, self.positive)
+        y = self.y_true if self.classes is None else self._codes
+        score = FORMULAS[self.kind](y, y_score, winners, self.positive)
         weights = 1.0 if self.sample_weight is None else self.sample_weight
         return lambda rows: (
             float(score(counted)) if (counted := rows * weights).any() else np.nan

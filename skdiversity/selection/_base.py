@@ -7,17 +7,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.ensemble import BaggingRegressor, RandomForestClassifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import RegressorTags, Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from skdiversity._core.fitting import atomic, is_frozen, metadata_router, seeded_clone
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.validation import check_n_members, check_option, check_real
-from skdiversity._predictions import RULES
+from skdiversity._predictions import RULES, VALUE_RULES
 from skdiversity.members import Members
-from skdiversity.members._adapters import check_is_ensemble, unwrap
+from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
 from skdiversity.members._mixin import inherit_input_tags
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import (
@@ -27,8 +28,13 @@ from skdiversity.selection._pool import (
     fit_pool,
     planned_size,
 )
-from skdiversity.selection._scores import metrics_on, warn_if_much_worse
-from skdiversity.selection._size import Candidate, choose_size, ladder, path_sizes
+from skdiversity.selection._scores import (
+    Candidate,
+    answering,
+    metrics_on,
+    warn_if_much_worse,
+)
+from skdiversity.selection._size import choose_size, ladder, path_sizes
 from skdiversity.selection._transform import EnsembleTransformerMixin
 
 Pruner = TypeVar("Pruner", bound="BasePruner")
@@ -77,15 +83,23 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         pool = self._pool()
         check_is_ensemble(unwrap(pool, fitted=is_frozen(pool))[1])
         check_real(self.tolerance, "tolerance", 0, 1)
-        check_option(self.combiner, "combiner", ("auto", *RULES))
-        check_option(self.output, "output", ("auto", "proba", "label"))
+        if regression := is_regressor(self):
+            check_option(
+                self.combiner, "combiner for regressors", ("auto", *VALUE_RULES)
+            )
+            check_option(self.output, "output for regressors", ("auto",))
+        else:
+            check_option(self.combiner, "combiner", ("auto", *RULES))
+            check_option(self.output, "output", ("auto", "proba", "label"))
         if isinstance(self.n_members, str):
             check_option(self.n_members, "n_members", ("auto",))
         elif self.n_members is not None and (planned := planned_size(pool) or 0) > 1:
             check_n_members(self.n_members, planned, min_size)
         if not is_frozen(pool):
             if self.scoring is not None:  # refused before the long wait
-                metrics_on(rows, self.scoring, np.unique(rows.y))
+                metrics_on(
+                    rows, self.scoring, None if regression else np.unique(rows.y)
+                )
             pool = seeded_clone(pool, None if self.random_state is None else pool_seed)
             self._say(f"Fitting the pool, {type(pool).__name__}")
         fitted = fit_pool(
@@ -138,6 +152,29 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         if self.verbose:
             print(f"[{type(self).__name__}] {message}", flush=True)
 
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return a classifier's accuracy or a regressor's R², whatever `scoring` is.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        float
+            The score.
+        """
+        predicted = self.predict(X)
+        metric = r2_score if self._members.is_regression else accuracy_score
+        return metric(y, predicted, sample_weight=sample_weight)
+
     def get_metadata_routing(self) -> MetadataRouter:
         """Return what ``fit`` passes on to the pool and to a splitter.
 
@@ -155,6 +192,16 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         inner = pool if isinstance(pool, list | tuple) else [pool]
         tags = inherit_input_tags(super().__sklearn_tags__(), inner)
         tags.transformer_tags.preserves_dtype = []
+        if regresses(pool):
+            tags.estimator_type, tags.classifier_tags = "regressor", None
+            tags.regressor_tags = RegressorTags()
+            core = unwrap(pool, fitted=False)[1]
+            # Bagging takes several outputs, though its tags do not say so.
+            tags.target_tags.multi_output = (
+                is_frozen(pool)
+                or isinstance(core, BaggingRegressor)
+                or get_tags(core).target_tags.multi_output
+            )
         return tags
 
 
@@ -189,8 +236,8 @@ class BaseSelector(BasePruner):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows, which the pool receives as they are.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their labels or targets.
         $fit_arguments
 
         Returns
@@ -201,12 +248,13 @@ class BaseSelector(BasePruner):
         least, size = self._check_method(), self.n_members
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
         pool = self._fit_pool(*data, hold_back=isinstance(size, str), min_size=least)
+        pool = replace(pool, outputs=pool.predict(self.n_jobs, warn=False))
         everyone = np.arange(len(pool.members))
         if pool.held_back is None:
             size = None if size is None else check_n_members(size, len(everyone), least)
-            indices, kept = next(self._candidates(pool, [size]))
+            kept = next(self._candidates(pool, [size]))
             warn_if_much_worse(pool, kept, self.scoring, self.tolerance, self.n_jobs)
-            self._keep(pool, indices, kept)
+            self._keep(pool, *kept)
             return self
         sizes = ladder(len(everyone), least)
         chosen, self.size_search_ = choose_size(
@@ -218,6 +266,9 @@ class BaseSelector(BasePruner):
             scoring=self.scoring,
             n_jobs=self.n_jobs,
             say=self._say,
+            answer=answering(
+                pool, pool.held_back.X, pool.held_back_outputs, self.n_jobs
+            ),
         )
         self._keep(pool, *(chosen or (everyone, pool.members.take(everyone))))
         return self
@@ -245,8 +296,8 @@ class BaseSelector(BasePruner):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows, which the pool receives as they are.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their labels or targets.
         sizes : list of int or float
             Counts, or fractions of the pool.
         $fit_arguments

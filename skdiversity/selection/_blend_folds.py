@@ -50,12 +50,7 @@ def make_splits(cv: Any, rows: Rows, classifies: bool) -> list[tuple[Any, Any]]:
             cv = (StratifiedGroupKFold if classifies else GroupKFold)(cv)
         else:
             cv = (StratifiedKFold if classifies else KFold)(cv)
-    splitter = check_cv(cv)
-    params = {"groups": rows.groups} | rows.requested_by(splitter, "split")
-    splits = [
-        (positions[training], positions[held])
-        for training, held in splitter.split(rows.X, rows.y, **params)
-    ]
+    splits = [(positions[a], positions[b]) for a, b in rows.splits(check_cv(cv))]
     if not splits or any(np.isin(held, seen).any() for seen, held in splits):
         raise ValueError(
             "cv must give splits whose test rows are not among their training rows. "

@@ -14,23 +14,24 @@ _BLOCKS = {
         scoring : str, scorer, callable, list or dict, default=None
             What must not be lost, as :func:`~sklearn.metrics.check_scoring` takes it.
             ``n_members="auto"`` keeps every score named, and a search optimises the
-            first. None keeps accuracy, AUC and balanced accuracy.
+            first. None keeps accuracy, AUC and balanced accuracy, or R².
     """,
     "tolerance": """
         tolerance : float, default=0.01
             With ``n_members="auto"``, how much of each score may be lost. The smallest
             size is kept that is within it, allowing for noise, and stays so up to twice
             that size; or else the whole pool. A warning tells if the rows are too few.
-            See :ref:`auto_size`.
+            For a regression's error, it is a share of the pool's. See :ref:`auto_size`.
     """,
     "validation": """
-        validation : {"auto", "train", "oob"}, float or splitter, default="auto"
+        validation : {"auto", "train", "oob"}, float, int or splitter, default="auto"
             Which rows select: the pool's training rows, each member's out-of-bag rows,
             a held-out fraction, or the test side of a splitter's one split (the last,
             for ``TimeSeriesSplit``). "auto" is "train" for frozen, bootstrapped and
             boosted pools, and 0.25 for others, whose members may be perfect on their
             training rows or whose wrappers need fresh ones. The pool is never refitted
-            after selecting.
+            after selecting. A vote of named models also takes a number of folds, or
+            any splitter: it learns from all rows, and out-of-fold outputs select.
     """,
     "combiner": """
         combiner : str, default="auto"
@@ -40,7 +41,8 @@ _BLOCKS = {
     """,
     "running": """
         output : {"auto", "proba", "label"}, default="auto"
-            What ``transform`` gives. "auto" is probabilities, if the members have them.
+            What ``transform`` gives. "auto" is probabilities, if the members have them,
+            and regressors' values.
         memory : str, joblib.Memory or None, default=None
             A cache for the fitted pool, so that a grid over selector settings fits it
             once a fold. A hold-out needs an integer `random_state` for that.
@@ -60,11 +62,16 @@ _BLOCKS = {
         X_val : array-like, sparse matrix or frame, default=None
             Rows to select on, in place of `validation`.
         y_val : array-like, default=None
-            Their labels.
+            Their labels or targets.
         sample_weight_val : array-like, default=None
             Their weights.
         **metadata : dict
             With :ref:`metadata routing <routing>` on, what the pool requests.
+    """,
+    "regression": """
+        regression : bool, default=False
+            Whether `y_true` holds targets and `y_pred` regressors' values, with any
+            further axis for several outputs. Whole numbers are otherwise classes.
     """,
     "kappa_sources": """
         The method is our reading of Margineantu and Dietterich, "Pruning Adaptive
@@ -79,17 +86,17 @@ _BLOCKS = {
             The kept members' positions in the pool, in order of choice.
         weights_ : ndarray of shape (n_kept,)
             Their weights: each one's own, times the number of times it was chosen.
-        estimators_ : list of classifiers
+        estimators_ : list of estimators
             The kept members, in the same order.
         pool_size_ : int
             Number of members that the pool had.
         size_search_ : dict
-            With ``n_members="auto"``: the ``"n_members"`` tried and, for accuracy and
-            each score, their values (as ``"roc_auc"``) and the pool's
+            With ``n_members="auto"``: the ``"n_members"`` tried and, for each score
+            and a classifier's accuracy, their values (as ``"roc_auc"``) and the pool's
             (``"pool_roc_auc"``) on the rows held back. ``"se_roc_auc"`` is the standard
             error of the difference. These chose the size, so they flatter it.
         classes_ : ndarray of shape (n_classes,)
-            The labels.
+            The labels, if the pool classifies.
         n_features_in_ : int
             Number of columns seen in ``fit``.
         feature_names_in_ : ndarray of str

@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.labels import as_labels
 from skdiversity._core.memory import IN_CACHE, batches, check_fits
 from skdiversity._core.validation import check_n_members, check_option
-from skdiversity._predictions import Predictions, check_predictions
+from skdiversity._predictions import Predictions
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._measure import measure_matrix
 from skdiversity.selection._base import BaseSelector
@@ -19,6 +18,7 @@ from skdiversity.selection._criteria import by_scoring
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._select import check_table
 from skdiversity.selection._ties import TOLERANCE, levels
 
 FRONTIERS = ("pareto", "hull")
@@ -34,11 +34,13 @@ def kappa_error_front(
     sample_weight: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     scoring: Any = None,
+    regression: bool = False,
 ) -> np.ndarray:
     """Keep the members of the pairs that best trade diversity against error.
 
     Each pair is a point: Cohen's kappa between its labels, and the mean of its two
-    error rates (Margineantu and Dietterich). Low is good on both axes.
+    error rates (Margineantu and Dietterich). Low is good on both axes. For
+    regressors, they are the correlation of the two's errors and their squared error.
 
     A front's pairs are taken from the lowest error up, tied pairs in order of their
     indices, and the more accurate member of a pair first.
@@ -63,6 +65,7 @@ def kappa_error_front(
     scoring : str, scorer or callable, default=None
         A score whose negative takes the place of each member's error rate, as
         :func:`~sklearn.metrics.check_scoring` takes it.
+    $regression
 
     Returns
     -------
@@ -83,9 +86,8 @@ def kappa_error_front(
     >>> kappa_error_front(y_true, y_pred, n_members=2).tolist()
     [1, 2]
     """
-    y_true = as_labels(y_true, "y_true")
-    predictions = check_predictions(
-        y_true, y_pred, labels=labels, sample_weight=sample_weight
+    predictions = check_table(
+        y_true, y_pred, regression, labels=labels, sample_weight=sample_weight
     )
     check_option(frontier, "frontier", FRONTIERS)
     pool_size = predictions.n_members
@@ -99,6 +101,7 @@ class ParetoKappaErrorSelector(BaseSelector):
 
     These are the pairs that no other beats on both agreement and mean error, as in
     :func:`kappa_error_front`. With `scoring`, that score takes the error's place.
+    For regressors, the axes are the correlation of errors and the squared error.
 
     Parameters
     ----------
@@ -174,10 +177,11 @@ class ParetoKappaErrorSelector(BaseSelector):
 
 
 def _errors(predictions: Predictions, scoring: Any, X: Any = None) -> np.ndarray:
-    """Return each member's error rate, or its loss by ``scoring``."""
-    if scoring is None:
+    """Return each member's error rate, or its loss by ``scoring``, or else by R²."""
+    votes = predictions.kind == "label" and not predictions.has_proba
+    if scoring is None and predictions.kind != "regression":
         return predictions.errors
-    space = SearchSpace(predictions, "mean" if predictions.has_proba else "plurality")
+    space = SearchSpace(predictions, "plurality" if votes else "mean")
     losses = by_scoring(space, scoring, X).losses([], np.arange(space.pool_size), 1)
     if not np.isfinite(losses).all():
         raise ValueError(
@@ -197,8 +201,9 @@ def _peel(
     """Return the first front's members, or ``size`` from successive fronts."""
     pool_size = predictions.n_members
     check_fits((pool_size, pool_size), 56, "The table of pairs", "Use a smaller pool.")
+    alike = "error_correlation" if predictions.kind == "regression" else "label_kappa"
     kappa = squareform(
-        measure_matrix(get_measure("label_kappa"), predictions, n_jobs), checks=False
+        measure_matrix(get_measure(alike), predictions, n_jobs), checks=False
     )
     error = np.concatenate([(e + errors[i + 1 :]) / 2 for i, e in enumerate(errors)])
     merit = levels(errors)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_array
 from skdiversity._core.validation import check_flag, check_n_members
+from skdiversity.members._adapters import regresses
 from skdiversity.metrics import get_measure, pairwise_diversity
 from skdiversity.metrics._measure import measure_matrix
 from skdiversity.selection._base import BaseSelector
@@ -87,7 +88,8 @@ class KappaPruner(BaseSelector):
     """Keep the members of the pairs that agree least (Margineantu and Dietterich).
 
     Pairs are taken in ascending order of label kappa, as in :func:`kappa_pruning`.
-    Accuracy plays no part, so on boosted pools this can lose badly.
+    Accuracy plays no part, so on boosted pools this can lose badly. It refuses
+    regressors, which have no kappa.
 
     Parameters
     ----------
@@ -147,6 +149,12 @@ class KappaPruner(BaseSelector):
         self.verbose = verbose
 
     def _check_method(self) -> int:
+        if regresses(self._pool()):
+            raise ValueError(
+                "Kappa compares class labels, and this pool holds regressors. Use "
+                "OverproduceAndSelect (with criterion='error_correlation' to go by "
+                "diversity alone), ParetoKappaErrorSelector or ForestCompressor."
+            )
         if self.n_members is None:
             raise ValueError(
                 "Kappa pruning has no rule for stopping, so n_members=None will not "

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from skdiversity.members import get_members, member_genotypes
-from skdiversity.members._adapters import unwrap
+from skdiversity.members._adapters import regresses, unwrap
 from skdiversity.members._distributions import sample_distributions
 from skdiversity.members._hyperparameters import member_kinds
-from skdiversity.members._wrappers import decision_threshold
 from skdiversity.selection._base import BaseSelector
-from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._search import Method
@@ -21,8 +19,8 @@ from skdiversity.selection._search import Method
 class OverproduceAndSelect(BaseSelector):
     """Fit a large pool, and search it for a small ensemble.
 
-    Any search of :func:`select_members` combines with any criterion that makes
-    sense for it.
+    It is a classifier or a regressor, as its pool is. Any search of
+    :func:`select_members` combines with any criterion that makes sense for it.
 
     Parameters
     ----------
@@ -35,6 +33,7 @@ class OverproduceAndSelect(BaseSelector):
     criterion : str, scorer or callable, default="auto"
         What the search optimises; see :func:`select_members`. "auto" is `scoring`, or
         without one the search's natural criterion: for forward search, the Brier score.
+        For regressors it is R², which is to say the squared error.
     search_params : dict, default=None
         The search's own options.
     $scoring
@@ -99,7 +98,9 @@ class OverproduceAndSelect(BaseSelector):
         self.verbose = verbose
 
     def _method(self) -> Method:
-        return Method(self.search, self.criterion, self.search_params)
+        return Method(
+            self.search, self.criterion, self.search_params, regresses(self._pool())
+        )
 
     def _check_method(self) -> int:
         method = self._method()
@@ -108,17 +109,9 @@ class OverproduceAndSelect(BaseSelector):
         return method.min_size
 
     def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
-        method, members = self._method(), pool.members
+        method, X = self._method(), pool.selecting.X
         compares = self.search not in ("early_stopping", "kl")
-        predictions = pool.predict(self.n_jobs, warn=compares)
-        X = pool.selecting.X
-        space = SearchSpace(
-            predictions,
-            members.rule,
-            members.total_weights,
-            self.n_jobs,
-            decision_threshold(members, X),
-        )
+        space = pool.space(pool.predict(self.n_jobs, warn=compares), self.n_jobs)
         info = _member_info(pool, method.search.needs)
         return method.select(
             space, sizes, info, pool.seed, self.verbose, self.scoring, X

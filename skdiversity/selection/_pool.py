@@ -1,16 +1,18 @@
 """Deal the rows out, to fitting, selecting and choosing the size; fit the pool."""
 
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import check_memory
 
 from skdiversity._core.fitting import check_metadata, final_step, fit_rows, is_frozen
 from skdiversity._core.labels import keys
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import (
+    check_count,
     check_fit_input,
     check_held_out,
     check_option,
@@ -18,11 +20,14 @@ from skdiversity._core.validation import (
     check_weights,
 )
 from skdiversity._predictions import Predictions
-from skdiversity.ensemble import PoolClassifier
+from skdiversity.ensemble._base import BasePool
 from skdiversity.members import Members, get_members, out_of_bag_mask
 from skdiversity.members._adapters import selects_on_training_rows
 from skdiversity.members._cross_fitting import as_in_fit
 from skdiversity.members._leakage import check_refit_rows, check_unseen, warn_if_perfect
+from skdiversity.members._wrappers import decision_threshold
+from skdiversity.selection._criteria.space import SearchSpace
+from skdiversity.selection._folds import Splits, cross_validation, out_of_fold
 
 _HOLD_OUT, _HOLD_BACK = 0.25, 0.2
 
@@ -35,6 +40,10 @@ class FittedPool:
     ``selecting`` is that same object unless rows were held out. ``mask`` marks its
     out-of-bag cells, if only those may be used. ``held_back`` took no other part.
     ``learnt`` tells that the pool was fitted here, and not frozen.
+
+    ``outputs`` are the members' on the selecting rows, once known. If the pool is
+    ``cross_validated`` it has learnt from every row, so only these and
+    ``held_back_outputs``, which are out of fold, may score it.
     """
 
     estimator: Any
@@ -45,6 +54,9 @@ class FittedPool:
     held_back: Rows | None
     seed: int
     learnt: bool
+    outputs: Predictions | None = None
+    held_back_outputs: Predictions | None = None
+    cross_validated: bool = False
 
     def predict(self, n_jobs: int | None = None, *, warn: bool = True) -> Predictions:
         """Return the members' outputs on the selecting rows.
@@ -57,17 +69,27 @@ class FittedPool:
                 f"combiner={members.rule!r} needs predict_proba from every member. Use "
                 "combiner='auto' or 'plurality'."
             )
-        X = rows.X
-        if rows is self.training:
-            members, X = as_in_fit(members, X, rows.y)
-        predictions = members.predictions(
-            X, rows.y, rows.weights, self.mask, n_jobs=n_jobs
-        )
-        if members._packed and members._packed.is_pure:
-            predictions.read_proba = None  # votes say as much, and are far quicker
+        if (predictions := self.outputs) is None:
+            X = rows.X
+            if rows is self.training:
+                members, X = as_in_fit(members, X, rows.y)
+            predictions = members.predictions(
+                X, rows.y, rows.weights, self.mask, n_jobs=n_jobs
+            )
+            if members._packed and members._packed.is_pure:
+                predictions.read_proba = None  # votes say as much, and are far quicker
         if warn and rows is self.training and self.mask is None:
-            warn_if_perfect(predictions.errors, predictions.n_samples)
+            unit = rows.y.var(axis=0).mean() if members.is_regression else 1
+            warn_if_perfect(predictions.errors / (unit or 1), predictions.n_samples)
         return predictions
+
+    def space(self, outputs: Predictions, n_jobs: int | None = None) -> SearchSpace:
+        """Return how subsets of the members predict, given their ``outputs``."""
+        members = self.members
+        threshold = decision_threshold(members, self.selecting.X)
+        return SearchSpace(
+            outputs, members.rule, members.total_weights, n_jobs, threshold
+        )
 
 
 def check_fit_rows(
@@ -75,11 +97,12 @@ def check_fit_rows(
 ) -> Rows:
     """Check the arguments of a selector's ``fit``, and record X's columns on it."""
     X, y, weights = check_fit_input(selector, X, y, weights)
-    if groups is not None and (groups := np.asarray(groups)).shape != y.shape:
+    if groups is not None and (groups := np.asarray(groups)).shape != y.shape[:1]:
         raise ValueError(
-            f"groups has shape {groups.shape}, expected {y.shape}. Pass one a row."
+            f"groups has shape {groups.shape}, expected {y.shape[:1]}. Pass one a row."
         )
-    return Rows(X, y, weights, groups, check_metadata(selector, metadata))
+    metadata = check_metadata(selector, metadata)
+    return Rows(X, y, weights, groups, metadata, regression=is_regressor(selector))
 
 
 def check_validation(selector: Any, X_val: Any, y_val: Any, weights: Any) -> Any:
@@ -87,6 +110,8 @@ def check_validation(selector: Any, X_val: Any, y_val: Any, weights: Any) -> Any
     validation = selector.validation
     if isinstance(validation, str):
         check_option(validation, "validation", ("auto", "train", "oob"))
+    elif isinstance(validation, Integral):
+        check_count(validation, "validation, as a number of folds,", 2)
     elif isinstance(validation, Real) or validation is None:
         check_real(validation, "validation, as a share of the rows,", 0, 1, ends="()")
     if X_val is None and y_val is None and weights is None:
@@ -97,12 +122,13 @@ def check_validation(selector: Any, X_val: Any, y_val: Any, weights: Any) -> Any
             f"X_val and validation={validation!r} both say which rows select. "
             "Drop X_val, or leave validation='auto'."
         )
-    return Rows(X_val, y_val, check_weights(weights, len(y_val), "sample_weight_val"))
+    weights = check_weights(weights, len(y_val), "sample_weight_val")
+    return Rows(X_val, y_val, weights, regression=is_regressor(selector))
 
 
 def learns_nothing(pool: Any) -> bool:
     """Tell whether fit's rows cannot reach the members, so none need be held out."""
-    if isinstance(pool, PoolClassifier):
+    if isinstance(pool, BasePool):
         return all(m == "drop" or learns_nothing(m) for m in pool._named().values())
     return is_frozen(pool)
 
@@ -134,6 +160,10 @@ def fit_pool(
         validation = _HOLD_OUT if memorises else "train"
     if frozen:
         _check_known(get_members(pool), rows.y, "y")
+    fit = check_memory(memory).cache(fit_rows)
+    splits, validation = cross_validation(pool if learns else None, rows, validation)
+    if splits:
+        return _cross_validated(pool, rows, splits, fit, hold_back, seed)
     held_back = None
     if hold_back and learns and isinstance(validation, str | Real):
         rows, held_back = rows.split(_HOLD_BACK, seed)
@@ -141,14 +171,9 @@ def fit_pool(
     if hold_back and held_back is None:
         selecting, held_back = selecting.split(0.5, seed)
     if not frozen:
-        pool = check_memory(memory).cache(fit_rows)(pool, training)
+        pool = fit(pool, training)
 
-    members = get_members(pool)
-    if len(members) < 2:
-        raise ValueError(
-            "The pool has one member, and selection needs at least two. Raise "
-            "n_estimators or, if boosting stopped early, use weaker members."
-        )
+    members = _two_or_more(pool)
     if isinstance(validation, Rows):
         _check_known(members, validation.y, "y_val")
     elif hold_back and not learns:
@@ -160,15 +185,47 @@ def fit_pool(
         check_unseen(pool, rows.X, rows.y, fix)
     if refits and (not learns or selecting is training):
         check_refit_rows(pool, selecting.X, selecting.y, known=learns)
-    for part in (selecting, held_back):
-        if part is not None and part.weights is not None and not part.weights.any():
-            raise ValueError(
-                "Every held-out row has a sample_weight of zero. Drop such rows first."
-            )
+    _check_weighted(selecting, held_back)
     mask = None
     if validation == "oob":
         mask = out_of_bag_mask(pool, rows.X, rows.y, sample_weight=rows.weights)
     return FittedPool(pool, members, training, selecting, mask, held_back, seed, learns)
+
+
+def _cross_validated(
+    pool: Any, rows: Rows, splits: Splits, fit: Any, hold_back: bool, seed: int
+) -> FittedPool:
+    """Fit on all rows, and select on out-of-fold outputs: half, with ``hold_back``."""
+    whole = fit(clone(pool), rows)
+    members = _two_or_more(whole)
+    held, table = out_of_fold(pool, members, rows, splits, fit)
+    selecting, back, table_back = rows.take(held), None, None
+    if hold_back:
+        halves = replace(selecting, X=np.arange(len(held))).split(0.5, seed)
+        selecting, back = (selecting.take(half.X) for half in halves)
+        table, table_back = (table.take(half.X) for half in halves)
+    _check_weighted(selecting, back)
+    fitted = FittedPool(whole, members, rows, selecting, None, back, seed, True)
+    return replace(
+        fitted, outputs=table, held_back_outputs=table_back, cross_validated=True
+    )
+
+
+def _two_or_more(pool: Any) -> Members:
+    if len(members := get_members(pool)) < 2:
+        raise ValueError(
+            "The pool has one member, and selection needs at least two. Raise "
+            "n_estimators or, if boosting stopped early, use weaker members."
+        )
+    return members
+
+
+def _check_weighted(*parts: Rows | None) -> None:
+    for part in parts:
+        if part is not None and part.weights is not None and not part.weights.any():
+            raise ValueError(
+                "Every held-out row has a sample_weight of zero. Drop such rows first."
+            )
 
 
 def _deal(rows: Rows, validation: Any, seed: int) -> tuple[Rows, Rows]:
@@ -181,6 +238,8 @@ def _deal(rows: Rows, validation: Any, seed: int) -> tuple[Rows, Rows]:
 
 
 def _check_known(pool: Members, y: np.ndarray, name: str) -> None:
+    if pool.is_regression:
+        return
     if unknown := set(keys(np.unique(y))) - set(keys(pool.classes)):
         raise ValueError(
             f"{name} holds {sorted(unknown)[:6]}, but the pool predicts only "

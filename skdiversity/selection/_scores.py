@@ -1,17 +1,20 @@
 """Score fitted ensembles by the user's ``scoring``, and warn of a poor selection."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from skdiversity._core.splitting import Rows
+from skdiversity._predictions import Predictions
 from skdiversity.members import Members
 from skdiversity.members._leakage import why_seen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.scoring._metric import Metric, get_metrics
+from skdiversity.selection._criteria.subset import Combiner
 from skdiversity.selection._pool import FittedPool
 
 # A loss of score that is worth a warning, whatever size the user asked for.
@@ -20,7 +23,14 @@ _MUCH = 0.05
 SAFE_SIZE = 20
 
 
-def metrics_on(rows: Rows, scoring: Any, classes: np.ndarray) -> list[Metric]:
+class Candidate(NamedTuple):
+    """An ensemble, and the positions in the pool that it was made from."""
+
+    indices: np.ndarray
+    members: Members
+
+
+def metrics_on(rows: Rows, scoring: Any, classes: np.ndarray | None) -> list[Metric]:
     """Return the metrics that ``scoring`` names on some rows, or refuse it."""
     scorers = scoring.values() if isinstance(scoring, Mapping) else [scoring]
     if any(isinstance(scorer, DiversityScorer) for scorer in scorers):
@@ -32,7 +42,9 @@ def metrics_on(rows: Rows, scoring: Any, classes: np.ndarray) -> list[Metric]:
 
 
 def answers(members: Members, X: Any, n_jobs: int | None) -> tuple[np.ndarray, Any]:
-    """Return an ensemble's probabilities and predicted classes, for a metric."""
+    """Return an ensemble's values, or its probabilities and classes, for a metric."""
+    if members.is_regression:
+        return members.predict(X, n_jobs=n_jobs), None
     if members.follows_rule:
         return members.predict_proba(X, n_jobs=n_jobs), None
     said = members.predict(X, n_jobs=n_jobs)[:, None] == members.classes
@@ -43,30 +55,58 @@ def answers(members: Members, X: Any, n_jobs: int | None) -> tuple[np.ndarray, A
     return softmax(margins, axis=1), said.argmax(axis=1)
 
 
+def answering(
+    pool: FittedPool, X: Any, outputs: Predictions | None, n_jobs: int | None
+) -> Callable[[Candidate], tuple[np.ndarray, Any]]:
+    """Return what gives a candidate's ``answers``: from ``outputs``, if they tell."""
+    members = pool.members
+    unread = members.needs_proba and outputs is not None and outputs.has_proba
+    if outputs is None or not (
+        pool.cross_validated or (members.follows_rule and not unread)
+    ):
+        return lambda candidate: answers(candidate.members, X, n_jobs)
+    space = pool.space(replace(outputs, mask=None))
+
+    def answer(candidate: Candidate) -> tuple[np.ndarray, Any]:
+        shares = Combiner(space).shares(candidate.indices.tolist())[1]
+        return shares, None if space.is_regression else space.winners(shares)
+
+    return answer
+
+
 def warn_if_much_worse(
-    pool: FittedPool, kept: Members, scoring: Any, tolerance: float, n_jobs: int | None
+    pool: FittedPool,
+    chosen: Candidate,
+    scoring: Any,
+    tolerance: float,
+    n_jobs: int | None,
 ) -> None:
     """Warn if the kept members lose much, on the very rows that chose them.
 
     The rivals are first-k and, given ``scoring`` or a rare class, the pool.
     """
-    members, rows, size = pool.members, pool.selecting, int(kept.counts.sum())
+    members, rows, kept = pool.members, pool.selecting, chosen.members
     if len(kept) == len(members):
         return
-    counts = np.unique(rows.y, return_counts=True)[1]
+    usual, counts = "r2", np.array([len(rows.y)])
+    if not members.is_regression:
+        usual, counts = "accuracy", np.unique(rows.y, return_counts=True)[1]
     is_rare = counts.min() < counts.mean() / 4
     is_wary = is_rare or scoring is not None
-    metrics = metrics_on(rows, scoring if is_wary else "accuracy", members.classes)
-    rivals = {f"the pool of {len(members)}": members} if is_wary else {}
-    first = members.take(np.arange(min(size, len(members))))
-    if first.total_weights.any() and set(first.positions) != set(kept.positions):
-        rivals[f"the pool's first {size}"] = first.refit(rows.X, rows.y, rows.weights)
-    own, much = answers(kept, rows.X, n_jobs), max(_MUCH, tolerance)
+    metrics = metrics_on(rows, scoring if is_wary else usual, members.classes)
+    whole = Candidate(np.arange(len(members)), members)
+    rivals = {f"the pool of {len(members)}": whole} if is_wary else {}
+    first = whole.indices[: len(chosen.indices)]
+    if members.total_weights[first].any() and set(first) != set(chosen.indices):
+        few = members.take(first).refit(rows.X, rows.y, rows.weights)
+        rivals[f"the pool's first {len(first)}"] = Candidate(first, few)
+    answer = answering(pool, rows.X, pool.outputs, n_jobs)
+    own, much = answer(chosen), max(_MUCH, tolerance)
     for name, rival in rivals.items():
-        theirs = answers(rival, rows.X, n_jobs)
+        theirs = answer(rival)
         for metric in metrics:
             got, goal = metric(*own), metric(*theirs)
-            if not goal - got > much:
+            if not goal - got > much * metric.unit(goal):
                 continue
             loss = metric.estimate(*theirs) - metric.estimate(*own)
             if loss.value > 2 * loss.standard_error:

@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 from skdiversity._core.labels import as_array, as_labels
 from skdiversity._core.validation import (
     check_count,
+    check_flag,
     check_n_members,
     check_option,
     check_weights,
 )
 from skdiversity._predictions import (
     RULES,
+    VALUE_RULES,
     VOTE_RULES,
     Predictions,
     check_predictions,
@@ -41,6 +43,7 @@ def select_members(
     member_weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     labels: ArrayLike | None = None,
+    regression: bool = False,
     mask: ArrayLike | None = None,
     kinds: ArrayLike | None = None,
     genotypes: ArrayLike | None = None,
@@ -72,7 +75,7 @@ def select_members(
         "accuracy", "brier", "log_loss", a diversity measure (also your own
         ``f(y_true, y_pred)``), a scikit-learn scorer or its name, or a callable
         ``f(subset)`` for which greater is better. "auto" is the Brier score for the
-        greedy searches and tabu, and otherwise accuracy.
+        greedy searches and tabu, and otherwise accuracy; for regression it is R².
     scoring : str, scorer or callable, default=None
         The criterion, as :func:`~sklearn.metrics.check_scoring` takes it; of several
         scores, the first. Give this or `criterion`.
@@ -80,7 +83,7 @@ def select_members(
         The search's own options, such as ``{"tenure": 10}`` for tabu.
     rule : str, default="auto"
         How a subset predicts, as in :func:`~skdiversity.members.combine`. "auto" is
-        the mean for probabilities, and a vote for labels.
+        the mean for probabilities and values, and a vote for labels.
     member_weights : array-like of shape (pool_size,), default=None
         The members' weights under that rule.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -88,6 +91,7 @@ def select_members(
     labels : array-like of shape (n_classes,), default=None
         The classes, in the order of the probabilities' columns; a tied vote goes to
         the first. By default they are sorted.
+    $regression
     mask : array-like of bool of shape (n_samples, pool_size), default=None
         True where a row is out of bag for a member. Other outputs are not used.
     kinds : array-like of shape (pool_size,), default=None
@@ -131,15 +135,21 @@ def select_members(
     >>> select_members(y_true, y_pred, 3).tolist()
     [0, 2, 3]
     """
-    method = Method(search, criterion, search_params)
+    method = Method(
+        search, criterion, search_params, check_flag(regression, "regression")
+    )
     if scoring is not None and not method.takes_scoring:
         raise ValueError(
             f"scoring={scoring!r} would go unused with search={search!r} and "
             f"criterion={criterion!r}. Use search='forward' and criterion='auto'."
         )
-    y_true = as_labels(y_true, "y_true")
-    predictions = check_predictions(
-        y_true, y_pred, labels=labels, sample_weight=sample_weight, mask=mask
+    predictions = check_table(
+        y_true,
+        y_pred,
+        regression,
+        labels=labels,
+        sample_weight=sample_weight,
+        mask=mask,
     )
     space = _make_space(predictions, rule, member_weights, n_jobs)
     pool_size, size = space.pool_size, None
@@ -158,11 +168,27 @@ def select_members(
     return next(method.select(space, [size], info, random_state, verbose, scoring))
 
 
+def check_table(
+    y_true: Any, y_pred: Any, regression: Any, **options: Any
+) -> Predictions:
+    """Check the outputs that a user passes to select from."""
+    y = None if y_true is None else as_array(y_true, "y_true")
+    if y is None or not check_flag(regression, "regression"):
+        if y is not None and y.dtype.kind == "f" and np.nansum(np.modf(y)[0] ** 2):
+            raise ValueError(
+                "y_true holds continuous values where class labels are expected. For "
+                "regressors, set regression=True."
+            )
+        y_true = as_labels(y_true, "y_true")
+    return check_predictions(y_true, y_pred, regression=regression, **options)
+
+
 def _make_space(
     predictions: Predictions, rule: Any, weights: Any, n_jobs: int | None
 ) -> SearchSpace:
-    check_option(rule, "rule", ("auto", *RULES))
-    if predictions.kind == "proba":
+    regression = predictions.kind == "regression"
+    check_option(rule, "rule", ("auto", *(VALUE_RULES if regression else RULES)))
+    if predictions.kind != "label":
         rule = "mean" if rule == "auto" else rule
         if predictions.is_one_hot:  # votes are far quicker to search
             predictions = replace(predictions, values=predictions.codes)
@@ -171,14 +197,15 @@ def _make_space(
     elif rule not in VOTE_RULES:
         raise ValueError(
             f"rule={rule!r} needs probabilities of shape (n_samples, n_members, "
-            f"n_classes), got shape {predictions.values.shape}. Pass those, or use a "
-            "vote."
+            f"n_classes), got shape {predictions.values.shape}. Pass those, use a "
+            "vote, or for regressors set regression=True."
         )
     if (mask := predictions.mask) is not None:
         _check_overlap(mask & (predictions.row_weights > 0)[:, None])
     pool_size = predictions.n_members
     weights = check_weights(weights, pool_size, "member_weights", "member")
-    return SearchSpace(predictions, rule, check_rule(rule, weights, pool_size), n_jobs)
+    weights = check_rule(rule, weights, pool_size, regression)
+    return SearchSpace(predictions, rule, weights, n_jobs)
 
 
 def _check_overlap(mask: np.ndarray) -> None:

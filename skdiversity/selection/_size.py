@@ -3,26 +3,19 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_n_members
 from skdiversity.members import Members
-from skdiversity.scoring._metric import Metric
-from skdiversity.selection._scores import SAFE_SIZE, answers, metrics_on
+from skdiversity.scoring._metric import Estimate, Metric
+from skdiversity.selection._scores import SAFE_SIZE, Candidate, answers, metrics_on
 
 # Standard errors added to a measured loss: a one-sided bound of 90%.
 _MARGIN = 1.28
 _MEANS_OVER_ROWS = ("accuracy", "brier", "log_loss")
-
-
-class Candidate(NamedTuple):
-    """An ensemble, and the positions in the pool that it was made from."""
-
-    indices: np.ndarray
-    members: Members
 
 
 def path_sizes(sizes: Any, pool_size: int, min_size: int = 1) -> list[int]:
@@ -56,19 +49,22 @@ def choose_size(
     scoring: Any = None,
     n_jobs: int | None,
     say: Callable[[str], None],
+    answer: Callable[[Any], Any] | None = None,
 ) -> tuple[Any, dict[str, Any]]:
     """Return the smallest candidate shown to be within ``tolerance``, and the scores.
 
     There is one candidate a size, with its ensemble in ``members``. None is returned
-    for the whole pool. It warns if ``rows`` are too few to tell.
+    for the whole pool. It warns if ``rows`` are too few to tell. ``answer`` gives a
+    candidate's ``answers`` on them, if its members cannot.
     """
-    trials = _Trials(pool, rows, scoring, n_jobs)
+    answer = answer or (lambda candidate: answers(candidate.members, rows.X, n_jobs))
+    trials = _Trials(pool, rows, scoring, answer)
     thin, one_row = _thin_classes(trials.metrics, rows, pool.classes, tolerance)
     least = min(SAFE_SIZE, len(pool) // 2) if thin else 1
     passed: list[bool] = []
     place, chosen = None, None
     for step, (size, candidate) in enumerate(zip(sizes, candidates, strict=False)):
-        trials.add(candidate.members)
+        trials.add(candidate)
         say(f"{size} members lose {trials.describe(step)}")
         noise = np.maximum(_MARGIN * trials.errors[step], one_row)
         bounds = trials.losses[step] + noise
@@ -95,39 +91,49 @@ def choose_size(
 
 
 class _Trials:
-    """Each candidate's loss against the pool in each metric, and its standard error."""
+    """Each candidate's loss against the pool in each metric, and its standard error.
+
+    Both are in the units of a tolerance.
+    """
 
     def __init__(
-        self, pool: Members, rows: Rows, scoring: Any, n_jobs: int | None
+        self, pool: Members, rows: Rows, scoring: Any, answer: Callable[[Any], Any]
     ) -> None:
-        self._X, self._n_jobs = rows.X, n_jobs
+        self._answer = answer
         self.metrics = metrics_on(rows, scoring, pool.classes)
-        self._accuracy = metrics_on(rows, "accuracy", pool.classes)[0]
-        answer = answers(pool, rows.X, n_jobs)
-        self.goals = [metric.estimate(*answer) for metric in self.metrics]
-        self._accuracies = [self._accuracy(*answer)]  # the pool's comes first
+        also = [] if pool.is_regression else metrics_on(rows, "accuracy", pool.classes)
+        self._listed = {metric.name: metric for metric in also + self.metrics}
+        self._scores: list[list[float]] = []  # the pool's come first
+        self.goals = self._estimates(Candidate(np.arange(len(pool)), pool))
+        pairs = zip(self.metrics, self.goals, strict=True)
+        # Against a pool with no error at all, any loss is too much.
+        self._units = np.array([m.unit(goal.value) or 1e-100 for m, goal in pairs])
         self.losses = self.errors = np.zeros((0, len(self.metrics)))
 
-    def add(self, members: Members) -> None:
-        answer = answers(members, self._X, self._n_jobs)
-        pairs = zip(self.metrics, self.goals, strict=True)
-        losses = [goal - metric.estimate(*answer) for metric, goal in pairs]
-        self.losses = np.vstack([self.losses, [loss.value for loss in losses]])
-        self.errors = np.vstack([self.errors, [loss.standard_error for loss in losses]])
-        self._accuracies.append(self._accuracy(*answer))
+    def _estimates(self, candidate: Any) -> list[Estimate]:
+        answer = self._answer(candidate)
+        self._scores.append([metric(*answer) for metric in self._listed.values()])
+        return [metric.estimate(*answer) for metric in self.metrics]
+
+    def add(self, candidate: Any) -> None:
+        pairs = zip(self.goals, self._estimates(candidate), strict=True)
+        found = [((loss := a - b).value, loss.standard_error) for a, b in pairs]
+        losses, errors = np.transpose(found) / self._units
+        self.losses = np.vstack([self.losses, losses])
+        self.errors = np.vstack([self.errors, errors])
 
     def describe(self, step: int) -> str:
         found = zip(self.metrics, self.losses[step], self.errors[step], strict=True)
         return ", ".join(f"{d:.3f} +/- {se:.3f} of {m.name}" for m, d, se in found)
 
     def table(self) -> dict[str, Any]:
-        pool, *others = self._accuracies
-        table = {"accuracy": np.array(others), "pool_accuracy": pool}
-        for k, (metric, goal) in enumerate(zip(self.metrics, self.goals, strict=True)):
-            table[metric.name] = goal.value - self.losses[:, k]
-            table[f"pool_{metric.name}"] = goal.value
-            table[f"se_{metric.name}"] = self.errors[:, k]
-        return table
+        table = {}
+        for name, scores in zip(self._listed, np.transpose(self._scores), strict=True):
+            table[name], table[f"pool_{name}"] = scores[1:], float(scores[0])
+        errors = (self.errors * self._units).T
+        return table | {
+            f"se_{m.name}": e for m, e in zip(self.metrics, errors, strict=True)
+        }
 
 
 def _why_noise_decided(
@@ -165,7 +171,7 @@ def _first_to_hold(sizes: Sequence[int], passed: Sequence[bool]) -> int | None:
 
 
 def _thin_classes(
-    metrics: list[Metric], rows: Rows, classes: np.ndarray, tolerance: float
+    metrics: list[Metric], rows: Rows, classes: np.ndarray | None, tolerance: float
 ) -> tuple[list[str], float]:
     """Describe the classes in which a single row counts for more than the tolerance.
 
@@ -173,12 +179,10 @@ def _thin_classes(
     for in the median class, which is the least noise to allow for.
     """
     y = rows.y if rows.weights is None else rows.y[rows.weights > 0]
-    if all(metric.kind in _MEANS_OVER_ROWS for metric in metrics):
-        counts = {"all classes": len(y)}
+    if classes is None or all(metric.kind in _MEANS_OVER_ROWS for metric in metrics):
+        counts = {"rows": len(y)}
     else:
-        counts = {f"class {c!r}": np.sum(y == c) for c in classes.tolist()}
+        counts = {f"rows of class {c!r}": np.sum(y == c) for c in classes.tolist()}
     worth = {name: 1 / max(n * len(counts), 1) for name, n in counts.items()}
-    thin = [
-        f"rows of {name}: {n}" for name, n in counts.items() if worth[name] > tolerance
-    ]
+    thin = [f"{name}: {n}" for name, n in counts.items() if worth[name] > tolerance]
     return thin, sorted(worth.values())[len(worth) // 2]

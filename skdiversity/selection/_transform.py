@@ -28,9 +28,13 @@ class EnsembleTransformerMixin(EnsembleMixin, TransformerMixin):
         -------
         ndarray of shape (n_samples, n_features_out)
             Each member's probabilities in turn (with two classes, only the second's),
-            or each member's label as its position in ``classes_``.
+            or each member's label as its position in ``classes_``; or each
+            regressor's values in turn.
         """
         members = self._members_for(X)
+        if members.is_regression:
+            values = members.predict_members(X, n_jobs=self._n_jobs)
+            return values.reshape(len(values), -1)
         if not self._gives_probas():
             return members.predict_codes(X, n_jobs=self._n_jobs).astype(np.float64)
         probas = members.predict_members_proba(X, n_jobs=self._n_jobs)
@@ -47,8 +51,8 @@ class EnsembleTransformerMixin(EnsembleMixin, TransformerMixin):
         Returns
         -------
         ndarray of str
-            ``<selector>_<member>_<class>`` for probabilities, and
-            ``<selector>_<member>`` for labels.
+            ``<selector>_<member>_<class>`` for probabilities, and likewise for a
+            regressor's several outputs; otherwise ``<selector>_<member>``.
         """
         members = self.__skdiversity_members__()
         if input_features is not None and hasattr(self, "n_features_in_"):
@@ -57,6 +61,8 @@ class EnsembleTransformerMixin(EnsembleMixin, TransformerMixin):
         if self._gives_probas():
             classes = self.classes_[self._output_classes()]
             names = [f"{name}_{label}" for name in names for label in classes]
+        elif (width := members.n_outputs or 1) > 1:
+            names = [f"{name}_{output}" for name in names for output in range(width)]
         return np.array(names, dtype=object)
 
     def _gives_probas(self) -> bool:

@@ -400,7 +400,7 @@ def test_verbose(capsys):
         ({"n_members": None}, ValueError, "n_members=None"),
         ({"n_members": "best"}, ValueError, "'auto'"),
         ({"validation": "test"}, ValueError, "'oob'"),
-        ({"validation": 5}, ValueError, "share of the rows"),
+        ({"validation": 5.0}, ValueError, "share of the rows"),
         ({"validation": KFold(3)}, ValueError, "exactly one split"),
         ({"combiner": "sum"}, ValueError, "'mean'"),
         ({"estimator": GradientBoostingClassifier()}, TypeError, "gradient boosting"),

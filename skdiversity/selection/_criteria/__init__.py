@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from skdiversity._sklearn_compat import scorer_parts
-from skdiversity.metrics import MEASURES, Measure, get_measure
+from skdiversity.metrics import Measure
+from skdiversity.metrics._measure import BY_TASK, REGISTRY, measure_for
 from skdiversity.scoring import DiversityScorer
 from skdiversity.scoring._formulas import recognise
 from skdiversity.scoring._metric import get_metrics
@@ -21,7 +22,7 @@ from skdiversity.selection._criteria.confusion import Confusion
 from skdiversity.selection._criteria.diversity import by_measure
 from skdiversity.selection._criteria.log_loss import LogLoss
 from skdiversity.selection._criteria.ranking import Ranking
-from skdiversity.selection._criteria.regression import by_regression_metric
+from skdiversity.selection._criteria.regression import UnitFree, by_regression_metric
 from skdiversity.selection._criteria.space import SearchSpace
 
 Factory = Callable[[SearchSpace], Criterion]
@@ -29,17 +30,29 @@ Factory = Callable[[SearchSpace], Criterion]
 _LOSSES = ("accuracy", "brier", "log_loss")
 
 
-def get_criterion(criterion: Any) -> tuple[Factory, bool]:
+def get_criterion(criterion: Any, regression: bool = False) -> tuple[Factory, bool]:
     """Return what builds the user's criterion, and whether that measures diversity."""
+    factory, is_diversity = _factory(criterion, regression)
+    if regression:
+        return lambda space: UnitFree(factory(space)), is_diversity
+    return factory, is_diversity
+
+
+def _factory(criterion: Any, regression: bool) -> tuple[Factory, bool]:
     if isinstance(criterion, DiversityScorer):
         criterion = criterion.measure
     if isinstance(criterion, str) and criterion in _LOSSES:
+        if regression:
+            raise ValueError(
+                f"criterion={criterion!r} is for classifiers, and these members are "
+                "regressors. Use 'auto', or a scorer such as 'neg_mean_absolute_error'."
+            )
         return partial(_by_loss, name=criterion), False
     if isinstance(criterion, str) and criterion in get_scorer_names():
         criterion = get_scorer(criterion)
-    kind = _kind(criterion)
+    kind = _kind(criterion, regression)
     if kind == "measure":
-        return partial(by_measure, measure=get_measure(criterion)), True
+        return partial(by_measure, measure=measure_for(criterion, regression)), True
     if kind == "subset":
         return partial(direct.Scored, score=criterion), False
     methods = parts[3] if (parts := scorer_parts(criterion)) else ()
@@ -53,8 +66,8 @@ def by_scoring(space: SearchSpace, scoring: Any, X: Any = None) -> Criterion:
     metric = get_metrics(
         scoring, given.y_true, given.classes, sample_weight=given.sample_weight, X=X
     )[0]
-    if given.classes is None:
-        return by_regression_metric(space, metric)
+    if space.is_regression:
+        return UnitFree(by_regression_metric(space, metric))
     kind = metric.kind
     if kind in ("roc_auc", "average_precision"):
         guess = np.ones((given.n_samples, given.n_classes))
@@ -91,15 +104,16 @@ def _by_scorer(space: SearchSpace, scorer: Any) -> Criterion:
     return by_scoring(space, scorer) if is_known else direct.by_scorer(space, scorer)
 
 
-def _kind(criterion: Any) -> str:
+def _kind(criterion: Any, regression: bool) -> str:
     """Tell a measure, a scorer and f(subset) apart, by the arguments they require."""
-    named = isinstance(criterion, str) and criterion in MEASURES
+    named = isinstance(criterion, str) and criterion in REGISTRY
     if named or isinstance(criterion, Measure):
         return "measure"
     if not callable(criterion):
+        names = ["auto", *(() if regression else _LOSSES)]
         raise ValueError(
-            f"Unknown criterion {criterion!r}. Choose 'auto', one of {list(_LOSSES)}, "
-            f"a diversity measure {list(MEASURES)}, a name in "
+            f"Unknown criterion {criterion!r}. Choose one of {names}, "
+            f"a diversity measure {list(BY_TASK[regression])}, a name in "
             "sklearn.metrics.get_scorer_names(), a scorer, or a callable f(subset)."
         )
     parameters = inspect.signature(criterion).parameters.values()

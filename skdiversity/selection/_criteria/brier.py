@@ -1,10 +1,12 @@
 """The Brier score of a weighted mean, which is quadratic in the members.
 
 With r_i the output of member i less the one-hot truth, G_ij the mean of r_i . r_j
-over rows, and w the weights of a subset, the score is w'Gw / (sum w)^2.
+over rows, and w the weights of a subset, the score is w'Gw / (sum w)^2. So is the
+squared error of regressors, whose r_i is the value less the target.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -61,26 +63,28 @@ class VoteBrier(Incremental, RunningSum):
         return self.space.votes.presence(np.flatnonzero(mask[:, member]))
 
 
-class ProbaBrier(VoteBrier):
-    """The Brier score of mean probabilities, with all of G from one matrix product."""
+class Quadratic(VoteBrier):
+    """The same loss, given all of G, in which a masked output counts as no error."""
 
-    def __init__(self, space: SearchSpace, probas: np.ndarray) -> None:
+    def __init__(self, space: SearchSpace, gram: np.ndarray) -> None:
         super().__init__(space)
-        self._gram = residual_products(space.predictions, probas)
-
-    @cached_property
-    def diagonal(self) -> np.ndarray:
-        rows = np.arange(self.space.predictions.n_samples)
-        return self._gram.diagonal() / self.space.votes.presence(rows)
-
-    def _sums(self, member: int) -> np.ndarray:
-        return self._gram[member]
+        gram /= shared_weights(space.predictions, slice(None))
+        self._rows, self.diagonal = dict(enumerate(gram)), gram.diagonal()
 
 
 def brier(space: SearchSpace) -> VoteBrier:
     """Return the Brier score of whatever the rule sums."""
-    probas = space.probas
-    return VoteBrier(space) if probas is None else ProbaBrier(space, probas)
+    if space.probas is None:
+        return VoteBrier(space)
+    return Quadratic(space, residual_products(space.predictions, space.probas))
+
+
+def shared_weights(given: Predictions, members: list[int] | slice) -> Any:
+    """Return the share of rows that each of ``members`` answered with each other."""
+    if (mask := given.mask) is None:
+        return 1.0
+    parts = batches(len(mask), 16 * given.n_members)
+    return sum((mask[p][:, members].T * given.row_weights[p]) @ mask[p] for p in parts)
 
 
 def residual_products(predictions: Predictions, probas: np.ndarray) -> np.ndarray:

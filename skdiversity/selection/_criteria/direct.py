@@ -10,7 +10,13 @@ from skdiversity.scoring._metric import Metric
 from skdiversity.selection._criteria.base import Criterion
 from skdiversity.selection._criteria.log_loss import FLOOR
 from skdiversity.selection._criteria.space import SearchSpace
-from skdiversity.selection._criteria.subset import Combiner, NoFeatures, Subset
+from skdiversity.selection._criteria.subset import (
+    ClassifierSubset,
+    Combiner,
+    NoFeatures,
+    RegressorSubset,
+    Subset,
+)
 
 RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -47,7 +53,7 @@ def _true_share(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 class ByMetric(Criterion):
-    """One minus any metric, computed anew for each subset."""
+    """Any metric, computed anew for each subset, and taken from 1 unless an error."""
 
     def __init__(self, space: SearchSpace, metric: Metric) -> None:
         self.space, self._metric, self._combiner = space, metric, Combiner(space)
@@ -56,11 +62,13 @@ class ByMetric(Criterion):
         if not self.space.vote_weights[members].any():
             return np.inf
         rows, shares = self._combiner.shares(members)
-        everywhere = np.zeros((self.space.predictions.n_samples, shares.shape[1]))
-        everywhere[rows] = shares
-        voted = everywhere.any(axis=1)
-        score = self._metric(everywhere, self.space.winners(everywhere), voted)
-        return np.inf if np.isnan(score) else 1 - score
+        space, metric = self.space, self._metric
+        voted = np.zeros(space.predictions.n_samples, bool)
+        everywhere = np.zeros((len(voted), *shares.shape[1:]))
+        voted[rows], everywhere[rows] = True, shares
+        said = None if space.is_regression else space.winners(everywhere)
+        score = metric(everywhere, said, voted)
+        return np.inf if np.isnan(score) else metric.unit(0) - score
 
 
 class Scored(Criterion):
@@ -74,7 +82,8 @@ class Scored(Criterion):
     def loss(self, members: list[int]) -> float:
         if not self.space.vote_weights[members].any():
             return np.inf
-        value = self._score(Subset(self._combiner, members))
+        kind = RegressorSubset if self.space.is_regression else ClassifierSubset
+        value = self._score(kind(self._combiner, members))
         number = np.asarray(value)
         if number.ndim or number.dtype.kind not in "biuf" or np.isnan(number):
             raise ValueError(

@@ -1,106 +1,134 @@
-"""Criteria for a weighted mean of regressors.
+"""The squared and absolute errors of a weighted mean of regressors."""
 
-Losses are in units of a member's own, so that ties do not depend on the target's units.
-"""
-
-from functools import cached_property
+from typing import Any
 
 import numpy as np
-from sklearn import metrics
 
 from skdiversity._core.memory import IN_CACHE, batches, check_fits
 from skdiversity._predictions import Predictions
-from skdiversity._sklearn_compat import scorer_parts
 from skdiversity.scoring._metric import Metric
-from skdiversity.selection._criteria.base import Incremental, RunningSum
-from skdiversity.selection._criteria.brier import VoteBrier
+from skdiversity.selection._criteria.base import Criterion, Incremental
+from skdiversity.selection._criteria.brier import Quadratic, VoteBrier, shared_weights
+from skdiversity.selection._criteria.direct import ByMetric
+from skdiversity.selection._criteria.running_votes import RunningVotes
 from skdiversity.selection._criteria.space import SearchSpace
 
-# scikit-learn's function and the scorer's sign: the loss that ranks models as they do.
-_LOSSES = {
-    (metrics.r2_score, 1): "squared",
-    (metrics.mean_squared_error, -1): "squared",
-    (metrics.root_mean_squared_error, -1): "squared",
-    (metrics.mean_absolute_error, -1): "absolute",
-}
+_LOSSES = {"r2": "squared", "mse": "squared", "rmse": "squared", "mae": "absolute"}
+_SMALL_POOL, _ROWS_A_PASS = 256, 16
 
 
 def regression_loss(metric: Metric) -> str | None:
     """Return "squared" or "absolute" if the metric falls as that mean error rises."""
-    function, sign, options, _ = scorer_parts(metric.scorer) or (None, 0, {}, ())
-    found = (loss for key, loss in _LOSSES.items() if key == (function, sign))
-    return None if options else next(found, None)
+    if metric.kind == "rmse" and metric.y_true.ndim > 1:  # a mean of several roots
+        return None
+    return _LOSSES.get(metric.kind or "")
 
 
-def by_regression_metric(space: SearchSpace, metric: Metric) -> Incremental:
+def by_regression_metric(space: SearchSpace, metric: Metric) -> Criterion:
     """Return the quickest criterion that ranks subsets as ``metric`` does."""
-    if regression_loss(metric) == "squared":
-        return SquaredError(space)
-    return MeanOfValues(space, metric)
+    given, loss = space.predictions, space.is_additive and regression_loss(metric)
+    if loss != "squared":
+        return AbsoluteError(space) if loss else ByMetric(space, metric)
+    scales = None
+    if metric.kind == "r2" and (y := given.y_true).ndim > 1:
+        # Each output counts in its own variance, and a constant one not at all.
+        variances = given.row_weights @ (y - given.row_weights @ y) ** 2
+        scales = np.where(np.ptp(y, axis=0) > 0, variances, np.inf) ** -0.5
+    if space.pool_size <= _SMALL_POOL:
+        return Quadratic(space, error_products(given, scales))
+    return LazyQuadratic(space, scales)
 
 
-def error_products(given: Predictions) -> np.ndarray:
+def error_products(given: Predictions, scales: Any = None) -> np.ndarray:
     """Return the mean over rows of the product of each two members' errors."""
     size = given.n_members
     check_fits((size, size), 16, "The matrix of errors", "Use a smaller pool.")
-    gram, weights = np.zeros((size, size)), given.row_weights * given.n_samples
-    for rows in batches(given.n_samples, 8 * size, max(IN_CACHE, gram.nbytes)):
-        errors = np.subtract(given.values[rows], given.y_true[rows, None], dtype=float)
-        if given.sample_weight is not None:
-            errors *= np.sqrt(weights[rows, None])
-        gram += errors.T @ errors
-    return gram / given.n_samples
+    parts = batches(given.n_samples, given.values[0].nbytes, max(IN_CACHE, 8 * size**2))
+    errors = (_errors(given, rows, scales) for rows in parts)
+    return sum((e.T @ e for e in errors), np.zeros((size, size))) / given.n_samples
 
 
-class SquaredError(VoteBrier):
-    """The mean squared error, w'Gw / (sum w)^2 for the mean products G of errors."""
+def _errors(given: Predictions, rows: slice, scales: Any) -> np.ndarray:
+    """Return a column of errors for each member, scaled by row weight and by output."""
+    errors = np.atleast_3d(given.take(rows).residuals).transpose(0, 2, 1)
+    if scales is not None:
+        errors *= scales[:, None]
+    if given.sample_weight is not None:
+        errors *= np.sqrt(given.row_weights[rows, None, None] * given.n_samples)
+    return errors.reshape(-1, given.n_members)
 
-    def __init__(self, space: SearchSpace) -> None:
+
+class LazyQuadratic(VoteBrier):
+    """The squared error in a large pool, from those rows of G that a search reaches.
+
+    A pass over the errors costs little more for several rows than for one. So with each
+    row that is needed come those of the members that did best in the last step.
+    """
+
+    def __init__(self, space: SearchSpace, scales: Any) -> None:
         super().__init__(space)
-        gram = error_products(space.predictions)
-        own = gram.diagonal()
-        self._gram = gram / (own[own > 0].min() if own.any() else 1)
-
-    @cached_property
-    def diagonal(self) -> np.ndarray:
-        return self._gram.diagonal()
-
-    def _sums(self, member: int) -> np.ndarray:
-        return self._gram[member]
-
-
-class MeanOfValues(Incremental, RunningSum):
-    """Any metric, of a running sum of the members' values."""
-
-    def __init__(self, space: SearchSpace, metric: Metric) -> None:
-        self.space, self._metric = space, metric
-        self._is_absolute = regression_loss(metric) == "absolute"
-        self._values = np.ascontiguousarray(space.predictions.values.T, float)
-        own = np.abs([self._loss(values) for values in self._values])
-        self._unit = min(own[(own > 0) & (own < np.inf)], default=1)
-        super().__init__()
-
-    def clear(self) -> None:
-        self._total = np.zeros(self.space.predictions.n_samples)
-
-    def add(self, member: int, times: int) -> None:
-        self._total += times * self.space.vote_weights[member] * self._values[member]
+        given = space.predictions
+        check_fits(given.values.shape, 16, "The table of errors", "Pass fewer rows.")
+        self._errors = errors = _errors(given, slice(None), scales)
+        self._promising = np.zeros(0, np.intp)
+        self.diagonal = np.einsum("ij,ij->j", errors, errors) / given.n_samples
+        if given.mask is not None:
+            self.diagonal /= np.einsum("i,ij->j", given.row_weights, given.mask)
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
-        self.move_to(members)
-        weights = self.space.vote_weights
-        losses, before = np.full(len(moved), np.inf), weights[members].sum()
-        for k, (member, step) in enumerate(
-            zip(moved, sign * weights[moved], strict=True)
-        ):
-            if before + step > 0:
-                total = self._total + step * self._values[member]
-                losses[k] = self._loss(total / (before + step))
-        return losses / self._unit
-
-    def _loss(self, values: np.ndarray) -> float:
-        if self._is_absolute:
+        if needed := set(members) - self._rows.keys():
+            likely = [m for m in self._promising.tolist() if m not in self._rows]
+            new = sorted(needed.union(likely[:_ROWS_A_PASS]))
+            rows = self._errors[:, new].T @ self._errors
             given = self.space.predictions
-            return float(given.row_weights @ np.abs(values - given.y_true))
-        score = self._metric(values)
-        return np.inf if np.isnan(score) else -score
+            rows /= given.n_samples * shared_weights(given, new)
+            self._rows.update(zip(new, rows, strict=True))
+        losses = super().losses(members, moved, sign)
+        self._promising = moved[np.argsort(losses)]
+        return losses
+
+
+class AbsoluteError(Incremental):
+    """The mean absolute error, on the rows where the subset has a voter."""
+
+    def __init__(self, space: SearchSpace) -> None:
+        self.space, self._running = space, RunningVotes(space)
+
+    def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
+        given, running = self.space.predictions, self._running
+        running.move_to(members)
+        values = np.atleast_3d(given.values)
+        y = given.y_true.reshape(len(values), -1)
+        sums, covered = np.zeros((2, len(moved)))
+        for rows in batches(len(y), 32 * len(moved) * y.shape[1], IN_CACHE):
+            steps = sign * self.space.vote_weights[moved]
+            errors = values[rows, moved] - y[rows, None]
+            if given.mask is not None:
+                steps = steps * given.mask[rows, moved]
+                errors[steps == 0] = 0
+            before = running.support[rows] - running.total[rows, None] * y[rows]
+            gaps = np.abs(before[:, None] + steps[..., None] * errors).mean(axis=2)
+            voted = running.voters[rows, None] + np.sign(steps) > 0
+            totals = np.where(voted, running.total[rows, None] + steps, np.inf)
+            sums += given.row_weights[rows] @ (gaps / totals)
+            covered += given.row_weights[rows] @ voted
+        return np.divide(sums, covered, np.full_like(sums, np.inf), where=covered > 0)
+
+
+class UnitFree(Criterion):
+    """Another criterion in units of its first losses, lest y's units decide ties."""
+
+    def __init__(self, criterion: Criterion) -> None:
+        self._criterion, self._unit = criterion, 0.0
+
+    def loss(self, members: list[int]) -> float:
+        return float(self._scaled(np.array([self._criterion.loss(members)]))[0])
+
+    def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
+        return self._scaled(self._criterion.losses(members, moved, sign))
+
+    def _scaled(self, losses: np.ndarray) -> np.ndarray:
+        if not self._unit:
+            sizes = np.abs(losses[np.isfinite(losses) & (losses != 0)])
+            self._unit = sizes.min() if len(sizes) else 0.0
+        return losses / (self._unit or 1)

@@ -1,4 +1,4 @@
-"""The running total of a subset's votes or probabilities."""
+"""The running total of a subset's votes, probabilities or values."""
 
 from copy import copy
 
@@ -14,7 +14,11 @@ class RunningVotes(RunningSum):
 
     def __init__(self, space: SearchSpace) -> None:
         self.space = space
-        self.shape = space.predictions.n_samples, space.predictions.n_classes
+        given, terms = space.predictions, space.terms
+        self.shape = (
+            given.n_samples,
+            given.n_classes if terms is None else terms.shape[2],
+        )
         self._everywhere = np.ones(self.shape[0], bool)
         super().__init__()
 
@@ -32,10 +36,10 @@ class RunningVotes(RunningSum):
         amounts = weight * present
         self.total += amounts
         self.voters += times * present
-        if (probas := space.probas) is None:
+        if (terms := space.terms) is None:
             _add_votes(self.support, space.predictions.codes[:, member], amounts)
         else:
-            _add_probas(self.support, probas[:, member], amounts)
+            _add_probas(self.support, terms[:, member], amounts)
 
     def shares_with(self, member: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that would have a voter with ``member``, and their shares."""

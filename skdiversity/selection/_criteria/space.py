@@ -32,6 +32,10 @@ class SearchSpace:
         return self.predictions.n_members
 
     @property
+    def is_regression(self) -> bool:
+        return self.predictions.kind == "regression"
+
+    @property
     def is_additive(self) -> bool:
         """Whether a subset predicts by a weighted sum of its members' outputs."""
         return self.rule in (*VOTE_RULES, "mean")
@@ -40,6 +44,12 @@ class SearchSpace:
     def probas(self) -> np.ndarray | None:
         """The probabilities that the rule combines, or None if it combines votes."""
         return None if self.rule in VOTE_RULES else self._probas
+
+    @property
+    def terms(self) -> np.ndarray | None:
+        """Those probabilities, or regressors' values with an axis of outputs."""
+        values = self.predictions.values
+        return np.atleast_3d(values) if self.is_regression else self.probas
 
     @cached_property
     def _probas(self) -> np.ndarray | None:
@@ -60,7 +70,13 @@ class SearchSpace:
 
     @cached_property
     def errors(self) -> np.ndarray:
-        """Each member's error rate, on its own out-of-bag rows if there is a mask."""
+        """Each member's error rate, on its own out-of-bag rows if there is a mask.
+
+        For regressors it is the squared error, in units of the best one's.
+        """
+        if self.is_regression:
+            errors = self.predictions.errors
+            return errors / errors.min(where=errors > 0, initial=np.finfo(float).max)
         truth = self.predictions.truth
         return 1 - self.votes.match_rates(np.arange(len(truth)), truth)
 

@@ -1,10 +1,10 @@
-"""A subset of the pool as scorers and callables see it: a fitted classifier."""
+"""A subset of the pool as scorers and callables see it: a fitted model."""
 
 from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from skdiversity._predictions import combine_probas
 from skdiversity.selection._criteria.running_votes import RunningVotes
@@ -20,10 +20,19 @@ class Combiner:
         self._added: list[int] = []
 
     def shares(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows where a subset has a voter, and its probabilities there."""
-        if self.space.is_additive:
-            return self._summed(members)
-        return self._combined(members)
+        """Return the rows where a subset has a voter, and its outputs there."""
+        space, given = self.space, self.space.predictions
+        if not space.is_regression:
+            return (self._summed if space.is_additive else self._combined)(members)
+        if space.is_additive:
+            rows, values = self._summed(members)
+            return rows, values.reshape(-1, *given.values.shape[2:])
+        weights = (
+            None if space.member_weights is None else space.member_weights[members]
+        )
+        values = given.take(members=members).combine(space.rule, weights)
+        rows = np.flatnonzero(~np.isnan(values.reshape(len(values), -1)[:, 0]))
+        return rows, values[rows]
 
     def _summed(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
         # Nothing is ever subtracted: a scorer that ranks rows would see the rounding.
@@ -48,14 +57,12 @@ class Combiner:
         return rows, shares[rows]
 
 
-class Subset(ClassifierMixin, BaseEstimator):
+class Subset(BaseEstimator):
     """Some members of the pool, on the selection rows. The methods ignore ``X``."""
 
     def __init__(self, combiner: Combiner, members: list[int]) -> None:
         self._combiner, self._members = combiner, members
         self._predictions = combiner.space.predictions
-        self._order = np.argsort(self._predictions.classes)  # as scorers expect them
-        self.classes_ = self._predictions.classes[self._order]
         self.indices = np.array(members)
 
     def __repr__(self, N_CHAR_MAX: int = 0) -> str:
@@ -81,6 +88,30 @@ class Subset(ClassifierMixin, BaseEstimator):
         weights = self._predictions.sample_weight
         return None if weights is None else weights[self.rows]
 
+    def _refuse_mask(self) -> None:
+        if self._predictions.mask is not None:
+            raise ValueError(
+                "The criterion reads every member's output on every row, and out of "
+                "bag only some of those are honest. Select on held-out rows, or name "
+                "a pairwise measure as the criterion."
+            )
+
+
+class RegressorSubset(RegressorMixin, Subset):
+    def predict(self, X: Any = None) -> np.ndarray:
+        return self.combined[1]
+
+    def predict_members(self, X: Any = None) -> np.ndarray:
+        self._refuse_mask()
+        return self._predictions.values[:, self._members]
+
+
+class ClassifierSubset(ClassifierMixin, Subset):
+    def __init__(self, combiner: Combiner, members: list[int]) -> None:
+        super().__init__(combiner, members)
+        self._order = np.argsort(self._predictions.classes)  # as scorers expect them
+        self.classes_ = self._predictions.classes[self._order]
+
     def predict(self, X: Any = None) -> np.ndarray:
         return self._predictions.classes[self._combiner.space.winners(self.combined[1])]
 
@@ -94,14 +125,6 @@ class Subset(ClassifierMixin, BaseEstimator):
     def predict_members_proba(self, X: Any = None) -> np.ndarray:
         self._refuse_mask()
         return self._combiner.space.member_probas(self._members)[:, :, self._order]
-
-    def _refuse_mask(self) -> None:
-        if self._predictions.mask is not None:
-            raise ValueError(
-                "The criterion reads every member's output on every row, and out of "
-                "bag only some of those are honest. Select on held-out rows, or name "
-                "a pairwise measure as the criterion."
-            )
 
 
 class NoFeatures:

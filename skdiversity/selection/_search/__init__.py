@@ -27,16 +27,26 @@ class Method:
     """A search with its criterion and options, all checked before any data is read."""
 
     def __init__(
-        self, search: Any, criterion: Any = "auto", params: Any = None
+        self,
+        search: Any,
+        criterion: Any = "auto",
+        params: Any = None,
+        regression: bool = False,
     ) -> None:
         self.name = check_option(search, "search", SEARCHES)
         self.search = SEARCHES[search]
         self._options = self._check_options({} if params is None else params)
         is_auto = isinstance(criterion, str) and criterion == "auto"
-        self._criterion = self.search.criterion if is_auto else criterion
-        self._factory, is_diversity = get_criterion(self._criterion)
+        natural = "r2" if regression else self.search.criterion
+        self._criterion = natural if is_auto else criterion
+        self._factory, is_diversity = get_criterion(self._criterion, regression)
         self.min_size = 2 if is_diversity else 1
         self.takes_scoring = is_auto and self.search.accepts != "none"
+        if regression and self.search.needs_classes:
+            raise ValueError(
+                f"search={search!r} counts right and wrong votes, and these members "
+                "are regressors. Use search='forward'."
+            )
         if self.search.accepts == "none" and not is_auto:
             raise ValueError(
                 f"search={search!r} is a fixed ordering and takes no criterion; got "
@@ -45,7 +55,7 @@ class Method:
         if self.search.accepts == "scores" and is_diversity:
             raise ValueError(
                 f"search={search!r} needs a criterion of how well members predict, and "
-                f"{criterion!r} measures diversity. Use 'accuracy' or 'brier', or one "
+                f"{criterion!r} measures diversity. Use 'auto', a scorer, or one "
                 "of the searches 'forward', 'backward', 'backfitting' and 'tabu'."
             )
 
@@ -85,7 +95,8 @@ class Method:
 
         ``scoring``, which may read the rows ``X``, stands in for a criterion of "auto".
         """
-        if self.search.repeats and space.rule not in (*VOTE_RULES, *WEIGHTED_RULES):
+        weighted = (*VOTE_RULES, *WEIGHTED_RULES, "weighted_median")
+        if self.search.repeats and space.rule not in weighted:
             raise ValueError(
                 f"search={self.name!r} weighs members by their picks, and the rule "
                 f"{space.rule!r} takes no weights. Combine by 'mean', or use 'forward'."

@@ -16,7 +16,8 @@ def clustering(run: SearchRun, sizes: Sizes) -> Subsets:
     shape = (run.space.pool_size,) * 2
     check_fits(shape, 40, "Clustering", "Use a smaller pool, or search='forward'.")
     run.report("clustering the members")
-    distances = 1 - run.space.pairwise("double_fault")
+    alike = "error_correlation" if run.space.is_regression else "double_fault"
+    distances = 1 - run.space.pairwise(alike)
     np.fill_diagonal(distances, 0)
     # Complete linkage reads only the order of distances, so ranks keep ties exact.
     ranks = levels(squareform(distances, checks=False))

@@ -50,7 +50,7 @@ def _kl_order(P: np.ndarray) -> Iterator[int]:
         divergence[last] = -np.inf
 
 
-@register(stops=False)
+@register(stops=False, needs_classes=True)
 def complementariness(run: SearchRun, sizes: Sizes) -> Subsets:
     """Add the member that is most often right where the subset is wrong."""
     run.check_room(sizes)
@@ -69,7 +69,7 @@ def complementariness(run: SearchRun, sizes: Sizes) -> Subsets:
     return run.prefixes(order(), sizes)
 
 
-@register(stops=False, options={"p": _check_share})
+@register(stops=False, options={"p": _check_share}, needs_classes=True)
 def margin_distance(run: SearchRun, sizes: Sizes, *, p: float = 0.075) -> Subsets:
     """Bring the sum of signatures, over the pool's size, nearest to (p, ..., p)."""
     means, products = _signature_moments(run.space)
@@ -85,7 +85,7 @@ def margin_distance(run: SearchRun, sizes: Sizes, *, p: float = 0.075) -> Subset
     return run.prefixes(order(), sizes)
 
 
-@register()
+@register(needs_classes=True)
 def orientation(run: SearchRun, sizes: Sizes) -> Subsets:
     """Order signatures by their angle to the part of (1, ..., 1) that the pool lacks.
 
@@ -109,7 +109,7 @@ def _signature_moments(space: SearchSpace) -> tuple[np.ndarray, np.ndarray]:
     return 1 - 2 * space.errors, 1 - 2 * space.pairwise("disagreement")
 
 
-@register(options={"ratio": _check_share})
+@register(options={"ratio": _check_share}, needs_classes=True)
 def drep(run: SearchRun, sizes: Sizes, *, ratio: float = 0.3) -> Subsets:
     """Of the members that agree least with the subset, add the one that helps most.
 

@@ -15,12 +15,13 @@ class Search:
 
     Parameters
     ----------
-    criterion : the one that "auto" stands for.
+    criterion : the one that "auto" stands for with classifiers.
     options : for each of the function's own options, ``check(value, name)``.
     accepts : which other criteria may be named; "scores" are all but diversity.
     needs : what it must know of each member, as ``select_members`` names it.
     stops : whether it can choose its own size, which ``sizes=[None]`` asks for.
     repeats : whether it may choose a member again.
+    needs_classes : whether it counts right and wrong votes, which regressors lack.
     """
 
     function: Function
@@ -30,6 +31,7 @@ class Search:
     needs: Literal["kinds", "genotypes", "distributions", None] = None
     stops: bool = True
     repeats: bool = False
+    needs_classes: bool = False
 
 
 SEARCHES: dict[str, Search] = {}

@@ -24,7 +24,7 @@ class SearchRun:
     """One run of a search. ``member_info`` is what the search ``needs``, if known.
 
     Among equally good moves it takes the one that gives the vote shares the lowest
-    Brier score, then the one of the lowest index.
+    Brier score, then the one of the lowest index. Regressors go by index alone.
     """
 
     name: str
@@ -72,7 +72,7 @@ class SearchRun:
 
     def settle(self, members: list[int], tied: np.ndarray, sign: int = 1) -> int:
         """Choose among equally good moves."""
-        if len(tied) > 1:
+        if len(tied) > 1 and not self.space.is_regression:
             tied = tied[lowest(self._tie_breaker.losses(members, tied, sign))]
         return int(tied.min())
 
