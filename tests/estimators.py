@@ -19,9 +19,14 @@ _ESTIMATORS = [
     ensemble.CoarseReclassificationClassifier(n_candidates=3),
     ensemble.DeliberateMisclassificationClassifier(n_candidates=3),
     ensemble.DiversityBaggingClassifier(n_estimators=4),
+    ensemble.DiversityBaggingRegressor(n_estimators=4),
     ensemble.DiversityBoostingClassifier(n_estimators=5),
+    ensemble.DiversityBoostingRegressor(n_estimators=5),
     ensemble.GenotypeEnsembleClassifier(n_estimators=3, n_particles=3, max_iter=1),
     ensemble.PoolClassifier(TREES),
+    ensemble.PoolRegressor(
+        [(f"d{d}", DecisionTreeRegressor(max_depth=d)) for d in (3, 6)]
+    ),
     ensemble.RandomSubspaceClassifier(n_estimators=5),
     ensemble.SwarmEnsembleClassifier(n_estimators=3, n_particles=4, max_iter=1),
     selection.BlendClassifier(TREES, cv=2, n_steps=5, n_start=2),

@@ -30,6 +30,7 @@ def expected_failures(estimator):
         hasattr(estimator, "bootstrap")
         or hasattr(estimator, "n_members")  # around a forest
         or getattr(estimator, "algorithm", None) == "arc-x4"
+        or type(estimator).__name__ == "DiversityBoostingRegressor"
     )
     reason = "As in forests and bagging, repeating a row changes the random draws."
     checks = [

@@ -24,6 +24,10 @@ X, y, X_test, y_test = small_data()
 every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
 
 
+def answer(model):
+    return getattr(model, "predict_proba", model.predict)
+
+
 def run_python(code, **options):
     run = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, **options
@@ -48,20 +52,20 @@ def test_concurrent_predictions(name):
     serial = clone(ESTIMATORS[name]).fit(X, y)
     fresh = clone(ESTIMATORS[name]).fit(X, y)  # its caches fill in the race
     with ThreadPoolExecutor(8) as threads:
-        results = list(threads.map(fresh.predict_proba, batches))
+        results = list(threads.map(answer(fresh), batches))
     for batch, result in zip(batches, results, strict=True):
-        assert_array_equal(result, serial.predict_proba(batch))
+        assert_array_equal(result, answer(serial)(batch))
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_worker_processes(method):
     models = [clone(estimator).fit(X, y) for estimator in ESTIMATORS.values()]
-    expected = [model.predict_proba(X_test) for model in models]
+    expected = [answer(model)(X_test) for model in models]
     with multiprocessing.get_context(method).Pool(1) as workers:
         for model, probas in zip(models, expected, strict=True):
             refitted = workers.apply_async(clone(model).fit, (X, y)).get(600)
-            result = workers.apply_async(refitted.predict_proba, (X_test,)).get(600)
+            result = workers.apply_async(answer(refitted), (X_test,)).get(600)
             assert_array_equal(result, probas)
 
 
@@ -70,7 +74,7 @@ def test_worker_processes(method):
 )
 def test_same_result_at_any_n_jobs(name):
     one, two = (clone(ESTIMATORS[name]).set_params(n_jobs=n).fit(X, y) for n in (1, 2))
-    assert_array_equal(one.predict_proba(X_test), two.predict_proba(X_test))
+    assert_array_equal(answer(one)(X_test), answer(two)(X_test))
 
 
 @every_estimator
@@ -142,12 +146,12 @@ def test_an_interrupted_fit_changes_nothing(name):
     refit(twin)()  # compiles the kernels
     n_calls = count_calls(refit(twin))
     model = clone(ESTIMATORS[name]).fit(X, y)
-    expected, before = model.predict_proba(X_test), joblib.hash(model)
+    expected, before = answer(model)(X_test), joblib.hash(model)
     for call in (n_calls // 2, n_calls):
         with pytest.raises(KeyboardInterrupt):
             count_calls(refit(model), interrupt_at=call)
         assert joblib.hash(model) == before
-    assert_array_equal(model.predict_proba(X_test), expected)
+    assert_array_equal(answer(model)(X_test), expected)
 
 
 def test_an_install_where_no_cache_can_be_written(tmp_path):

@@ -280,6 +280,12 @@ def _check_requests_can_be_met(estimator: Any) -> None:
                 )
 
 
+def declines_weights(estimator: Any) -> bool:
+    """Tell whether routing is on, and something inside says no to ``sample_weight``."""
+    routing = _routing(estimator) if get_config()["enable_metadata_routing"] else None
+    return any(r.get("sample_weight") is False for r in _requests(routing, "fit"))
+
+
 def _routing(child: Any) -> Any:
     """Return a copy of a child's requests, or None if it can be given nothing."""
     try:

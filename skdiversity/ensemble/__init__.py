@@ -1,10 +1,16 @@
 """Estimators that build pools of diverse members."""
 
 from skdiversity._core.storage import publish
-from skdiversity.ensemble._bagging import DiversityBaggingClassifier
-from skdiversity.ensemble._boosting import DiversityBoostingClassifier
+from skdiversity.ensemble._bagging import (
+    DiversityBaggingClassifier,
+    DiversityBaggingRegressor,
+)
+from skdiversity.ensemble._boosting import (
+    DiversityBoostingClassifier,
+    DiversityBoostingRegressor,
+)
 from skdiversity.ensemble._genotype import GenotypeEnsembleClassifier
-from skdiversity.ensemble._pool import PoolClassifier
+from skdiversity.ensemble._pool import PoolClassifier, PoolRegressor
 from skdiversity.ensemble._skalak import (
     CoarseReclassificationClassifier,
     DeliberateMisclassificationClassifier,
@@ -16,9 +22,12 @@ __all__ = [
     "CoarseReclassificationClassifier",
     "DeliberateMisclassificationClassifier",
     "DiversityBaggingClassifier",
+    "DiversityBaggingRegressor",
     "DiversityBoostingClassifier",
+    "DiversityBoostingRegressor",
     "GenotypeEnsembleClassifier",
     "PoolClassifier",
+    "PoolRegressor",
     "RandomSubspaceClassifier",
     "SwarmEnsembleClassifier",
 ]

@@ -1,103 +1,82 @@
 """Bagging that can measure its own diversity out of bag."""
 
 import copy
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.ensemble import BaggingClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.base import is_regressor
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils import Tags
 
+from skdiversity._core.docs import shared_docs
 from skdiversity._core.fitting import atomic, fit_rows, for_codes, seeded_clone
 from skdiversity._core.labels import keys
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_columns, check_flag
-from skdiversity.ensemble._base import BaseEnsemble, documented
+from skdiversity.ensemble._base import DOCS, BaseEnsemble, check_member, inherit_outputs
 from skdiversity.members import Members, get_members, out_of_bag_mask
-from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.metrics import get_measure, pairwise_diversity
+from skdiversity.members._mixin import (
+    EnsembleMixin,
+    MembersMixin,
+    RegressorEnsembleMixin,
+)
+from skdiversity.metrics import Measure, pairwise_diversity
+from skdiversity.metrics._measure import measure_for
+
+Bagging = TypeVar("Bagging", bound="_Bagging")
+documented = shared_docs(
+    **DOCS,
+    draws="""
+        n_estimators : int, default=10
+            Number of members.
+        max_samples : int or float, default=None
+            Rows drawn for each member; by default as many as there are.
+        max_features : int or float, default=1.0
+            Columns drawn for each member.
+        bootstrap : bool, default=True
+            Whether rows are drawn with replacement.
+        bootstrap_features : bool, default=False
+            Whether columns are drawn with replacement.
+    """,
+    oob_diversity="""
+        oob_diversity : bool, default=False
+            Whether to estimate diversity out of bag: each pair of members is measured
+            on the rows that neither saw, about 13.5% of them.
+    """,
+    running="""
+        warm_start : bool, default=False
+            Whether ``fit`` adds members to those of the last fit. The columns, and any
+            classes, must stay the same.
+        n_jobs : int, default=None
+            Number of joblib workers.
+        random_state : int, RandomState or None, default=None
+            Seeds the draws and the members.
+        verbose : int, default=0
+            How much the fit reports.
+    """,
+    drawn="""
+        estimators_features_ : list of ndarray
+            The columns that each member reads.
+        estimators_samples_ : list of ndarray
+            The rows that each member drew.
+    """,
+    measured="""
+        oob_diversity_ : float
+            The mean of `measure` over pairs, if `oob_diversity`.
+        oob_diversity_matrix_ : ndarray of shape (n_estimators, n_estimators)
+            Its value for each pair, if `oob_diversity`.
+    """,
+)
 
 
-@documented
-class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
-    """Bagging that shows its members and measures their diversity out of bag.
+class _Bagging(MembersMixin, BaseEnsemble):
+    """Fits scikit-learn's bagging, of the class ``_inner``."""
 
-    It fits a :class:`sklearn.ensemble.BaggingClassifier`, and predicts as that does.
-
-    Parameters
-    ----------
-    estimator : classifier, default=None
-        The model to bag; by default a decision tree. It learns positions in
-        `classes_`, but :ref:`its settings <member_labels>` name y's own labels.
-    n_estimators : int, default=10
-        Number of members.
-    max_samples : int or float, default=None
-        Rows drawn for each member; by default as many as there are.
-    max_features : int or float, default=1.0
-        Columns drawn for each member.
-    bootstrap : bool, default=True
-        Whether rows are drawn with replacement.
-    bootstrap_features : bool, default=False
-        Whether columns are drawn with replacement.
-    oob_score : bool, default=False
-        Whether to estimate accuracy out of bag.
-    oob_diversity : bool, default=False
-        Whether to estimate diversity out of bag: each pair of members is measured on
-        the rows that neither saw, about 13.5% of them.
-    measure : str or callable, default="disagreement"
-        The pairwise measure for `oob_diversity`. A function ``f(y_true, y_pred)`` of
-        your own is called on each pair.
-    warm_start : bool, default=False
-        Whether ``fit`` adds members to those of the last fit. The columns and the
-        classes must stay the same.
-    n_jobs : int, default=None
-        Number of joblib workers.
-    random_state : int, RandomState or None, default=None
-        Seeds the draws and the members.
-    verbose : int, default=0
-        How much the fit reports.
-
-    Attributes
-    ----------
-    estimators_ : list of classifiers
-        The members. They predict positions in `classes_`.
-    estimators_features_ : list of ndarray
-        The columns that each member reads.
-    estimators_samples_ : list of ndarray
-        The rows that each member drew.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
-    oob_score_ : float
-        Out-of-bag accuracy, if `oob_score`.
-    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
-        Out-of-bag probabilities, if `oob_score`.
-    oob_diversity_ : float
-        The mean of `measure` over pairs, if `oob_diversity`.
-    oob_diversity_matrix_ : ndarray of shape (n_estimators, n_estimators)
-        Its value for each pair, if `oob_diversity`.
-    n_features_in_ : int
-        Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of str
-        Their names, if X had any.
-
-    References
-    ----------
-    Bagging is Breiman's (1996). Measuring diversity out of bag is our own addition; the
-    measures are those of the survey:
-
-    $kuncheva
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_digits
-    >>> from skdiversity.ensemble import DiversityBaggingClassifier
-    >>> X, y = load_digits(return_X_y=True)
-    >>> bagging = DiversityBaggingClassifier(oob_diversity=True, random_state=0)
-    >>> round(bagging.fit(X, y).oob_diversity_, 1)
-    0.2
-    """
-
-    _default_estimator = DecisionTreeClassifier()
+    _inner: Any
+    _oob_outputs: str  # what that class calls them
 
     def __init__(
         self,
@@ -133,12 +112,12 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
     @atomic
     @documented
     def fit(
-        self,
+        self: Bagging,
         X: Any,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         **metadata: Any,
-    ) -> "DiversityBaggingClassifier":
+    ) -> Bagging:
         """Fit the members.
 
         Parameters
@@ -146,22 +125,23 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Training rows.
         y : array-like of shape (n_samples,)
-            Their labels.
+            Their labels or targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights.
         $metadata_returns
         """
-        self._check_measure()
+        check_flag(self.oob_diversity, "oob_diversity", "Name the measure in measure=.")
+        measure = measure_for(self.measure, is_regressor(self))
+        measure.check_pairwise()  # no row is out of every bag
         rows = self._check_rows(X, y, sample_weight, metadata)
-        bagging = fit_rows(self._bagging(rows.X, np.unique(rows.y)), rows)
-        members = get_members(bagging)
-        self._adopt(members)
+        bagging = fit_rows(self._bagging(rows), rows)
+        width = rows.y[0].size if is_regressor(self) else None
+        self._adopt(replace(get_members(bagging), n_outputs=width))
         self.estimators_features_ = bagging.estimators_features_
-        if self.oob_score:
-            self.oob_score_ = bagging.oob_score_
-            self.oob_decision_function_ = bagging.oob_decision_function_
+        for name in ("oob_score_", self._oob_outputs) if self.oob_score else ():
+            setattr(self, name, getattr(bagging, name))
         if self.oob_diversity:
-            self._measure_out_of_bag(members, rows)
+            self._measure_out_of_bag(measure, rows)
         return self
 
     @property
@@ -169,44 +149,38 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
         """The rows that each member drew."""
         return self.__skdiversity_members__().parent.estimators_samples_
 
-    def _check_measure(self) -> None:
-        check_flag(self.oob_diversity, "oob_diversity", "Name the measure in measure=.")
-        get_measure(self.measure).check_pairwise()  # no row is out of every bag
+    def _prepare_member(self, member: Any, y: np.ndarray, last: Members | None) -> Any:
+        """Check y, against the ``last`` fit's if warm; return the member to bag."""
+        raise NotImplementedError
 
-    def _bagging(self, X: Any, classes: np.ndarray) -> BaggingClassifier:
-        bagging = BaggingClassifier()
+    def _bagging(self, rows: Rows) -> Any:
+        bagging = self._inner()
         # Their default for max_samples differs between releases.
         parameters = bagging.get_params()
         for name in parameters:
             if (value := getattr(self, name, None)) is not None:
                 parameters[name] = value
-        if self.estimator is not None:
-            # Bagging reseeds each member, but sees only those seeds that are listed.
-            member = seeded_clone(self.estimator, 0)
-            parameters["estimator"] = for_codes(member, classes)
-        if self.warm_start and "_members" in vars(self):
-            last = self._members
-            check_columns(X, last.feature_names, last.n_features)
-            if keys(classes) != keys(last.classes):
-                raise ValueError(
-                    f"y holds {classes[:20].tolist()}, but the members so far learnt "
-                    f"{last.classes[:20].tolist()}. Pass rows of just those classes, "
-                    "or set warm_start=False."
-                )
+        last = vars(self).get("_members") if self.warm_start else None
+        if last is not None:
+            check_columns(rows.X, last.feature_names, last.n_features)
             bagging = copy.copy(last.parent)
             bagging.estimators_ = list(bagging.estimators_)
             bagging.estimators_features_ = list(bagging.estimators_features_)
+        # Bagging reseeds each member, but sees only those seeds that are listed.
+        member = self._prepare_member(seeded_clone(self._member(), 0), rows.y, last)
+        if self.estimator is not None:
+            parameters["estimator"] = member
         return bagging.set_params(**parameters)
 
-    def _measure_out_of_bag(self, members: Members, rows: Rows) -> None:
-        X, y, weights = rows.X, rows.y, rows.weights
+    def _measure_out_of_bag(self, measure: Measure, rows: Rows) -> None:
+        members, X, y, weights = self._members, rows.X, rows.y, rows.weights
         mask = out_of_bag_mask(members, X, y, sample_weight=weights)
-        soft = get_measure(self.measure).output == "proba"
+        soft = measure.output == "proba"
         predict = members.predict_members_proba if soft else members.predict_members
         self.oob_diversity_matrix_ = pairwise_diversity(
             y,
             predict(X, n_jobs=self.n_jobs),
-            measure=self.measure,
+            measure=measure,
             sample_weight=weights,
             labels=members.classes,
             mask=mask,
@@ -214,3 +188,166 @@ class DiversityBaggingClassifier(EnsembleMixin, BaseEnsemble):
         )
         pairs = np.triu_indices(len(members), 1)
         self.oob_diversity_ = float(self.oob_diversity_matrix_[pairs].mean())
+
+
+@documented
+class DiversityBaggingClassifier(EnsembleMixin, _Bagging):
+    """Bagging that shows its members and measures their diversity out of bag.
+
+    It fits a :class:`sklearn.ensemble.BaggingClassifier`, and predicts as that does.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The model to bag; by default a decision tree. It learns positions in
+        `classes_`, but :ref:`its settings <member_labels>` name y's own labels.
+    $draws
+    oob_score : bool, default=False
+        Whether to estimate accuracy out of bag.
+    $oob_diversity
+    measure : str or callable, default="disagreement"
+        The pairwise measure for `oob_diversity`. A function ``f(y_true, y_pred)`` of
+        your own is called on each pair.
+    $running
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The members. They predict positions in `classes_`.
+    $drawn
+    oob_score_ : float
+        Out-of-bag accuracy, if `oob_score`.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        Out-of-bag probabilities, if `oob_score`.
+    $measured
+    $fitted
+
+    References
+    ----------
+    Bagging is Breiman's (1996). Measuring diversity out of bag is our own addition; the
+    measures are those of the survey:
+
+    $kuncheva
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdiversity.ensemble import DiversityBaggingClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> bagging = DiversityBaggingClassifier(oob_diversity=True, random_state=0)
+    >>> round(bagging.fit(X, y).oob_diversity_, 1)
+    0.2
+    """
+
+    _default_estimator = DecisionTreeClassifier()
+    _inner, _oob_outputs = BaggingClassifier, "oob_decision_function_"
+
+    def _prepare_member(self, member: Any, y: np.ndarray, last: Members | None) -> Any:
+        classes = np.unique(y)
+        if last is not None and keys(classes) != keys(last.classes):
+            raise ValueError(
+                f"y holds {classes[:20].tolist()}, but the members so far learnt "
+                f"{last.classes[:20].tolist()}. Pass rows of just those classes, "
+                "or set warm_start=False."
+            )
+        return for_codes(member, classes)
+
+
+@documented
+class DiversityBaggingRegressor(RegressorEnsembleMixin, _Bagging):
+    """Bagging of regressors that measures their diversity out of bag.
+
+    It fits a :class:`sklearn.ensemble.BaggingRegressor`, and predicts as that does. y
+    may have several outputs if `estimator` takes them.
+
+    Parameters
+    ----------
+    estimator : regressor, default=None
+        The model to bag; by default a decision tree.
+    $draws
+    oob_score : bool, default=False
+        Whether to estimate R² out of bag, for one output.
+    $oob_diversity
+    measure : str or callable, default="error_correlation"
+        The pairwise measure for `oob_diversity`: this, "error_covariance", or a
+        function ``f(y_true, y_pred)`` of your own, which is called on each pair.
+    $running
+
+    Attributes
+    ----------
+    estimators_ : list of regressors
+        The members.
+    $drawn
+    oob_score_ : float
+        Out-of-bag R², if `oob_score`.
+    oob_prediction_ : ndarray of shape (n_samples,)
+        Out-of-bag predictions, if `oob_score`.
+    $measured
+    $columns
+
+    References
+    ----------
+    Bagging is Breiman's (1996), as scikit-learn implements it. Measuring diversity out
+    of bag is our own addition.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skdiversity.ensemble import DiversityBaggingRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> bagging = DiversityBaggingRegressor(oob_diversity=True, random_state=0)
+    >>> round(bagging.fit(X, y).oob_diversity_, 1)
+    0.5
+    """
+
+    _default_estimator = DecisionTreeRegressor()
+    _inner, _oob_outputs = BaggingRegressor, "oob_prediction_"
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool = False,
+        oob_diversity: bool = False,
+        measure: Any = "error_correlation",
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            estimator,
+            n_estimators,
+            max_samples=max_samples,
+            max_features=max_features,
+            bootstrap=bootstrap,
+            bootstrap_features=bootstrap_features,
+            oob_score=oob_score,
+            oob_diversity=oob_diversity,
+            measure=measure,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+
+    def _prepare_member(self, member: Any, y: np.ndarray, last: Members | None) -> Any:
+        if self.oob_score and y.ndim > 1:
+            raise ValueError(
+                "scikit-learn's bagging has no out-of-bag score for several outputs. "
+                "Set oob_score=False; oob_diversity takes them."
+            )
+        if last is not None and y[0].size != last.n_outputs:
+            raise ValueError(
+                f"y has {y[0].size} outputs, but the members so far learnt "
+                f"{last.n_outputs}. Pass as many, or set warm_start=False."
+            )
+        return check_member(member, regression=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_outputs(super().__sklearn_tags__(), [self._member()])

@@ -1,11 +1,11 @@
 """What ensembles share, whatever their task: the estimators inside, and checks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from skdiversity._core.docs import shared_docs
@@ -13,6 +13,7 @@ from skdiversity._core.fitting import check_metadata, is_frozen, metadata_router
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_fit_input, check_option
 from skdiversity._predictions import RULES, VOTE_RULES
+from skdiversity.members._adapters import regresses
 from skdiversity.members._families.models import natural_rule
 from skdiversity.members._mixin import inherit_input_tags
 
@@ -21,7 +22,7 @@ DOCS = {
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Training rows, which each member receives as they are.
         y : array-like of shape (n_samples,)
-            Their labels.
+            Their labels or targets.
     """,
     "metadata_returns": """
         **metadata : dict
@@ -33,15 +34,16 @@ DOCS = {
         self
             This estimator.
     """,
-    "fitted": """
-        classes_ : ndarray of shape (n_classes,)
-            The labels.
+    "columns": """
         n_features_in_ : int
             Number of columns seen in ``fit``.
         feature_names_in_ : ndarray of str
             Their names, if X had any.
     """,
 }
+DOCS["fitted"] = f"""
+        classes_ : ndarray of shape (n_classes,)
+            The labels.{DOCS["columns"]}"""
 documented = shared_docs(**DOCS)
 
 
@@ -112,9 +114,11 @@ class BasePool(BaseEnsemble):
                     "parameters, so set_params could not reach it. Rename it."
                 )
         active = self._active()
+        regression = is_regressor(self)
         for name, model in active.items():
-            if not isinstance(model, FrozenEstimator):
-                check_task(model, f"Member {name!r}", is_regressor(self))
+            # A frozen classifier need not be scikit-learn's.
+            if not isinstance(model, FrozenEstimator) or regresses(model) != regression:
+                check_task(model, f"Member {name!r}", regression)
         if len(active) < 2:
             raise ValueError(f"A pool needs at least two members; got {len(active)}.")
         return active
@@ -164,10 +168,21 @@ class BasePool(BaseEnsemble):
         return inherit_input_tags(tags, self._active().values())
 
 
+def inherit_outputs(tags: Tags, estimators: Iterable[Any]) -> Tags:
+    """Accept several outputs only if all of ``estimators`` do."""
+    try:
+        several = all(get_tags(e).target_tags.multi_output for e in estimators)
+    except (AttributeError, TypeError):  # not scikit-learn's: fit will tell
+        several = False
+    tags.target_tags.multi_output = several
+    return tags
+
+
 def check_task(estimator: Any, name: str, regression: bool = False) -> None:
     """Refuse anything but an instance of a classifier, or of a regressor."""
-    fits_task = is_regressor if regression else is_classifier
-    if not (hasattr(type(estimator), "__sklearn_tags__") and fits_task(estimator)):
+    suits = regresses(estimator) == regression and hasattr(type(estimator), "fit")
+    tagged = hasattr(type(estimator), "__sklearn_tags__")
+    if not (suits and (regression or (tagged and is_classifier(estimator)))):
         task = "regressor" if regression else "classifier"
         raise TypeError(
             f"{name} is not a {task}: {estimator!r}. Pass an instance of a "

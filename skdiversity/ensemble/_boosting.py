@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.ensemble import AdaBoostClassifier, VotingClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.base import is_regressor
+from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor, VotingClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import Tags, check_array, check_random_state
 
 from skdiversity._core.fitting import (
     atomic,
+    declines_weights,
     fit_rows,
     for_codes,
     needs_codes,
@@ -22,16 +24,110 @@ from skdiversity._core.labels import keys
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_count, check_option
-from skdiversity.ensemble._base import BaseEnsemble, documented
+from skdiversity._core.validation import check_count, check_option, check_real
+from skdiversity.ensemble._base import BaseEnsemble, check_member, documented
 from skdiversity.members import Members, get_members, to_sklearn
-from skdiversity.members._distributions import arc_x4_emphasis, sample_distributions
-from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.metrics import get_measure, pairwise_diversity
+from skdiversity.members._distributions import arc_x4_emphasis, replay_boosting
+from skdiversity.members._mixin import (
+    EnsembleMixin,
+    MembersMixin,
+    RegressorEnsembleMixin,
+)
+from skdiversity.metrics import pairwise_diversity
+from skdiversity.metrics._measure import measure_for
+
+Boosting = TypeVar("Boosting", bound="_Boosting")
+
+
+class _Boosting(MembersMixin, BaseEnsemble):
+    """Keeps the record of the rounds that a subclass's ``_boost`` has fitted."""
+
+    _is_boosted = True
+    n_estimators: int
+
+    def _boost(self, rows: Rows) -> Members:
+        raise NotImplementedError
+
+    @atomic
+    @documented
+    def fit(
+        self: Boosting,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **metadata: Any,
+    ) -> Boosting:
+        """Fit the members, one round after another.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Their labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The first round's row weights.
+        $metadata_returns
+        """
+        rounds = check_count(self.n_estimators, "n_estimators")
+        rows = self._check_rows(X, y, sample_weight, metadata)
+        check_fits((rounds, len(rows.y)), 32, "sample_distributions_", "Boost less.")
+        self._adopt(members := self._boost(rows))
+        self.estimator_weights_ = members.total_weights
+        self.sample_distributions_, self.estimator_errors_ = replay_boosting(
+            members, rows.X, rows.y, rows.weights, getattr(self, "exponent", 4)
+        )
+        return self
+
+    def staged_diversity(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        measure: Any = "disagreement",
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Iterator[float]:
+        """Yield the diversity of the first two members, the first three, and so on.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to measure on.
+        y : array-like of shape (n_samples,), default=None
+            True labels or targets, for the measures that read the members' errors.
+        measure : str or callable, default="disagreement"
+            A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or a
+            function ``f(y_true, y_pred)``.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Yields
+        ------
+        float
+            The measure after each round from the second on.
+        """
+        members = self._members_for(X)
+        found = measure_for(measure, is_regressor(self))
+        soft = found.output == "proba"
+        read = members.predict_members_proba if soft else members.predict_members
+        outputs = read(X)
+        options: dict = {"sample_weight": sample_weight, "labels": members.classes}
+        sizes = np.arange(2, outputs.shape[1] + 1)
+        if found.pairwise:
+            matrix = pairwise_diversity(y, outputs, measure=found, **options)
+            totals = np.tril(matrix, -1).sum(axis=1).cumsum()[1:]
+            yield from (totals / (sizes * (sizes - 1) / 2)).tolist()
+        else:
+            yield from (found(y, outputs[:, :n], **options) for n in sizes)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = False
+        return tags
 
 
 @documented
-class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
+class DiversityBoostingClassifier(EnsembleMixin, _Boosting):
     """Boosting that shows each round's sample distribution and diversity.
 
     Parameters
@@ -44,10 +140,14 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
     algorithm : {"SAMME", "arc-x4"}, default="SAMME"
         "SAMME" fits a :class:`sklearn.ensemble.AdaBoostClassifier`, and predicts as
         that does. Breiman's "arc-x4", in our reading, draws each round's rows with
-        probability proportional to ``1 + m**4``, where ``m`` earlier members got the
-        row wrong, and takes an unweighted vote.
+        probability proportional to ``1 + m**exponent``, where ``m`` earlier members
+        got the row wrong, and takes an unweighted vote.
     learning_rate : float, default=1.0
         Scales SAMME's member weights. It must stay 1 for arc-x4, which has none.
+    exponent : float, default=4.0
+        How hard arc-x4 presses on the rows that were missed, from 0 to 32. At 0 all
+        rows are equally likely, which is bagging. Higher values give members that are
+        more diverse and less accurate; see :ref:`arcing`. It must stay 4 for SAMME.
     random_state : int, RandomState or None, default=None
         Seeds the members and the draws.
 
@@ -66,8 +166,8 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
 
     References
     ----------
-    arc-x4 is our reading of Breiman (1998). SAMME is scikit-learn's. For diversity in
-    boosted ensembles, see:
+    arc-x4 is our reading of Breiman (1998). SAMME is scikit-learn's. For Skalak's call
+    for boosting with a tunable mix of accuracy and diversity, see:
 
     $kuncheva
 
@@ -85,7 +185,6 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
     """
 
     _default_estimator = DecisionTreeClassifier(max_depth=1)
-    _is_boosted = True
 
     def __init__(
         self,
@@ -94,92 +193,36 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
         n_estimators: int = 50,
         algorithm: str = "SAMME",
         learning_rate: float = 1.0,
+        exponent: float = 4.0,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
         self.algorithm = algorithm
         self.learning_rate = learning_rate
+        self.exponent = exponent
         self.random_state = random_state
 
-    @atomic
-    @documented
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        **metadata: Any,
-    ) -> "DiversityBoostingClassifier":
-        """Fit the members, one round after another.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows.
-        y : array-like of shape (n_samples,)
-            Their labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The first round's row weights.
-        $metadata_returns
-        """
+    def _boost(self, rows: Rows) -> Members:
         check_option(self.algorithm, "algorithm", ("SAMME", "arc-x4"))
-        rounds = check_count(self.n_estimators, "n_estimators")
-        rows = self._check_rows(X, y, sample_weight, metadata)
-        X, labels, weights = rows.X, rows.y, rows.weights
-        check_fits((rounds, len(labels)), 32, "sample_distributions_", "Boost less.")
-        members = self._samme(rows) if self.algorithm == "SAMME" else self._arc_x4(rows)
-        self._adopt(members)
-        self.estimator_weights_ = members.total_weights
-        self.sample_distributions_ = sample_distributions(members, X, labels, weights)
-        wrong = members.predict_members(X).T != labels
-        self.estimator_errors_ = (self.sample_distributions_ * wrong).sum(axis=1)
-        return self
-
-    def staged_diversity(
-        self,
-        X: Any,
-        y: ArrayLike | None = None,
-        measure: Any = "disagreement",
-        *,
-        sample_weight: ArrayLike | None = None,
-    ) -> Iterator[float]:
-        """Yield the diversity of the first two members, the first three, and so on.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to measure on.
-        y : array-like of shape (n_samples,), default=None
-            True labels. Only oracle measures need them.
-        measure : str or callable, default="disagreement"
-            A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or a
-            function ``f(y_true, y_pred)``.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-
-        Yields
-        ------
-        float
-            The measure after each round from the second on.
-        """
-        found = get_measure(measure)
-        soft = found.output == "proba"
-        outputs = self.predict_members_proba(X) if soft else self.predict_members(X)
-        options: dict = {"sample_weight": sample_weight, "labels": self.classes_}
-        sizes = np.arange(2, outputs.shape[1] + 1)
-        if found.pairwise:
-            matrix = pairwise_diversity(y, outputs, measure=measure, **options)
-            totals = np.tril(matrix, -1).sum(axis=1).cumsum()[1:]
-            yield from (totals / (sizes * (sizes - 1) / 2)).tolist()
-        else:
-            yield from (found(y, outputs[:, :n], **options) for n in sizes)
+        check_real(self.exponent, "exponent", 0, 32)  # so that no weight overflows
+        return self._samme(rows) if self.algorithm == "SAMME" else self._arc_x4(rows)
 
     def _children(self) -> dict[str, tuple[Any, str]]:
         # AdaBoost passes nothing on but the weights of each round.
         return {} if self.algorithm == "SAMME" else super()._children()
 
     def _samme(self, rows: Rows) -> Members:
+        if self.exponent != 4:
+            raise ValueError(
+                f"SAMME has no exponent; got {self.exponent!r}. Leave it at 4, or use "
+                "algorithm='arc-x4'."
+            )
+        if declines_weights(self._member()):
+            raise ValueError(
+                "SAMME boosts by weighting the rows, but estimator declines "
+                "sample_weight. Drop that request, or use algorithm='arc-x4'."
+            )
         classes, codes = np.unique(rows.y, return_inverse=True)
         if len(classes) > 2 and predicts_a_column(self.estimator):
             raise ValueError(
@@ -219,7 +262,7 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
         mistakes = np.zeros(len(codes))
         fitted = []
         for seed in draw_seeds(rng, self.n_estimators):
-            emphasis = prior * arc_x4_emphasis(mistakes)
+            emphasis = prior * arc_x4_emphasis(mistakes, self.exponent)
             draw = rng.choice(len(codes), len(codes), p=emphasis / emphasis.sum())
             member = seeded_clone(self._member(), seed, override=True)
             drawn = classes[np.flatnonzero(np.bincount(codes[draw]))]
@@ -244,7 +287,117 @@ class DiversityBoostingClassifier(EnsembleMixin, BaseEnsemble):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = False
         # Unweighted stumps cannot tell three classes apart.
         tags.classifier_tags.poor_score = self.algorithm == "arc-x4"
         return tags
+
+
+@documented
+class DiversityBoostingRegressor(RegressorEnsembleMixin, _Boosting):
+    """AdaBoost.R2 that shows each round's sample distribution and diversity.
+
+    It fits a :class:`sklearn.ensemble.AdaBoostRegressor`, and predicts as that does:
+    the weighted median of the members.
+
+    Parameters
+    ----------
+    estimator : regressor, default=None
+        The model to boost; by default a tree of depth 3. Each round draws its rows, so
+        it need not take ``sample_weight``.
+    n_estimators : int, default=50
+        Number of rounds. Boosting stops early at a perfect or a useless member.
+    learning_rate : float, default=1.0
+        Scales the members' weights, and so each change of the distribution.
+    loss : {"linear", "square", "exponential"}, default="linear"
+        A row's loss: ``e``, ``e**2`` or ``1 - exp(-e)``, where ``e`` is its absolute
+        error over the member's largest.
+    random_state : int, RandomState or None, default=None
+        Seeds the members and the draws.
+
+    Attributes
+    ----------
+    estimators_ : list of regressors
+        The members, in the order of their rounds.
+    estimator_weights_ : ndarray of shape (n_members,)
+        Their weights in the median.
+    estimator_errors_ : ndarray of shape (n_members,)
+        Their mean training losses, each under its own round's distribution.
+    sample_distributions_ : ndarray of shape (n_members, n_samples)
+        The weight of each training row in each round; every round sums to 1.
+    $columns
+
+    References
+    ----------
+    AdaBoost.R2 is Drucker's (1997), as scikit-learn implements it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skdiversity.ensemble import DiversityBoostingRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> boosting = DiversityBoostingRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> boosting.sample_distributions_.shape
+    (10, 442)
+    >>> len(list(boosting.staged_diversity(X, y)))
+    9
+    """
+
+    _default_estimator = DecisionTreeRegressor(max_depth=3)
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        loss: str = "linear",
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.loss = loss
+        self.random_state = random_state
+
+    def staged_diversity(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        measure: Any = "error_correlation",
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Iterator[float]:
+        """Yield the diversity of the first two members, the first three, and so on.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to measure on.
+        y : array-like of shape (n_samples,), default=None
+            True targets, for the measures that read the members' errors.
+        measure : str or callable, default="error_correlation"
+            A measure in :data:`~skdiversity.metrics.REGRESSION_MEASURES`, its name, or
+            a function ``f(y_true, y_pred)``.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        iterator of float
+            The measure after each round from the second on.
+        """
+        return super().staged_diversity(X, y, measure, sample_weight=sample_weight)
+
+    def _children(self) -> dict[str, tuple[Any, str]]:
+        return {}  # AdaBoost passes nothing on.
+
+    def _boost(self, rows: Rows) -> Members:
+        member = seeded_clone(check_member(self._member(), regression=True), 0)
+        boosting = AdaBoostRegressor(
+            member,
+            n_estimators=self.n_estimators,
+            learning_rate=self.learning_rate,
+            loss=self.loss,
+            random_state=self.random_state,
+        )
+        return get_members(fit_rows(boosting, rows))

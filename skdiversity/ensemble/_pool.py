@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Bunch
+from sklearn.base import is_regressor
+from sklearn.utils import Bunch, Tags
 
 from skdiversity._core.fitting import (
     atomic,
@@ -20,16 +21,104 @@ from skdiversity._core.fitting import (
 from skdiversity._core.labels import as_labels, keys
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import take_rows
-from skdiversity._predictions import check_rule
-from skdiversity.ensemble._base import BasePool, check_combiner, documented
+from skdiversity._core.validation import check_option, take_rows
+from skdiversity._predictions import VALUE_RULES, check_rule
+from skdiversity.ensemble._base import (
+    BasePool,
+    check_combiner,
+    documented,
+    inherit_outputs,
+)
 from skdiversity.members import Members
 from skdiversity.members._families.models import check_are_fitted
-from skdiversity.members._mixin import EnsembleMixin
+from skdiversity.members._mixin import (
+    EnsembleMixin,
+    MembersMixin,
+    RegressorEnsembleMixin,
+)
+
+Pool = TypeVar("Pool", bound="_Pool")
+
+
+class _Pool(MembersMixin, BasePool):
+    """Fits named models, and combines them by a rule."""
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]],
+        *,
+        combiner: str = "auto",
+        weights: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimators = estimators
+        self.combiner = combiner
+        self.weights = weights
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @atomic
+    @documented
+    def fit(
+        self: Pool,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **metadata: Any,
+    ) -> Pool:
+        """Fit the members that are not frozen.
+
+        Parameters
+        ----------
+        $training
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights. Every member fitted here must accept them, or decline them
+            through metadata routing.
+        $metadata_returns
+        """
+        models = self._check_estimators()
+        rule = self._rule(list(models.values()))
+        weights = check_rule(
+            rule, self.weights, len(self.estimators), is_regressor(self)
+        )
+        if weights is not None:
+            weights = weights[[name in models for name in self._named()]]
+        rows = self._check_rows(X, y, sample_weight, metadata)
+        seeds: list[Any] = [None] * len(models)
+        if self.random_state is not None:
+            seeds = draw_seeds(self.random_state, len(models))
+        fresh = {
+            name: model if is_frozen(model) else seeded_clone(model, seed)
+            for (name, model), seed in zip(models.items(), seeds, strict=True)
+        }
+        self._adopt(
+            self._fit_members(fresh, rows, rule=rule, weights=weights, names=[*fresh])
+        )
+        self.named_estimators_ = Bunch(
+            **dict(zip(fresh, self.estimators_, strict=True))
+        )
+        return self
+
+    def _rule(self, models: list[Any]) -> str:
+        """Return the rule that ``combiner`` means."""
+        raise NotImplementedError
+
+    def _fit_members(
+        self, models: dict[str, Any], rows: Rows, **fields: Any
+    ) -> Members:
+        """Fit ``models`` in place, and describe them."""
+        raise NotImplementedError
+
+    def _fit_each(self, jobs: list[tuple[Any, np.ndarray]], rows: Rows) -> list[Any]:
+        """Fit each model to its own y. Frozen ones do not travel to the workers."""
+        due = [job for job in jobs if not is_frozen(job[0])]
+        fitted = iter(run_jobs(partial(_fit_member, rows), due, self.n_jobs))
+        return [model if is_frozen(model) else next(fitted) for model, _ in jobs]
 
 
 @documented
-class PoolClassifier(EnsembleMixin, BasePool):
+class PoolClassifier(EnsembleMixin, _Pool):
     """An ensemble of any named classifiers, fitted here or already fitted.
 
     Parameters
@@ -58,10 +147,7 @@ class PoolClassifier(EnsembleMixin, BasePool):
         The same, by name.
     classes_ : ndarray of shape (n_classes,)
         The labels: those of y, and any others that frozen members know.
-    n_features_in_ : int
-        Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of str
-        Their names, if X had any.
+    $columns
 
     References
     ----------
@@ -81,88 +167,100 @@ class PoolClassifier(EnsembleMixin, BasePool):
     (150, 2)
     """
 
-    def __init__(
-        self,
-        estimators: list[tuple[str, Any]],
-        *,
-        combiner: str = "auto",
-        weights: ArrayLike | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimators = estimators
-        self.combiner = combiner
-        self.weights = weights
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    def _rule(self, models: list[Any]) -> str:
+        rule = check_combiner(self.combiner, models)
+        if self.combiner == "auto" and rule == "plurality" and self.weights is not None:
+            return "weighted_vote"
+        return rule
 
-    @atomic
-    @documented
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        **metadata: Any,
-    ) -> "PoolClassifier":
-        """Fit the members that are not frozen.
-
-        Parameters
-        ----------
-        $training
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights. Every member fitted here must accept them, or decline them
-            through metadata routing.
-        $metadata_returns
-        """
-        models = self._check_estimators()
-        rule, weights = self._check_combiner(models)
-        rows = self._check_rows(X, y, sample_weight, metadata)
+    def _fit_members(
+        self, models: dict[str, Any], rows: Rows, **fields: Any
+    ) -> Members:
         classes, codes = np.unique(rows.y, return_inverse=True)
-        seeds: list[Any] = [None] * len(models)
-        if self.random_state is not None:
-            seeds = draw_seeds(self.random_state, len(models))
         encoded = [not (is_frozen(m) or needs_labels(m)) for m in models.values()]
-        jobs = {}
-        for name, seed, coded in zip(models, seeds, encoded, strict=True):
-            if not is_frozen(models[name]):
-                fresh = seeded_clone(models[name], seed)
-                jobs[name] = for_codes(fresh, classes) if coded else fresh, coded
-        results = run_jobs(
-            partial(_fit_member, rows, codes), jobs.values(), self.n_jobs
-        )
-        fitted = models | dict(zip(jobs, results, strict=True))
+        jobs = [
+            (for_codes(model, classes), codes) if coded else (model, rows.y)
+            for model, coded in zip(models.values(), encoded, strict=True)
+        ]
+        fitted = self._fit_each(jobs, rows)
         known = {
             name: model
-            for name, model in fitted.items()
+            for name, model in zip(models, fitted, strict=True)
             if is_frozen(model) or holds_frozen_classifier(model)
         }
-        members = Members(
-            list(fitted.values()),
-            _classes(classes, known, fits_others=len(known) < len(fitted)),
-            encoded=encoded,
-            rule=rule,
-            weights=weights,
-            names=list(fitted),
-        )
+        classes = _classes(classes, known, fits_others=len(known) < len(fitted))
+        members = Members(fitted, classes, encoded=encoded, **fields)
         if known:  # Columns that a frozen member refuses should fail now, not later.
             members.predict_codes(take_rows(rows.X, slice(0, 1)))
-        self._adopt(members)
-        self.named_estimators_ = Bunch(**fitted)
-        return self
-
-    def _check_combiner(self, models: dict[str, Any]) -> tuple[str, Any]:
-        rule = check_combiner(self.combiner, list(models.values()))
-        if self.combiner == "auto" and rule == "plurality" and self.weights is not None:
-            rule = "weighted_vote"
-        weights = check_rule(rule, self.weights, len(self.estimators))
-        active = [name in models for name in self._named()]
-        return rule, None if weights is None else weights[active]
+        return members
 
 
-def _fit_member(rows: Rows, codes: np.ndarray, job: tuple[Any, bool]) -> Any:
-    member, coded = job
-    return fit_rows(member, replace(rows, y=codes) if coded else rows)
+@documented
+class PoolRegressor(RegressorEnsembleMixin, _Pool):
+    """An ensemble of any named regressors, fitted here or already fitted.
+
+    y may have several outputs if every member takes them.
+
+    Parameters
+    ----------
+    estimators : list of (str, regressor)
+        The members. One wrapped in :class:`~sklearn.frozen.FrozenEstimator` is used as
+        it is; the others are cloned and fitted. "drop" leaves a member out.
+        ``set_params`` reaches a member as ``name`` and its parameters as
+        ``name__parameter``.
+    combiner : {"auto", "mean", "median", "weighted_median"}, default="auto"
+        A rule of :func:`~skdiversity.members.combine`. "auto" is "mean".
+    weights : array-like of shape (len(estimators),), default=None
+        The members' weights, for the rules that take them.
+    n_jobs : int, default=None
+        Number of joblib workers, for fitting and predicting.
+    random_state : int, RandomState or None, default=None
+        Seeds the members whose own ``random_state`` is None.
+
+    Attributes
+    ----------
+    estimators_ : list of regressors
+        The fitted members.
+    named_estimators_ : Bunch
+        The same, by name.
+    $columns
+
+    References
+    ----------
+    The pool is our own.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> from skdiversity.ensemble import PoolRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> pool = PoolRegressor([("ridge", Ridge(0.1)), ("knn", KNeighborsRegressor())])
+    >>> round(pool.fit(X[:300], y[:300]).diversity(X[300:], y[300:]), 1)
+    0.9
+    """
+
+    def _rule(self, models: list[Any]) -> str:
+        check_option(self.combiner, "combiner", ("auto", *VALUE_RULES))
+        return "mean" if self.combiner == "auto" else self.combiner
+
+    def _fit_members(
+        self, models: dict[str, Any], rows: Rows, **fields: Any
+    ) -> Members:
+        check_are_fitted([model for model in models.values() if is_frozen(model)])
+        fitted = self._fit_each([(model, rows.y) for model in models.values()], rows)
+        members = Members(fitted, None, n_outputs=rows.y[0].size, **fields)
+        if any(map(is_frozen, fitted)):  # Other columns or outputs should fail now.
+            members.predictions(take_rows(rows.X, slice(0, 1)), rows.y[:1])
+        return members
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_outputs(super().__sklearn_tags__(), self._active().values())
+
+
+def _fit_member(rows: Rows, job: tuple[Any, np.ndarray]) -> Any:
+    return fit_rows(job[0], replace(rows, y=job[1]))
 
 
 def _classes(

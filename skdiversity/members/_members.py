@@ -1,7 +1,8 @@
 """One description of any ensemble: its members, and how they are fed and combined."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,6 +46,20 @@ from skdiversity.members._wrappers import (
     wrap_all,
 )
 from skdiversity.tree._packed import PackedTrees
+
+Value = TypeVar("Value")
+
+
+def _cached(compute: Callable[[Any], Value]) -> Callable[[Any], Value]:
+    """Keep a property's value under a name that pickles leave out."""
+    name = f"_cached{compute.__name__}"
+
+    def get(self: Any) -> Value:
+        if name not in self.__dict__:
+            self.__dict__[name] = compute(self)
+        return self.__dict__[name]
+
+    return get
 
 
 @shared_docs()
@@ -423,15 +438,6 @@ class Members(Versioned):
             return combiner.predict_proba(self._inputs.for_ensemble(X))
         return self._by_rule(X, n_jobs)
 
-    def _by_rule(self, X: Any, n_jobs: int | None) -> np.ndarray:
-        # Summing in pool order makes rounding, and so ties, the parent's own.
-        order = self.positions.argsort()
-        order = order.repeat(self.counts[order])
-        weights = np.ones(len(order)) if self.weights is None else self.weights[order]
-        return self._outputs.combine(
-            self._prepare(X), order, self.rule, weights, n_jobs
-        )
-
     def predict(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Predict with the ensemble.
 
@@ -472,10 +478,31 @@ class Members(Versioned):
         """
         return self.parent.decision_function(self._inputs.for_ensemble(X))
 
+    def _by_rule(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        order, weights = self._pool_order
+        return self._outputs.combine(
+            self._prepare(X), order, self.rule, weights, n_jobs
+        )
+
+    @property
+    @_cached
+    def _pool_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The members and weights in the parent's order, so that sums round alike."""
+        order = self.positions.argsort()
+        order = order.repeat(self.counts[order])
+        return order, np.ones(len(order)) if self.weights is None else self.weights[
+            order
+        ]
+
     def _combiner(self, n_jobs: int | None) -> Any:
         """Return the model that predicts in place of the rule, if there is one."""
         if self._is_wrapped and not self.is_regression:
             return wrap_all(self.wrappers, self._bare, n_jobs)
+        return self._combining_parent
+
+    @property
+    @_cached
+    def _combining_parent(self) -> Any:
         return self.parent if adapter_of(self.parent).combines_itself else None
 
     @property
@@ -487,29 +514,26 @@ class Members(Versioned):
         return self.wrappers and outdated(self.wrappers)
 
     @property
+    @_cached
     def _bare(self) -> "Members":
-        if "_cached_bare" not in vars(self):
-            bare = replace(self, steps=[], wrappers=[])
-            bare._cached_outputs = self._outputs
-            self._cached_bare = bare
-        return self._cached_bare
+        bare = replace(self, steps=[], wrappers=[])
+        vars(bare)["_cached_outputs"] = self._outputs
+        return bare
 
     @property
+    @_cached
     def _inputs(self) -> Inputs:
         schema = self.feature_names, self.n_features
         return Inputs(self.steps, *schema, self.as_array, self.allow_nan)
 
     @property
+    @_cached
     def _outputs(self) -> Outputs:
-        if "_cached_outputs" not in vars(self):
-            features: Any = (
-                [None] * len(self) if self.features is None else self.features
-            )
-            each = zip(self.estimators, features, self.encoded, self.names, strict=True)
-            members = [Member(*fields, self.classes) for fields in each]
-            width = (self.n_outputs or 1) if self.is_regression else len(self.classes)
-            self._cached_outputs = Outputs(members, self._inputs, width)
-        return self._cached_outputs
+        features: Any = [None] * len(self) if self.features is None else self.features
+        each = zip(self.estimators, features, self.encoded, self.names, strict=True)
+        members = [Member(*fields, self.classes) for fields in each]
+        width = (self.n_outputs or 1) if self.is_regression else len(self.classes)
+        return Outputs(members, self._inputs, width)
 
     @property
     def _packed(self) -> PackedTrees | None:

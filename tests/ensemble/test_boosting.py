@@ -123,3 +123,41 @@ def test_staged_diversity_takes_a_measure_of_ones_own():
     outputs = boosting.predict_members(X)
     expected = [all_wrong(np.asarray(y), outputs[:, :n]) for n in (2, 3, 4)]
     assert list(boosting.staged_diversity(X, y, all_wrong)) == expected
+
+
+@pytest.mark.parametrize("exponent", [0, 1.5, 32])
+def test_the_exponent_sets_the_emphasis(exponent):
+    arc = DiversityBoostingClassifier(
+        n_estimators=6, algorithm="arc-x4", exponent=exponent, random_state=0
+    ).fit(X, y)
+    mistakes = (arc.predict_members(X)[:, :5] != y[:, None]).sum(axis=1)
+    expected = np.array([1 + float(m) ** exponent for m in mistakes])
+    assert_allclose(arc.sample_distributions_[5], expected / expected.sum())
+
+
+def test_an_exponent_of_zero_is_bagging():
+    rows = np.column_stack([X, np.arange(len(y))])
+    shares = {}
+    for exponent in (0, 4):
+        arc = DiversityBoostingClassifier(
+            RememberingTree(max_depth=2), algorithm="arc-x4", random_state=0
+        ).set_params(exponent=exponent, n_estimators=20)
+        drawn = [len(set(m.seen_[0][:, -1])) for m in arc.fit(rows, y).estimators_]
+        shares[exponent] = np.mean(drawn) / len(y)
+    assert shares[0] == pytest.approx(1 - 1 / np.e, abs=0.02)
+    assert shares[4] < 0.55
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "exponent"), [("SAMME", 2), ("arc-x4", -1), ("arc-x4", 400)]
+)
+def test_exponents_that_cannot_apply_are_refused(algorithm, exponent):
+    with pytest.raises(ValueError, match="exponent"):
+        DiversityBoostingClassifier(algorithm=algorithm, exponent=exponent).fit(X, y)
+
+
+def test_samme_refuses_a_member_that_declines_weights():
+    with config_context(enable_metadata_routing=True):
+        member = DecisionTreeClassifier().set_fit_request(sample_weight=False)
+        with pytest.raises(ValueError, match="declines sample_weight"):
+            DiversityBoostingClassifier(member).fit(X, y)
