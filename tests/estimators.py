@@ -9,13 +9,15 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import skdiversity
-from skdiversity import artmap, ensemble, selection
+from skdiversity import artmap, compression, ensemble, selection
 
 FOREST = RandomForestClassifier(8)
 TREES = [(f"depth{d}", DecisionTreeClassifier(max_depth=d)) for d in (3, 6)]
 
 _ESTIMATORS = [
     artmap.FuzzyARTMAPClassifier(),
+    compression.CompressedClassifier(DecisionTreeClassifier(), 200),
+    compression.CompressedRegressor(DecisionTreeRegressor(), 200),
     ensemble.CoarseReclassificationClassifier(n_candidates=3),
     ensemble.DeliberateMisclassificationClassifier(n_candidates=3),
     ensemble.DiversityBaggingClassifier(n_estimators=4),

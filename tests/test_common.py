@@ -29,6 +29,7 @@ def expected_failures(estimator):
     draws_rows = (
         hasattr(estimator, "bootstrap")
         or hasattr(estimator, "n_members")  # around a forest
+        or hasattr(estimator, "max_bytes")
         or getattr(estimator, "algorithm", None) == "arc-x4"
         or type(estimator).__name__ == "DiversityBoostingRegressor"
     )

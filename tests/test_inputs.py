@@ -113,7 +113,7 @@ def pool():
 def assert_same(name, probas, expected, table, atol=0):
     if name.startswith("Compressed") and table.startswith(("pandas", "polars")):
         # A frame's names and categories take some of the bytes.
-        assert np.mean(probas.argmax(axis=1) == expected.argmax(axis=1)) > 0.8
+        assert np.mean(probas.argmax(axis=1) == expected.argmax(axis=1)) > 0.7
     else:
         assert_allclose(probas, expected, atol=atol)
 

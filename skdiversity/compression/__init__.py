@@ -1,8 +1,12 @@
 """Distil a large model into a small one."""
 
 from skdiversity._core.storage import publish
+from skdiversity.compression._compressed import (
+    CompressedClassifier,
+    CompressedRegressor,
+)
 from skdiversity.compression._forest import ForestCompressor
 
-__all__ = ["ForestCompressor"]
+__all__ = ["CompressedClassifier", "CompressedRegressor", "ForestCompressor"]
 
 publish(globals())

@@ -1,0 +1,66 @@
+"""What CompressedClassifier's and CompressedRegressor's docstrings share."""
+
+BLOCKS = {
+    "summary": """
+        The teacher is asked only for predictions, on the rows given and on synthetic
+        rows near them. Boosted trees learn those answers. See :ref:`compression`.
+
+        Ship `model_` or its bytes, which hold nothing of the teacher. This estimator
+        keeps no teacher that it fitted, but `estimator` is a parameter: a frozen one
+        stays in it, and so in its pickle.
+    """,
+    "parameters": """
+        estimator : estimator
+            The teacher: any estimator or Pipeline. A clone is fitted, unless it is in a
+            :class:`~sklearn.frozen.FrozenEstimator`.
+        max_bytes : int or "auto", default="auto"
+            The most that the model's whole file may take, with its thresholds,
+            categories and labels. "auto" looks for the smallest model whose score is
+            within `tolerance` of the teacher's.
+        scoring : str, callable, list or dict, default=None
+            As :func:`~sklearn.metrics.check_scoring` takes it. "auto" and the warning
+            of a large loss heed every score, and the attributes give the first. None
+            means R², or accuracy together with AUC and balanced accuracy.
+        tolerance : float, default=None
+            How much of each score "auto" may give up, in the score's own units. None
+            means half a point: 0.005 times the size of the teacher's score, or of a
+            constant prediction's if that is larger.
+        validation : float or splitter, default=0.2
+            The share of rows held out to score on, unless ``X_val`` is passed. Of a
+            splitter such as ``TimeSeriesSplit``, the last split is used.
+        refit : bool, default=True
+            Whether to learn from the held-out rows too, once the scores are taken. A
+            teacher that is not frozen is then fitted a second time.
+        n_jobs : int, default=None
+            Threads that ask the teacher, and that predict. Trees grow in one thread.
+        random_state : int, RandomState instance or None, default=None
+            Seeds the split, the synthetic rows and a teacher that has no seed.
+        verbose : int, default=0
+            Print progress if above 0.
+    """,
+    "attributes": """
+        model_ : CompactModel
+            The student.
+        n_bytes_ : int
+            ``len(model_.to_bytes())``.
+        student_score_ : float
+            The student's score on the validation rows, before it learnt from any.
+        teacher_score_ : float
+            The teacher's score on the same rows.
+        teacher_may_have_seen_ : bool
+            True for a frozen teacher without ``X_val``. If it was trained on X, then
+            `teacher_score_` is too high, and `student_score_` a little so. "auto" and
+            the warning allow for that.
+        size_search_ : dict of ndarray, or None
+            For "auto": each ``max_bytes`` tried, its ``score`` and ``standard_error``.
+        n_features_in_ : int
+            The number of columns of X.
+        feature_names_in_ : ndarray of shape (n_features_in_,)
+            Their names, if they are all strings.
+    """,
+    "references": """
+        Teaching a small model on synthetic rows is our reading of Bucilua, Caruana and
+        Niculescu-Mizil, "Model Compression" (2006). The way that the trees are grown to
+        a budget is our own.
+    """,
+}

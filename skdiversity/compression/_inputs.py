@@ -1,0 +1,100 @@
+"""The checks of what CompressedClassifier and CompressedRegressor are given."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import validate_data
+
+from skdiversity._core.fitting import check_metadata, is_frozen
+from skdiversity._core.labels import as_classes, factorize
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import (
+    as_rows,
+    check_learnable,
+    check_rows,
+    check_weights,
+    count_rows,
+)
+from skdiversity.tree._columns import as_table
+
+
+def check_teacher(estimator: Any, classifies: bool) -> None:
+    """Refuse what is no estimator, or one of the other task."""
+    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+        raise TypeError(
+            "estimator must be an instance with fit and predict, such as "
+            "LGBMClassifier(), or a fitted one in a FrozenEstimator; got "
+            f"{estimator!r:.100}."
+        )
+    if (is_regressor if classifies else is_classifier)(estimator):
+        task = "Regressor" if classifies else "Classifier"
+        raise ValueError(f"The teacher is a {task.lower()}. Use Compressed{task}.")
+
+
+def check_inputs(
+    compressor: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    validation: tuple[Any, Any, Any],
+    X_unlabeled: Any,
+    metadata: dict[str, Any],
+) -> tuple[Rows, Rows | None, Any, np.ndarray | None]:
+    """Return the rows, any validation rows, any unlabelled rows, and the classes."""
+    X, y, weights = _check_rows(compressor, X, y, sample_weight, "")
+    if groups is not None:
+        check_consistent_length(y, groups := column_or_1d(groups))
+    rows = Rows(X, y, weights, groups, check_metadata(compressor, metadata))
+    held = None
+    if any(part is not None for part in validation):
+        if validation[0] is None or validation[1] is None:
+            raise ValueError("X_val and y_val go together. Pass both, or neither.")
+        held = Rows(*_check_rows(compressor, *validation, "_val"))
+    if X_unlabeled is not None and count_rows(X_unlabeled):
+        X_unlabeled = _check_X(compressor, X_unlabeled, "X_unlabeled")
+    else:
+        X_unlabeled = None
+    classes = _classes(compressor.estimator, y) if is_classifier(compressor) else None
+    return rows, held, X_unlabeled, classes
+
+
+def _check_X(compressor: Any, X: Any, name: str) -> Any:
+    X = as_rows(as_table(X))
+    if 0 in X.shape:
+        check_array(np.empty(X.shape), input_name=name)
+    try:
+        return validate_data(compressor, X, skip_check_array=True, reset=name == "X")
+    except ValueError as error:
+        raise ValueError(f"{name} must have X's columns. {error}") from error
+
+
+def _check_rows(
+    compressor: Any, X: Any, y: Any, weights: Any, suffix: str
+) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    X = _check_X(compressor, X, f"X{suffix}")
+    X, y = check_rows(X, y, f"y{suffix}", regression=is_regressor(compressor))
+    if y.ndim > 1:
+        raise ValueError(
+            f"y{suffix} should be a 1d array; got shape {y.shape}. Compress a model "
+            "for each target."
+        )
+    return X, y, check_weights(weights, len(y), f"sample_weight{suffix}")
+
+
+def _classes(estimator: Any, y: np.ndarray) -> np.ndarray:
+    if not is_frozen(estimator):
+        check_learnable(y)
+        classes = factorize(y, "y")[1]
+    elif hasattr(estimator, "classes_"):
+        classes = as_classes(estimator.classes_, "The teacher's classes_")
+    else:
+        raise NotFittedError(
+            "The frozen teacher has no classes_. Fit it before it is frozen."
+        )
+    if len(classes) < 2:
+        raise ValueError("There is only one class. Pass rows of at least two.")
+    return classes

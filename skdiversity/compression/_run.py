@@ -1,0 +1,149 @@
+"""One compression, from checked rows to a model and what it lost."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdiversity._core.fitting import is_frozen
+from skdiversity._core.labels import encode
+from skdiversity._core.parallel import draw_seeds
+from skdiversity._core.splitting import Rows, hold_out
+from skdiversity._core.validation import take_rows
+from skdiversity.compression._source import Source
+from skdiversity.compression._student import Student, constant_model
+from skdiversity.compression._teacher import fit_teacher
+from skdiversity.compression._validation import Validation
+from skdiversity.scoring._metric import Estimate
+from skdiversity.tree._columns import Columns
+from skdiversity.tree._compact import CompactModel
+
+_MUCH_DEPARTURE = 0.02
+
+
+class CompressionPath(NamedTuple):
+    """Students of ascending budgets, and scores for each metric on validation rows."""
+
+    max_bytes: list[int]
+    models: list[CompactModel]
+    metric_names: list[str]
+    teacher_scores: list[Estimate]
+    scores: list[list[Estimate]]
+    teacher_may_have_seen: bool
+    teacher: Any
+
+
+@dataclass
+class Run:
+    """What a compressor was given. ``held`` are the user's own validation rows."""
+
+    estimator: Any
+    rows: Rows
+    held: Rows | None
+    X_unlabeled: Any
+    classes: np.ndarray | None
+    n_jobs: int | None
+    say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        rows = self.rows
+        self.may_have_seen = is_frozen(self.estimator) and self.held is None
+        self.columns = Columns.from_data(rows.X)
+        if self.classes is None:
+            self.codes = np.zeros(len(rows.y), np.intp)
+            mean = np.average(rows.y, weights=rows.weights, keepdims=True)
+        else:
+            self.codes = encode(rows.y, self.classes, "y").astype(np.intp)
+            mean = np.bincount(self.codes, rows.weights, len(self.classes))
+            mean = mean / mean.sum()
+        self.constant = constant_model(self.columns, self.classes, mean)
+
+    def check_budget(self, max_bytes: int) -> None:
+        """Refuse a budget that no model meets."""
+        if max_bytes < (least := len(self.constant)):
+            raise ValueError(
+                f"max_bytes={max_bytes} is too small: a model without any tree takes "
+                f"{least} bytes here. Pass at least {least}, and some hundreds more "
+                "for a model that learns anything."
+            )
+
+    def start(self, validation: Any, scoring: Any, random_state: Any) -> None:
+        """Hold rows out, fit the teacher on the rest, and make a student of it."""
+        teacher_seed, split_seed, seed, simulation_seed = draw_seeds(random_state, 4)
+        self.teacher_seed = None if random_state is None else teacher_seed
+        self.rng = np.random.default_rng(seed)
+        training, held = self.rows, self.held
+        if held is None:
+            training, held = self._split(validation, split_seed)
+        source = self._source(training, None)
+        constant = CompactModel.from_bytes(self.constant)
+        self.validation = Validation(scoring, held, source, constant, simulation_seed)
+        self.student = Student(source, self.say)
+
+    def learn_from_all_rows(self) -> None:
+        """Give the rows that were held out to the teacher, and then to the student."""
+        source = self._source(self.rows, self.student.source.columns)
+        self.student.learn_from(source, keep_synthetic=is_frozen(self.estimator))
+
+    def model(self) -> CompactModel:
+        """Return the student as it stands, or the constant if only that fits."""
+        model = self.student.model()
+        fits = len(model.to_bytes()) <= self.student.size
+        return model if fits else CompactModel.from_bytes(self.constant)
+
+    def path(self, sizes: list[int]) -> CompressionPath:
+        """Grow the student through ascending sizes."""
+        models, validation = [], self.validation
+        for size in sizes:
+            self.student.grow_to(size)
+            models.append(self.model())
+            self.say(f"{size:,} bytes: {models[-1].n_trees} trees")
+        return CompressionPath(
+            sizes,
+            models,
+            [metric.name for metric in validation.metrics],
+            validation.teacher.scores,
+            [validation.score(model).scores for model in models],
+            self.may_have_seen,
+            self.student.source.teacher.estimator,
+        )
+
+    def cautions(self) -> Iterator[str]:
+        """Yield what the user should know of the student, besides its scores."""
+        source = self.student.source
+        if source.departure > _MUCH_DEPARTURE:
+            yield (
+                f"For {source.departure:.0%} of rows the teacher's predict is not the "
+                "class of its largest probability, by a rule that a compact model "
+                "cannot hold. The student follows predict_proba: apply your rule to it."
+            )
+        if self.classes is not None:
+            counts = np.bincount(self.codes, self.rows.weights, len(self.classes))
+            counts[source.answers.argmax(axis=1)] += 1
+            if absent := self.classes[counts == 0].tolist():
+                yield (
+                    f"The rows hold none of the teacher's classes {absent[:10]}, so "
+                    "the student may never predict them. Add some, to X or X_unlabeled."
+                )
+
+    def _split(self, validation: Any, seed: int) -> tuple[Rows, Rows]:
+        rows = self.rows
+        if not isinstance(validation, Real):
+            return rows.split_by(validation, seed)
+        # Rows of no weight could give no score, so they are never held out.
+        every = np.arange(len(rows.y))
+        able = every if rows.weights is None else np.flatnonzero(rows.weights)
+        groups = take_rows(rows.groups, able)
+        held = able[hold_out(self.codes[able], float(validation), seed, groups)[1]]
+        return rows.take(np.delete(every, held)), rows.take(held)
+
+    def _source(self, rows: Rows, used: Columns | None) -> Source:
+        if not is_frozen(self.estimator):
+            self.say(f"Fitting the teacher on {len(rows.y):,} rows")
+        teacher = fit_teacher(self.estimator, rows, self.classes, self.teacher_seed)
+        self.say(f"Asking the teacher about {len(rows.y):,} real rows")
+        return Source(
+            teacher, rows, self.X_unlabeled, self.columns, self.rng, self.n_jobs, used
+        )

@@ -1,0 +1,72 @@
+"""``max_bytes="auto"``: the smallest student that is as good as the teacher."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from skdiversity.compression._student import Student
+from skdiversity.compression._validation import Scored, Validation
+
+_FIRST_STEP, _LARGEST = 128, 2**20  # bytes
+_LEAST_LEVEL_SIZE = 2048  # below this, a student that stops gaining may yet start again
+
+
+class Trial(NamedTuple):
+    """A student of one size, which can go on from there, and its scores."""
+
+    student: Student
+    scored: Scored
+    n_bytes: int
+
+
+def choose_size(
+    student: Student,
+    validation: Validation,
+    least: int,
+    tolerance: np.ndarray,
+    may_have_seen: bool,
+    say: Callable[[str], None],
+) -> tuple[Trial, list[Trial]]:
+    """Double the student until it is within tolerance; return the choice and all tried.
+
+    It may never be: the teacher may be beyond trees, or have a score that is inflated
+    because it ``may_have_seen`` the validation rows. So the search also ends when
+    doubling stops paying, and the largest student then stands in for the teacher.
+    """
+
+    def attempt(student: Student, size: int) -> Trial:
+        student.grow(size)
+        model = student.model()
+        trial = Trial(student.copy(), validation.score(model), len(model.to_bytes()))
+        name, score = validation.metrics[0].name, trial.scored.scores[0].value
+        say(f"{size:,} bytes: {name} {score:.4g}")
+        return trial
+
+    def is_within(trial: Trial, best: Scored, margin: np.ndarray) -> bool:
+        return bool((best.lead_over(trial.scored).estimate <= margin).all())
+
+    trials = [attempt(student, least + _FIRST_STEP)]
+    best, margin = validation.teacher, tolerance
+    while not is_within(trials[-1], best, margin):
+        size, last = student.size, trials[-1].scored
+        is_full = 2 * trials[-1].n_bytes < size or 2 * size > _LARGEST
+        if is_full or (size >= _LEAST_LEVEL_SIZE and len(trials) > 2):
+            # Gains about halve with each doubling: those to come add up to the last.
+            gain = last.lead_over(trials[-3:][0].scored).estimate.clip(0) / 3
+            reached = best.lead_over(last).estimate <= tolerance
+            level = gain <= tolerance / (2 if may_have_seen else 6)
+            if is_full or (reached | level).all():
+                best, margin = last, (tolerance - gain).clip(0)
+                break
+        trials.append(attempt(student, 2 * size))
+
+    # Counting from the largest, so that one lucky size is not taken.
+    index = len(trials) - 1
+    while index and is_within(trials[index - 1], best, margin):
+        index -= 1
+    if index:
+        smaller = trials[index - 1].student.copy()
+        trials.insert(index, attempt(smaller, int(smaller.size * np.sqrt(2))))
+        index += not is_within(trials[index], best, margin)
+    return trials[index], trials

@@ -1,0 +1,156 @@
+"""The real and synthetic rows that a student learns from, and the teacher's answers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdiversity._core.memory import batches
+from skdiversity._core.parallel import run_jobs
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import count_rows, take_rows
+from skdiversity.compression._augmentation import origin_chances
+from skdiversity.compression._neighbours import find_neighbours
+from skdiversity.compression._synthetic import Synthesizer, concatenate, guide_forest
+from skdiversity.compression._teacher import Teacher, at_cutoff, find_cutoff
+from skdiversity.tree._columns import Columns
+
+MAX_COLUMNS = 512  # that a student may use
+_MAX_REAL_ROWS, _MAX_REAL_CELLS = 250_000, 30_000_000
+_PROBE_ROWS = 2000
+_BATCH_BYTES = 2**24
+_LEAST_SHARE = 0.2  # of an equal share: what each class gets of the synthetic rows
+
+
+class Source:
+    """Real rows, the teacher's answers to them, and a way to draw more of both.
+
+    ``columns`` are those that the student may use, and ``values`` the real rows in
+    them. ``cutoff`` is the logit above which the teacher predicts the second of two
+    classes, and ``departure`` the share of rows on which its label is nonetheless not
+    what its probabilities say.
+    """
+
+    def __init__(
+        self,
+        teacher: Teacher,
+        rows: Rows,
+        X_unlabeled: Any,
+        columns: Columns,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+        used: Columns | None = None,
+    ) -> None:
+        self.teacher, self.rng, self.n_jobs = teacher, rng, n_jobs
+        X, self.weights = self._real_rows(rows, X_unlabeled)
+        self.n_rows, self.row_bytes = X.shape[0], 16 * _cells(X)
+        parts = [take_rows(X, part) for part in self._batches(self.n_rows)]
+        ask = teacher.checked_answers
+        self.answers = np.vstack(run_jobs(ask, parts, n_jobs, prefer="threads"))
+
+        self.columns = used or columns
+        if sparse.issparse(X) and len(self.columns.read) > MAX_COLUMNS:
+            self.columns = columns.subset(_top(_correlations(X, self.answers)))
+        self.values = self.columns.encode(X)
+        leaves, importances = guide_forest(self.values, self.answers, rng, n_jobs)
+        if len(self.columns.read) > MAX_COLUMNS:
+            self.columns = columns.subset(_top(importances))
+            self.values = self.columns.encode(X)
+        neighbours, self.order = find_neighbours(leaves, rng), np.argsort(leaves[0])
+        self.synthesizer = Synthesizer(X, columns, neighbours)
+
+        self.cutoff = self.departure = 0.0
+        self.chances = self.usual = self.weights / self.weights.sum()
+        if teacher.classes is not None:
+            self._find_decision_rule()
+            proba = at_cutoff(self.answers, self.cutoff)
+            winners = proba.argmax(axis=1)
+            chances = origin_chances(proba, self.weights, neighbours)
+            shares = np.bincount(winners, chances)[winners]
+            chances *= np.maximum(1, _LEAST_SHARE / proba.shape[1] / shares)
+            self.chances = chances / chances.sum()
+
+    def _real_rows(self, rows: Rows, X_unlabeled: Any) -> tuple[Any, np.ndarray]:
+        """Return the rows of some weight, or a sample of them, and their weights."""
+        X = rows.X
+        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+        weights = weights / weights.max()
+        sizes = np.full(len(weights), np.inf)  # of each row's class
+        if self.teacher.classes is not None:
+            _, codes, counts = np.unique(
+                rows.y, return_inverse=True, return_counts=True
+            )
+            sizes = counts[codes] * len(counts)
+        if X_unlabeled is not None:
+            X, extra = concatenate(X, X_unlabeled), np.ones(count_rows(X_unlabeled))
+            weights = np.append(weights, weights[weights > 0].mean() * extra)
+            sizes = np.append(sizes, np.inf * extra)
+        width = min(X.shape[1], MAX_COLUMNS) if sparse.issparse(X) else X.shape[1]
+        most = min(_MAX_REAL_ROWS, max(_MAX_REAL_CELLS // width, 5000))
+        present = weights > 1e-12
+        chances = np.maximum(most / present.sum(), _LEAST_SHARE * most / sizes)
+        kept = np.flatnonzero(present & (self.rng.random(len(weights)) < chances))
+        weights = (weights / chances.clip(max=1))[kept]
+        X = X if len(kept) == X.shape[0] else take_rows(X, kept)
+        return X, weights / weights.mean()
+
+    def _find_decision_rule(self) -> None:
+        # Synthetic rows show it best: a forest is never in doubt about its own rows.
+        X = self.draw_usual(min(_PROBE_ROWS, 10 * self.n_rows), self.rng)
+        proba, winners = self.teacher.answers(X), self.teacher.winners(X)
+        sound = np.isfinite(proba).all(axis=1)
+        if proba.shape[1] == 2:
+            self.cutoff = find_cutoff(proba[sound], winners[sound])
+        proba = at_cutoff(proba, self.cutoff)
+        behind = proba.max(axis=1) - proba[np.arange(len(proba)), winners]
+        self.departure = float(np.mean(behind > 0.01))
+
+    def draw_usual(self, count: int, rng: np.random.Generator) -> Any:
+        """Return synthetic rows that are spread as the real ones are."""
+        return self.synthesizer.draw(rng.choice(self.n_rows, count, p=self.usual), rng)
+
+    def draw(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield synthetic rows to learn from, as values and answers, in batches."""
+        # Evenly, and like rows in turn: trees are quicker on paths that they just took.
+        places = (np.arange(count) + self.rng.random()) / count
+        limits = np.cumsum(self.chances[self.order])[:-1]
+        origins = self.order[np.searchsorted(limits, places)]
+
+        def label(job: tuple[slice, np.random.Generator]) -> tuple[Any, Any]:
+            X = self.synthesizer.draw(origins[job[0]], job[1])
+            answers = self.teacher.answers(X)
+            sound = np.isfinite(answers).all(axis=1)  # some mixtures may be impossible
+            return self.columns.encode(X)[sound], answers[sound]
+
+        parts = self._batches(count)
+        seeds = self.rng.integers(2**63, size=len(parts))
+        jobs = list(zip(parts, map(np.random.default_rng, seeds), strict=True))
+        for start in range(0, len(jobs), 8):
+            yield from run_jobs(
+                label, jobs[start : start + 8], self.n_jobs, prefer="threads"
+            )
+
+    def _batches(self, count: int) -> list[slice]:
+        return batches(count, self.row_bytes + 1024, _BATCH_BYTES)
+
+
+def _cells(X: Any) -> int:
+    """Return the cells that a row takes while it is made and encoded."""
+    if sparse.issparse(X):
+        return X.nnz // X.shape[0] + min(X.shape[1], MAX_COLUMNS)
+    return X.shape[1]
+
+
+def _top(importances: np.ndarray) -> np.ndarray:
+    return np.argsort(-importances, kind="stable")[:MAX_COLUMNS]
+
+
+def _correlations(X: Any, answers: np.ndarray) -> np.ndarray:
+    """Return how much of the answers' variance each sparse column explains alone."""
+    X = X.astype(np.float64)
+    X.data = np.nan_to_num(X.data, posinf=0, neginf=0)
+    means = np.ravel(X.mean(axis=0))
+    variances = np.ravel(X.multiply(X).mean(axis=0)) - means**2
+    products = X.T @ (answers - answers.mean(axis=0))
+    return (products**2).sum(axis=1) / np.where(variances > 0, variances, np.inf)

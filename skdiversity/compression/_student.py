@@ -1,0 +1,138 @@
+"""A compact model in the making: it grows, and is given more rows as it does."""
+
+import copy
+from collections.abc import Callable
+
+import numpy as np
+
+from skdiversity._core.memory import check_fits
+from skdiversity.compression._source import Source
+from skdiversity.tree._boosting import Booster
+from skdiversity.tree._candidates import Candidates
+from skdiversity.tree._columns import Columns
+from skdiversity.tree._compact import CompactModel
+from skdiversity.tree._file import write_model
+from skdiversity.tree._losses import LogLoss, SquaredLoss
+from skdiversity.tree._trees import Tree
+
+_REAL_WEIGHT = 3.0  # of an average real row, a synthetic one's being 1
+_ROWS = 800  # synthetic ones, for each root of a byte
+_PASSES = 2
+_SHARP = 1.0
+_SMOOTHING = 1e-5  # keeps the logit of a certain teacher finite
+_NAMES_SHARE = 0.04  # of the file, up to which the columns' names are kept
+_LARGEST_USEFUL = 2**22  # bytes
+
+
+def constant_model(
+    columns: Columns, classes: np.ndarray | None, mean: np.ndarray
+) -> bytes:
+    """Return the smallest file: it predicts the classes' shares, or the mean."""
+    if classes is not None:
+        logits = np.log(mean.clip(_SMOOTHING))
+        mean = np.diff(logits) if len(mean) == 2 else logits - logits.mean()
+    return write_model(columns, [], mean, classes, names=False)
+
+
+class Student:
+    """Fits trees to a source's answers. ``size`` is the bytes that they may take."""
+
+    def __init__(self, source: Source, say: Callable[[str], None]) -> None:
+        self.say, self.size = say, 0
+        n_features, n_outputs = source.values.shape[1], source.answers.shape[1]
+        # A histogram is to stay in the processor's cache.
+        max_bins = int(np.clip(2**16 // (n_features * n_outputs), 24, 255))
+        self.candidates = Candidates(source.columns, source.values, max_bins)
+        self.centre, self.unit = 0.0, 1.0
+        if source.teacher.classes is None:
+            self.centre = float(
+                np.average(source.answers[:, 0], weights=source.weights)
+            )
+            spread = np.abs(source.answers - self.centre).mean() or 1
+            self.unit = 2.0 ** np.round(np.log2(spread))  # steps stay on their grid
+        self.booster = Booster(self.candidates)
+        self.parts: list[tuple[np.ndarray, np.ndarray]] = []  # real rows come first
+        self.learn_from(source, keep_synthetic=False)
+
+    def learn_from(self, source: Source, keep_synthetic: bool) -> None:
+        """Go on with another source's rows, and the synthetic ones so far if kept."""
+        real = (
+            self.candidates.bin(source.values),
+            self._targets(source, source.answers),
+        )
+        self.parts = [real, *(self.parts[1:] if keep_synthetic else [])]
+        self.source, self._stale = source, True
+
+    def grow(self, size: int, share: float = 0.6) -> None:
+        """Grow every tree once, to ``size`` bytes, on a share of the rows due to it."""
+        self.size = size
+        self._add_rows(int(share * self._rows_due()))
+        self.booster.grow(min(size, _LARGEST_USEFUL), self._write)
+
+    def grow_to(self, size: int) -> None:
+        """Grow the trees to a size, and once more against one another."""
+        for _ in range(2):
+            self.grow(size)
+
+    def polish(self) -> None:
+        """Grow the trees again at the size that they have, on all the rows due."""
+        for _ in range(_PASSES):
+            self.grow(self.size, share=1.0)
+
+    def model(self) -> CompactModel:
+        """Return the model as it stands: within ``size``, unless it has no trees."""
+        self._add_rows(0)
+        return CompactModel.from_bytes(self.booster.finish(self.size, self._write))
+
+    def copy(self) -> "Student":
+        """Return a student that can go on from here by itself."""
+        twin = copy.copy(self)
+        twin.booster, twin._stale = self.booster.without_rows(), True
+        return twin
+
+    def _rows_due(self) -> float:
+        """Return how many synthetic rows suit this size: more for more leaves."""
+        n_real, n_features = self.source.values.shape
+        wanted = _ROWS * np.sqrt(self.size) * min(1, np.sqrt(30 / n_features))
+        return min(wanted, n_real * min(n_real, 400), 500_000)
+
+    def _add_rows(self, n_synthetic: int) -> None:
+        source = self.source
+        lacking = n_synthetic - sum(len(bins) for bins, _ in self.parts[1:])
+        if lacking > n_synthetic // 20:
+            shape = (source.n_rows + n_synthetic, source.answers.shape[1])
+            check_fits(shape, 32, "The table of targets", "Compress on fewer rows.")
+            self.say(f"Asking the teacher about {lacking:,} synthetic rows")
+            self.parts = self.parts + [
+                (self.candidates.bin(values), self._targets(source, answers))
+                for values, answers in source.draw(lacking)
+            ]
+        elif not self._stale:
+            return
+        bins, targets = map(np.concatenate, zip(*self.parts, strict=True))
+        weights = np.ones(len(bins), np.float32)
+        weights[: source.n_rows] = _REAL_WEIGHT * source.weights
+        loss = SquaredLoss if source.teacher.classes is None else LogLoss
+        self.booster.use_rows(bins, loss(targets, weights))
+        self._stale = False
+
+    def _targets(self, source: Source, answers: np.ndarray) -> np.ndarray:
+        if source.teacher.classes is None:
+            return ((answers - self.centre) / self.unit).astype(np.float32)
+        answers = answers.clip(0) ** _SHARP + _SMOOTHING
+        answers /= answers.sum(axis=1, keepdims=True)
+        return answers[:, answers.shape[1] == 2 :].astype(np.float32)
+
+    def _write(self, trees: list[Tree], bias: np.ndarray) -> bytes:
+        source, classes = self.source, self.source.teacher.classes
+        letters = sum(len(column.name or "") for column in source.columns.read.values())
+        positive = classes is None and source.answers.min() >= 0
+        return write_model(
+            source.columns,
+            [tree._replace(step=tree.step * self.unit) for tree in trees],
+            bias * self.unit + self.centre,
+            classes,
+            cutoff=source.cutoff,
+            bounds=(source.answers.min(), np.inf) if positive else None,
+            names=letters <= _NAMES_SHARE * self.size,
+        )

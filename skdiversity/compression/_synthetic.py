@@ -1,0 +1,141 @@
+"""Synthetic rows near real ones, in the container and the dtypes of the user's X."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.ensemble import ExtraTreesRegressor
+
+from skdiversity.compression._augmentation import cross_sparse
+from skdiversity.tree._columns import CATEGORY, Columns
+
+_STEP = 0.5  # the largest
+_JITTER = 0.5  # a standard deviation
+_NOISE = 0.0
+_SWAP = 0.2  # the mean share of cells that are taken from neighbours
+_FAR = 0.0
+_GUIDE_CELLS = 1_000_000  # that each tree of the guiding forest learns from
+_GUIDE_OUTPUTS = 6
+
+
+def guide_forest(
+    values: np.ndarray,
+    answers: np.ndarray,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit random trees to the teacher's answers, to tell which rows it finds alike.
+
+    Return the rows' leaves, with a row for each tree, and the columns' importances.
+    """
+    values = np.column_stack([_ranks(column) for column in values.T])
+    if answers.shape[1] > _GUIDE_OUTPUTS:
+        answers = answers @ rng.standard_normal((answers.shape[1], _GUIDE_OUTPUTS))
+    answers = (answers - answers.mean(axis=0)) / (answers.std(axis=0).max() or 1)
+    n_rows = max(2000, _GUIDE_CELLS // (values.shape[1] + 10))
+    rows = rng.permutation(len(values))[:n_rows]
+    forest = ExtraTreesRegressor(
+        min(16, 2 + len(rows) // 50),
+        max_features=0.4,
+        min_samples_leaf=2,
+        n_jobs=n_jobs,
+        random_state=rng.integers(2**31),
+    ).fit(
+        values[rows],
+        answers[rows].squeeze(1) if answers.shape[1] == 1 else answers[rows],
+    )
+    return forest.apply(values).T.astype(np.int32), forest.feature_importances_
+
+
+def _ranks(column: np.ndarray) -> np.ndarray:
+    """Return places among the distinct values, which are finite and have no scale."""
+    return np.unique(column, return_inverse=True)[1].astype(np.float32)
+
+
+class Synthesizer:
+    """Makes rows whose every cell is a copy of a cell in the same column of X.
+
+    So integers stay integers, and categories and text are those that occur. A number
+    moves from the origin x to the value nearest ``x + step * (a - x) + jitter * (b -
+    c)``, for three neighbours a, b and c. Any cell may instead be taken from another
+    row. Sparse rows only take cells from a neighbour, which keeps them as sparse.
+    """
+
+    def __init__(self, X: Any, columns: Columns, neighbours: np.ndarray) -> None:
+        self.X, self.neighbours = X, neighbours
+        if sparse.issparse(X):
+            return
+        self.values = np.asfortranarray(columns.encode(X))
+        self.nearest = {}  # for each column of numbers: midpoints, and the rows between
+        for j, column in columns.read.items():
+            rows = np.flatnonzero(np.isfinite(self.values[:, j]))
+            if column.kind != CATEGORY and len(rows):
+                distinct, first = np.unique(self.values[rows, j], return_index=True)
+                self.nearest[j] = distinct[:-1] / 2 + distinct[1:] / 2, rows[first]
+
+    def draw(self, origins: np.ndarray, rng: np.random.Generator) -> Any:
+        """Return a synthetic row near each of these real ones."""
+        n, (n_real, n_near) = len(origins), self.neighbours.shape
+        a, b, c = self.neighbours[origins, rng.integers(n_near, size=(3, n))]
+        step, jitter = _STEP * rng.random(n), _JITTER * rng.standard_normal(n)
+        if sparse.issparse(self.X):
+            return cross_sparse(
+                self.X, np.array([origins, a]), step, int(rng.integers(2**31))
+            )
+        reach = 2 * rng.random(n)
+        donors = np.tile(origins, (self.values.shape[1], 1))
+        for j, own in enumerate(donors):
+            if j in self.nearest:
+                (middles, rows), column = self.nearest[j], self.values[:, j]
+                x = column[origins]
+                spread = jitter + _NOISE * reach * rng.standard_normal(n)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    x = x + step * (column[a] - x) + spread * (column[b] - column[c])
+                np.copyto(own, rows[np.searchsorted(middles, x)], where=np.isfinite(x))
+            chance = rng.random(n)
+            near = np.flatnonzero(chance < _SWAP * reach)
+            which = rng.integers(n_near, size=len(near))
+            own[near] = self.neighbours[origins[near], which]
+            far = np.flatnonzero(chance < _FAR * reach)
+            own[far] = rng.integers(n_real, size=len(far))
+        return _gather(self.X, donors)
+
+
+def _gather(X: Any, donors: np.ndarray) -> Any:
+    """Return a table like X, whose column j has the cells of the rows ``donors[j]``."""
+    if isinstance(X, np.ndarray):
+        return np.take_along_axis(X, np.ascontiguousarray(donors.T), axis=0)
+    if hasattr(X, "iloc"):
+        import pandas as pd
+
+        parts = [X.iloc[own, j].reset_index(drop=True) for j, own in enumerate(donors)]
+        return pd.concat(parts, axis=1).set_axis(X.columns, axis=1)
+    return type(X)([X.to_series(j).gather(own) for j, own in enumerate(donors)])
+
+
+def concatenate(X: Any, more: Any) -> Any:
+    """Return the rows of X and then of X_unlabeled. Categories keep X's codes."""
+    if sparse.issparse(X):
+        return sparse.vstack([X, type(X)(more)], format="csr")
+    if isinstance(X, np.ndarray):
+        return np.concatenate([X, more.toarray() if sparse.issparse(more) else more])
+    if not isinstance(more, type(X)):
+        raise TypeError(
+            f"X is a {type(X).__module__.split('.')[0]} frame, and X_unlabeled is not. "
+            "Pass them in the same form."
+        )
+    if not hasattr(X, "iloc"):
+        import polars as pl
+
+        return pl.concat([X, more], how="vertical_relaxed")
+    import pandas as pd
+
+    parts = []
+    for j in range(X.shape[1]):
+        first, second = X.iloc[:, j], more.iloc[:, j]
+        if first.dtype.name == "category":
+            new = pd.Index(second.dropna().unique().tolist())
+            first = first.cat.add_categories(new[~new.isin(first.cat.categories)])
+            second = second.astype(object).astype(first.dtype)
+        parts.append(pd.concat([first, second], ignore_index=True))
+    return pd.concat(parts, axis=1).set_axis(X.columns, axis=1)

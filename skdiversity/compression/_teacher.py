@@ -1,0 +1,126 @@
+"""The large model, of which only predictions are asked."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from skdiversity._core.fitting import (
+    fit_rows,
+    for_codes,
+    is_frozen,
+    needs_codes,
+    seeded_clone,
+)
+from skdiversity._core.labels import encode
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import check_proba, count_rows, take_rows
+
+_TYPICAL_MARGIN = 3.0  # in logits: what a decision function's median lead is taken for
+_PROBE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """A fitted estimator. ``classes`` is None for regression.
+
+    Its answers are (n_rows, n_classes) probabilities, or (n_rows, 1) values. Where it
+    has no probabilities, its decision function times ``scale`` stands for logits, or
+    failing that it is taken to be sure of its labels.
+    """
+
+    estimator: Any
+    classes: np.ndarray | None
+    scale: float | None = None
+
+    def answers(self, X: Any) -> np.ndarray:
+        """Return probabilities or values for the rows of X."""
+        if self.classes is None:
+            values = np.asarray(self.estimator.predict(X), np.float64)
+            if values.size != count_rows(X):
+                raise ValueError(
+                    f"The teacher's predictions have shape {values.shape}, and only "
+                    "one target can be compressed. Compress a model for each target."
+                )
+            return values.reshape(-1, 1)
+        if hasattr(self.estimator, "predict_proba"):
+            return np.asarray(self.estimator.predict_proba(X), np.float64)
+        if self.scale is None:
+            return np.eye(len(self.classes))[self.winners(X)]
+        return softmax(self.scale * _margins(self.estimator, X), axis=1)
+
+    def checked_answers(self, X: Any) -> np.ndarray:
+        """Return the answers for real rows, for which they must all be sound."""
+        answers = self.answers(X)
+        if self.classes is not None:
+            check_proba(answers, "The teacher's predict_proba")
+        elif not np.isfinite(answers).all():
+            raise ValueError(
+                "The teacher predicts NaN or infinity for some rows. Leave them out."
+            )
+        return answers
+
+    def winners(self, X: Any) -> np.ndarray:
+        """Return the places in ``classes`` of the labels that it predicts."""
+        labels = np.ravel(self.estimator.predict(X))
+        return encode(labels, self.estimator.classes_, "The teacher's predictions")
+
+
+def fit_teacher(
+    estimator: Any, rows: Rows, classes: np.ndarray | None, seed: int | None
+) -> Teacher:
+    """Fit a clone of the estimator, unless it is frozen."""
+    if not is_frozen(estimator):
+        estimator = seeded_clone(estimator, seed)
+        if classes is not None and needs_codes(estimator):
+            rows = replace(rows, y=encode(rows.y, classes, "y").astype(np.intp))
+            for_codes(estimator, classes)
+        fit_rows(estimator, rows)
+        if classes is not None and len(estimator.classes_) != len(classes):
+            raise ValueError(
+                f"The teacher learnt {len(estimator.classes_)} of y's {len(classes)} "
+                "classes. Hold out rows so that each class keeps some for training."
+            )
+    if hasattr(estimator, "decision_function") and not hasattr(
+        estimator, "predict_proba"
+    ):
+        probe = np.arange(0, len(rows.y), 1 + len(rows.y) // _PROBE_ROWS)
+        X = take_rows(rows.X, probe)
+        margins = _margins(estimator, X)
+        if classes is not None and margins.shape[1] == len(classes):
+            lead = np.median(np.diff(np.sort(margins, axis=1)[:, -2:]))
+            agrees = margins.argmax(axis=1) == Teacher(estimator, classes).winners(X)
+            if lead > 0 and (len(classes) == 2 or agrees.mean() > 0.9):
+                return Teacher(estimator, classes, _TYPICAL_MARGIN / float(lead))
+    return Teacher(estimator, classes)
+
+
+def _margins(estimator: Any, X: Any) -> np.ndarray:
+    margins = np.asarray(estimator.decision_function(X), np.float64)
+    return margins if margins.ndim > 1 else np.column_stack([0 * margins, margins])
+
+
+def find_cutoff(proba: np.ndarray, winners: np.ndarray) -> float:
+    """Return the logit above which a teacher of two classes predicts the second.
+
+    It is 0, for a probability of a half, unless another explains ``winners`` better.
+    """
+    order = np.argsort(proba[:, 1], kind="stable")
+    p, second = proba[order, 1], winners[order] == 1
+    # Wrong decisions when the rows from each place on are given the second class.
+    errors = np.append(0, np.cumsum(np.where(second, 1, -1))) + (~second).sum()
+    low, high = np.append(0, p), np.append(p, 1)
+    best = np.where(low < high, errors, len(p) + 1).argmin()
+    usual = np.count_nonzero(((p > 0.5) != second) & (np.abs(p - 0.5) > 1e-6))
+    if usual <= 2 * errors[best]:
+        return 0.0
+    return float(logit(np.clip((low[best] + high[best]) / 2, 1e-6, 1 - 1e-6)))
+
+
+def at_cutoff(proba: np.ndarray, cutoff: float) -> np.ndarray:
+    """Return probabilities moved so that the largest is the class predicted."""
+    if not cutoff:
+        return proba
+    second = expit(logit(proba[:, 1].clip(0, 1)) - cutoff)
+    return np.column_stack([1 - second, second])

@@ -1,0 +1,121 @@
+"""The conditions that a compact model's trees may choose from, as bins of the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdiversity._core.memory import batches
+from skdiversity.tree._columns import CATEGORY, Columns
+from skdiversity.tree._gradient_grower import CATEGORIES, ORDERED, ORDERED_OR_MISSING
+from skdiversity.tree._thresholds import shortest_between
+from skdiversity.tree._trees import Condition
+
+_MAX_LEVELS = 4096  # the rarer levels of a column go with the unseen ones
+_THRESHOLD_BITS = 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A condition as the grower knows it: which bins of which feature go right."""
+
+    feature: int
+    right: np.ndarray
+    condition: Condition
+    places: np.ndarray  # among all bins, of those whose threshold or names it needs
+
+
+class Candidates:
+    """Thresholds that are short to write, and levels, for each column that is read.
+
+    ``values`` are rows as ``columns.encode`` gives them. Feature j is the j-th column
+    read, and has the places ``offsets[j]:offsets[j + 1]`` among all bins. ``bits`` is
+    the rough cost in a file of the threshold above each bin, or of its level's name.
+    """
+
+    def __init__(self, columns: Columns, values: np.ndarray, max_bins: int) -> None:
+        self.columns, self.positions = columns, list(columns.read)
+        self.edges: list[np.ndarray] = []  # thresholds, or the codes of the levels
+        self.medians = np.zeros(len(self.positions))
+        self.kinds = np.empty(len(self.positions), np.intp)
+        self._splits: dict[tuple[int, bytes], Split] = {}
+        bits: list[float] = []
+        for feature, column in enumerate(columns.read.values()):
+            own = values[:, feature].astype(np.float64)
+            if column.kind == CATEGORY:
+                codes, counts = np.unique(own[own >= 0], return_counts=True)
+                edges = np.sort(codes[np.argsort(-counts, kind="stable")[:_MAX_LEVELS]])
+                self.kinds[feature] = CATEGORIES
+                bits += [7 + 6 * len(column.categories[int(code)]) for code in edges]
+            else:
+                finite = np.sort(own[np.isfinite(own)])
+                edges = _thresholds(finite, max_bins)
+                missing = np.isnan(own).any()
+                self.kinds[feature] = ORDERED_OR_MISSING if missing else ORDERED
+                self.medians[feature] = finite[len(finite) // 2] if len(finite) else 0
+                bits += [_THRESHOLD_BITS] * len(edges)
+            self.edges.append(edges)
+            bits += [0, 0]
+        self.bits = np.array(bits, np.float64)
+        self.sizes = np.array([len(edges) + 2 for edges in self.edges])
+        self.offsets = np.append(0, np.cumsum(self.sizes))
+
+    def bin(self, values: np.ndarray) -> np.ndarray:
+        """Return the bins of encoded rows."""
+        bins = np.empty(values.shape, np.uint16)
+        for rows in batches(len(values), 8 * values.shape[1]):
+            for feature, edges in enumerate(self.edges):
+                own = values[rows, feature]
+                found = np.searchsorted(edges, own)
+                if self.kinds[feature] == CATEGORIES:
+                    found[np.append(edges, np.nan)[found] != own] = len(edges)
+                bins[rows, feature] = np.where(np.isnan(own), len(edges) + 1, found)
+        return bins
+
+    def split(self, feature: int, right: np.ndarray) -> Split:
+        """Return the split that sends these bins right: the same object each time."""
+        right = right[: self.sizes[feature]]
+        if (key := (feature, right.tobytes())) not in self._splits:
+            self._splits[key] = self._make_split(feature, np.frombuffer(key[1], bool))
+        return self._splits[key]
+
+    def _make_split(self, feature: int, right: np.ndarray) -> Split:
+        edges, position = self.edges[feature], self.positions[feature]
+        named, missing_right = right[: len(edges)], bool(right[-1])
+        if self.kinds[feature] == CATEGORIES:
+            codes = tuple(edges[named].astype(int).tolist())
+            condition = Condition(position, np.inf, missing_right, codes)
+            places = np.flatnonzero(named)
+        else:
+            places = np.flatnonzero(~right[:-1])[-1:]
+            threshold = np.append(edges, np.inf)[places].item()
+            if self.kinds[feature] == ORDERED:  # a missing value acts as the median
+                missing_right = bool(threshold < self.medians[feature])
+            condition = Condition(position, threshold, missing_right)
+        return Split(feature, right, condition, self.offsets[feature] + places)
+
+
+def _thresholds(values: np.ndarray, max_bins: int) -> np.ndarray:
+    """Return thresholds between sorted values: in each gap, if there are few."""
+    distinct = np.unique(values)
+    with np.errstate(over="ignore"):
+        single = np.unique(distinct.astype(np.float32)).astype(np.float64)
+    # C and ONNX are simplest in single precision, so leave it only if it loses much.
+    in_single = np.isfinite(single).all() and (
+        len(single) >= min(0.9 * len(distinct), 4 * max_bins)
+    )
+    distinct = single if in_single else distinct
+    if len(distinct) > max_bins:
+        # Quantiles follow the rows; even steps keep some thresholds in a long tail.
+        places = np.linspace(0, len(values) - 1, max_bins * 3 // 4).astype(np.intp)
+        steps = np.linspace(distinct[0], distinct[-1], max_bins // 4)
+        wanted = np.searchsorted(distinct, np.append(values[places], steps))
+        distinct = distinct[np.unique(wanted.clip(max=len(distinct) - 1))]
+    low, high = distinct[:-1], distinct[1:]
+    margin = high / 4 - low / 4
+    if (distinct == np.round(distinct)).all():
+        margin = np.floor(margin)
+    thresholds = shortest_between(low + margin, np.maximum(high - margin, low + margin))
+    if in_single:
+        rounded = thresholds.astype(np.float32)
+        thresholds = np.where(rounded < high, rounded, low)
+    return np.unique(thresholds)
