@@ -12,8 +12,8 @@ from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import (
     Ensemble,
     check_names,
+    measure_of,
     read_estimator,
-    read_predictions,
 )
 from skdiversity.inspection._plotting import (
     MOST_NAMED,
@@ -26,6 +26,7 @@ from skdiversity.inspection._plotting import (
     require_matplotlib,
 )
 from skdiversity.inspection._scorers import one_scorer, score_title
+from skdiversity.inspection._tables import read_predictions
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._measure import measure_value
 from skdiversity.scoring._scorer import score_name
@@ -35,7 +36,7 @@ _OVER = {"mean": "the mean member", "best": "the best member"}
 
 @with_shared_docs
 class AccuracyDiversityDisplay(Versioned):
-    """One point for each ensemble: its gain over a single classifier, by its diversity.
+    """One point for each ensemble: its gain over a single model, by its diversity.
 
     Draw several families on one ``ax`` to compare them. Build it with
     :meth:`from_estimator`, :meth:`from_predictions` or :meth:`from_cv_results`.
@@ -45,7 +46,7 @@ class AccuracyDiversityDisplay(Versioned):
     diversity : array-like of shape (n_ensembles,)
         Each ensemble's value of the measure.
     gain : array-like of shape (n_ensembles,)
-        Its score less that of the single classifier.
+        Its score less that of the single model.
     measure : str or callable, default="q_statistic"
         The measure that `diversity` holds.
     gain_label : str, default="Gain in accuracy"
@@ -164,12 +165,13 @@ class AccuracyDiversityDisplay(Versioned):
             list of models that is to count as one.
         $rows
         measure : str or callable, default="q_statistic"
-            Any measure, or your own ``f(y_true, y_pred)``.
+            Any measure, or your own ``f(y_true, y_pred)``. For regressors, the
+            default stands for "error_correlation".
         baseline : {"mean", "best"} or float, default="mean"
-            The single classifier: each ensemble's mean or best member, or the score
+            The single model: each ensemble's mean or best member, or the score
             of a model that you fitted.
         scoring : str or callable, default=None
-            The score in which the gain is taken; by default accuracy.
+            The score in which the gain is taken; by default accuracy, or R².
         $sample_weight
         $n_jobs
         name : str, default=None
@@ -202,6 +204,7 @@ class AccuracyDiversityDisplay(Versioned):
         scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
+        pos_label: Any = None,
         name: str | None = None,
         **plot_options: Any,
     ) -> "AccuracyDiversityDisplay":
@@ -210,12 +213,12 @@ class AccuracyDiversityDisplay(Versioned):
         Parameters
         ----------
         y_true : array-like of shape (n_samples,)
-            True labels.
+            True labels or targets.
         y_preds : list or dict of array-like
-            For each ensemble, the members' labels or probabilities, of shape
+            For each ensemble, the members' labels, probabilities or values, of shape
             (n_samples, n_members[, n_classes]).
         measure, baseline, scoring, sample_weight : as for :meth:`from_estimator`
-            The horizontal axis, the single classifier, the score, and row weights.
+            The horizontal axis, the single model, the score, and row weights.
         $labels
         name : str, default=None
             The family's name in the legend.
@@ -234,7 +237,15 @@ class AccuracyDiversityDisplay(Versioned):
                 "Put a single table in a list."
             )
         read = (
-            read_predictions(y_true, item, sample_weight=sample_weight, labels=labels)
+            read_predictions(
+                y_true,
+                item,
+                measure=measure,
+                scoring=scoring,
+                sample_weight=sample_weight,
+                labels=labels,
+                pos_label=pos_label,
+            )
             for item in items
         )
         display = cls._from_ensemble(
@@ -266,7 +277,7 @@ class AccuracyDiversityDisplay(Versioned):
         score : str, default="accuracy"
             The key in ``scoring`` for the vertical axis.
         baseline : "mean", float or None, default="mean"
-            The single classifier's score. "mean" is the mean member's accuracy, which
+            The single model's score. "mean" is the mean member's accuracy, which
             follows from "disagreement" and "double_fault" if both were scored. None
             draws the score itself.
         name : str, default=None
@@ -295,14 +306,14 @@ class AccuracyDiversityDisplay(Versioned):
         diversity, gain, label = value(measure), column(score), f"Mean test {score}"
         if isinstance(baseline, str):
             check_option(baseline, "baseline", ("mean",))
-            fix = ", or pass a single classifier's score (or None) as baseline"
+            fix = ", or pass a single model's score (or None) as baseline"
             if score != "accuracy":
                 raise ValueError(f"baseline='mean' needs score='accuracy'{fix}.")
             error = value("double_fault", fix) + value("disagreement", fix) / 2
             gain, label = gain - (1 - error), f"Gain in accuracy over {_OVER['mean']}"
         elif baseline is not None:
             gain = gain - check_real(baseline, "baseline")
-            label = f"Gain in {score} over the single classifier"
+            label = f"Gain in {score} over the single model"
         names = None
         if "params" in cv_results:
             names = [
@@ -322,24 +333,21 @@ class AccuracyDiversityDisplay(Versioned):
         scoring: Any,
         **names: Any,
     ) -> "AccuracyDiversityDisplay":
-        found, diversity, gain = get_measure(measure), [], []
+        diversity, gain, title, over = [], [], "", "the single model"
         if isinstance(baseline, str):
             over = _OVER[check_option(baseline, "baseline", _OVER)]
-        else:
-            over, limits = "the single classifier", (0, 1) if scoring is None else ()
-            baseline = check_real(baseline, "baseline", *limits)
-        title = ""
         for ensemble in ensembles:
             scorer = one_scorer(ensemble, scoring)
-            members, title = (
-                scorer.scores(ensemble.predictions),
-                score_title(scorer.name),
-            )
-            single = {"mean": members.mean(), "best": members.max()}.get(
-                baseline, baseline
-            )
+            if isinstance(baseline, str):
+                members = scorer.scores(ensemble.predictions)
+                single = members.mean() if baseline == "mean" else members.max()
+            else:
+                limits = (0, 1) if scorer.name == "accuracy" else ()
+                single = check_real(baseline, "baseline", *limits)
+            measure = measure_of(ensemble, measure, "q_statistic")
+            title = score_title(scorer.name)
             gain.append(scorer.own_score(ensemble) - single)
-            diversity.append(measure_value(found, ensemble.predictions))
+            diversity.append(measure_value(measure, ensemble.predictions))
         label = f"Gain in {title} over {over}"
         return cls(diversity, gain, measure=measure, gain_label=label, **names)
 

@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import stdtrit
 
 from skdiversity._predictions import VOTE_RULES
+from skdiversity.inspection._blend import N_FOLDS
 from skdiversity.inspection._findings import Findings
-from skdiversity.inspection._scorers import score_sign, score_title
-from skdiversity.inspection._wording import joined, listed, shown
+from skdiversity.inspection._scorers import as_errors, score_sign, score_title
+from skdiversity.inspection._uncertainty import ALPHA
+from skdiversity.inspection._wording import gap, joined, listed, shown
 
 # The loss of score that counts as small, as it does for the selectors.
 _TOLERANCE = 0.01
 # Where one class dominates, 0.01 can be all that the ensemble has learnt.
 _SHARE_OF_LEAD = 0.1
-_SHARE_OF_LOSS = 0.02
+_SHARE_OF_LOSS, _NEXT_TO_NOTHING = 0.02, 0.002
 _FEW_ROWS, _FEW_OF_A_CLASS = 100, 5
 
 
@@ -28,8 +31,14 @@ def advise(
             f"The {score_title(report.scoring)} is undefined on these rows. "
             "Pass rows of every class."
         ]
+    few = [f"{report.n_samples} rows settle little. Use more if you can."]
+    few *= report.n_samples < _FEW_ROWS
     missed = list(_on_missed_class(report, rule in VOTE_RULES))
-    advice = [*_on_constant_guess(report, is_default), *_on_gain(report), *missed]
+    advice = list(_on_constant_guess(report, is_default))
+    if report.blend:  # its weights and near copies say more than what follows
+        flat = _on_constant_members(report, report._details["flat"])
+        return [*advice, *_on_blend(report), *_on_gain(report), *missed, *flat, *few]
+    advice += [*_on_gain(report), *missed]
     if is_own_rule:
         advice += [*_on_size(report), *_on_members(report)]
     else:
@@ -38,15 +47,17 @@ def advise(
             "pruning_curve does so for a stack or a calibration."
         )
     advice += [
-        *_on_constant_members(report),
+        *_on_constant_members(report, report.constant),
         *_on_duplicates(report, rule if is_own_rule else None),
     ]
+    if "coverage" in report.members:
+        return advice + few
     # Errors on a rare class are shared because of the threshold, not of the members.
-    if not report._details["is_imbalanced"]:
+    if report.accuracy and not report._details["is_imbalanced"]:
         advice += _on_shared_errors(report)
-    if report.n_samples < _FEW_ROWS:
-        advice.append(f"{report.n_samples} rows settle little. Use more if you can.")
-    return advice
+    elif not report.accuracy and rule == "mean" and is_own_rule:
+        advice += _on_common_error(report)
+    return advice + few
 
 
 def _values(report: Findings, name: str) -> list[float]:
@@ -56,17 +67,20 @@ def _values(report: Findings, name: str) -> list[float]:
 
 def _small_loss(report: Findings, name: str) -> float:
     ensemble, _, _, constant = _values(report, name)
-    return float(np.clip(_SHARE_OF_LEAD * (ensemble - constant), 0, _TOLERANCE))
+    # A regression's loss has units, and so a constant's loss sets the scale.
+    unit = 1 if report.accuracy or score_sign(name) > 0 else abs(constant)
+    return float(np.clip(_SHARE_OF_LEAD * (ensemble - constant), 0, _TOLERANCE * unit))
 
 
 def _is_a_guess(report: Findings, name: str) -> bool:
     ensemble, _, _, constant = _values(report, name)
-    return ensemble <= constant + 1e-12 and len(report.classes["class"]) > 1
+    has_one_class = len(report.classes.get("class", ())) == 1
+    return ensemble <= constant + 1e-12 * abs(constant) and not has_one_class
 
 
 def _on_constant_guess(report: Findings, is_default: bool) -> Iterator[str]:
     read = report._details["read"]
-    if is_default and "accuracy" not in read:
+    if is_default and report._details["is_imbalanced"]:
         ensemble, _, _, commonest = _values(report, "accuracy")
         yield (
             f"The classes are imbalanced: in accuracy, always naming the commonest "
@@ -87,7 +101,8 @@ def _on_constant_guess(report: Findings, is_default: bool) -> Iterator[str]:
 
 def _on_gain(report: Findings) -> Iterator[str]:
     tests = report._details["tests"]
-    names = [n for n in tests if n != "accuracy" or n in report._details["read"]]
+    # Labels can hide a gain in log-loss, so that counts even where it is not read.
+    names = [n for n in tests if n == "neg_log_loss" or n in report._details["read"]]
 
     def facts(names: list[str]) -> str:
         return joined(
@@ -101,11 +116,9 @@ def _on_gain(report: Findings) -> Iterator[str]:
         [n for n in names if tests[n]["verdict"] == v]
         for v in ("pays", "worse", "unclear")
     )
-    said = []
+    said, whole = [], "the members' mean" if report.blend else "the ensemble"
     if plainly := [n for n in pays if "picked" not in tests[n]]:
-        said.append(
-            f"Combining pays: the ensemble beats its best member {facts(plainly)}."
-        )
+        said.append(f"Combining pays: {whole} beats its best member {facts(plainly)}.")
     for name in (n for n in pays if n not in plainly):
         ensemble, _, best, _ = _values(report, name)
         said.append(
@@ -115,14 +128,17 @@ def _on_gain(report: Findings) -> Iterator[str]:
             f"{tests[name]['best']} is flattered by picking it on these rows."
         )
     if worse:
-        said.append(f"The ensemble is worse than its best member {facts(worse)}.")
-        said += ["Try that member alone, other weights, or a selector."] * (not pays)
+        said.append(
+            f"{whole.capitalize()} is worse than its best member {facts(worse)}."
+        )
+        said += ["Try that member alone, other weights, or a selector."] * (
+            not (pays or report.blend)
+        )
     if unclear:
         said.append(
-            f"These rows cannot tell the ensemble from its best member "
-            f"{facts(unclear)}."
+            f"These rows cannot tell {whole} from its best member {facts(unclear)}."
         )
-    if not (pays or worse):
+    if not (pays or worse or report.blend):
         if any(_is_well_ahead(report, name) for name in names):
             said.append(
                 "Its lead is large enough to matter, so compare the two on more rows."
@@ -137,12 +153,36 @@ def _is_well_ahead(report: Findings, name: str) -> bool:
     small = _small_loss(report, name)
     if score_sign(name) < 0:  # a loss near zero can halve by less than the tolerance
         small = min(small, _SHARE_OF_LOSS * abs(best))
-    return ensemble - best > small + 1e-12
+    return ensemble - best > small * (1 + 1e-9)
+
+
+def _on_blend(report: Findings) -> Iterator[str]:
+    blend, table = report.blend, report.blend["members"]
+    name, gain = blend["scoring"], blend["score"] - blend["single_score"]
+    own, single = shown(name, blend["score"], blend["single_score"])
+    idle = [m for m, w in zip(table["member"], table["weight"], strict=True) if not w]
+    if gain <= _NEXT_TO_NOTHING * as_errors(name, blend["single_score"])[0]:
+        verdict = "Weighting gains next to nothing, so one model may be enough"
+    elif gain > stdtrit(N_FOLDS - 1, 1 - ALPHA / 2) * blend["standard_error"]:
+        verdict = "A weighted blend pays"
+    else:
+        verdict = "A weighted blend may pay, but its lead could be chance"
+    yield (
+        f"{verdict}: in {score_title(name)} the best blend scores {own} and the best "
+        f"single member {single}, each chosen on other rows than it is scored on."
+    )
+    if idle:
+        yield (
+            f"{len(idle):,} of the {len(table['member']):,} members get no weight in "
+            f"that blend, and can all go: {listed(idle, 3)}."
+        )
+    if groups := [f"({listed(group, 3)})" for group in blend["near_copies"]]:
+        yield f"Near copies, so that one of each group will do: {listed(groups, 3)}."
 
 
 def _on_missed_class(report: Findings, votes: bool) -> Iterator[str]:
     rows = list(zip(*report.classes.values(), strict=True))
-    most = max(report.classes["share"], default=0)
+    most = max(report.classes.get("share", ()), default=0)
     missed = [
         f"{label!r} ({recall:.0%} of {count:,} rows)"
         for label, count, share, recall, *_ in sorted(rows, key=lambda row: row[3])
@@ -208,16 +248,13 @@ def _on_members(report: Findings) -> Iterator[str]:
     name = report.scoring
     table, title = report.scores[name]["members"], score_title(name)
     names, effect = table["member"], np.array(table["contribution"])
+    sizes = [gap(name, _values(report, name)[0], abs(e)).lstrip("+") for e in effect]
     # Among many members, a real effect can still be too small to act on.
     matters = np.abs(effect) >= _small_loss(report, name) / 5
     clear = np.flatnonzero(matters & table["beyond_chance"])
     clear = clear[np.argsort(-np.abs(effect[clear]), kind="stable")]
     help_, harm = (
-        [
-            f"{names[i]} ({shown('', abs(effect[i]), 0)[0]})"
-            for i in clear
-            if sign * effect[i] > 0
-        ]
+        [f"{names[i]} ({sizes[i]})" for i in clear if sign * effect[i] > 0]
         for sign in (1, -1)
     )
     lost, won = ("added", "saved") if score_sign(name) < 0 else ("lost", "won")
@@ -233,19 +270,19 @@ def _on_members(report: Findings) -> Iterator[str]:
     elif not len(clear) and np.isfinite(effect).all():
         yield (
             f"No member stands out: dropping any one moves {title} by at most "
-            f"{np.abs(effect).max():.4f}"
+            f"{sizes[np.abs(effect).argmax()]}"
             + (", which chance could explain.", ".")[any(table["beyond_chance"])]
         )
 
 
-def _on_constant_members(report: Findings) -> Iterator[str]:
+def _on_constant_members(report: Findings, constant: list[str]) -> Iterator[str]:
     flat = report._details["flat"]
     if flat:
         yield (
             f"Constant, with the same output on every row: {listed(flat)}. Such a "
             "member only shifts the ensemble towards its own guess."
         )
-    if vary := sorted({*report.constant} - {*flat}, key=report.constant.index):
+    if vary := sorted({*constant} - {*flat}, key=constant.index):
         yield (
             f"Constant in label only: {listed(vary, 3)}. The probabilities do vary, so "
             "such a member can still help an average."
@@ -257,7 +294,7 @@ def _on_duplicates(report: Findings, rule: str | None) -> Iterator[str]:
         repeat = "member repeats" if copies == 1 else "members repeat"
         same = report._details["copies_by"]
         fix = "Test the ensemble without them before you drop any."
-        if rule in (VOTE_RULES if same == "labels" else ("mean",)):
+        if rule in (VOTE_RULES if same == "labels" else ("mean", "weighted_median")):
             fix = (
                 "One of each group, given the group's total weight, would predict the "
                 "same on these rows. Simply dropping the copies can change it."
@@ -274,4 +311,18 @@ def _on_shared_errors(report: Findings) -> Iterator[str]:
             f"On {(1 - oracle) / (1 - ensemble):.0%} of the ensemble's errors every "
             "member is wrong, so dropping members is unlikely to mend those. Try other "
             "kinds of member or other features, and check those rows' labels."
+        )
+
+
+def _on_common_error(report: Findings) -> Iterator[str]:
+    """As like members join, the squared error falls to two errors' mean product."""
+    squares = report._details["distances"].astype(np.float64) ** 2
+    own, size = squares[-1, -2], len(squares) - 2
+    common = squares[-1, :-2].mean() - squares[:-2, :-2].sum() / (2 * size * (size - 1))
+    is_worse = report._details["tests"][report.scoring]["verdict"] == "worse"
+    if not is_worse and 0 < 0.9 * own <= common <= own * (1 + 1e-6):
+        yield (
+            f"{common / own:.0%} of the ensemble's squared error is common to its "
+            "members, so more of the same kind can gain little. Try other kinds of "
+            "member, or other features."
         )

@@ -1,4 +1,4 @@
-"""The ensemble that a report or a display examines, from an estimator or a table."""
+"""The ensemble that a report or a display examines."""
 
 import warnings
 from collections.abc import Callable
@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.labels import as_array, as_labels, encode
+from skdiversity._core.labels import encode
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import (
     as_rows,
-    check_proba,
     check_rows,
     check_weights,
     count_rows,
@@ -20,10 +19,8 @@ from skdiversity._core.validation import (
 )
 from skdiversity._predictions import (
     TIE_TOLERANCE,
-    VOTE_RULES,
     Predictions,
     check_predictions,
-    check_rule,
     winners,
 )
 from skdiversity.members import get_members
@@ -34,7 +31,7 @@ from skdiversity.members._wrappers import (
     is_calibrated,
 )
 from skdiversity.metrics import Measure
-from skdiversity.metrics._measure import measure_matrix
+from skdiversity.metrics._measure import measure_for, measure_matrix
 
 
 @dataclass(kw_only=True)
@@ -50,10 +47,14 @@ class Ensemble:
     is_own_rule: bool
     weights: np.ndarray  # of the members, times their ``counts``
     counts: np.ndarray
-    predict: Callable[[], np.ndarray]  # the ensemble's own answers, as codes
+    predict: Callable[[], np.ndarray]  # the ensemble's own answers: codes, or values
     predict_proba: Callable[[], np.ndarray] | None
     threshold: float | None = None  # the second class's share that wins, of two
     X: Any = None
+
+    @property
+    def is_regression(self) -> bool:
+        return self.predictions.classes is None
 
     @property
     def has_proba(self) -> bool:
@@ -87,6 +88,22 @@ class Ensemble:
         return replace(self, predictions=p.with_proba())
 
 
+def outputs(predictions: Predictions, rows: Any = slice(None)) -> np.ndarray:
+    """Return the members' probabilities, or their values with outputs for classes."""
+    if predictions.classes is None:
+        return np.atleast_3d(predictions.values[rows])
+    return predictions.proba(rows)
+
+
+def best_guess(predictions: Predictions) -> np.ndarray:
+    """Return the output that needs no member: the classes' shares, or the mean."""
+    p = predictions
+    if p.classes is None:
+        return np.atleast_1d(p.row_weights @ p.y_true)
+    shares = np.bincount(p.truth, p.row_weights, p.n_classes)[: p.n_classes]
+    return shares / shares.sum() if shares.any() else np.ones_like(shares) / len(shares)
+
+
 def read_estimator(
     estimator: Any,
     X: Any,
@@ -103,15 +120,18 @@ def read_estimator(
             "This ensemble has one member, and diversity needs at least two. "
             "(Boosting stops at a member that makes no training error.)"
         )
-    X, y = (as_rows(X), None) if y is None and not needs_y else check_rows(X, y)
+    if y is None and not needs_y:
+        X = as_rows(X)
+    else:
+        X, y = check_rows(X, y, regression=members.is_regression)
     w = check_weights(sample_weight, count_rows(X))
     if w is not None and not w.all():
         X, y, w = (take_rows(part, np.flatnonzero(w)) for part in (X, y, w))
     predictions = members.predictions(X, y, w, n_jobs=n_jobs).without_zero_weights()
     # This refuses labels that cannot be the members', such as their codes.
-    check_predictions(
-        y, members.classes[predictions.codes[:, :2]], labels=members.classes
-    )
+    if not members.is_regression:
+        said = members.classes[predictions.codes[:, :2]]
+        check_predictions(y, said, labels=members.classes)
     has_threshold = any(
         not is_calibrated([w]) for w in fitted_wrappers(members.wrappers)
     )
@@ -119,6 +139,11 @@ def read_estimator(
     # Of all that can follow the rule, only a threshold applies to any subset as it is.
     is_thresholded = threshold is not None and not is_calibrated(members.wrappers)
     proba = cache(lambda: members.predict_proba(X, n_jobs=n_jobs))
+
+    def predict() -> np.ndarray:
+        said = members.predict(X, n_jobs=n_jobs)
+        return said if members.is_regression else encode(said, members.classes)
+
     ensemble = Ensemble(
         predictions=predictions,
         names=[str(name) for name in members.names],
@@ -127,9 +152,7 @@ def read_estimator(
         or (is_thresholded and adapter_of(members.parent).follows_rule),
         weights=members.total_weights,
         counts=members.counts,
-        predict=cache(
-            lambda: encode(members.predict(X, n_jobs=n_jobs), members.classes)
-        ),
+        predict=cache(predict),
         predict_proba=proba if members.combines_proba else None,
         threshold=threshold,
         X=X,
@@ -142,90 +165,44 @@ def read_estimator(
     return ensemble
 
 
-def read_predictions(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    names: Any = None,
-    rule: str | None = None,
-    weights: Any = None,
-    y_ensemble: Any = None,
-    needs_y: bool = True,
-    **options: Any,
-) -> Ensemble:
-    """Check the members' labels, or their probabilities."""
-    y = as_labels(y_true, "y_true") if needs_y else y_true
-    given = check_predictions(y, y_pred, **options)
-    predictions, size = given.without_zero_weights(), given.n_members
-    if rule is None:
-        vote = "plurality" if weights is None else "weighted_vote"
-        rule = "mean" if given.has_proba else vote
-    weights = check_rule(rule, weights, size)
-    if not given.has_proba and rule not in VOTE_RULES:
-        raise ValueError(
-            f"rule={rule!r} needs probabilities of shape (n_samples, n_members, "
-            "n_classes). Pass those, or use rule='plurality'."
-        )
-    if names is None:
-        names = getattr(y_pred, "columns", None)
-    shares = cache(lambda: predictions.combine(rule, weights))
-    ensemble = Ensemble(
-        predictions=predictions,
-        names=check_names(names, size),
-        rule=rule,
-        is_own_rule=True,
-        weights=np.ones(size) if weights is None else weights,
-        counts=np.ones(size, dtype=np.intp),
-        predict=lambda: winners(shares(), 0),
-        predict_proba=shares,
-    )
-    if y_ensemble is None:
-        return ensemble
-    codes, proba = _own_answers(y_ensemble, given)
-    rows = slice(None) if given.sample_weight is None else given.sample_weight > 0
-    return replace(
-        ensemble,
-        is_own_rule=False,
-        predict=lambda: codes[rows],
-        predict_proba=None if proba is None else lambda: proba[rows],
-    )
-
-
-def _own_answers(y_ensemble: Any, given: Predictions) -> tuple[np.ndarray, Any]:
-    """Check an ensemble's labels or probabilities; return codes, and any of those."""
-    values, proba = as_array(y_ensemble, "y_ensemble"), None
-    if values.shape[1:] == (given.n_classes,) and given.n_classes > 1:
-        check_proba(values, "y_ensemble")
-        codes, proba = winners(values, 0), values.astype(np.float64)
-    else:
-        codes = encode(as_labels(y_ensemble, "y_ensemble"), given.classes, "y_ensemble")
-    if len(codes) != given.n_samples:
-        raise ValueError(
-            f"y_ensemble has {len(codes)} rows, and y_pred has {given.n_samples}. "
-            "Pass the ensemble's prediction for each row."
-        )
-    return codes, proba
-
-
 def check_pairs_fit(ensemble: Ensemble) -> None:
     """Refuse an ensemble with too many pairs to draw."""
     shape = (len(ensemble.names),) * 2
     check_fits(shape, 100, "A picture of all pairs", "Draw a sample of the members.")
 
 
+def measure_of(ensemble: Ensemble, measure: Any, default: str) -> Measure:
+    """Look up a display's measure. Regressors have their own for its ``default``."""
+    if ensemble.is_regression and measure == default:
+        measure = "error_correlation"
+    return measure_for(measure, ensemble.is_regression)
+
+
 def pair_matrix(ensemble: Ensemble, measure: Measure, n_jobs: int | None) -> np.ndarray:
     """Compute the measure that a display draws for each pair of members."""
     check_pairs_fit(ensemble)
+    if measure.output != "proba":
+        warn_if_labels_say_little(ensemble, "measure='proba_correlation'")
+    return all_pairs(measure, ensemble.predictions, n_jobs)
+
+
+def all_pairs(measure: Measure, p: Predictions, n_jobs: int | None) -> np.ndarray:
+    """Return a measure's matrix, with NaN for a pair that answered no common row."""
+    return measure_matrix(measure, p, n_jobs, "convention" if p.mask is None else "nan")
+
+
+def warn_if_labels_say_little(ensemble: Ensemble, fix: str) -> None:
     p = ensemble.predictions
-    n_constant = (p.codes == p.codes[0]).all(axis=0).sum()
-    if p.has_proba and measure.output != "proba" and 2 * n_constant > p.n_members:
+    if (
+        p.has_proba
+        and p.mask is None
+        and 2 * (n := (p.codes == p.codes[0]).all(0).sum()) > p.n_members
+    ):
         warnings.warn(
-            f"{n_constant:,} of the {p.n_members:,} members give one label for every "
-            f"row, so {measure.name} shows little. Compare their probabilities, with "
-            "measure='proba_correlation'.",
-            stacklevel=4,
+            f"{n:,} of the {p.n_members:,} members give one label for every row, so "
+            f"labels show little. Compare their probabilities, with {fix}.",
+            stacklevel=5,
         )
-    return measure_matrix(measure, p, n_jobs)
 
 
 def check_names(names: Any, count: int) -> list[str]:
@@ -242,6 +219,6 @@ def check_square(matrix: Any, name: str, size: int | None = None) -> np.ndarray:
     side = max(2, len(np.atleast_1d(values))) if size is None else size
     if values.shape != (side, side):
         raise ValueError(f"{name} has shape {values.shape}, expected {(side, side)}.")
-    if not np.allclose(values, values.T):
-        raise ValueError(f"{name} must be symmetric and hold no NaN.")
+    if not np.allclose(values, values.T, equal_nan=True):
+        raise ValueError(f"{name} must be symmetric.")
     return values

@@ -18,9 +18,10 @@ from skdiversity.inspection._plotting import (
     literal,
     require_matplotlib,
     room_for,
+    short_names,
 )
 from skdiversity.inspection._projection import ProjectionSpaceDisplay
-from skdiversity.inspection._scorers import as_errors, score_sign, score_title
+from skdiversity.inspection._scorers import RMSE, as_errors, score_sign, score_title
 from skdiversity.inspection._sections import Section, all_measures, sections, summary
 
 _MOST_MAPPED = 300
@@ -106,16 +107,22 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
     def sampled(count: int) -> str:
         return f" It shows {count:,} of the {size:,} members." * (count < size)
 
-    scores = np.array(report.scores[report.scoring]["members"]["score"])[paired]
-    error, error_name = distances[-1, :-2], "error"
+    shown = RMSE if report.scoring == "r2" and RMSE in report.scores else report.scoring
+    scores = np.array(report.scores[shown]["members"]["score"])[paired]
+    error, error_name = distances[-1, :-2], "error" if report.accuracy else "RMSE"
     if np.isfinite(scores).all():
-        error, error_name = as_errors(report.scoring, scores)
-    yield (
-        "The score as members join",
-        "Where the line is flat, more members add little.",
-        lambda ax: _plot_growth(report, ax),
-        0,
-    )
+        error, error_name = as_errors(shown, scores)
+    if report.blend:
+        caption = "The members that get weight, or the twenty that get most."
+        yield "The best blend", caption, lambda ax: _plot_blend(report, ax), 0
+    else:
+        caption = "Where the line is flat, more members add little."
+        yield (
+            "The score as members join",
+            caption,
+            lambda ax: _plot_growth(report, ax),
+            0,
+        )
     kappa, kind = report._details["kappa"], report._details["likeness"]
     title, matrix, measure, apart = (
         "Correlation and error",
@@ -130,15 +137,19 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
             "label_disagreement",
         )
         apart = "disagreement"
+    if "coverage" in report.members:  # those distances count the guesses in the gaps
+        matrix, measure = kappa, kind
     cloud = KappaErrorDisplay(
         kappa, error, measure=kind, names=names, error_name=error_name
     )
-    yield (
-        title,
-        "A pair that is accurate and diverse lies low and left." + sampled(len(names)),
-        lambda ax: cloud.plot(ax, bound=False),
-        0,
-    )
+    if np.triu(~np.isnan(kappa), 1).any():
+        caption = "A pair that is accurate and diverse lies low and left."
+        yield (
+            title,
+            caption + sampled(len(names)),
+            lambda ax: cloud.plot(ax, bound=False),
+            0,
+        )
     yield (
         "Who agrees with whom",
         "Dark blocks are groups of similar members." + sampled(len(names)),
@@ -164,6 +175,16 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
         ).plot,
         len(names),
     )
+
+
+def _plot_blend(report: Findings, ax: Any) -> None:
+    table = report.blend["members"]
+    weights, names = np.array(table["weight"]), short_names(table["member"])
+    order = np.argsort(-weights, kind="stable")[: min(20, np.count_nonzero(weights))]
+    places = -np.arange(len(order))
+    ax.barh(places, weights[order], color=COLOURS[0])
+    ax.set_yticks(places, [literal(names[k]) for k in order], size="small")
+    ax.set_xlabel("Weight")
 
 
 def _plot_growth(report: Findings, ax: Any) -> None:

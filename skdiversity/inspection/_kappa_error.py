@@ -13,9 +13,9 @@ from skdiversity.inspection._ensemble import (
     Ensemble,
     check_names,
     check_square,
+    measure_of,
     pair_matrix,
     read_estimator,
-    read_predictions,
 )
 from skdiversity.inspection._plotting import (
     corner_note,
@@ -29,7 +29,8 @@ from skdiversity.inspection._plotting import (
     require_matplotlib,
     short_names,
 )
-from skdiversity.inspection._scorers import member_errors, one_scorer
+from skdiversity.inspection._scorers import RMSE, member_errors, one_scorer
+from skdiversity.inspection._tables import read_predictions
 from skdiversity.members._adapters import unwrap
 from skdiversity.metrics import Measure, get_measure
 from skdiversity.selection._front import front_pairs
@@ -37,6 +38,7 @@ from skdiversity.theory import kappa_error_bound
 
 _MOST_DOTS, _MOST_NAMED_PAIRS = 10_000, 10
 _KAPPAS = ("label_kappa", "kappa")
+_CORRELATIONS = ("proba_correlation", "error_correlation")
 _BOUND = "Kuncheva's bound"
 
 
@@ -57,8 +59,9 @@ class KappaErrorDisplay(Versioned):
         Each member's error rate.
     measure : str or callable, default="label_kappa"
         "label_kappa" compares the labels, and "kappa" right and wrong. Where a class
-        is so rare that the labels hardly vary, use "proba_correlation". Your own
-        ``f(y_true, y_pred)`` is called on each pair.
+        is so rare that the labels hardly vary, use "proba_correlation". Regressors are
+        drawn with "error_correlation". Your own ``f(y_true, y_pred)`` is called on
+        each pair.
     selected : array-like of int, or fitted selector, default=None
         Members whose pairs are marked, or a selector that chose from this pool.
     names : list of str, default=None
@@ -147,6 +150,11 @@ class KappaErrorDisplay(Versioned):
         """
         ax = get_axes(ax)
         pairs = np.column_stack(np.triu_indices(len(self.error), 1))
+        pairs = pairs[~np.isnan(self.kappa[tuple(pairs.T)])]  # as abstentions can give
+        if not len(pairs):
+            raise ValueError(
+                "kappa is NaN for every pair, so there is nothing to draw."
+            )
         x, y = self.kappa[pairs[:, 0], pairs[:, 1]], self.error[pairs].mean(axis=1)
         measure = get_measure(self.measure)
         likeness = -x if measure.ascending else x
@@ -227,7 +235,7 @@ class KappaErrorDisplay(Versioned):
 
         Parameters
         ----------
-        estimator : fitted ensemble or list of fitted classifiers
+        estimator : fitted ensemble or list of fitted models
             Anything that :func:`~skdiversity.members.get_members` accepts. A selector
             shows its kept members; to see them in their pool, pass the pool here and
             the selector as `selected`.
@@ -266,6 +274,7 @@ class KappaErrorDisplay(Versioned):
         scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
+        pos_label: Any = None,
         names: Any = None,
         name: str | None = None,
         **plot_options: Any,
@@ -291,7 +300,14 @@ class KappaErrorDisplay(Versioned):
         """
         require_matplotlib()
         ensemble = read_predictions(
-            y_true, y_pred, sample_weight=sample_weight, labels=labels, names=names
+            y_true,
+            y_pred,
+            measure=measure,
+            scoring=scoring,
+            sample_weight=sample_weight,
+            labels=labels,
+            pos_label=pos_label,
+            names=names,
         )
         return cls._from_ensemble(ensemble, measure, scoring, selected, name).plot(
             **plot_options
@@ -307,8 +323,9 @@ class KappaErrorDisplay(Versioned):
         name: str | None,
         n_jobs: int | None = None,
     ) -> "KappaErrorDisplay":
-        kappa = pair_matrix(ensemble, _kappa(measure), n_jobs)
-        error, error_name = member_errors(ensemble, one_scorer(ensemble, scoring))
+        measure = _kappa(measure_of(ensemble, measure, "label_kappa"))
+        kappa = pair_matrix(ensemble, measure, n_jobs)
+        error, error_name = member_errors(ensemble, one_scorer(ensemble, scoring, RMSE))
         return cls(
             kappa,
             error,
@@ -323,7 +340,7 @@ class KappaErrorDisplay(Versioned):
 def _kappa(measure: Any) -> Measure:
     found = get_measure(measure)
     if isinstance(found.key, str):
-        check_option(found.key, "kind of kappa", (*_KAPPAS, "proba_correlation"))
+        check_option(found.key, "kind of kappa", (*_KAPPAS, *_CORRELATIONS))
     return found
 
 
@@ -380,8 +397,14 @@ def _shade(ax: Any, x: np.ndarray, y: np.ndarray, color: Any) -> Any:
     ends = [colors.to_rgba(color, alpha) for alpha in (0.15, 0.95)]
     cmap = colors.LinearSegmentedColormap.from_list("density", ends)
     # Errors come in steps of half a row, which finer cells would show as stripes.
-    n_rows = int(np.clip(len(np.unique(y.round(9))) // 4, 3, 35))
-    extent = (x.min() - 0.002, x.max() + 0.002, y.min() - 0.001, y.max() + 0.001)
+    unit = np.abs(y).max() or 1
+    n_rows = int(np.clip(len(np.unique((y / unit).round(9))) // 4, 3, 35))
+    extent = (
+        x.min() - 0.002,
+        x.max() + 0.002,
+        y.min() - unit / 500,
+        y.max() + unit / 500,
+    )
     return ax.hexbin(
         x, y, gridsize=(45, n_rows), extent=extent, bins="log", cmap=cmap, lw=0
     )

@@ -13,9 +13,9 @@ from skdiversity.inspection._ensemble import (
     Ensemble,
     check_names,
     check_square,
+    measure_of,
     pair_matrix,
     read_estimator,
-    read_predictions,
 )
 from skdiversity.inspection._plotting import (
     MOST_NAMED,
@@ -26,6 +26,7 @@ from skdiversity.inspection._plotting import (
     require_matplotlib,
     short_names,
 )
+from skdiversity.inspection._tables import read_predictions
 from skdiversity.metrics import get_measure
 
 _MOST_VALUES, _MOST_OPTIMAL = 8, 300
@@ -54,7 +55,8 @@ class DiversityMatrixDisplay(Versioned):
     order_ : ndarray of shape (n_members,)
         The members in the order drawn.
     image_ : matplotlib AxesImage
-        The heat map. Infinite values take the colour at the end of its scale.
+        The heat map. Infinite values take the colour at the end of its scale, and NaN
+        is blank.
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
 
@@ -114,14 +116,16 @@ class DiversityMatrixDisplay(Versioned):
         low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
         self.order_ = np.arange(size)
         if cluster:
-            pairs = pairs.clip(low, high)
+            pairs = np.nan_to_num(pairs.clip(low, high), nan=(low + high) / 2)
             gaps = pairs - low if measure.ascending else high - pairs
             tree = linkage(gaps, "average", optimal_ordering=size <= _MOST_OPTIMAL)
             self.order_ = leaves_list(tree)
         ordered = self.matrix[np.ix_(self.order_, self.order_)]
         if cmap is None:
             cmap = "viridis" if measure.ascending else "viridis_r"
-        cells = np.ma.array(ordered.clip(low, high), mask=np.eye(size, dtype=bool))
+        cells = np.ma.array(
+            ordered.clip(low, high), mask=np.eye(size, dtype=bool) | np.isnan(ordered)
+        )
         if low == high:  # one value sets no scale
             low, high = np.clip([low - 2, high + 1 + abs(high)], *measure.range)
         self.image_ = ax.imshow(cells, cmap=cmap, vmin=low, vmax=high, aspect="auto")
@@ -129,9 +133,10 @@ class DiversityMatrixDisplay(Versioned):
         if colorbar:
             bar = ax.figure.colorbar(self.image_, ax=ax, label=measure_label(measure))
         if size <= _MOST_VALUES:
+            style = ".3g" if measure.name == "error_covariance" else ".2f"
             for i, j in np.argwhere(~cells.mask):
                 is_dark = np.dot(self.image_.to_rgba(cells[i, j]), [3, 6, 1, 0]) < 5
-                text, color = f"{ordered[i, j]:.2f}", "w" if is_dark else "k"
+                text, color = f"{ordered[i, j]:{style}}", "w" if is_dark else "k"
                 ax.text(j, i, text, ha="center", va="center", color=color)
         if size <= MOST_NAMED:
             names = [literal(n) for n in np.take(short_names(self.names), self.order_)]
@@ -171,9 +176,10 @@ class DiversityMatrixDisplay(Versioned):
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows that the members did not learn from.
         y : array-like of shape (n_samples,), default=None
-            Their labels, if the measure needs them.
+            Their labels or targets, if the measure needs them.
         measure : str or callable, default="q_statistic"
             Any pairwise measure, or an ``f(y_true, y_pred)`` to call on each pair.
+            For regressors, the default stands for "error_correlation".
         $sample_weight
         $n_jobs
         $plot_options
@@ -197,6 +203,8 @@ class DiversityMatrixDisplay(Versioned):
         measure: Any = "q_statistic",
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
+        pos_label: Any = None,
+        mask: Any = None,
         names: Any = None,
         **plot_options: Any,
     ) -> "DiversityMatrixDisplay":
@@ -205,13 +213,14 @@ class DiversityMatrixDisplay(Versioned):
         Parameters
         ----------
         y_true : array-like of shape (n_samples,) or None
-            True labels, if the measure needs them.
-        y_pred : array-like of shape (n_samples, n_members[, n_classes])
-            The members' labels, or their probabilities.
+            True labels or targets, if the measure needs them.
+        $y_pred
         measure : str or callable, default="q_statistic"
             Any pairwise measure, or an ``f(y_true, y_pred)`` to call on each pair.
+            For regressors, the default stands for "error_correlation".
         $sample_weight
         $labels
+        $mask
         $names
         $plot_options
 
@@ -221,13 +230,26 @@ class DiversityMatrixDisplay(Versioned):
             The display, drawn.
         """
         require_matplotlib()
-        options = {"sample_weight": sample_weight, "labels": labels, "names": names}
-        ensemble = read_predictions(y_true, y_pred, needs_y=False, **options)
+        ensemble = read_predictions(
+            y_true,
+            y_pred,
+            needs_y=False,
+            measure=measure,
+            sample_weight=sample_weight,
+            labels=labels,
+            pos_label=pos_label,
+            mask=mask,
+            names=names,
+        )
         return cls._from_ensemble(ensemble, measure).plot(**plot_options)
 
     @classmethod
     def _from_ensemble(
         cls, ensemble: Ensemble, measure: Any, n_jobs: int | None = None
     ) -> "DiversityMatrixDisplay":
-        matrix = pair_matrix(ensemble, get_measure(measure), n_jobs)
-        return cls(matrix, measure=measure, names=ensemble.names)
+        measure = measure_of(ensemble, measure, "q_statistic")
+        return cls(
+            pair_matrix(ensemble, measure, n_jobs),
+            measure=measure,
+            names=ensemble.names,
+        )

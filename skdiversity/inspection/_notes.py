@@ -6,7 +6,8 @@ import numpy as np
 
 from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._ensemble import Ensemble
-from skdiversity.inspection._findings import MOST_PAIRED, Findings
+from skdiversity.inspection._findings import Findings
+from skdiversity.inspection._measures import MOST_PAIRED
 from skdiversity.inspection._scorers import score_title
 from skdiversity.inspection._wording import listed
 
@@ -14,8 +15,15 @@ _FEW_OF_A_CLASS = 20
 
 
 def notes(report: Findings, ensemble: Ensemble) -> Iterator[str]:
-    yield from _on_rows(report, ensemble)
+    if not ensemble.is_regression:
+        yield from _on_rows(report, ensemble)
     yield from _on_combining(report, ensemble)
+    if (mask := ensemble.predictions.mask) is not None:
+        yield (
+            "Where a member or a set of members does not answer, it is scored on a "
+            "constant guess, so that all are scored on the same rows. Measures read "
+            f"only answers. Rows with no answer: {(~mask.any(axis=1)).sum():,}."
+        )
     tests = report._details["tests"]
     if sampled := [
         name for name in tests if tests[name]["n_samples"] < report.n_samples
@@ -30,7 +38,7 @@ def notes(report: Findings, ensemble: Ensemble) -> Iterator[str]:
             f"Pairs are compared among {MOST_PAIRED:,} members drawn at random. "
             "Duplicates are sought among all."
         )
-    if np.isnan(report.measures["low"]).all():
+    if not np.isnan(report.good_diversity) and np.isnan(report.measures["low"]).all():
         yield "The members err on too few rows for the measures to get intervals."
 
 

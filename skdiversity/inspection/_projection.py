@@ -13,7 +13,7 @@ from skdiversity.inspection._ensemble import (
     check_pairs_fit,
     check_square,
     read_estimator,
-    read_predictions,
+    warn_if_labels_say_little,
 )
 from skdiversity.inspection._plotting import (
     COLOURS,
@@ -29,8 +29,9 @@ from skdiversity.inspection._plotting import (
 )
 from skdiversity.inspection._redundancy import disagreements, rms_differences
 from skdiversity.inspection._sammon import sammon
-from skdiversity.inspection._scorers import member_errors, one_scorer
-from skdiversity.inspection._wording import listed
+from skdiversity.inspection._scorers import RMSE, member_errors, one_scorer
+from skdiversity.inspection._tables import read_predictions
+from skdiversity.inspection._wording import listed, shown
 
 _FEW = 15  # members, who need no close-up
 
@@ -40,9 +41,9 @@ class ProjectionSpaceDisplay(Versioned):
     """Members, their ensemble and the truth as points, as far apart as they disagree.
 
     This is our reading of Pekalska, Duin and Skurichina's classifier projection space:
-    label disagreement, laid out by Sammon's mapping. Under a ``scoring`` that reads
-    probabilities, the distance is their root mean square (RMS) difference. Build it
-    with :meth:`from_estimator` or :meth:`from_predictions`.
+    label disagreement, laid out by Sammon's mapping. For regressors, and under a
+    ``scoring`` that reads probabilities, it is the root mean square (RMS) difference.
+    Build it with :meth:`from_estimator` or :meth:`from_predictions`.
 
     A point's distance from the truth stands for its error. Many points cannot keep
     their distances in a plane, and the ensemble is then drawn much too near the truth.
@@ -97,7 +98,7 @@ class ProjectionSpaceDisplay(Versioned):
         distance_name: str = "disagreement",
     ) -> None:
         d = self.distances = check_square(distances, "distances")
-        if len(d) < 4 or d.min() < 0 or d.diagonal().any() or np.isinf(d).any():
+        if len(d) < 4 or d.min() < 0 or d.diagonal().any() or not np.isfinite(d).all():
             raise ValueError(
                 "distances must be finite, not negative and zero on the diagonal, for "
                 "at least two members, the ensemble and the truth."
@@ -162,11 +163,12 @@ class ProjectionSpaceDisplay(Versioned):
         ax.set_ylim(y - reach, y + 1.2 * reach)  # with room for the legend
         ax.set_aspect("equal")
         ax.legend(fontsize="small", loc="upper center", ncols=3, markerscale=0.75)
-        note = (
-            f"Ensemble's error {self.distances[-1, -2]:.3f}, stress {self.stress_:.3f}"
-        )
+        own = self.distances[-1, -2]
         if self.distance_name != "disagreement":
-            note = note.replace("error", "RMS error")
+            title = f"RMS error {shown(RMSE, -own)[0]}"
+        else:
+            title = f"error {own:.3f}"
+        note = f"Ensemble's {title}, stress {self.stress_:.3f}"
         names = np.array(
             short_names(self.names) if len(members) <= MOST_NAMED else self.names
         )
@@ -223,6 +225,7 @@ class ProjectionSpaceDisplay(Versioned):
         scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
+        pos_label: Any = None,
         names: Any = None,
         **plot_options: Any,
     ) -> "ProjectionSpaceDisplay":
@@ -232,8 +235,7 @@ class ProjectionSpaceDisplay(Versioned):
         ----------
         $predictions
         y_ensemble : array-like of shape (n_samples,), default=None
-            The ensemble's labels; by default the plurality vote, or the class of
-            highest mean probability.
+            The ensemble's own answers; by default the members' vote, or their mean.
         $error_scoring
         $sample_weight
         $labels
@@ -246,8 +248,16 @@ class ProjectionSpaceDisplay(Versioned):
             The display, drawn.
         """
         require_matplotlib()
-        options = {"sample_weight": sample_weight, "labels": labels, "names": names}
-        ensemble = read_predictions(y_true, y_pred, y_ensemble=y_ensemble, **options)
+        ensemble = read_predictions(
+            y_true,
+            y_pred,
+            y_ensemble=y_ensemble,
+            scoring=scoring,
+            sample_weight=sample_weight,
+            labels=labels,
+            pos_label=pos_label,
+            names=names,
+        )
         return cls._from_ensemble(ensemble, scoring).plot(**plot_options)
 
     @classmethod
@@ -255,9 +265,11 @@ class ProjectionSpaceDisplay(Versioned):
         cls, ensemble: Ensemble, scoring: Any
     ) -> "ProjectionSpaceDisplay":
         check_pairs_fit(ensemble)
-        scorer = one_scorer(ensemble, scoring)
+        scorer = one_scorer(ensemble, scoring, RMSE)
         error, name = member_errors(ensemble, scorer)
-        soft = scorer.reads_proba and ensemble.has_proba
+        soft = ensemble.is_regression or (scorer.reads_proba and ensemble.has_proba)
+        if not soft:
+            warn_if_labels_say_little(ensemble, "a scoring such as 'neg_log_loss'")
         between = rms_differences if soft else disagreements
         return cls(
             between(ensemble.predictions, ensemble.combined()),

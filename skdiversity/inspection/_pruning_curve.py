@@ -18,7 +18,7 @@ from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_n_members
-from skdiversity.members._adapters import needs_held_out_rows, unwrap
+from skdiversity.members._adapters import needs_held_out_rows, regresses, unwrap
 from skdiversity.members._leakage import check_unseen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.scoring._metric import named_scorers
@@ -127,18 +127,19 @@ def pruning_curve(
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         Rows.
     y : array-like of shape (n_samples,)
-        Their labels.
+        Their labels or targets.
     selectors : dict of str to selector, or list of selectors, default=None
         Selectors with no ``estimator`` of their own; their ``n_members`` and
-        ``random_state`` are set here. By default, forward search and kappa pruning.
+        ``random_state`` are set here. By default, forward search and, for classifiers,
+        kappa pruning.
     n_members : list of int or float, default=None
         Counts, or fractions of the pool. By default 2, 3, 5, 10, 20, 50 and so on.
     cv : int or splitter, default=None
         As in :func:`~sklearn.model_selection.cross_validate`; by default five
-        stratified folds.
+        folds, stratified for classifiers.
     scoring : str, callable, list or dict, default=None
-        As :func:`~sklearn.metrics.check_scoring` takes it; by default accuracy. The
-        default forward search optimises it, or the first of several.
+        As :func:`~sklearn.metrics.check_scoring` takes it; by default accuracy, or R².
+        The default forward search optimises it, or the first of several.
     groups : array-like of shape (n_samples,), default=None
         Groups, for `cv` and for the selectors' hold-outs.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -175,10 +176,11 @@ def pruning_curve(
     first_k = OverproduceAndSelect(
         search="early_stopping", validation="auto" if refits else "train"
     )
-    scorers = named_scorers("accuracy" if scoring is None else scoring)
+    default = "r2" if (regression := regresses(estimator)) else "accuracy"
+    scorers = named_scorers(default if scoring is None else scoring)
     leading = next(iter(scorers.values()))
     goal = None if scoring is None or isinstance(leading, DiversityScorer) else leading
-    methods = {FIRST_K: first_k, **_named(selectors, goal)}
+    methods = {FIRST_K: first_k, **_named(selectors, goal, regression)}
     if n_members is not None and (np.ndim(n_members) != 1 or len(n_members) == 0):
         raise ValueError(f"n_members must be a list of sizes; got {n_members!r}.")
     if planned := planned_size(estimator):
@@ -188,7 +190,7 @@ def pruning_curve(
     if is_frozen(estimator):
         advice = "Every score is too good. Pass fresh rows, or the pool unfrozen."
         check_unseen(estimator, rows.X, rows.y, advice)
-    splitter = check_cv(cv, rows.y, classifier=True)
+    splitter = check_cv(cv, rows.y, classifier=not regression)
     splits = list(splitter.split(rows.X, rows.y, rows.groups))
     jobs = zip(splits, draw_seeds(random_state, len(splits)), strict=True)
     fold = partial(
@@ -197,7 +199,7 @@ def pruning_curve(
     folds = run_jobs(fold, jobs, n_jobs)
 
     if not isinstance(scoring, Mapping | list | tuple | set):
-        name = "score" if callable(scoring) else scoring or "accuracy"
+        name = "score" if callable(scoring) else scoring or default
         return _make_curve(folds, list(methods), 0, name)
     curves = {
         name: _make_curve(folds, list(methods), column, name)
@@ -226,12 +228,10 @@ def _make_curve(
     )
 
 
-def _named(selectors: Any, scoring: Any) -> dict[str, Any]:
+def _named(selectors: Any, scoring: Any, regression: bool) -> dict[str, Any]:
     if selectors is None:
-        return {
-            "forward": OverproduceAndSelect(scoring=scoring),
-            "kappa": KappaPruner(),
-        }
+        forward = {"forward": OverproduceAndSelect(scoring=scoring)}
+        return forward if regression else forward | {"kappa": KappaPruner()}
     if not isinstance(selectors, Mapping):
         listed = selectors if isinstance(selectors, Sequence) else [selectors]
         selectors = {" ".join(repr(selector).split()): selector for selector in listed}

@@ -10,7 +10,6 @@ from sklearn.model_selection import check_cv
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
 from skdiversity.inspection._docs import with_shared_docs
-from skdiversity.inspection._ensemble import read_predictions
 from skdiversity.inspection._plotting import (
     fit_labels,
     get_axes,
@@ -26,6 +25,7 @@ from skdiversity.inspection._pruning_curve import (
     pruning_curve,
 )
 from skdiversity.inspection._scorers import one_scorer
+from skdiversity.inspection._tables import read_predictions
 from skdiversity.selection import select_members
 
 
@@ -140,7 +140,7 @@ class PruningCurveDisplay(Versioned):
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows.
         y : array-like of shape (n_samples,)
-            Their labels.
+            Their labels or targets.
         ax, x, bands : as for :meth:`plot`
             Where and what to draw.
         **curve_options : dict
@@ -169,26 +169,24 @@ class PruningCurveDisplay(Versioned):
         scoring: Any = None,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
+        pos_label: Any = None,
         **plot_options: Any,
     ) -> "PruningCurveDisplay":
         """Select on some rows of the members' predictions, and score on the others.
 
-        Members are combined by plurality vote, or by their mean probability.
+        Members are combined by plurality vote, or by their mean.
 
         Parameters
         ----------
-        y_true : array-like of shape (n_samples,)
-            True labels.
-        y_pred : array-like of shape (n_samples, n_members[, n_classes])
-            The members' labels or probabilities, on rows that they did not learn from.
+        $predictions
         searches : list of str, default=("forward",)
             Searches of :func:`~skdiversity.selection.select_members`.
         n_members : list of int or float, default=None
             Counts, or fractions of the pool. By default 2, 3, 5, 10, 20, 50 and so on.
         cv : int or splitter, default=None
-            How to split the rows; by default five stratified folds.
+            How to split the rows; by default five folds, stratified for classes.
         scoring : str or callable, default=None
-            What to select on and to score; by default accuracy.
+            What to select on and to score; by default accuracy, or R².
         $sample_weight
         $labels
         $plot_options
@@ -200,12 +198,18 @@ class PruningCurveDisplay(Versioned):
         """
         require_matplotlib()
         read = read_predictions(
-            y_true, y_pred, sample_weight=sample_weight, labels=labels
+            y_true,
+            y_pred,
+            scoring=scoring,
+            sample_weight=sample_weight,
+            labels=labels,
+            pos_label=pos_label,
         )
         predictions, pool_size = read.predictions, len(read.names)
-        y, scorer = predictions.truth, one_scorer(read, scoring)
+        regression, scorer = read.is_regression, one_scorer(read, scoring)
+        y = predictions.y_true if regression else predictions.truth
         sizes = _sizes(n_members, pool_size)
-        folds = list(check_cv(cv, y, classifier=True).split(y, y))
+        folds = list(check_cv(cv, y, classifier=not regression).split(y, y))
 
         def score(search: str | None, size: int, train: Any, test: Any) -> float:
             kept: Any = np.arange(size)
@@ -213,12 +217,13 @@ class PruningCurveDisplay(Versioned):
                 rows = predictions.take(train)
                 kept = select_members(
                     rows.y_true,
-                    rows.values if rows.has_proba else rows.classes[rows.codes],
+                    rows.classes[rows.codes] if rows.kind == "label" else rows.values,
                     size,
                     search=search,
                     scoring=scoring,
                     sample_weight=rows.sample_weight,
                     labels=rows.classes,
+                    regression=regression,
                 )
             shares = predictions.take(members=kept).combine(read.rule)
             return scorer.metric(shares, rows=np.isin(np.arange(len(y)), test))

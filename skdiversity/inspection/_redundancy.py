@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skdiversity._predictions import Predictions
+from skdiversity.inspection._ensemble import outputs
 from skdiversity.inspection._scores import Table
 from skdiversity.metrics import pairwise_diversity
 
@@ -28,16 +29,23 @@ def disagreements(predictions: Predictions, combined: Predictions) -> np.ndarray
 def rms_differences(predictions: Predictions, combined: Predictions) -> np.ndarray:
     """Return how far the outputs of the members, the ensemble and the truth differ.
 
-    Squares are summed over the classes and halved: of two classes, that compares one.
+    Squares are averaged over a regression's outputs. Over classes they are summed and
+    halved: of two classes, that compares one.
     """
     p = predictions
     gram = np.zeros((p.n_members + 2,) * 2)
     for rows in p.chunks():
-        outputs = np.hstack([p.proba(rows), combined.proba(rows)])
-        errors = np.zeros((len(gram), len(outputs), p.n_classes + 1))
-        errors[:-1, :, :-1] = outputs.swapaxes(0, 1)
-        errors[:-1, np.arange(len(outputs)), p.truth[rows]] -= 1
-        errors *= np.sqrt(p.row_weights[rows, None] / 2)
+        said = np.hstack([outputs(p, rows), outputs(combined, rows)]).swapaxes(0, 1)
+        width = said.shape[2]  # and one more, for a class that no member knows
+        errors = np.zeros((len(gram), said.shape[1], width + (p.classes is not None)))
+        errors[:-1, :, :width] = said
+        if p.classes is None:
+            errors[:-1] -= p.y_true[rows].reshape(-1, width)
+        else:
+            errors[:-1, np.arange(said.shape[1]), p.truth[rows]] -= 1
+        errors *= np.sqrt(
+            p.row_weights[rows, None] / (width if p.classes is None else 2)
+        )
         flat = errors.reshape(len(gram), -1)
         gram += flat @ flat.T
     sizes = gram.diagonal() + gram.diagonal()[:, None]
@@ -50,13 +58,17 @@ def find_copies(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each member's original, and whether its label and its output are constant.
 
-    Members are copies if their labels agree on every row or, ``by_proba``, their
-    probabilities. One label for every row is too easily shared, so such members are
-    always compared by probabilities, and are no copies if those are constant too.
+    Members are copies if their labels or values agree on every row or, ``by_proba``,
+    their probabilities. One label for every row is too easily shared, so such members
+    are always compared by probabilities, and are no copies if those are constant too.
     """
-    codes = predictions.codes
-    constant = (codes == codes[0]).all(axis=0)
-    digests = [hashlib.blake2b(column.tobytes()) for column in codes.T]
+    said = np.atleast_3d(
+        predictions.values if predictions.classes is None else predictions.codes
+    )
+    if predictions.mask is not None:  # to abstain is an answer of its own
+        said = np.where(predictions.mask[:, :, None], said, np.inf)
+    constant = (said == said[0]).all(axis=(0, 2))
+    digests = [hashlib.blake2b(column.tobytes()) for column in said.swapaxes(0, 1)]
     flat = constant.copy()
     if len(soft := np.flatnonzero(constant | by_proba)) and predictions.has_proba:
         start = predictions.proba(slice(0, 1))[0]
@@ -86,7 +98,7 @@ def closest_pairs(
     i, j = np.triu_indices(len(names), 1)
     original = first[group]
     wanted = (original[i] == i) & ((original[j] == j) | (original[j] == i))
-    wanted &= ~(skip[i] | skip[j])
+    wanted &= ~(skip[i] | skip[j] | np.isnan(gaps[i, j]))
     i, j = i[wanted], j[wanted]
     closest = np.argsort(gaps[i, j], kind="stable")[:_N_PAIRS]
     i, j = i[closest], j[closest]

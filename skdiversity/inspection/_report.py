@@ -10,13 +10,16 @@ from sklearn.utils import check_random_state
 
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import check_flag
 from skdiversity.inspection._advice import advise
+from skdiversity.inspection._blend import find_blend, is_quick, why_no_blend
 from skdiversity.inspection._docs import with_shared_docs
-from skdiversity.inspection._ensemble import Ensemble, read_estimator, read_predictions
+from skdiversity.inspection._ensemble import Ensemble, read_estimator
 from skdiversity.inspection._findings import Findings, find
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._notes import notes
 from skdiversity.inspection._sections import as_text
+from skdiversity.inspection._tables import read_predictions
 from skdiversity.members._adapters import unwrap
 from skdiversity.members._leakage import check_unseen
 
@@ -27,7 +30,8 @@ class DiversityReport(Findings, Versioned):
 
     Print it, show it in a notebook, or :meth:`save` it. It keeps neither the rows nor
     the ensemble. Each table is a dict of columns, which ``pandas.DataFrame`` takes;
-    an interval that is not given is NaN. :ref:`report` explains the numbers.
+    an interval that is not given is NaN. :ref:`report` explains the numbers. For
+    regressors, what rests on labels is empty or NaN, or is no column.
 
     Attributes
     ----------
@@ -60,20 +64,29 @@ class DiversityReport(Findings, Versioned):
         See :func:`~skdiversity.metrics.good_bad_diversity`.
     members : dict of str to list
         In the ensemble's order: "member", "weight", "accuracy", "contribution" (the
-        accuracy lost without it) and "beyond_chance". If a scoring was passed, the
-        last two are in it, and so is a further column, "score".
+        accuracy lost without it) and "beyond_chance". If a scoring was passed, or
+        for regressors, the last two are in the leading score, as is a column "score".
+        Under a mask, "coverage" is the share of rows answered, and "error_if_answered"
+        the error rate or squared error on them.
     growth : dict of str to list
         For the first members alone: "n_members", "accuracy", "shortfall" from all
         members, and "beyond_chance". A scoring acts as it does on `members`.
     pairs : dict of str to list
         The ten most redundant: "first", "second" and "label_disagreement". If the
         leading score reads probabilities, "proba_correlation" follows, and ranks them.
+        Regressors have "rms_difference", and "error_correlation" ranks them.
     duplicates : list of list of str
-        Groups of members that give the same label on every row or, if the leading
-        score reads them, the same probabilities. Constant members are among them only
-        if they share probabilities that vary.
+        Groups of members that give the same label or value on every row or, if the
+        leading score reads them, the same probabilities. Constant members are among
+        them only if they share probabilities that vary.
     constant : list of str
-        The members that give one label for every row.
+        The members that give one label or value for every row.
+    blend : dict
+        Empty unless :meth:`from_predictions` blended the table. Then: the "scoring"
+        and the "method"; the cross-validated "score" of the best blend, the
+        "single_score" of the best member and their gap's "standard_error"; the groups
+        of "near_copies"; and the table "members", with "member", "weight", "score",
+        "contribution", and the "closest" other member with its "correlation".
 
     References
     ----------
@@ -104,6 +117,9 @@ class DiversityReport(Findings, Versioned):
         names: Any = None,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
+        pos_label: Any = None,
+        mask: Any = None,
+        blend: bool | str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> "DiversityReport":
@@ -117,15 +133,20 @@ class DiversityReport(Findings, Versioned):
         $scoring
         rule : str, default=None
             As in :func:`~skdiversity.members.combine`. By default labels vote, and
-            probabilities are averaged.
+            probabilities and values are averaged.
         weights : array-like of shape (n_members,), default=None
             The members' weights under that rule.
         y_ensemble : array-like of shape (n_samples[, n_classes]), default=None
-            The ensemble's labels or probabilities, if no rule gives them. `rule` then
-            stands in for it wherever members are left out.
+            The ensemble's own answers, if no rule gives them. `rule` then stands
+            in for it wherever members are left out.
         $names
         $sample_weight
         $labels
+        $mask
+        blend : bool or "auto", default="auto"
+            Whether to find the best weights too; see :ref:`report_blend`. "auto" does
+            so for probabilities and values that you gave no other way to combine, if
+            that is quick.
         n_jobs : int, default=None
             Number of threads.
         random_state : int, RandomState or None, default=0
@@ -141,12 +162,29 @@ class DiversityReport(Findings, Versioned):
             y_pred,
             sample_weight=sample_weight,
             labels=labels,
+            pos_label=pos_label,
+            mask=mask,
+            scoring=scoring,
             names=names,
             rule=rule,
             weights=weights,
             y_ensemble=y_ensemble,
         )
-        return _build(ensemble, "predictions", scoring, random_state, n_jobs)
+        why, note = why_no_blend(ensemble), None
+        if blend == "auto":
+            blend = not why and all(v is None for v in (rule, weights, y_ensemble))
+            if blend and not is_quick(ensemble, scoring):
+                blend, note = (
+                    False,
+                    "Pass blend=True for the best weights, which take time.",
+                )
+        elif check_flag(blend, "blend") and why:
+            raise ValueError(f"This table cannot be blended: {why}. Pass blend=False.")
+        report = _build(
+            ensemble, "predictions", scoring, random_state, n_jobs, blend=bool(blend)
+        )
+        report.notes += [note] if note else []
+        return report
 
     def to_html(self, *, plots: bool = True) -> str:
         """Return one self-contained HTML page.
@@ -194,6 +232,7 @@ class DiversityReport(Findings, Versioned):
             "accuracy": {"summary": summary, "members": members, "growth": growth}
         }
         self.scoring, self.classes, self.constant = "accuracy", {}, []
+        self.blend = {}
         self._details |= {
             "is_imbalanced": False,
             "likeness": "label_kappa",
@@ -237,7 +276,7 @@ def diversity_report(
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         Rows that played no part in fitting or choosing the members.
     y : array-like of shape (n_samples,)
-        Their labels.
+        Their labels or targets, of which a regressor may have several a row.
     $scoring
     sample_weight : array-like of shape (n_samples,), default=None
         Row weights. For intervals and tests a row is one case, whatever its weight.
@@ -276,7 +315,7 @@ def diversity_report(
     name = "a list of models" if is_list else type(unwrap(estimator)[1]).__name__
     advice = "On such rows scores are too good, and diversity is not that of new rows."
     given = ensemble.predictions
-    votes = given.codes if ensemble.threshold is None else None  # as they were fitted
+    votes = given.values if ensemble.threshold is None else None  # as they were fitted
     warning = check_unseen(estimator, ensemble.X, given.y_true, advice, votes)
     return _build(ensemble, name, scoring, random_state, n_jobs, warning)
 
@@ -288,18 +327,22 @@ def _build(
     random_state: Any,
     n_jobs: int | None,
     warning: str | None = None,
+    blend: bool = False,
 ) -> DiversityReport:
-    shape = ensemble.predictions.codes.shape
-    check_fits(shape, 5, "The report's tables", "Pass a sample of the rows.")
+    p, cell_bytes = ensemble.predictions, 40 if ensemble.is_regression else 5
+    shape = p.values.shape if ensemble.is_regression else p.codes.shape
+    check_fits(shape, cell_bytes, "The report's tables", "Pass a sample of the rows.")
     is_weighted = bool(np.ptp(ensemble.weights))
     own_rule = f"rule {ensemble.rule!r}" + " with weights" * is_weighted
     if ensemble.threshold is not None:
         own_rule += " and a threshold"
+    rng = check_random_state(random_state)
     report = DiversityReport(
         name=name,
         combiner=own_rule if ensemble.is_own_rule else "its own combiner",
         warning=warning,
-        **find(ensemble, scoring, check_random_state(random_state), n_jobs),
+        **find(ensemble, scoring, rng, n_jobs),
+        blend=find_blend(ensemble, scoring, rng) if blend else {},
     )
     report.notes = list(notes(report, ensemble))
     report.advice = advise(report, ensemble.is_own_rule, ensemble.rule, scoring is None)

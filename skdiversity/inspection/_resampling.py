@@ -22,7 +22,7 @@ from skdiversity._core.validation import (
     take_rows,
 )
 from skdiversity.members import get_members
-from skdiversity.members._adapters import check_is_ensemble, unwrap
+from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
 from skdiversity.metrics import BiasVarianceDiversity, bias_variance_diversity
 
 
@@ -42,7 +42,7 @@ def estimate_bias_variance_diversity(
     """Estimate an ensemble's bias, variance and diversity by refitting it many times.
 
     Some rows are held out. Each trial fits a freshly seeded clone on a bootstrap
-    sample of the others, drawn within each class, and
+    sample of the others, drawn within any classes, and
     :func:`~skdiversity.metrics.bias_variance_diversity` splits the held-out loss.
 
     That loss is of the members combined equally, in the loss's own way, which need not
@@ -57,9 +57,10 @@ def estimate_bias_variance_diversity(
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         Rows.
     y : array-like of shape (n_samples,)
-        Their labels.
+        Their labels or targets.
     loss : {"zero_one", "squared", "cross_entropy"}, default="zero_one"
-        The loss to split. The last two read the members' probabilities.
+        The loss to split. The last two read the members' probabilities. For a
+        regressor, the default stands for "squared".
     n_trials : int, default=20
         Number of fits.
     test_size : float, default=0.3
@@ -103,12 +104,17 @@ def estimate_bias_variance_diversity(
     if is_frozen(estimator):
         raise ValueError(
             "Variance shows only when the members are fitted again, so they cannot be "
-            "frozen or fitted already. Pass the ensemble itself, or a PoolClassifier."
+            "frozen or fitted already. Pass the ensemble itself, or a "
+            "PoolClassifier or PoolRegressor."
         )
     check_is_ensemble(unwrap(estimator, fitted=False)[1])
-    X, labels = check_rows(X, y)
+    if regression := regresses(estimator):
+        if loss == "cross_entropy":
+            raise ValueError("A regressor has no cross-entropy. Use loss='squared'.")
+        loss = "squared"
+    X, labels = check_rows(X, y, regression=regression)
     weights = check_weights(sample_weight, len(labels))
-    codes, classes = factorize(labels, "y")
+    codes, classes = factorize(np.zeros(len(labels)) if regression else labels, "y")
     split_seed, *seeds = draw_seeds(random_state, 1 + n_trials)
     train, test = hold_out(codes, test_size, split_seed)
     strata = [train[codes[train] == code] for code in range(len(classes))]
@@ -136,11 +142,11 @@ def estimate_bias_variance_diversity(
     if loss == "cross_entropy":
         outputs = (1 - smoothing) * outputs + smoothing / len(classes)
     return bias_variance_diversity(
-        codes[test],
+        (labels if regression else codes)[test],
         outputs,
         loss=loss,
         sample_weight=take_rows(weights, test),
-        labels=np.arange(len(classes)),
+        labels=None if regression else np.arange(len(classes)),
     )
 
 
@@ -154,11 +160,15 @@ def _trial(
     model = seeded_clone(estimator, draw_seeds(rng, 1)[0], override=True)
     fit_rows(model, Rows(X, y, weights).take(rows))
     members = get_members(model)
-    if len(members.classes) != len(strata):
+    if members.is_regression:
+        predict = members.predict_members
+    elif len(members.classes) == len(strata):
+        predict = members.predict_members_proba if soft else members.predict_codes
+    else:
         raise ValueError(
             f"The ensemble knows {len(members.classes)} classes, and y has "
             f"{len(strata)}. Its members must be fitted on these labels."
         )
-    predict = members.predict_members_proba if soft else members.predict_codes
     is_equal = members.follows_rule and not np.ptp(members.total_weights)
+    is_equal &= members.rule == "mean" or not members.is_regression
     return predict(take_rows(X, test)), is_equal

@@ -16,11 +16,16 @@ from skdiversity.scoring._metric import Metric, get_metrics
 MOST_TESTED = 30
 # Fewer rows than this could all fall one way by chance, more than once in twenty.
 _FEWEST_ROWS = 6
+RMSE = "neg_root_mean_squared_error"
 _TITLES = {
     "log_loss": "log-loss",
     "brier_score": "Brier score",
     "roc_auc": "ROC AUC",
     "f1": "F1",
+    "r2": "R²",
+    "root_mean_squared_error": "RMSE",
+    "mean_squared_error": "MSE",
+    "mean_absolute_error": "MAE",
 }
 
 
@@ -28,9 +33,11 @@ class Scorer:
     """Any metric on the rows of ``predictions``, with the jackknife's uncertainty."""
 
     def __init__(self, metric: Metric, predictions: Predictions) -> None:
-        self.metric, self.name, self.truth = metric, metric.name, predictions.truth
+        self.metric, self.name = metric, metric.name
         parts = scorer_parts(metric.scorer)
-        self.reads_proba = parts is None or tuple(parts[3]) != ("predict",)
+        self.reads_proba = predictions.classes is not None and (
+            parts is None or tuple(parts[3]) != ("predict",)
+        )
 
     def scores(self, table: Predictions) -> np.ndarray:
         """Return the score of each column."""
@@ -56,19 +63,17 @@ class Scorer:
     def interval(self, single: Predictions) -> tuple[float, float]:
         """Return the 95% interval of one column's score, or NaNs."""
         estimate = self.metric.estimate(*self._column(single, 0))
-        if not estimate.standard_error > 1e-12:
+        if not estimate.standard_error > 1e-12 * abs(estimate.value):
             return np.nan, np.nan
         margin = estimate.standard_error * stdtrit(
             len(estimate.replicates) - 1, 1 - ALPHA / 2
         )
-        low, high = {
-            None: (-np.inf, np.inf),
-            "log_loss": (-np.inf, 0),
-            "brier": (-2, 0),
-        }.get(self.metric.kind, (0, 1))
-        return max(low, float(estimate.value - margin)), min(
-            high, float(estimate.value + margin)
-        )
+        low, high = float(estimate.value - margin), float(estimate.value + margin)
+        if score_sign(self.name) < 0:
+            return low, min(high, 0) if estimate.value <= 0 else high
+        if self.metric.classes is None:
+            return low, min(high, 1) if self.name == "r2" else high
+        return (max(low, 0), min(high, 1)) if self.metric.kind else (low, high)
 
     def compare(
         self, single: Predictions, table: Predictions
@@ -76,18 +81,23 @@ class Scorer:
         """Return the lead of ``single`` over each column, and its two-sided p-value."""
         own = self._column(single, 0)
         estimate = self.metric.estimate(*own)
-        leads = (estimate.value - self.scores(table)).round(12) + 0.0
+        scores = self.scores(table)
+        is_even = np.isclose(scores, estimate.value, rtol=1e-12, atol=0)
+        leads = np.where(is_even, 0.0, estimate.value - scores)
         p_values = np.ones(len(leads))
         for k in np.argsort(-np.abs(leads), kind="stable")[:MOST_TESTED]:
             other = self._column(table, k)
-            differ = (own[0] != other[0]).any(axis=1) | (own[1] != other[1])
+            differ = (own[0] != other[0]).reshape(len(own[0]), -1).any(axis=1)
+            differ |= own[1] != other[1]
             if abs(leads[k]) > 0 and differ.sum() >= _FEWEST_ROWS:
                 gap = estimate - self.metric.estimate(*other)
-                t = abs(gap.value) / max(gap.standard_error, 1e-12)
+                t = abs(gap.value) / max(gap.standard_error, 1e-12 * abs(leads[k]))
                 p_values[k] = 2 * stdtr(len(gap.replicates) - 1, -t)
         return leads, p_values
 
-    def _column(self, table: Predictions, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def _column(self, table: Predictions, k: int) -> tuple[np.ndarray, Any]:
+        if table.classes is None:
+            return table.values[:, k], None
         codes = table.codes[:, k].astype(np.intp)
         if self.reads_proba and table.has_proba:
             return table.take(members=[k]).proba()[:, 0], codes
@@ -99,7 +109,7 @@ class AccuracyScorer(Scorer):
 
     def __init__(self, metric: Metric, predictions: Predictions) -> None:
         super().__init__(metric, predictions)
-        w = predictions.sample_weight
+        self.truth, w = predictions.truth, predictions.sample_weight
         w = np.ones(len(self.truth)) if w is None else w
         if metric.kind == "balanced_accuracy":
             true_class = factorize(predictions.y_true, "y_true")[0]
@@ -137,9 +147,10 @@ def get_scorers(ensemble: Ensemble, scoring: Any) -> list[Scorer]:
     return [(AccuracyScorer if m.kind in exact else Scorer)(m, p) for m in metrics]
 
 
-def one_scorer(ensemble: Ensemble, scoring: Any) -> Scorer:
-    """Return the scorer of a display, which is accuracy by default."""
-    first, *others = get_scorers(ensemble, "accuracy" if scoring is None else scoring)
+def one_scorer(ensemble: Ensemble, scoring: Any, for_values: str = "r2") -> Scorer:
+    """Return the scorer of a display; by default accuracy, or ``for_values``."""
+    default = for_values if ensemble.is_regression else "accuracy"
+    first, *others = get_scorers(ensemble, default if scoring is None else scoring)
     if others:
         raise ValueError("A display shows one score. Draw it once for each scorer.")
     return first

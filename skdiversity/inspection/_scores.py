@@ -7,8 +7,8 @@ import numpy as np
 
 from skdiversity._core.memory import BATCH
 from skdiversity._predictions import VOTE_RULES, Predictions, winners
-from skdiversity.inspection._ensemble import Ensemble
-from skdiversity.inspection._scorers import AccuracyScorer, Scorer, get_scorers
+from skdiversity.inspection._ensemble import Ensemble, best_guess
+from skdiversity.inspection._scorers import RMSE, AccuracyScorer, Scorer, get_scorers
 from skdiversity.inspection._subsets import growth_sizes, subset_predictions
 from skdiversity.inspection._uncertainty import ALPHA
 
@@ -28,6 +28,8 @@ def batch_size(predictions: Predictions, cell_bytes: int) -> int:
 
 
 def is_imbalanced(predictions: Predictions) -> bool:
+    if predictions.classes is None:
+        return False
     shares = np.bincount(predictions.truth, predictions.row_weights)[
         : predictions.n_classes
     ]
@@ -38,7 +40,7 @@ def is_imbalanced(predictions: Predictions) -> bool:
 def score_ensemble(
     ensemble: Ensemble, scoring: Any, row_order: np.ndarray
 ) -> tuple[dict[str, Scores], dict[str, Any]]:
-    """Return the tables of each score, accuracy among them, and what the advice needs.
+    """Return the tables of each score, with any accuracy, and what the advice needs.
 
     That is the tests of each score, and the names of those to "read", the lead first.
     """
@@ -66,6 +68,8 @@ def score_ensemble(
     if scoring is not None:
         soft = any(scorer.reads_proba for scorer in get_scorers(ensemble, scoring))
         read = add(scoring, ensemble.with_proba() if soft else ensemble)
+    elif ensemble.is_regression:
+        read = add(["r2", RMSE])[:1]
     elif is_imbalanced(predictions):
         ranks = has_proba and predictions.n_classes == 2
         read = [] if ranks and ensemble.threshold is None else add("balanced_accuracy")
@@ -78,7 +82,7 @@ def score_ensemble(
         # Labels can hide a gain that the probabilities show.
         if has_proba and tests["accuracy"]["verdict"] != "pays":
             add("neg_log_loss", _sample(ensemble, row_order))
-    if "accuracy" not in scores:
+    if not ("accuracy" in scores or ensemble.is_regression):
         add("accuracy")
     return scores, {"read": read, "tests": tests}
 
@@ -161,13 +165,13 @@ def _score(
 
 
 def _constant_guess(predictions: Predictions) -> Predictions:
-    """Give every row the classes' shares, and so name the commonest class."""
-    n, size = predictions.n_samples, predictions.n_classes
-    shares = np.bincount(predictions.truth, predictions.row_weights, size)[:size]
-    shares = shares / shares.sum() if shares.any() else np.full(size, 1 / size)
-    proba = np.broadcast_to(shares, (n, 1, size))
-    codes = np.full((n, 1), winners(shares))
-    return Predictions(codes, predictions.classes, read_proba=proba.__getitem__)
+    """Give every row the mean, or the classes' shares and so the commonest class."""
+    guess = best_guess(predictions)
+    same = np.broadcast_to(guess, (predictions.n_samples, 1, len(guess)))
+    if predictions.classes is None:
+        return Predictions(same if len(guess) > 1 else same[..., 0], None)
+    codes = np.full((len(same), 1), winners(guess))
+    return Predictions(codes, predictions.classes, read_proba=same.__getitem__)
 
 
 def _picked_member(

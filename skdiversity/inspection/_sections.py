@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skdiversity.inspection._blend import N_STEPS
 from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._scorers import score_sign, score_title
-from skdiversity.inspection._wording import listed, percent, shown
-from skdiversity.metrics import MEASURES
+from skdiversity.inspection._wording import gap, listed, percent, shown
+from skdiversity.metrics import get_measure
 
 _WIDTH, _ENDS = 79, 5
 
@@ -39,8 +40,7 @@ def sections(report: Findings) -> list[Section]:
         *notes,
         _scores(report),
         *([_classes(report)] if report._details["is_imbalanced"] else []),
-        _growth(report),
-        _members(report),
+        *([_blend(report)] if report.blend else [_growth(report), _members(report)]),
         _pairs(report),
     ]
 
@@ -73,9 +73,38 @@ def _readings(report: Findings) -> Iterator[str]:
         value, low, high, _, *used = found[name]
         about = "~" * _is_sampled(report, used)
         span = "" if math.isnan(low) else f" ({_span(low, high)})"
-        return f"{MEASURES[name].title} {about}{shown('', value)[0]}{span}: {reading}."
+        title = get_measure(name).title
+        return f"{title} {about}{_measured(name, value)}{span}: {reading}."
 
     value = {name: row[0] for name, row in found.items()}
+    abstain = "coverage" in report.members
+    if abstain and "krippendorff_alpha" in value:
+        yield point(
+            "krippendorff_alpha", "1 is full agreement among answers, and 0 chance"
+        )
+    if "error_correlation" in value:
+        errs = _pick(
+            value["error_correlation"],
+            {
+                0.9: "are nearly the same, so averaging cancels little",
+                0.2: "are partly shared, and averaging cancels only the rest",
+                -math.inf: "have little in common, so averaging cancels most",
+            },
+        )
+        yield point("error_correlation", f"two members' errors {errs}")
+        if abstain:
+            return
+        errors = report._details["distances"][-1, :-2].astype(np.float64) ** 2
+        weights = np.take(report.members["weight"], report._details["paired"])
+        share = value["regression_ambiguity"] / (
+            np.average(errors, weights=weights) or 1
+        )
+        yield point(
+            "regression_ambiguity",
+            f"averaging takes that much, or {share:.0%}, off the mean member's squared "
+            "error",
+        )
+        return
     if is_soft := report._details["likeness"] == "proba_correlation":
         moves = _pick(
             value["proba_correlation"],
@@ -99,6 +128,8 @@ def _readings(report: Findings) -> Iterator[str]:
     if is_soft:
         return
     errors = 1 - np.array(report.members["accuracy"])
+    if abstain:
+        errors = np.array(report.members["error_if_answered"])
     apart = (errors.sum() ** 2 - errors @ errors) / (len(errors) * (len(errors) - 1))
     yield point(
         "double_fault",
@@ -128,26 +159,24 @@ def _scores(report: Findings) -> Section:
     rows = []
     for name, tables in report.scores.items():
         summary = tables["summary"]
-        ends = sorted(
-            score_sign(name) * summary[end][0] + 0.0 for end in ("low", "high")
-        )
+        ends = [summary[end][0] for end in ("low", "high")][:: score_sign(name)]
         own, *others = (shown(name, value)[0] for value in summary["value"])
-        rows.append((_heading(name), own, _span(*ends), *others))
+        rows.append((_heading(name), own, _span(*ends, name), *others))
     header = ("", "Ensemble", "95% interval", "Mean", "Best", "Constant")
-    ensemble, mean, _, oracle = report.accuracy["value"]
-    losses = [score_title(name) for name in report.scores if score_sign(name) < 0]
-    return Section(
-        "Scores",
-        table=[header, *rows],
-        caption="Mean and Best are of the members; Constant guesses the same for "
-        "every row. "
-        + f"Lower is better in {listed(losses)}. "
-        * bool(losses)
-        + f"The ensemble's error {1 - ensemble:.3f} is the mean member's "
-        f"{1 - mean:.3f}, less good diversity "
-        f"{report.good_diversity:.3f}, plus bad diversity {report.bad_diversity:.3f}. "
-        f"Some member is right on {percent(oracle)} of the rows.",
+    caption = (
+        "Mean and Best are of the members; Constant guesses the same for every row."
     )
+    if losses := [score_title(name) for name in report.scores if score_sign(name) < 0]:
+        caption += f" Lower is better in {listed(losses)}."
+    if not math.isnan(report.good_diversity):
+        ensemble, mean, _, oracle = report.accuracy["value"]
+        caption += (
+            f" The ensemble's error {1 - ensemble:.3f} is the mean member's "
+            f"{1 - mean:.3f}, less good diversity {report.good_diversity:.3f}, plus "
+            f"bad diversity {report.bad_diversity:.3f}. Some member is right on "
+            f"{percent(oracle)} of the rows."
+        )
+    return Section("Scores", table=[header, *rows], caption=caption)
 
 
 def _classes(report: Findings) -> Section:
@@ -172,7 +201,7 @@ def _growth(report: Findings) -> Section:
         (
             f"{size:,}",
             *shown(name, score),
-            _marked(0.0 - score_sign(name) * shortfall, clear),
+            _marked(report, 0.0 - score_sign(name) * shortfall, clear),
         )
         for size, score, shortfall, clear in _rows(report.scores[name]["growth"])
     ]
@@ -189,13 +218,29 @@ def _members(report: Findings) -> Section:
     table = report.scores[name]["members"]
     order = np.lexsort(np.negative([table["score"], table["contribution"]]))
     every = [
-        (member, f"{weight:.3g}", *shown(name, score), _marked(adds, clear))
+        (member, f"{weight:.3g}", *shown(name, score), _marked(report, adds, clear))
         for (member, score, adds, clear), weight in zip(
             _rows(table), weights, strict=True
         )
     ]
+    header: tuple[str, ...] = ("Member", "Weight", _heading(name), "Adds")
+    if "coverage" in report.members:
+        header += ("Answers", "Wrong" if report.accuracy else "MSE there")
+        every = [
+            (
+                *row,
+                percent(share),
+                percent(error) if report.accuracy else shown("neg_", -error)[0],
+            )
+            for row, share, error in zip(
+                every,
+                report.members["coverage"],
+                report.members["error_if_answered"],
+                strict=True,
+            )
+        ]
     rows = [
-        ("Member", "Weight", _heading(name), "Adds"),
+        header,
         *_ends([every[i] for i in order]),
     ]
     return Section(
@@ -206,12 +251,44 @@ def _members(report: Findings) -> Section:
     )
 
 
-def _pairs(report: Findings) -> Section:
+def _blend(report: Findings) -> Section:
+    name, table = report.blend["scoring"], report.blend["members"]
+    every = sorted(_rows(table), key=lambda row: (-row[1], -row[2]))
     rows = [
-        (a, b, percent(differ), *(f"{r:.3f}" for r in correlation))
+        (
+            member,
+            f"{weight:.3f}",
+            *shown(name, score),
+            gap(name, report.blend["score"], adds),
+        )
+        for member, weight, score, adds, *_ in every
+        if weight
+    ]
+    options = (
+        "method='exact'" if report.blend["method"] == "exact" else f"n_steps={N_STEPS}"
+    )
+    return Section(
+        "The best blend",
+        table=[("Member", "Weight", _heading(name), "Adds"), *rows],
+        caption=f"The weights are those of blend_weights with {options}. Adds: how "
+        f"much better its {score_title(name)} is on these rows than that of the best "
+        "blend without that member.",
+    )
+
+
+def _pairs(report: Findings) -> Section:
+    apart, likeness = [*report.pairs][2], report._details["likeness"]
+    rows = [
+        (
+            a,
+            b,
+            percent(differ) if report.accuracy else _measured(apart, differ),
+            *(f"{r:.3f}" for r in correlation),
+        )
         for a, b, differ, *correlation in _rows(report.pairs)[:_ENDS]
     ]
-    header = ("Member", "Member", "Labels differ on", "Probabilities correlate")
+    differ_on = "Labels differ on" if report.accuracy else "RMS difference"
+    header = ("Member", "Member", differ_on, get_measure(likeness).title)
     groups = [f"({listed(group)})" for group in report.duplicates]
     caption = "No member duplicates another."
     if groups:
@@ -230,8 +307,8 @@ def all_measures(report: Findings) -> Section:
     for name, value, low, high, direction, *used in _rows(report.measures):
         mark = "~" * _is_sampled(report, used)
         is_sampled |= bool(mark)
-        title = MEASURES[name].title
-        rows.append((title, direction, f"{mark}{value:.3f}", _span(low, high)))
+        title = get_measure(name).title
+        rows.append((title, direction, mark + _measured(name, value), _span(low, high)))
     return Section(
         "Diversity measures",
         table=[("Measure", "More diverse", "Value", "95% interval"), *rows],
@@ -262,12 +339,20 @@ def _rows(table: dict[str, list[Any]]) -> list[tuple[Any, ...]]:
     return list(zip(*table.values(), strict=True))
 
 
-def _span(low: float, high: float) -> str:
-    return "" if math.isnan(low) else " to ".join(shown("", low, high))
+def _span(low: float, high: float, name: str = "") -> str:
+    return "" if math.isnan(low) else " to ".join(shown(name, low, high))
 
 
-def _marked(value: float, clear: bool) -> str:
-    return "* " * clear + (f"{value:+.4f}" if value else "0.0000")
+def _marked(report: Findings, value: float, clear: bool) -> str:
+    score = report.scores[report.scoring]["summary"]["value"][0]
+    return "* " * clear + gap(report.scoring, score, value)
+
+
+def _measured(name: str, value: float) -> str:
+    """Write the value of a measure, which for regression may have units."""
+    if name in ("rms_difference", "error_covariance", "regression_ambiguity"):
+        return shown("neg_", -value)[0]
+    return f"{value:.3f}"
 
 
 def _wrap(text: str, **indents: Any) -> Iterable[str]:

@@ -1,6 +1,7 @@
 """What the ensemble predicts with only its first members, and without each one."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -11,10 +12,11 @@ from skdiversity._predictions import (
     VOTE_RULES,
     Predictions,
     combine_probas,
+    combine_values,
 )
-from skdiversity.inspection._ensemble import Ensemble
+from skdiversity.inspection._ensemble import Ensemble, best_guess, outputs
 
-# The rules under which a class's share is a weighted mean over the members.
+# The rules under which the ensemble's output is a weighted mean over the members.
 _LINEAR = (*VOTE_RULES, "mean")
 
 
@@ -30,60 +32,74 @@ def subset_predictions(
 ) -> tuple[Predictions, Predictions]:
     """Return a column for each of the growth sizes, and one without each member."""
     predictions, classes = ensemble.predictions, ensemble.predictions.classes
-    if not with_proba:
+    if not (with_proba or ensemble.is_regression):
         votes = _subset_votes(ensemble)
         return Predictions(votes[0], classes), Predictions(votes[1], classes)
+    guess = best_guess(predictions)
+    first = _first_shares(ensemble, predictions, guess)
 
     def table(parts: Iterable[np.ndarray], n_columns: int) -> Predictions:
-        shares = np.empty((predictions.n_samples, n_columns, predictions.n_classes))
-        codes, start = np.empty(shares.shape[:2], predictions.codes.dtype), 0
+        shares, start = np.empty((len(first), n_columns, first.shape[2])), 0
         for part in parts:
-            some = slice(start, start := start + part.shape[1])
-            # Sums in another order must not split the ties that a ranking sees.
-            shares[:, some], codes[:, some] = part.round(12), ensemble.decide(part)
+            shares[:, start : start + part.shape[1]] = part
+            start += part.shape[1]
+        if ensemble.is_regression:
+            return Predictions(shares if first.shape[2] > 1 else shares[..., 0], None)
+        codes = ensemble.decide(shares).astype(predictions.codes.dtype)
+        # Sums in another order must not split the ties that a ranking sees.
+        shares.round(12, out=shares)
         return Predictions(codes, classes, read_proba=shares.__getitem__)
 
-    first = _first_shares(ensemble, predictions)
-    without = _shares_without(ensemble, predictions, first[:, -1])
+    without = _shares_without(ensemble, predictions, first[:, -1], guess)
     return table([first], first.shape[1]), table(without, predictions.n_members)
 
 
 def _subset_votes(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
     """Return the codes predicted at the growth sizes, and without each member."""
     predictions, w = ensemble.predictions, ensemble.weights
+    guess = best_guess(predictions)
     first = np.empty(
         (predictions.n_samples, len(growth_sizes(w))), predictions.codes.dtype
     )
     without = np.empty_like(predictions.codes)
     is_bounded = ensemble.rule in _LINEAR and ensemble.threshold is None
+    is_bounded &= predictions.mask is None
     reach = 1.1 * w.max() / w.sum() if is_bounded else np.inf
     for rows in predictions.chunks():
         chunk = predictions.take(rows)
         chunk = chunk if ensemble.rule in VOTE_RULES else chunk.with_proba()
-        shares = _first_shares(ensemble, chunk)
+        shares = _first_shares(ensemble, chunk, guess)
         first[rows], whole = ensemble.decide(shares), shares[:, -1]
         without[rows] = first[rows, -1:]
         # One member can turn a row only if the runner-up is within its reach.
         rivals = whole >= whole.max(axis=1, keepdims=True) - reach
         if len(close := np.flatnonzero(rivals.sum(axis=1) > 1)):
-            parts = _shares_without(ensemble, chunk.take(close), whole[close])
+            parts = _shares_without(ensemble, chunk.take(close), whole[close], guess)
             without[rows][close] = np.hstack([ensemble.decide(part) for part in parts])
     return first, without
 
 
-def _first_shares(ensemble: Ensemble, predictions: Predictions) -> np.ndarray:
-    """Return the (n_samples, n_sizes, n_classes) shares at the growth sizes."""
+def _first_shares(
+    ensemble: Ensemble, predictions: Predictions, guess: np.ndarray
+) -> np.ndarray:
+    """Return the (n_samples, n_sizes, n_outputs) shares or values at each size."""
     rule, w, sizes = ensemble.rule, ensemble.weights, growth_sizes(ensemble.weights)
-    if rule not in VOTE_RULES:  # so that a span of members is a view
-        predictions = Predictions(predictions.proba(), predictions.classes)
     if rule in _LINEAR:  # each size adds its new members to the last
-        spans = [slice(*ends) for ends in zip([0, *sizes], sizes, strict=False)]
-        added = np.zeros((predictions.n_samples, len(sizes), predictions.n_classes))
-        for k, span in enumerate(spans):
-            if w[span].any():
-                shares = predictions.take(members=span).combine(rule, w[span])
-                added[:, k] = w[span].sum() * shares
-        return added.cumsum(axis=1) / w.cumsum()[np.subtract(sizes, 1), None]
+        p = predictions
+        own = None if rule in VOTE_RULES else outputs(p)
+        sums = np.zeros((p.n_samples, len(sizes), len(guess)))
+        says = _says(ensemble, p)
+        for k, span in enumerate(map(slice, [0, *sizes], sizes)):
+            if own is not None:
+                sums[:, k] = (says[:, None, span] @ own[:, span])[:, 0]
+            elif w[span].any():
+                shares = p.take(members=span).combine(rule, w[span])
+                sums[:, k] = shares * says[:, span].sum(axis=1, keepdims=True)
+        totals = says.cumsum(axis=1)[:, np.subtract(sizes, 1), None]
+        return _ratio(sums.cumsum(axis=1), totals, guess)
+    if ensemble.is_regression:
+        values = outputs(predictions)
+        return np.stack([combine_values(values[:, :k], rule, w[:k]) for k in sizes], 1)
     proba = predictions.proba().repeat(ensemble.counts, axis=1)
     each = (w / ensemble.counts).repeat(ensemble.counts)
     ends = ensemble.counts.cumsum()[np.subtract(sizes, 1)]
@@ -93,33 +109,69 @@ def _first_shares(ensemble: Ensemble, predictions: Predictions) -> np.ndarray:
 
 
 def _shares_without(
-    ensemble: Ensemble, predictions: Predictions, whole: np.ndarray
+    ensemble: Ensemble, predictions: Predictions, whole: np.ndarray, guess: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """Yield the (n_samples, n_batch, n_classes) shares without each member in turn.
+    """Yield the (n_samples, n_batch, n_outputs) shares or values without each member.
 
     Combining the others anew would take quadratic time, so each member is taken out
     of the ``whole`` ensemble's sums or ranks.
     """
-    rule, n_classes = ensemble.rule, predictions.n_classes
+    rule = ensemble.rule
     if rule not in VOTE_RULES:
-        proba = predictions.proba()
-    if rule == "product":
+        proba = outputs(predictions)
+    if rule in _LINEAR:
+        says = _says(ensemble, predictions)[:, :, None]
+        says = _ratio(says, says.sum(axis=1, keepdims=True), np.zeros(1))
+    elif ensemble.is_regression:
+        each = [_medians_without(v, ensemble.weights, rule) for v in proba.T]
+        yield np.stack(each, axis=2)
+        return
+    elif rule == "product":
         logs = np.log(np.maximum(proba, np.finfo(float).tiny))
         total = ensemble.weights @ logs
-    elif rule not in _LINEAR:
+    else:
         ranked = np.sort(proba.repeat(ensemble.counts, axis=1), axis=1)
     for some in batches(predictions.n_members, 4 * whole.nbytes):
-        w = ensemble.weights[some, None]
         if rule in VOTE_RULES:
-            own = predictions.codes[:, some, None] == np.arange(n_classes)
+            own = predictions.codes[:, some, None] == np.arange(len(guess))
         else:
             own = proba[:, some]
         if rule in _LINEAR:
-            yield _normalized(whole[:, None] - w / ensemble.weights.sum() * own)
+            left = (1 - says[:, some]) * (1 - says[:, some] > TIE_TOLERANCE)
+            rest = _ratio(whole[:, None] - says[:, some] * own, left, guess)
+            yield rest if ensemble.is_regression else rest.clip(0, 1)
         elif rule == "product":
+            w = ensemble.weights[some, None]
             yield softmax(total[:, None] - w * logs[:, some], axis=2)
         else:
-            yield _normalized(_rank_without(rule, ranked, own, ensemble.counts[some]))
+            support = _rank_without(rule, ranked, own, ensemble.counts[some]).clip(0)
+            yield _ratio(support, support.sum(axis=2, keepdims=True), guess)
+
+
+def _says(ensemble: Ensemble, predictions: Predictions) -> np.ndarray:
+    """Return each member's weight on each row, or in one row that stands for all."""
+    mask = predictions.mask
+    return ensemble.weights[None] if mask is None else ensemble.weights * mask
+
+
+def _ratio(sums: np.ndarray, totals: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """Divide by the weight that went into the sums; where there was none, guess."""
+    ratio = sums / np.where(totals > 0, totals, 1)
+    return ratio if totals.all() else np.where(totals > 0, ratio, guess)
+
+
+def _medians_without(values: np.ndarray, w: np.ndarray, rule: str) -> np.ndarray:
+    """Return each row's median without each member, from (n_members, n_samples)."""
+    half, medians = (w.sum() - w) / 2, np.zeros(values.T.shape)
+    sides: Any = ("left", "right") if rule == "median" else ("left",)
+    for row, median in zip(values.T, medians, strict=True):
+        order = row.argsort()
+        below, rank = w[order].cumsum(), order.argsort()
+        for side in sides:
+            # From a member's own rank on, the weight below is too great by its own.
+            at, past = below.searchsorted([half, half + w], side)
+            median += row[order.take(np.where(at < rank, at, past), mode="clip")]
+    return medians / len(sides)
 
 
 def _rank_without(
@@ -138,10 +190,3 @@ def _rank_without(
     )
     rest = ranked.sum(axis=1, keepdims=True) - counts[:, None] * own
     return np.where(support.any(axis=2, keepdims=True), support, rest)
-
-
-def _normalized(support: np.ndarray) -> np.ndarray:
-    """Scale to shares. Where no weight is left, all classes tie."""
-    support = support.clip(0)
-    support[support.sum(axis=2) < TIE_TOLERANCE] = 1
-    return support / support.sum(axis=2, keepdims=True)

@@ -1,21 +1,30 @@
 """How the report writes numbers and lists."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from skdiversity.inspection._scorers import score_sign
+
+
+def decimals(name: str, value: float) -> int:
+    """Return how many a score is shown with. A loss may be in any unit."""
+    if score_sign(name) > 0 or not 0 < abs(value) < math.inf:
+        return 3
+    return max(0, 2 - math.floor(math.log10(abs(value))))
 
 
 def shown(name: str, *scores: float) -> list[str]:
     """Write scores, a loss without its minus, in enough digits to tell them apart."""
     values = [score_sign(name) * score + 0.0 for score in scores]
     marks = {*values, 0.0, 1.0}  # nor may a score pass for perfect
-    enough = (
-        d
-        for d in (3, 4)
-        if len({round(v, d) for v in marks}) == len({round(v, 5) for v in marks})
-    )
-    digits = next(enough, 5)
-    return [f"{value:.{digits}f}" for value in values]
+    least = decimals(name, scores[0])
+    counts = [len({round(v, least + more) for v in marks}) for more in range(3)]
+    return [f"{value:,.{least + counts.index(counts[-1])}f}" for value in values]
+
+
+def gap(name: str, score: float, value: float) -> str:
+    """Write a change in a score, with its sign and one digit more than the score."""
+    return f"{value:{'+' * bool(value)},.{decimals(name, score) + 1}f}"
 
 
 def percent(share: float) -> str:

@@ -27,8 +27,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.inspection import DiversityReport, _scores, diversity_report
-from skdiversity.inspection._ensemble import read_predictions
 from skdiversity.inspection._scorers import get_scorers
+from skdiversity.inspection._tables import read_predictions
 from skdiversity.members import combine, predict_members_proba
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")

@@ -1,0 +1,183 @@
+"""A report's diversity measures, and what it tells of classifiers alone."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skdiversity._predictions import Predictions
+from skdiversity.inspection._ensemble import Ensemble
+from skdiversity.inspection._scores import Table, batch_size
+from skdiversity.inspection._uncertainty import bootstrap_margins, share_interval
+from skdiversity.metrics import (
+    MEASURES,
+    REGRESSION_MEASURES,
+    DiversityAccumulator,
+    Measure,
+    good_bad_diversity,
+)
+from skdiversity.metrics._measure import forms_pairs, measure_value
+
+MOST_PAIRED = 1000
+# These count a table by class for every pair, which costs far more than the rest.
+_BY_CLASS = ("label_mutual_information", "proba_correlation")
+MEMBERS_TIMES_CLASSES = 2048
+_COLUMNS = "measure value low high more_diverse n_samples n_members"
+
+
+def of_regressors(
+    ensemble: Ensemble, paired: np.ndarray, n_jobs: int | None
+) -> dict[str, Any]:
+    """Return the report's field of measures; pairs are among ``paired`` members."""
+    whole = replace(ensemble.predictions, member_weights=ensemble.weights)
+    rows = []
+    for name, m in REGRESSION_MEASURES.items():
+        p = whole.take(members=paired) if m.pairwise else whole
+        value, direction = (
+            measure_value(m, p, n_jobs),
+            "higher" if m.ascending else "lower",
+        )
+        rows.append((name, value, np.nan, np.nan, direction, p.n_samples, p.n_members))
+    return {"measures": _table(_COLUMNS, rows)}
+
+
+def of_classifiers(
+    ensemble: Ensemble,
+    accuracy: Table,
+    orders: tuple[np.ndarray, np.ndarray],
+    rng: np.random.RandomState,
+    n_jobs: int | None,
+) -> dict[str, Any]:
+    """Return the fields that read labels. ``orders`` shuffle members and rows."""
+    p = ensemble.predictions
+    margins, good, bad = {}, np.nan, np.nan
+    if p.mask is None:
+        margins = bootstrap_margins(p.wrong, p.row_weights, rng)
+        good, bad = good_bad_diversity(
+            p.truth,
+            p.codes,
+            y_ensemble=ensemble.predict(),
+            sample_weight=p.sample_weight,
+            labels=np.arange(p.n_classes + 1),
+        )
+    return {
+        "accuracy": _accuracy(p, accuracy, margins),
+        "classes": _classes(ensemble),
+        "measures": _measures(p, *orders, margins, n_jobs),
+        "good_diversity": good,
+        "bad_diversity": bad,
+    }
+
+
+def _accuracy(
+    predictions: Predictions, summary: Table, margins: dict[str, float]
+) -> Table:
+    ensemble, mean, best, _ = zip(*summary.values(), strict=True)
+    w = predictions.row_weights
+    oracle = float(np.average(_hits(predictions).any(axis=1), weights=w))
+    rows = [
+        ensemble,
+        ("mean member", *_interval(mean[1], margins.get("mean member"), (0, 1))),
+        best,
+        ("oracle", oracle, *share_interval(oracle, w)),
+    ]
+    return _table("of value low high", rows)
+
+
+def _hits(p: Predictions) -> np.ndarray:
+    return ~p.wrong if p.mask is None else p.mask & ~p.wrong
+
+
+def _classes(ensemble: Ensemble) -> Table:
+    """Tell how often each class is found: by the ensemble, a member, and any member."""
+    p = ensemble.predictions
+    present = np.unique(p.truth[p.truth < p.n_classes])
+    shares, n_right = np.bincount(p.truth, p.row_weights)[present], _hits(p).sum(axis=1)
+    found = {
+        "recall": ensemble.predict() == p.truth,
+        "member_recall": n_right / p.n_members,
+        "oracle_recall": n_right > 0,
+    }
+    return {
+        "class": p.classes[present].tolist(),
+        "n_samples": np.bincount(p.truth)[present].tolist(),
+        "share": shares.tolist(),
+        **{
+            name: (
+                np.bincount(p.truth, p.row_weights * right)[present] / shares
+            ).tolist()
+            for name, right in found.items()
+        },
+    }
+
+
+def _measures(
+    predictions: Predictions,
+    member_order: np.ndarray,
+    row_order: np.ndarray,
+    margins: dict[str, float],
+    n_jobs: int | None,
+) -> Table:
+    """Compute every measure; the costly ones on a sample of members or rows."""
+    n_samples, n_members = predictions.codes.shape
+    sample = np.sort(row_order[: batch_size(predictions, 16)])
+    groups: dict[tuple[bool, int], list[Measure]] = {}
+    for name, measure in MEASURES.items():
+        most = MOST_PAIRED if forms_pairs(measure) else n_members
+        if name in _BY_CLASS:
+            most = min(most, max(20, MEMBERS_TIMES_CLASSES // predictions.n_classes))
+        if measure.output != "proba" or predictions.has_proba:
+            key = measure.output == "proba", min(most, n_members)
+            groups.setdefault(key, []).append(measure)
+
+    totals = {
+        key: DiversityAccumulator(
+            measures,
+            labels=None if key[0] else np.arange(predictions.n_classes + 1),
+            n_jobs=n_jobs,
+        )
+        for key, measures in groups.items()
+    }
+
+    def add(soft: bool, truth: Any, values: np.ndarray, rows: Any) -> None:
+        w, mask = predictions.sample_weight, predictions.mask
+        for (is_soft, size), total in totals.items():
+            if is_soft == soft:
+                some = slice(None) if size == n_members else member_order[:size]
+                total.update(
+                    truth,
+                    values[:, some],
+                    sample_weight=w if w is None else w[rows],
+                    mask=mask if mask is None else mask[rows][:, some],
+                )
+
+    add(False, predictions.truth, predictions.codes, slice(None))
+    if predictions.has_proba:
+        for block in predictions.chunks():
+            if len(rows := sample[block]):
+                add(True, None, predictions.proba(rows), rows)
+    found = {
+        m.name: (
+            m.name,
+            *_interval(totals[soft, size].result(m), margins.get(m.name), m.range),
+            "higher" if m.ascending else "lower",
+            len(sample) if soft else n_samples,
+            size,
+        )
+        for (soft, size), measures in groups.items()
+        for m in measures
+    }
+    return _table(_COLUMNS, [found[name] for name in MEASURES if name in found])
+
+
+def _interval(
+    value: float, margin: float | None, limits: tuple[float, float]
+) -> tuple[float, ...]:
+    # Resamples that all agree show that the rows lack variety, not that all is certain.
+    if margin is None or margin < 1e-12:
+        return value, np.nan, np.nan
+    return value, max(limits[0], value - margin), min(limits[1], value + margin)
+
+
+def _table(columns: str, rows: list[tuple[Any, ...]]) -> Table:
+    return {name: [row[k] for row in rows] for k, name in enumerate(columns.split())}
