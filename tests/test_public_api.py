@@ -51,8 +51,18 @@ def interface():
     return lines
 
 
+def earlier_places():
+    """Yield where a ``**keywords`` may have stood, as no call depends on its place."""
+    for name, function in callables():
+        parameters = inspect.signature(function).parameters if function else {}
+        for last, p in enumerate(parameters.values()):
+            if p.kind is p.VAR_KEYWORD:
+                yield from (f"{name}({place}: {p.name})" for place in range(last + 1))
+
+
 def test_nothing_recorded_has_changed():
-    assert set(RECORD.read_text().splitlines()) - interface() == set()
+    kept = interface() | set(earlier_places())
+    assert set(RECORD.read_text().splitlines()) - kept == set()
 
 
 def test_everything_public_is_recorded():
