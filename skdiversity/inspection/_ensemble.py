@@ -51,6 +51,7 @@ class Ensemble:
     predict_proba: Callable[[], np.ndarray] | None
     threshold: float | None = None  # the second class's share that wins, of two
     X: Any = None
+    given_weights: np.ndarray | None = None  # of the rows, on the user's own scale
 
     @property
     def is_regression(self) -> bool:
@@ -156,6 +157,7 @@ def read_estimator(
         predict_proba=proba if members.combines_proba else None,
         threshold=threshold,
         X=X,
+        given_weights=w,
     )
     if threshold is not None and members.needs_proba:
         votes = [

@@ -60,10 +60,12 @@ def of_classifiers(
             sample_weight=p.sample_weight,
             labels=np.arange(p.n_classes + 1),
         )
+    # Krippendorff's alpha reads a weight above 1 as that many rows.
+    as_given = replace(p, sample_weight=ensemble.given_weights)
     return {
         "accuracy": _accuracy(p, accuracy, margins),
         "classes": _classes(ensemble),
-        "measures": _measures(p, *orders, margins, n_jobs),
+        "measures": _measures(as_given, *orders, margins, n_jobs),
         "good_diversity": good,
         "bad_diversity": bad,
     }

@@ -76,6 +76,8 @@ def read_predictions(
             said[~says.any(axis=1)] = best_guess(predictions)
         return said
 
+    w = given.sample_weight
+    rows = slice(None) if w is None else w > 0
     ensemble = Ensemble(
         predictions=predictions,
         names=check_names(names, size),
@@ -85,11 +87,11 @@ def read_predictions(
         counts=np.ones(size, dtype=np.intp),
         predict=combined if regression else lambda: winners(combined()),
         predict_proba=None if regression else combined,
+        given_weights=None if w is None else w[rows],
     )
     if y_ensemble is None:
         return ensemble
     said, proba = _own_answers(y_ensemble, given, pos_label)
-    rows = slice(None) if given.sample_weight is None else given.sample_weight > 0
     return replace(
         ensemble,
         is_own_rule=False,
