@@ -126,9 +126,15 @@ def _search(members: Members, X: Any, truth: np.ndarray) -> str | None:
 
 def _as_ensemble(model: Any) -> Members | None:
     try:
-        return get_members(model)
+        members = get_members(model)
     except (TypeError, ValueError):
         return None
+    # A member of LightGBM's forest is a forest of one: itself again.
+    return (
+        None
+        if type(members.estimators[0]) is type(model) and len(members) == 1
+        else members
+    )
 
 
 class _LeafCensus:
