@@ -49,6 +49,10 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
     radius : float in [0, 0.5], default=0.1
         The cube's half-width, as a share of each range. Corners that fall outside the
         space are clipped to it.
+    indicator : str, default="pairwise"
+        What `genotype_diversity_` reports: an indicator of
+        :func:`~skdiversity.metrics.genotype_diversity`, or "local". A cube has one
+        optimum, so "local" equals "pairwise". The members stay the same.
     $combiner
     n_particles : int, default=20
         The size of the swarm that searches.
@@ -73,7 +77,11 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
     genotypes_ : ndarray of shape (n_members, len(space))
         The same, scaled to [0, 1], after any clipping and rounding.
     genotype_diversity_ : float
-        The mean distance between `genotypes_`.
+        The `indicator` of `genotypes_`; by default their mean distance.
+    optima_ : ndarray of shape (n_optima, len(space))
+        The genotype of the cube's centre. With "spread" there is none.
+    local_diversity_ : ndarray of shape (n_optima,)
+        The mean distance between the members around it.
     center_ : dict or None
         The settings at the cube's centre.
     n_iter_ : int
@@ -106,6 +114,7 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
         n_estimators: int | str = "auto",
         center: str | Mapping[str, float] = "search",
         radius: float = 0.1,
+        indicator: str = "pairwise",
         combiner: str = "auto",
         n_particles: int = 20,
         max_iter: int = 10,
@@ -120,6 +129,7 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
         self.n_estimators = n_estimators
         self.center = center
         self.radius = radius
+        self.indicator = indicator
         self.combiner = combiner
         self.n_particles = n_particles
         self.max_iter = max_iter
@@ -178,9 +188,12 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
             )
         candidates = map(Candidate, points, seeds)
         fitted = run_jobs(partial(factory.fit, rows), candidates, self.n_jobs)
-        self._keep(factory, fitted, points)
         self.center_ = factory.space.decode(points[0]) if cube else None
+        self._keep(factory, fitted, points)
         return self
+
+    def _optima(self) -> list[int]:
+        return [] if self.center_ is None else [0]
 
     def _searches(self, cube: bool, has_validation: bool) -> bool:
         given = isinstance(self.center, Mapping)
@@ -191,6 +204,11 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
         if given and not cube:
             raise ValueError(
                 "layout='spread' has no centre. Drop center, or use layout='hypercube'."
+            )
+        if self.indicator == "local" and not cube:
+            raise ValueError(
+                "layout='spread' has no optimum for indicator='local' to measure "
+                "around. Use another indicator, or SwarmEnsembleClassifier."
             )
         if has_validation and (given or not cube):
             raise ValueError(

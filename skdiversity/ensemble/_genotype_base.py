@@ -8,15 +8,16 @@ from sklearn.metrics import get_scorer
 from skdiversity._core.docs import shared_docs
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_held_out, check_real
+from skdiversity._core.validation import check_held_out, check_option, check_real
 from skdiversity._predictions import RULES
 from skdiversity.artmap import FuzzyARTMAPClassifier
 from skdiversity.ensemble._base import DOCS, BaseEnsemble, check_combiner, check_member
 from skdiversity.ensemble._member_factory import MemberFactory
+from skdiversity.ensemble._particles import diversity_of
 from skdiversity.ensemble._space import Space
 from skdiversity.members import Members
 from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.metrics import genotype_diversity
+from skdiversity.metrics._genotype import INDICATORS, around_optima
 
 documented = shared_docs(
     **DOCS,
@@ -43,6 +44,7 @@ class BaseGenotypeEnsemble(EnsembleMixin, BaseEnsemble):
         return super()._children() | {"scorer": (self.scoring, "score")}
 
     def _factory(self, classes: np.ndarray, incremental: bool = False) -> MemberFactory:
+        check_option(self.indicator, "indicator", [*INDICATORS, "local"])
         estimator = check_member(self._member())
         space = Space(self.space, estimator)
         rules = [rule for rule in RULES if rule != "weighted_vote"]
@@ -67,7 +69,7 @@ class BaseGenotypeEnsemble(EnsembleMixin, BaseEnsemble):
     def _keep(self, factory: MemberFactory, fitted: list, points: np.ndarray) -> None:
         """Adopt the members, and set the attributes that describe them."""
         self.genotypes_ = factory.space.realise(points)
-        self.genotype_diversity_ = genotype_diversity(self.genotypes_)
+        self._measure()
         self.member_params_ = [factory.space.decode(point) for point in points]
         members = Members(
             fitted,
@@ -77,3 +79,20 @@ class BaseGenotypeEnsemble(EnsembleMixin, BaseEnsemble):
             genotypes=self.genotypes_,
         )
         self._adopt(members)
+
+    def _optima(self) -> list[int]:
+        """Return the members that stand on an optimum of the search."""
+        raise NotImplementedError
+
+    def _measure(self) -> None:
+        points = self.genotypes_
+        self.optima_ = optima = points[self._optima()]
+        self.local_diversity_ = (
+            around_optima(points, optima) if len(optima) else np.empty(0)
+        )
+        self.genotype_diversity_ = diversity_of(points, optima, self.indicator)
+
+    def _migrate(self, found: int) -> None:
+        super()._migrate(found)
+        if "genotypes_" in vars(self):
+            self._measure()

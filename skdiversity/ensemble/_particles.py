@@ -11,6 +11,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from skdiversity._core.parallel import run_jobs
 from skdiversity.ensemble._member_factory import Candidate
+from skdiversity.metrics._genotype import INDICATORS, around_optima
 
 # The constriction coefficients of Clerc and Kennedy.
 _INERTIA, _PULL = 0.7298, 1.4962
@@ -51,14 +52,8 @@ class Swarm:
         return order[np.isfinite(self.scores[order])]
 
     def leaders(self) -> list[int]:
-        """Return the local bests: each is the best outside the niches before it."""
-        radius = _NICHE * np.sqrt(self.bests.shape[1])
-        leaders: list[int] = []
-        left = self.ranking()
-        while len(left) and len(leaders) < self.n_subswarms:
-            leaders.append(int(left[0]))
-            left = left[cdist(self.bests[left[:1]], self.bests[left])[0] > radius]
-        return leaders
+        """Return the particles that lead the subswarms."""
+        return local_bests(self.bests, self.ranking(), self.n_subswarms)
 
     def guides(self) -> np.ndarray:
         """Return the leader that each particle follows, or -1 for a free particle."""
@@ -88,26 +83,61 @@ class Swarm:
         self.positions[restart] = self._anywhere()[restart]
         self.velocities[restart], self.stalls[restart] = 0, 0
 
-    def ensemble(self, points: np.ndarray, size: int | None) -> list[int]:
-        """Choose among the better half: local bests, then the farthest ``points``.
+    def ensemble(
+        self, points: np.ndarray, size: int | None, indicator: str = "pairwise"
+    ) -> list[int]:
+        """Choose among the better half: local bests, then by the ``points``' diversity.
 
-        Without a ``size``, stop when the mean distance would no longer rise.
+        Without a ``size``, stop when the indicator would no longer rise.
         """
         ranking = self.ranking()
         eligible = ranking[: max(size or 2, (len(ranking) + 1) // 2)].tolist()
         chosen = [leader for leader in self.leaders() if leader in eligible][:size]
+        optima = points[chosen]
         while len(chosen) < (size or len(eligible)):
             others = [particle for particle in eligible if particle not in chosen]
-            reach = cdist(points[others], points[chosen]).mean(axis=1)
-            within = cdist(points[chosen], points[chosen]).sum()
-            n_pairs = len(chosen) * (len(chosen) - 1)
-            if size is None and n_pairs and reach.max() <= within / n_pairs:
+            best, rises = _best_addition(
+                points[chosen], points[others], optima, indicator
+            )
+            if size is None and len(chosen) > 1 and not rises:
                 break
-            chosen.append(others[reach.argmax()])
+            chosen.append(others[best])
         return chosen
 
     def _anywhere(self) -> np.ndarray:
         return self.rng.uniform(*self.limits, self.positions.shape)
+
+
+def local_bests(points: np.ndarray, ranking: np.ndarray, most: int) -> list[int]:
+    """Return the local bests: each is the best outside the niches before it."""
+    radius = _NICHE * np.sqrt(points.shape[1])
+    found: list[int] = []
+    while len(ranking) and len(found) < most:
+        found.append(int(ranking[0]))
+        ranking = ranking[cdist(points[ranking[:1]], points[ranking])[0] > radius]
+    return found
+
+
+def diversity_of(points: np.ndarray, optima: Any, indicator: str) -> float:
+    """Return an indicator of two or more points; "local" is a mean over the optima."""
+    if indicator == "local":
+        return float(around_optima(points, optima).mean())
+    return INDICATORS[indicator](points)
+
+
+def _best_addition(
+    chosen: np.ndarray, others: np.ndarray, optima: np.ndarray, indicator: str
+) -> tuple[int, bool]:
+    """Return which of ``others`` makes the indicator highest, and whether it rises."""
+    n_pairs = len(chosen) * (len(chosen) - 1)
+    if indicator == "pairwise":  # a mean rises if the new distances are above it
+        after = cdist(others, chosen).mean(axis=1)
+        before = cdist(chosen, chosen).sum() / max(n_pairs, 1)
+    else:
+        grown = (np.vstack([chosen, other]) for other in others)
+        after = np.round([diversity_of(g, optima, indicator) for g in grown], 12)
+        before = np.round(n_pairs and diversity_of(chosen, optima, indicator), 12)
+    return int(after.argmax()), bool(after.max() > before)
 
 
 def optimise(

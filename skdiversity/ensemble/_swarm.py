@@ -17,7 +17,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_fit_input, check_option
 from skdiversity.ensemble._genotype_base import BaseGenotypeEnsemble, documented
 from skdiversity.ensemble._member_factory import Candidate, MemberFactory
-from skdiversity.ensemble._particles import Swarm, optimise
+from skdiversity.ensemble._particles import Swarm, local_bests, optimise
 from skdiversity.ensemble._space import spread
 
 
@@ -40,6 +40,10 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         The ranges to search, as in :class:`GenotypeEnsembleClassifier`.
     n_estimators : int or "auto", default="auto"
         Number of members. "auto" adds them while the genotype diversity rises.
+    indicator : str, default="pairwise"
+        The genotype diversity that chooses the members: an indicator of
+        :func:`~skdiversity.metrics.genotype_diversity`, or "local", the mean of
+        `local_diversity_`. See :ref:`how they compare <genotype_indicators>`.
     n_particles : int, default=30
         The size of the swarm.
     n_subswarms : int, default=6
@@ -72,7 +76,11 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
     genotypes_ : ndarray of shape (n_members, len(space))
         The same, scaled to [0, 1].
     genotype_diversity_ : float
-        The mean distance between `genotypes_`.
+        The `indicator` of `genotypes_`; by default their mean distance.
+    optima_ : ndarray of shape (n_optima, len(space))
+        The genotypes of the local bests among the members, fittest first.
+    local_diversity_ : ndarray of shape (n_optima,)
+        The mean distance between the members that are nearest to each; 0 for one.
     fitness_ : ndarray of shape (n_members,)
         Each member's score in the search. It is optimistic, as it chose them.
     n_iter_ : int
@@ -103,6 +111,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         space: Mapping[str, Any] | None = None,
         *,
         n_estimators: int | str = "auto",
+        indicator: str = "pairwise",
         n_particles: int = 30,
         n_subswarms: int = 6,
         max_iter: int = 10,
@@ -117,6 +126,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         self.estimator = estimator
         self.space = space
         self.n_estimators = n_estimators
+        self.indicator = indicator
         self.n_particles = n_particles
         self.n_subswarms = n_subswarms
         self.max_iter = max_iter
@@ -221,13 +231,15 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
                 f"Only {len(ranking)} particle(s) found settings that can be fitted, "
                 f"and the ensemble needs {size or 2}. Narrow space."
             )
-        chosen = swarm.ensemble(factory.space.realise(swarm.bests), size)
+        chosen = swarm.ensemble(
+            factory.space.realise(swarm.bests), size, self.indicator
+        )
         kept = ranking.tolist() if self._can_adapt() else chosen
         candidates = [Candidate(swarm.bests[i], seeds[i], starts[i]) for i in kept]
         fitted = run_jobs(partial(factory.fit, rows), candidates, self.n_jobs)
         models = dict(zip(kept, fitted, strict=True))
-        self._keep(factory, [models[i] for i in chosen], swarm.bests[chosen])
         self.fitness_ = swarm.scores[chosen]
+        self._keep(factory, [models[i] for i in chosen], swarm.bests[chosen])
         self._state: dict[str, Any] | None = None
         if self._can_adapt():
             # A particle that never got a fitness goes on as a twin of the best.
@@ -240,6 +252,10 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
                 "seed": draw_seeds(rng, 1)[0],
             }
         return self
+
+    def _optima(self) -> list[int]:
+        ranking = np.argsort(-self.fitness_, kind="stable")
+        return local_bests(self.genotypes_, ranking, self.n_subswarms)
 
     def _size(self, n_particles: int) -> int | None:
         if isinstance(self.n_estimators, str):

@@ -6,7 +6,7 @@ from skdiversity.metrics._bias_variance import (
     BiasVarianceDiversity,
     bias_variance_diversity,
 )
-from skdiversity.metrics._genotype import genotype_diversity
+from skdiversity.metrics._genotype import genotype_diversity, local_genotype_diversity
 from skdiversity.metrics._good_bad import GoodBadDiversity, good_bad_diversity
 from skdiversity.metrics._measure import (
     MEASURES,
@@ -94,6 +94,7 @@ __all__ = [
     "label_kappa",
     "label_mutual_information",
     "label_ratio_of_errors",
+    "local_genotype_diversity",
     "make_measure",
     "mutual_information",
     "pair_counts",

@@ -197,3 +197,25 @@ def test_a_class_too_rare_to_score_is_named():
     model = Genotype(scoring="neg_log_loss", **QUICK)
     with pytest.raises(ValueError, match=r"lack the classes \['rare'\]"):
         model.fit(X, ["rare", *y[1:]])
+
+
+def test_indicators_of_a_square():
+    space = {"C": (0.01, 100, "log"), "gamma": (0.001, 10, "log")}
+    center = {"C": 1, "gamma": 0.1}
+    cube = Genotype(SVC(), space, center=center, radius=0.25)
+    mean = (4 * 0.125**0.5 + 4 * 0.5 + 2 * 0.5**0.5) / 10
+    for name, value in {
+        "nearest": 0.125**0.5,
+        "diameter": 0.5**0.5,
+        "local": mean,
+    }.items():
+        cube.set_params(indicator=name).fit(X, y)
+        assert cube.genotype_diversity_ == pytest.approx(value)
+    assert_allclose(cube.optima_, [[0.5, 0.5]])
+    assert_allclose(cube.local_diversity_, [mean])
+    cube.set_params(center="search", layout="spread", n_estimators=3)
+    with pytest.raises(ValueError, match="no optimum"):
+        cube.fit(X, y)
+    cube.set_params(indicator="centroid").fit(X, y)
+    assert cube.optima_.shape == (0, 2)
+    assert cube.local_diversity_.shape == (0,)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.exceptions import FitFailedWarning
@@ -69,6 +70,40 @@ def test_the_ensemble_is_accurate_then_diverse():
     assert swarm.ensemble(points, None) == [0, 2, 3]
     assert swarm.ensemble(points, 4) == [0, 2, 3, 4]
     assert swarm.ensemble(points, 6) == [0, 2, 5, 3, 4, 1]
+
+
+@pytest.mark.parametrize(
+    ("indicator", "added", "auto"),
+    [
+        # From the local bests at 0.5 and 0.8, with 0.45, 0.2 and 0.86 on offer.
+        ("centroid", [3, 4], [3, 4]),  # 0.15, then 0.2, 0.24; 0.45 would give 0.214
+        ("nearest", [3, 4], []),  # 0.3, the same with 0.2, then 0.18 against 0.1625
+        ("diameter", [3, 4], [3, 4]),
+        ("local", [3, 4], [3, 4]),  # a partner for each optimum
+    ],
+)
+def test_each_indicator_chooses_members(indicator, added, auto):
+    points = np.array([0.5, 0.8, 0.45, 0.2, 0.86, 0, 1, 0.9, 0.95, 0.05])[:, np.newaxis]
+    swarm = scored(points, range(10, 0, -1), 2)
+    assert swarm.ensemble(points, 4, indicator) == [0, 1, *added]
+    assert swarm.ensemble(points, None, indicator) == [0, 1, *auto]
+
+
+def test_the_indicator_is_reported_and_raised():
+    models = {
+        name: quick(n_particles=16, n_subswarms=2, n_estimators=3, indicator=name)
+        for name in ("pairwise", "nearest", "local")
+    }
+    first, nearest, local = (model.fit(X, y) for model in models.values())
+    assert_array_equal(local.optima_, first.genotypes_[:2])
+    home = cdist(local.genotypes_[2:], local.optima_)[0]
+    assert_allclose(local.local_diversity_, home * (home == home.min()))
+    assert local.genotype_diversity_ == pytest.approx(home.min() / 2)
+    assert local.genotype_diversity_ >= first.local_diversity_.mean()
+    gaps = np.sort(cdist(nearest.genotypes_, nearest.genotypes_))[:, 1]
+    assert nearest.genotype_diversity_ == pytest.approx(gaps.mean())
+    with pytest.raises(ValueError, match=r"Unknown indicator 'far'.*'local'"):
+        quick(indicator="far").fit(X, y)
 
 
 def test_fitted_attributes_describe_the_members(capsys):

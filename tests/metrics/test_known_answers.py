@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx  # noqa: PT013
@@ -283,6 +284,39 @@ def test_genotypes_on_a_cube():
     ) == approx(expected)
     many = np.random.default_rng(0).random((700, 3))
     assert m.genotype_diversity(many) == approx(pdist(many).mean())
+    assert m.genotype_diversity(many, indicator="diameter") == approx(pdist(many).max())
+
+
+@pytest.mark.parametrize(
+    ("indicator", "whole", "first_three"),
+    [
+        ("pairwise", (2 * 3 + 2 * 4 + 2 * 5) / 6, 4),
+        ("centroid", 2.5, (5 + 73**0.5 + 52**0.5) / 9),
+        ("nearest", 3, 10 / 3),
+        ("diameter", 5, 5),
+    ],
+)
+def test_genotype_indicators_on_a_rectangle(indicator, whole, first_three):
+    corners = np.array([(0, 0), (3, 0), (0, 4), (3, 4)])
+    assert m.genotype_diversity(corners, indicator=indicator) == approx(whole)
+    assert m.genotype_diversity([[0.1, 0.7]] * 3, indicator=indicator) == 0
+    # The last corner is alone at its optimum, and the third optimum has nobody.
+    optima, bounds = [(1, 1), (4, 5), (10, 10)], [(0, 10)] * 2
+    local = m.local_genotype_diversity(corners, optima, bounds, indicator=indicator)
+    assert local == approx([first_three / 10, 0, 0])
+
+
+def test_bad_indicators_and_optima():
+    points = pd.DataFrame({"a": [0, 1], "b": [1, 1]})
+    with pytest.raises(ValueError, match=r"Unknown indicator 'far'.*'diameter'"):
+        m.genotype_diversity(points, indicator="far")
+    for optima, message in [
+        ([[0]], "1 columns"),
+        ([[0, 2]], "hold every optimum"),
+        (points[["b", "a"]], "in order"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            m.local_genotype_diversity(points, optima, [(0, 1)] * 2)
 
 
 @pytest.mark.parametrize(
