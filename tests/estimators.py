@@ -25,6 +25,8 @@ _ESTIMATORS = [
     ensemble.DiversityBoostingClassifier(n_estimators=5),
     ensemble.DiversityBoostingRegressor(n_estimators=5),
     ensemble.GenotypeEnsembleClassifier(n_estimators=3, n_particles=3, max_iter=1),
+    ensemble.NegativeCorrelationClassifier(5, strength=0.3, splitter="mixed"),
+    ensemble.NegativeCorrelationRegressor(5),
     ensemble.PoolClassifier(TREES),
     ensemble.PoolRegressor(
         [(f"d{d}", DecisionTreeRegressor(max_depth=d)) for d in (3, 6)]

@@ -28,6 +28,7 @@ TRANSFORMERS = {name: e for name, e in ESTIMATORS.items() if hasattr(e, "transfo
 def expected_failures(estimator):
     draws_rows = (
         hasattr(estimator, "bootstrap")
+        or hasattr(estimator, "strength")
         or hasattr(estimator, "n_members")  # around a forest
         or hasattr(estimator, "max_bytes")
         or getattr(estimator, "algorithm", None) == "arc-x4"

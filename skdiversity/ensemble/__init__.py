@@ -10,6 +10,10 @@ from skdiversity.ensemble._boosting import (
     DiversityBoostingRegressor,
 )
 from skdiversity.ensemble._genotype import GenotypeEnsembleClassifier
+from skdiversity.ensemble._negative_correlation import (
+    NegativeCorrelationClassifier,
+    NegativeCorrelationRegressor,
+)
 from skdiversity.ensemble._pool import PoolClassifier, PoolRegressor
 from skdiversity.ensemble._skalak import (
     CoarseReclassificationClassifier,
@@ -26,6 +30,8 @@ __all__ = [
     "DiversityBoostingClassifier",
     "DiversityBoostingRegressor",
     "GenotypeEnsembleClassifier",
+    "NegativeCorrelationClassifier",
+    "NegativeCorrelationRegressor",
     "PoolClassifier",
     "PoolRegressor",
     "RandomSubspaceClassifier",

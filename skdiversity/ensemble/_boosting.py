@@ -42,7 +42,7 @@ Boosting = TypeVar("Boosting", bound="_Boosting")
 class _Boosting(MembersMixin, BaseEnsemble):
     """Keeps the record of the rounds that a subclass's ``_boost`` has fitted."""
 
-    _is_boosted = True
+    _errs_on_training_rows = True
     n_estimators: int
 
     def _boost(self, rows: Rows) -> Members:

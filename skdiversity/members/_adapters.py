@@ -163,8 +163,9 @@ class Adapter:
         drawn = self.sampled_rows()
         if not any(map(len, drawn)):
             raise LookupError(
-                "this pool has no record of them: compressed pools have none, and "
-                "weighted, balanced and warm-started ones forget them when pruned"
+                "this pool has no record of them: compressed and negative-correlation "
+                "forests have none, and weighted, balanced and warm-started pools "
+                "forget them when pruned"
             )
         if len(drawn) != len(self.ensemble.estimators_):
             raise LookupError(
@@ -399,7 +400,7 @@ def selects_on_training_rows(estimator: Any) -> bool:
         bool(getattr(pool, "bootstrap", False))
         or (isinstance(share, float) and share <= 0.8)
         or isinstance(pool, AdaBoostClassifier | AdaBoostRegressor)
-        or getattr(pool, "_is_boosted", False)
+        or getattr(pool, "_errs_on_training_rows", False)
     )
 
 
