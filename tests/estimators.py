@@ -40,6 +40,7 @@ _ESTIMATORS = [
         n_steps=5,
         n_start=2,
     ),
+    selection.DynamicSelector(FOREST),
     selection.ForestCompressor(FOREST, 3),
     selection.KappaPruner(FOREST, 3),
     selection.OverproduceAndSelect(FOREST, 3),

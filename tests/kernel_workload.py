@@ -17,6 +17,10 @@ def call_every_kernel():
         if hasattr(model, "predict_proba"):
             model.predict_proba(X_test)
 
+    by_votes = clone(ESTIMATORS["DynamicSelector"]).set_params(method="knop")
+    by_votes.set_params(estimator__bootstrap=False, estimator__n_estimators=3)
+    by_votes.fit(X + np.arange(len(X))[:, None] / 1000, y)  # its leaves are pure
+
     for name in ("regression", "sparse classes"):
         model, rows, _ = models.case(name)
         for count in (2, 20):  # few rows walk down the trees, and more are swept

@@ -13,12 +13,13 @@ from skdiversity.inspection import diversity_report
 from skdiversity.selection import OverproduceAndSelect, ParetoKappaErrorSelector
 from tests.estimators import CLASSIFIERS, ESTIMATORS, public_estimators, small_data
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*look alike")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(look alike|n_neighbors is cut)")
 
 VARIANTS = [
     clone(ESTIMATORS["DiversityBoostingClassifier"]).set_params(algorithm="arc-x4"),
     clone(ESTIMATORS["ForestCompressor"]).set_params(target="labels"),
     clone(ESTIMATORS["OverproduceAndSelect"]).set_params(search="replacement"),
+    clone(ESTIMATORS["DynamicSelector"]).set_params(method="meta_des"),
     OverproduceAndSelect(RandomForestRegressor(8), 3, random_state=0),
     ParetoKappaErrorSelector(RandomForestRegressor(8), random_state=0),
 ]
@@ -30,6 +31,7 @@ def expected_failures(estimator):
         hasattr(estimator, "bootstrap")
         or hasattr(estimator, "strength")
         or hasattr(estimator, "n_members")  # around a forest
+        or hasattr(estimator, "n_neighbors")  # likewise
         or hasattr(estimator, "max_bytes")
         or getattr(estimator, "algorithm", None) == "arc-x4"
         or type(estimator).__name__ == "DiversityBoostingRegressor"

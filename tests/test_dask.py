@@ -72,7 +72,15 @@ def blending(n_jobs):
     return model.fit(X, y).predict(X_test)
 
 
+def selecting_for_each_row(n_jobs):
+    pool = clone(ESTIMATORS["PoolClassifier"]).set_params(n_jobs=n_jobs)
+    model = clone(ESTIMATORS["DynamicSelector"])
+    model.set_params(estimator=pool, method="meta_des", validation=2, n_jobs=n_jobs)
+    return model.fit(X, y).predict_proba(X_test)
+
+
 JOBS = {
+    "dynamic selection": selecting_for_each_row,
     "blend of classifiers": fitting("BlendClassifier"),
     "blend of regressors": blending,
     "pool": fitting("PoolClassifier"),

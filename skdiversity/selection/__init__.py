@@ -6,6 +6,7 @@ from typing import Any
 from skdiversity._core.storage import publish
 from skdiversity.selection._blend import BlendClassifier, BlendRegressor
 from skdiversity.selection._blend_weights import blend_gain, blend_weights
+from skdiversity.selection._dynamic.selector import DynamicSelector
 from skdiversity.selection._front import ParetoKappaErrorSelector, kappa_error_front
 from skdiversity.selection._kappa import KappaPruner, kappa_pruning
 from skdiversity.selection._overproduce import OverproduceAndSelect
@@ -14,6 +15,7 @@ from skdiversity.selection._select import select_members
 __all__ = [
     "BlendClassifier",
     "BlendRegressor",
+    "DynamicSelector",
     "KappaPruner",
     "OverproduceAndSelect",
     "ParetoKappaErrorSelector",

@@ -74,6 +74,12 @@ def answering(
     return answer
 
 
+def has_rare_class(y: np.ndarray) -> bool:
+    """Tell if a class is so small that accuracy would not show its loss."""
+    counts = np.unique(y, return_counts=True)[1]
+    return counts.min() < counts.mean() / 4
+
+
 def warn_if_much_worse(
     pool: FittedPool,
     chosen: Candidate,
@@ -91,7 +97,7 @@ def warn_if_much_worse(
     usual, counts = "r2", np.array([len(rows.y)])
     if not members.is_regression:
         usual, counts = "accuracy", np.unique(rows.y, return_counts=True)[1]
-    is_rare = counts.min() < counts.mean() / 4
+    is_rare = not members.is_regression and has_rare_class(rows.y)
     is_wary = is_rare or scoring is not None
     metrics = metrics_on(rows, scoring if is_wary else usual, members.classes)
     whole = Candidate(np.arange(len(members)), members)

@@ -1,0 +1,1 @@
+"""Dynamic selection: a region, a competence and a rule choose members for each row."""

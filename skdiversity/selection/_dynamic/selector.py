@@ -1,0 +1,475 @@
+"""The estimator that chooses members anew for each row."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRouter
+from sklearn.utils.validation import check_is_fitted
+
+from skdiversity._core.fitting import atomic, is_frozen, metadata_router, seeded_clone
+from skdiversity._core.parallel import draw_seeds
+from skdiversity._core.splitting import Rows, hold_out
+from skdiversity._core.storage import Versioned
+from skdiversity._core.validation import (
+    as_rows,
+    check_columns,
+    check_count,
+    check_option,
+    count_rows,
+    take_rows,
+)
+from skdiversity._predictions import Predictions
+from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
+from skdiversity.members._leakage import check_unseen
+from skdiversity.members._mixin import inherit_input_tags
+from skdiversity.selection._docs import with_shared_docs
+from skdiversity.selection._dynamic.comparison import compare_with_pool
+from skdiversity.selection._dynamic.features import fit_scaling, scale
+from skdiversity.selection._dynamic.methods import Method
+from skdiversity.selection._dynamic.record import Points, Record
+from skdiversity.selection._dynamic.regions import SPACES
+from skdiversity.selection._pool import (
+    FittedPool,
+    check_fit_rows,
+    check_validation,
+    fit_pool,
+    learns_nothing,
+)
+from skdiversity.selection._scores import Candidate, answering, metrics_on
+
+_HOLD_OUT = 0.25
+_MOST_SCORED = 5000  # validation rows on which the selector is compared with its pool
+
+
+@with_shared_docs
+class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
+    """Choose, for each row, the members that do best on similar validation rows.
+
+    It pays where members are weak or good in different places, and seldom on a forest.
+    The whole pool is kept and asked. See :ref:`dynamic_selection`.
+
+    Parameters
+    ----------
+    estimator : ensemble of classifiers, default=None
+        The pool: any that :func:`~skdiversity.members.get_members` reads, by default a
+        random forest of 100 trees. It is cloned and fitted. Wrap a fitted one in
+        :class:`~sklearn.frozen.FrozenEstimator` to use it as it is; ``fit``'s rows are
+        then the validation rows.
+    method : str or tuple of three str, default="knora_u"
+        "ola", "lca", "mcb", "a_priori", "a_posteriori" and "rank" choose one member.
+        "knora_e", "knora_u", "knop", "des_p", "des_knn" and "meta_des" choose several.
+        A tuple names a (region, competence, rule); see :ref:`dynamic_methods`. A row
+        for which no member is chosen gets them all.
+    n_neighbors : int, default=7
+        Number of validation rows in a row's region.
+    preprocessor : {"scale", "passthrough"} or transformer, default="scale"
+        The features in which neighbours are found; the members never see them. "scale"
+        standardizes numbers, puts the mean in their gaps and one-hot encodes text. It
+        and "passthrough" start from the output of the pool's Pipeline steps, if any. A
+        transformer is cloned, and fitted on the validation rows as you passed them.
+    neighbors : estimator, default=None
+        The search for the region, by default
+        :class:`~sklearn.neighbors.NearestNeighbors`. It is cloned, and needs ``fit(X)``
+        and ``kneighbors(X, n_neighbors)``, which gives distances and positions,
+        nearest first.
+    combiner : {"auto", "plurality", "mean"}, default="auto"
+        Whether the chosen members vote, or average their probabilities. "auto" votes
+        if the pool does. The pool's own weights and final estimator are not used.
+    validation : {"auto", "train"}, float, int or splitter, default="auto"
+        The validation rows: those of ``fit``, a held-out fraction, or the test side of
+        a splitter. "auto" is "train" for a frozen pool, and else 0.25. A vote of named
+        models also takes a number of folds, or any splitter: it then learns from all
+        rows, and is judged by its out-of-fold outputs on all of them.
+    scoring : str, scorer, callable, list or dict, default=None
+        What `validation_scores_` holds; it does not change the selection. None is
+        accuracy, AUC and balanced accuracy. ``fit`` warns if a score is clearly below
+        the pool's; with None and no rare class, only if accuracy is.
+    memory : str, joblib.Memory or None, default=None
+        A cache for the fitted pool, so that a grid over methods fits it once a fold. A
+        hold-out needs an integer `random_state` for that.
+    n_jobs : int, default=None
+        Number of joblib workers for the members' predictions and the default search.
+    random_state : int, RandomState or None, default=None
+        Seeds the hold-out, and a pool that has no seed of its own. Selection itself
+        draws nothing.
+
+    Attributes
+    ----------
+    estimator_ : ensemble
+        The fitted pool.
+    member_names_ : list of str
+        The members, in the order of the columns of :meth:`member_weights`.
+    method_ : tuple of str
+        The region, the competence and the rule.
+    n_neighbors_ : int
+        `n_neighbors`, or fewer if the validation rows are too few.
+    validation_scores_ : dict
+        Each score (as ``"accuracy"``) and the whole pool's (``"pool_accuracy"``), on up
+        to 5,000 validation rows, each left out of its own region.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    References
+    ----------
+    The methods and their constants are our reading of DESlib 0.3.7,
+    https://github.com/scikit-learn-contrib/DESlib, which names the papers.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from sklearn.ensemble import BaggingClassifier
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from skdiversity.selection import DynamicSelector
+    >>> X, y = make_circles(1000, noise=0.1, factor=0.4, random_state=0)
+    >>> lines = BaggingClassifier(LogisticRegression(), 30, max_samples=10)
+    >>> model = DynamicSelector(lines, "knora_e", random_state=0).fit(X[:800], y[:800])
+    >>> model.score(X[800:], y[800:]) > 0.9 > model.estimator_.score(X[800:], y[800:])
+    True
+    >>> model.member_weights(X[800:]).shape
+    (200, 30)
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        method: Any = "knora_u",
+        *,
+        n_neighbors: int = 7,
+        preprocessor: Any = "scale",
+        neighbors: Any = None,
+        combiner: str = "auto",
+        validation: Any = "auto",
+        scoring: Any = None,
+        memory: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.method = method
+        self.n_neighbors = n_neighbors
+        self.preprocessor = preprocessor
+        self.neighbors = neighbors
+        self.combiner = combiner
+        self.validation = validation
+        self.scoring = scoring
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @atomic
+    @with_shared_docs
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        **metadata: Any,
+    ) -> "DynamicSelector":
+        """Fit the pool, unless it is frozen, and record how its members do.
+
+        A validation row's weight is its say within a region, and does not change which
+        rows are nearest. A row of weight zero is dropped.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows, which the pool receives as they are.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        $fit_arguments
+
+        Returns
+        -------
+        self
+            This selector.
+        """
+        method = self._check_parameters()
+        rows = check_fit_rows(self, X, y, sample_weight, groups, metadata)
+        validation = check_validation(self, X_val, y_val, sample_weight_val)
+        pool = self._fit_pool(rows, validation)
+        members, rows = pool.members, pool.selecting
+        self.estimator_, self.classes_ = pool.estimator, members.classes
+        self.member_names_, self.method_ = list(members.names), tuple(method)
+        # The user may refit a frozen Pipeline, steps and all.
+        self._members = replace(members, steps=copy.deepcopy(members.steps))
+        outputs = self._validation_outputs(pool, method)
+        if rows.weights is not None:
+            rows = rows.take(np.flatnonzero(rows.weights))
+        self.n_neighbors_ = self._count_neighbors(outputs.n_samples)
+        inner = members._inputs._preprocess(rows.X)
+        self._fit_preprocessor(method, rows, inner)
+        points = Points(self._features(rows.X, inner), outputs)
+        record = Record.fit(
+            method, self.n_neighbors_, points, self.neighbors, self.n_jobs
+        )
+        self._known, self._indexes = record.known, record.indexes
+        self.validation_scores_ = self._compare(pool, rows, points)
+        return self
+
+    def _check_parameters(self) -> Method:
+        if regresses(self._pool()):
+            raise ValueError(
+                "DynamicSelector counts right and wrong labels, and "
+                f"{type(unwrap(self._pool(), fitted=False)[1]).__name__} holds "
+                "regressors. Use BlendRegressor or OverproduceAndSelect."
+            )
+        check_count(self.n_neighbors, "n_neighbors")
+        check_option(self.combiner, "combiner", ("auto", "plurality", "mean"))
+        if not hasattr(self.preprocessor, "transform"):
+            check_option(self.preprocessor, "preprocessor", ("scale", "passthrough"))
+        if not (self.neighbors is None or hasattr(self.neighbors, "kneighbors")):
+            raise ValueError(
+                "neighbors must be an estimator with kneighbors, such as "
+                f"NearestNeighbors(metric='cosine'); got {self.neighbors!r}. Set their "
+                "number with n_neighbors."
+            )
+        return Method.named(self.method)
+
+    def _pool(self) -> Any:
+        if self.estimator is None:
+            return RandomForestClassifier(n_jobs=self.n_jobs)
+        return self.estimator
+
+    def _fit_pool(self, rows: Rows, validation: Any) -> FittedPool:
+        pool, (pool_seed, seed) = self._pool(), draw_seeds(self.random_state, 2)
+        check_is_ensemble(unwrap(pool, fitted=is_frozen(pool))[1])
+        if validation == "oob":
+            raise ValueError(
+                "validation='oob' would judge each member of a region on other rows. "
+                "Hold rows out, as with validation=0.25."
+            )
+        if validation == "auto" and not learns_nothing(pool):
+            validation = _HOLD_OUT
+        if isinstance(validation, float):
+            validation = _sparing_weightless(rows, validation, seed)
+        if not is_frozen(pool):
+            if self.scoring is not None:  # refused before the long wait
+                metrics_on(rows, self.scoring, np.unique(rows.y))
+            pool = seeded_clone(pool, None if self.random_state is None else pool_seed)
+        fitted = fit_pool(
+            pool,
+            rows,
+            validation,
+            hold_back=False,
+            seed=seed,
+            memory=self.memory,
+            refits=False,
+        )
+        if learns_nothing(pool):
+            advice = "Members look competent on rows that they learnt: pass fresh ones."
+            check_unseen(pool, fitted.selecting.X, fitted.selecting.y, advice)
+        if fitted.members._is_wrapped:
+            warnings.warn(
+                "The calibration or threshold around the pool is not applied to the "
+                "members chosen for a row. Wrap the DynamicSelector in it instead.",
+                stacklevel=4,
+            )
+        return fitted
+
+    def _validation_outputs(self, pool: FittedPool, method: Method) -> Predictions:
+        """Ask the members, and settle whether ``predict`` needs their probabilities."""
+        members = pool.members
+        if self.combiner == "mean" and not members.has_proba:
+            raise ValueError(
+                "combiner='mean' needs predict_proba from every member. Use "
+                "combiner='plurality'."
+            )
+        outputs = pool.predict(self.n_jobs)  # without probabilities if they are votes
+        soft = (
+            members.needs_proba if self.combiner == "auto" else self.combiner == "mean"
+        )
+        self._soft = soft and outputs.has_proba
+        profiles = SPACES[method.region] == "outputs" or method.competence == "meta"
+        self._reads_proba = outputs.has_proba and (soft or profiles)
+        outputs = outputs.with_proba() if self._reads_proba else outputs
+        return outputs.without_zero_weights()
+
+    def _count_neighbors(self, n_rows: int) -> int:
+        fix = "Pass more rows, or raise validation."
+        if n_rows < 2:
+            raise ValueError(
+                f"There is 1 sample to validate on, and a region needs two. {fix}"
+            )
+        if n_rows <= self.n_neighbors:
+            warnings.warn(
+                f"There are only {n_rows} validation rows, so n_neighbors is cut to "
+                f"{n_rows - 1}. {fix}",
+                stacklevel=4,
+            )
+        return min(self.n_neighbors, n_rows - 1)
+
+    def _fit_preprocessor(self, method: Method, rows: Rows, inner: Any) -> None:
+        """Keep None for no features, "passthrough", our scaling or the transformer."""
+        self._preprocessor: Any = self.preprocessor
+        if SPACES[method.region] != "features":
+            self._preprocessor = None
+        elif not isinstance(self.preprocessor, str):
+            self._preprocessor = clone(self.preprocessor).fit(rows.X, rows.y)
+        elif self.preprocessor == "scale":
+            self._preprocessor = fit_scaling(inner)
+
+    def _features(self, X: Any, inner: Any) -> Any:
+        """Place rows for the search; ``inner`` is X after the pool's steps."""
+        if (preprocessor := self._preprocessor) is None:
+            return None
+        if isinstance(preprocessor, dict):
+            return scale(preprocessor, inner)
+        return as_rows(
+            inner if isinstance(preprocessor, str) else preprocessor.transform(X)
+        )
+
+    @property
+    def _record(self) -> Record:
+        check_is_fitted(self, "_known")
+        method = Method(*self.method_)
+        return Record(method, self.n_neighbors_, self._known, self._indexes)
+
+    def _compare(
+        self, pool: FittedPool, rows: Rows, points: Points
+    ) -> dict[str, float]:
+        record, n_rows = self._record, len(rows.y)
+        own = np.arange(n_rows)
+        if n_rows > _MOST_SCORED:
+            own = np.sort(np.random.default_rng(0).choice(own, _MOST_SCORED, False))
+            rows = rows.take(own)
+        regions = record.left_out(points, own)
+        ours = np.vstack([record.method.combine(r, self._soft) for r in regions])
+        answer = answering(pool, rows.X, points.outputs.take(own), self.n_jobs)
+        pools = answer(Candidate(np.arange(len(pool.members)), pool.members))
+        return compare_with_pool(rows, self.classes_, ours, pools, self.scoring)
+
+    def _points(self, X: Any) -> Iterator[Points]:
+        """Yield the rows in batches, so that memory does not grow with them."""
+        record, X = self._record, as_rows(X)
+        check_columns(X, *map(vars(self).get, ("feature_names_in_", "n_features_in_")))
+        if not (n_rows := count_rows(X)):
+            raise ValueError("Found X with 0 sample(s). Pass at least one row.")
+        parts = record.batches(n_rows, len(self.classes_))
+        for batch in parts:
+            given = X if len(parts) == 1 else take_rows(X, batch)
+            inner = self._members._inputs._preprocess(given)
+            outputs = self._members._bare.predictions(inner, n_jobs=self.n_jobs)
+            if not self._reads_proba:
+                outputs.read_proba = None
+            yield Points(self._features(given, inner), outputs.with_proba())
+
+    def _shares(self, points: Points) -> np.ndarray:
+        record, codes = self._record, points.outputs.codes
+        if self._soft:
+            return record.method.combine(record.region(points), soft=True)
+        # Where all vote alike, it does not matter who is chosen.
+        shares = (codes[:, :1] == np.arange(len(self.classes_))) * 1.0
+        if len(split := np.flatnonzero((codes != codes[:, :1]).any(axis=1))):
+            region = record.region(points.take(split))
+            shares[split] = record.method.combine(region, soft=False)
+        return shares
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the chosen members' mean probabilities, or shares of their vote.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        return np.vstack([*map(self._shares, self._points(X))])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the most probable class; a tie goes to the first of ``classes_``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels.
+        """
+        shares = map(self._shares, self._points(X))
+        codes = np.concatenate([batch.argmax(axis=1) for batch in shares])
+        return self.classes_.take(codes)
+
+    def member_weights(self, X: Any) -> np.ndarray:
+        """Return the say that each member has on each row: 0 if it was not chosen.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_members)
+            Rows sum to 1; columns follow ``member_names_``.
+        """
+        record = self._record
+        regions = map(record.region, self._points(X))
+        return np.vstack([*map(record.method.weights, regions)])
+
+    def competence(self, X: Any) -> np.ndarray:
+        """Return each member's competence in each row's region.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_members)
+            Values from 0 to 1; columns follow ``member_names_``.
+        """
+        record = self._record
+        regions = map(record.region, self._points(X))
+        return np.vstack([*map(record.method.competences, regions)])
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return what ``fit`` passes on to the pool and to a splitter.
+
+        Returns
+        -------
+        MetadataRouter
+            See :ref:`routing`.
+        """
+        return metadata_router(
+            self, estimator=(self._pool(), "fit"), splitter=(self.validation, "split")
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        pool = self._pool()
+        inner = pool if isinstance(pool, list | tuple) else [pool]
+        return inherit_input_tags(super().__sklearn_tags__(), inner)
+
+
+def _sparing_weightless(rows: Rows, fraction: float, seed: int) -> Any:
+    """Return a hold-out that does not depend on the rows of weight zero."""
+    if rows.weights is None or rows.weights.all() or rows.groups is not None:
+        return fraction
+    counted = np.flatnonzero(rows.weights)
+    fraction = max(fraction, 2 / len(counted))  # a region needs two rows
+    held = counted[hold_out(rows.y[counted], fraction, seed)[1]]
+    return [(np.delete(np.arange(len(rows.y)), held), held)]
