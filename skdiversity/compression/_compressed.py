@@ -136,7 +136,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         run.student.polish()
         self.model_ = run.model()
         self.n_bytes_ = len(self.model_.to_bytes())
-        if not searches:
+        if run.may_have_seen or not searches:
             tolerance = np.maximum(tolerance, _MUCH_LOST * validation.points)
         self._report(run, scored or validation.score(self.model_), tolerance)
         return self
@@ -225,6 +225,8 @@ class _BaseCompressed(Versioned, BaseEstimator):
                     "More bytes would not help. Pass more rows, as X_unlabeled, or "
                     "turn free text into columns of numbers before this estimator."
                 )
+            if run.may_have_seen:
+                fix += " This is a rough guess: pass X_val and y_val to measure it."
             warnings.warn(
                 f"At {self.n_bytes_:,} bytes the student falls short of its teacher: "
                 f"{', '.join(losses)}. {fix}",

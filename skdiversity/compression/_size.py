@@ -33,6 +33,9 @@ def choose_size(
     It may never be: the teacher may be beyond trees, or have a score that is inflated
     because it ``may_have_seen`` the validation rows. So the search also ends when
     doubling stops paying, and the largest student then stands in for the teacher.
+
+    A large student learns by heart what its teacher did, held-out labels included. So
+    if the teacher may have seen those, students are compared on simulated rows alone.
     """
 
     def attempt(student: Student, size: int) -> Trial:
@@ -43,8 +46,13 @@ def choose_size(
         say(f"{size:,} bytes: {name} {score:.4g}")
         return trial
 
+    def lead(best: Scored, other: Scored) -> np.ndarray:
+        if may_have_seen and best is not validation.teacher:
+            return best.simulated_lead_over(other)
+        return best.lead_over(other).estimate
+
     def is_within(trial: Trial, best: Scored, margin: np.ndarray) -> bool:
-        return bool((best.lead_over(trial.scored).estimate <= margin).all())
+        return bool((lead(best, trial.scored) <= margin).all())
 
     trials = [attempt(student, least + _FIRST_STEP)]
     best, margin = validation.teacher, tolerance
@@ -52,12 +60,13 @@ def choose_size(
         size, last = student.size, trials[-1].scored
         is_full = 2 * trials[-1].n_bytes < size or 2 * size > _LARGEST
         if is_full or (size >= _LEAST_LEVEL_SIZE and len(trials) > 2):
-            # Gains about halve with each doubling: those to come add up to the last.
-            gain = last.lead_over(trials[-3:][0].scored).estimate.clip(0) / 3
-            reached = best.lead_over(last).estimate <= tolerance
-            level = gain <= tolerance / (2 if may_have_seen else 6)
-            if is_full or (reached | level).all():
-                best, margin = last, (tolerance - gain).clip(0)
+            # Simulated gains fall by about 0.7 with each doubling, so those to come add
+            # up to the last two. Real ones halve, which leaves a third of that.
+            to_come = lead(last, trials[-3:][0].scored).clip(0)
+            level = to_come <= tolerance / (1 if may_have_seen else 2)
+            if is_full or (level | (lead(best, last) <= tolerance)).all():
+                to_come /= 1 if may_have_seen else 3
+                best, margin = last, (tolerance - to_come).clip(0)
                 break
         trials.append(attempt(student, 2 * size))
 

@@ -18,7 +18,6 @@ from skdiversity.tree._trees import Tree
 _REAL_WEIGHT = 3.0  # of an average real row, a synthetic one's being 1
 _ROWS = 800  # synthetic ones, for each root of a byte
 _PASSES = 2
-_SHARP = 1.0
 _SMOOTHING = 1e-5  # keeps the logit of a certain teacher finite
 _NAMES_SHARE = 0.04  # of the file, up to which the columns' names are kept
 _LARGEST_USEFUL = 2**22  # bytes
@@ -119,7 +118,7 @@ class Student:
     def _targets(self, source: Source, answers: np.ndarray) -> np.ndarray:
         if source.teacher.classes is None:
             return ((answers - self.centre) / self.unit).astype(np.float32)
-        answers = answers.clip(0) ** _SHARP + _SMOOTHING
+        answers = answers.clip(0) + _SMOOTHING
         answers /= answers.sum(axis=1, keepdims=True)
         return answers[:, answers.shape[1] == 2 :].astype(np.float32)
 

@@ -11,9 +11,7 @@ from skdiversity.tree._columns import CATEGORY, Columns
 
 _STEP = 0.5  # the largest
 _JITTER = 0.5  # a standard deviation
-_NOISE = 0.0
 _SWAP = 0.2  # the mean share of cells that are taken from neighbours
-_FAR = 0.0
 _GUIDE_CELLS = 1_000_000  # that each tree of the guiding forest learns from
 _GUIDE_OUTPUTS = 6
 
@@ -57,8 +55,8 @@ class Synthesizer:
 
     So integers stay integers, and categories and text are those that occur. A number
     moves from the origin x to the value nearest ``x + step * (a - x) + jitter * (b -
-    c)``, for three neighbours a, b and c. Any cell may instead be taken from another
-    row. Sparse rows only take cells from a neighbour, which keeps them as sparse.
+    c)``, for three neighbours a, b and c. Any cell may instead be taken from a
+    neighbour. Sparse rows do only that, which keeps them as sparse.
     """
 
     def __init__(self, X: Any, columns: Columns, neighbours: np.ndarray) -> None:
@@ -75,29 +73,25 @@ class Synthesizer:
 
     def draw(self, origins: np.ndarray, rng: np.random.Generator) -> Any:
         """Return a synthetic row near each of these real ones."""
-        n, (n_real, n_near) = len(origins), self.neighbours.shape
+        n, n_near = len(origins), self.neighbours.shape[1]
         a, b, c = self.neighbours[origins, rng.integers(n_near, size=(3, n))]
         step, jitter = _STEP * rng.random(n), _JITTER * rng.standard_normal(n)
         if sparse.issparse(self.X):
             return cross_sparse(
                 self.X, np.array([origins, a]), step, int(rng.integers(2**31))
             )
-        reach = 2 * rng.random(n)
+        swap = 2 * _SWAP * rng.random(n)
         donors = np.tile(origins, (self.values.shape[1], 1))
         for j, own in enumerate(donors):
             if j in self.nearest:
                 (middles, rows), column = self.nearest[j], self.values[:, j]
                 x = column[origins]
-                spread = jitter + _NOISE * reach * rng.standard_normal(n)
                 with np.errstate(over="ignore", invalid="ignore"):
-                    x = x + step * (column[a] - x) + spread * (column[b] - column[c])
+                    x = x + step * (column[a] - x) + jitter * (column[b] - column[c])
                 np.copyto(own, rows[np.searchsorted(middles, x)], where=np.isfinite(x))
-            chance = rng.random(n)
-            near = np.flatnonzero(chance < _SWAP * reach)
+            near = np.flatnonzero(rng.random(n) < swap)
             which = rng.integers(n_near, size=len(near))
             own[near] = self.neighbours[origins[near], which]
-            far = np.flatnonzero(chance < _FAR * reach)
-            own[far] = rng.integers(n_real, size=len(far))
         return _gather(self.X, donors)
 
 

@@ -20,6 +20,9 @@ from skdiversity.tree._compact import CompactModel
 
 _MAX_ROWS = 50_000
 _SIMULATED_ROWS, _LABELS_A_ROW = 4000, 4
+_REAL_SHARE = (
+    0.5  # of a regressor's simulated loss: the rest is the teacher's own noise
+)
 
 
 class Loss(NamedTuple):
@@ -69,6 +72,12 @@ class Scored:
             measured, np.fmax(error, simulated_error * np.sqrt(ratio)), simulated
         )
 
+    def simulated_lead_over(self, other: "Scored") -> np.ndarray:
+        """Return the same without the validation rows, which the teacher may know."""
+        lead = _differences(self.simulated, other.simulated)[0]
+        regresses = self.validation.source.teacher.classes is None
+        return np.nan_to_num(lead * (_REAL_SHARE if regresses else 1))
+
     def lost_by(
         self, other: "Scored", limits: np.ndarray, inflated: bool
     ) -> np.ndarray:
@@ -79,9 +88,11 @@ class Scored:
         measured, _ = _differences(self.scores, other.scores)
         if not (measured > limits).any():
             return np.zeros(len(limits))
-        _, error, simulated = loss = self.lead_over(other)
-        lost = np.fmin(simulated, measured) if inflated else loss.estimate
-        return np.where((lost > limits) & (measured > 2 * error), lost, 0)
+        loss = self.lead_over(other)
+        lost = loss.estimate
+        if inflated:
+            lost = np.fmin(self.simulated_lead_over(other), measured)
+        return np.where((lost > limits) & (measured > 2 * loss.error), lost, 0)
 
 
 class Validation:

@@ -10,7 +10,11 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris, make_classification, make_friedman1
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+)
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import r2_score, recall_score, roc_auc_score
@@ -219,6 +223,15 @@ def test_auto_does_not_chase_a_teacher_that_remembers_its_rows():
     assert small.teacher_may_have_seen_
     assert small.n_bytes_ < 5000
     assert small.score(Z_test, z_test) > forest.score(Z_test, z_test) - 0.02
+
+
+@pytest.mark.filterwarnings("error:.*falls short")
+def test_auto_does_not_learn_noisy_labels_by_heart_through_its_teacher():
+    X, y = make_friedman1(1300, 5, noise=4, random_state=0)
+    forest = ExtraTreesRegressor(30, random_state=0).fit(X[:300], y[:300])
+    small = regressor(FrozenEstimator(forest), "auto", tolerance=0.01)
+    assert small.fit(X[:300], y[:300]).n_bytes_ < 10_000
+    assert small.score(X[300:], y[300:]) > forest.score(X[300:], y[300:]) - 0.01
 
 
 def test_a_large_loss_is_told():
