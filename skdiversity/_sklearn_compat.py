@@ -162,5 +162,5 @@ def build_tree(
     own = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
     tree = copy.copy(blank)
     tree.tree_ = tree_type(*arguments)
-    tree.tree_.__setstate__(state | own | {"values": values[:, np.newaxis]})
+    tree.tree_.__setstate__(state | own | {"values": values})
     return tree

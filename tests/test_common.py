@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from skdiversity.compression import ForestCompressor
 from skdiversity.inspection import diversity_report
 from skdiversity.selection import OverproduceAndSelect, ParetoKappaErrorSelector
 from tests.estimators import CLASSIFIERS, ESTIMATORS, public_estimators, small_data
@@ -20,6 +21,7 @@ VARIANTS = [
     clone(ESTIMATORS["ForestCompressor"]).set_params(target="labels"),
     clone(ESTIMATORS["OverproduceAndSelect"]).set_params(search="replacement"),
     clone(ESTIMATORS["DynamicSelector"]).set_params(method="meta_des"),
+    ForestCompressor(RandomForestRegressor(8), 3, random_state=0),
     OverproduceAndSelect(RandomForestRegressor(8), 3, random_state=0),
     ParetoKappaErrorSelector(RandomForestRegressor(8), random_state=0),
 ]

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
+from scipy.stats import rankdata
 from sklearn.utils import gen_batches
 
 from skdiversity._core.memory import IN_CACHE, batches
+from skdiversity.compression._leaves import Scale
 from skdiversity.compression._neighbours import N_TREES, find_neighbours
 from skdiversity.compression._real_rows import RealRows, stays_sparse
 from skdiversity.members import Members
-from skdiversity.members._rebuild import find_leaves
+from skdiversity.members._rebuild import find_leaves, value_range
 
 # Synthetic rows: a fixed number, which small sets can afford, and some per real row.
 _BASE_ROWS = 11_000
@@ -28,6 +31,7 @@ _REAL_WEIGHT = 3.0
 _LABELED_WEIGHT = 6.0
 _TRUSTED = 0.55, 0.7  # squared correlations
 _SAMPLE = 10_000
+_NOISY = 0.05  # the share of y's variance that a pool leaves on its own rows
 _LEAN, _LEANS_MOST_AT = 0.35, 2.5  # an exponent, and a ratio of the classes' shares
 _ALIKE = 1.25  # shares within this ratio differ by the chance of a bootstrap
 _SPARSE_BLOCK_ROWS = 4096  # fixed, as each block is seeded by its start
@@ -40,7 +44,9 @@ class Augmented:
     A synthetic row is ``x + step * (a - x) + jitter * (b - c)``, for a real row x
     and three of its neighbours. ``parents`` holds x, a, b and c as four rows.
     ``unmixed`` is the pool's own answers, of which ``targets`` may be only a part.
-    ``lacking`` marks the classes that the pool knows and the rows do not show.
+    ``lacking`` marks the classes that the pool knows and the rows do not show. All
+    targets are on the unit ``scale``. With ``ranks``, the formula is applied to X's
+    ranks, and gives a place in each of the ``ordered`` columns.
     """
 
     X: Any
@@ -51,6 +57,9 @@ class Augmented:
     targets: np.ndarray
     unmixed: np.ndarray
     lacking: np.ndarray
+    scale: Scale
+    ranks: np.ndarray | None = None
+    ordered: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -72,7 +81,8 @@ class Augmented:
         if sparse.issparse(self.X):
             parents = self.parents[:2, rows]
             return cross_sparse(self.X, parents, self.step[rows], rows.start)
-        x, a, b, c = (self.X.take(p, axis=0) for p in self.parents[:, rows])
+        source = self.X if self.ranks is None else self.ranks
+        x, a, b, c = (source.take(p, axis=0) for p in self.parents[:, rows])
         with np.errstate(over="ignore", invalid="ignore"):
             a -= x
             a *= self.step[rows, None]
@@ -82,7 +92,15 @@ class Augmented:
             a += x
         # A row lacks just the values that x lacks.
         np.copyto(a, x, where=~np.isfinite(a))
-        return a
+        if self.ordered is None:
+            return a
+        # Missing values are ordered last.
+        places = np.where(np.isnan(a), -1, np.rint(a).clip(0, self._last_known))
+        return np.take_along_axis(self.ordered, places.astype(np.intp), axis=0)
+
+    @cached_property
+    def _last_known(self) -> np.ndarray:
+        return np.count_nonzero(~np.isnan(self.X), axis=0) - 1
 
 
 def augment(
@@ -98,20 +116,27 @@ def augment(
 
     A labelled row takes the share ``label_share`` of its target from its label.
     A synthetic row takes up to the share ``inherited`` of its target from x and a, in
-    proportion, and the rest from the pool.
+    proportion, and the rest from the pool. Without a ``label_share``, a regression's
+    targets take some of the pool's errors instead.
     """
-    X, weights, codes = real
-    n_real, n_classes = X.shape[0], len(pool.classes)
+    X, weights, truth = real
+    n_real, width, scale = X.shape[0], pool._outputs.width, Scale()
+    if pool.is_regression:
+        ends = np.vstack([value_range(pool), truth[: len(truth) * (label_share > 0)]])
+        span = np.ptp(ends, axis=0)
+        scale = Scale(ends.min(axis=0), np.where(span > 0, span, 1), sums_to_one=False)
     n_synthetic = count_synthetic(n_real, cells_per_row(X))
-    targets = np.empty((n_real + n_synthetic, n_classes), np.float32)
+    targets = np.empty((n_real + n_synthetic, width), np.float32)
     guides = pool.take(np.arange(min(N_TREES, len(pool))))
     leaves = np.empty((len(guides), n_real), np.int32)
     for rows in _slices(X, n_real):
-        targets[rows] = _ask(pool, X[rows], n_jobs)
+        targets[rows] = scale.to_unit(_ask(pool, X[rows], n_jobs))
         leaves[:, rows] = find_leaves(guides, X[rows])
     neighbours = find_neighbours(leaves, rng)
 
-    chances = origin_chances(targets[:n_real], weights, neighbours)
+    chances = weights / weights.sum()
+    if not pool.is_regression:
+        chances = origin_chances(targets[:n_real], weights, neighbours)
     origins = rng.choice(n_real, n_synthetic, p=chances)
     others = neighbours[
         origins, rng.integers(neighbours.shape[1], size=(3, n_synthetic))
@@ -127,21 +152,50 @@ def augment(
         targets=targets,
         unmixed=targets,
         lacking=lacking,
+        scale=scale,
     )
+    if pool.is_regression and not sparse.issparse(X):
+        # Steps as long as a column's outliers would lead where no rows are, and the
+        # pool's wild answers there would rule a squared error.
+        data.ranks = (rankdata(X, axis=0, nan_policy="omit") - 1).astype(np.float32)
+        data.ordered = np.sort(X, axis=0)
 
     for rows, block in data.synthetic_blocks():
-        targets[rows] = _ask(pool, block, n_jobs)
+        targets[rows] = scale.to_unit(_ask(pool, block, n_jobs))
     data.unmixed = targets.copy()
 
+    if pool.is_regression and not label_share:
+        _add_residuals(data, scale.to_unit(truth))
+        return data
     if not label_share:
         inherited *= _trust(targets[origins[:_SAMPLE]], targets[n_real:][:_SAMPLE])
-    targets[: len(codes)] *= 1 - label_share
-    targets[np.arange(len(codes)), codes] += label_share
-    for rows in batches(n_synthetic, 16 * n_classes, IN_CACHE):
+    labelled = targets[: len(truth)]
+    labelled *= 1 - label_share
+    if not pool.is_regression:
+        labelled[np.arange(len(truth)), truth] += label_share
+    else:
+        labelled += label_share * scale.to_unit(truth)
+    for rows in batches(n_synthetic, 16 * width, IN_CACHE):
         x, a = targets[data.parents[:2, rows]]
         own = targets[n_real:][rows]
         own += inherited * (x + data.step[rows, None] * (a - x) - own)
     return data
+
+
+def _add_residuals(data: Augmented, truth: np.ndarray) -> None:
+    """Move the targets by a share of the pool's errors on the real rows around them.
+
+    A forest's mean falls short of the peaks of a clean target, and its errors show
+    where. The noisier the target, the less they are worth.
+    """
+    n_real, known = data.X.shape[0], slice(len(truth))
+    errors, weights = np.zeros_like(data.targets[:n_real]), data.weights[known]
+    errors[known] = truth - data.targets[known]
+    left = weights @ np.square(errors[known])
+    total = weights @ np.square(truth - np.average(truth, 0, weights))
+    errors *= np.maximum(1 - left / np.where(total > 0, _NOISY * total, np.inf), 0)
+    x, a = errors[data.parents[:2]]
+    data.targets += np.vstack([errors, x + data.step[:, None] * (a - x)])
 
 
 def _trust(at_origins: np.ndarray, nearby: np.ndarray) -> float:
@@ -202,7 +256,9 @@ def origin_chances(
 
 
 def _ask(pool: Members, X: Any, n_jobs: int | None) -> np.ndarray:
-    """Return the probabilities of a pool that has no parent to speak for it."""
+    """Return the answers of a pool that has no parent to speak for it."""
+    if pool.is_regression:
+        return pool.predict(X, n_jobs=n_jobs)
     answers = pool.predict_proba(X, n_jobs=n_jobs)
     if pool.boosting == "SAMME" and pool.rule == "weighted_vote":
         # Its summed votes estimate log-probabilities; as shares, all look like ties.

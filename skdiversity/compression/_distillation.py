@@ -12,6 +12,7 @@ from skdiversity.members._rebuild import (
     find_leaves,
     leaf_sizes,
     read_nodes,
+    underfit,
 )
 from skdiversity.tree._binning import Binned
 from skdiversity.tree._nodes import Nodes
@@ -29,7 +30,7 @@ _TINY_LEAVES = 16
 _PASSES_TINY = 3
 # How many classes a split's search follows; the leaves of small trees mix more.
 _CLASSES, _CLASSES_UNDERFIT = 5, 12
-_MIN_GAIN = 1e-7
+_MIN_GAIN, _MIN_GAIN_VALUES = 1e-7, 1e-14  # an outlier may take up most of a range
 # What flatter probabilities must gain, in the target's probability of the answer.
 _WORTHWHILE = 0.015
 
@@ -65,7 +66,9 @@ def distil(
         if binned is None:
             fit = refit(kept, data, targets, contrast)
         else:
-            fit = _regrow(kept, binned, data.weights, rng, targets, boosts)
+            fit = _regrow(kept, data, binned, rng, targets, boosts)
+        if kept.is_regression:
+            return fit, _loss(fit.residuals, data.weights)
         answers = (targets - fit.residuals).argmax(axis=1)
         lost = data.targets.max(axis=1) - data.targets[np.arange(len(data)), answers]
         regret = float(np.average(lost, weights=data.weights))
@@ -78,21 +81,13 @@ def distil(
         return fit
     # A boosted pool has no calibrated probabilities to lose.
     worthwhile = 0 if kept.boosting else _WORTHWHILE
-    if contrast is None and regret > 2 * worthwhile:
+    if contrast is None and not kept.is_regression and regret > 2 * worthwhile:
         flatter, its_regret = attempt(_LOW_CONTRAST, True)
         return flatter if its_regret < regret - worthwhile else fit
     if binned is None:
         return fit
     boosted, its_regret = attempt(1.0, True)
     return boosted if its_regret < regret else fit
-
-
-def underfit(members: Members) -> bool:
-    """Tell whether the trees were stopped well short of fitting their own rows."""
-    tree = read_nodes(members, 0)
-    error = 1 - np.average(tree.value.max(axis=1), weights=tree.weight)
-    at_root = 1 - np.average(tree.value, axis=0, weights=tree.weight).max()
-    return bool(error > min(0.03, at_root / 4) + 1e-6)
 
 
 def refit(
@@ -106,7 +101,9 @@ def refit(
         _RIDGE + row_weight * leaf_sizes(kept, i) * tree.value[:, data.lacking].sum(1)
         for i, tree in enumerate(trees)
     ]
-    refit_leaves(trees, leaves, residuals, data.weights, ridges, _SWEEPS_UNDERFIT)
+    refit_leaves(
+        trees, leaves, residuals, data.weights, ridges, _SWEEPS_UNDERFIT, data.scale
+    )
     return Fit(trees, residuals, regrown=False)
 
 
@@ -127,27 +124,29 @@ def backfit(
     """
     trees, leaves, residuals = _start(kept, data, data.targets)
     k, weights, ridges = len(kept), data.weights, [_RIDGE] * len(kept)
-    refit_leaves(trees, leaves, residuals, weights, ridges, _SWEEPS)
+    refit_leaves(trees, leaves, residuals, weights, ridges, _SWEEPS, data.scale)
     regrown, loss = False, _loss(residuals, weights)
     for index, old in enumerate(trees):
         targets = residuals * (k * _CORRECTION)
         add_leaves(targets, leaves[index], old.value)
         limits = len(old.value), _CLASSES_UNDERFIT
-        tree, own = _grow(kept, binned, targets, weights, rng, *limits)
+        tree, own = _grow(kept, data, binned, targets, rng, *limits)
         changed = residuals.copy()
         add_leaves(changed, leaves[index], old.value / k)
         add_leaves(changed, own, -tree.value / k)
         if (its_loss := _loss(changed, weights)) < loss:
             trees[index], leaves[index] = tree, own
             residuals, loss, regrown = changed, its_loss, True
-    refit_leaves(trees, leaves, residuals, weights, ridges, _SWEEPS_UNDERFIT)
+    refit_leaves(
+        trees, leaves, residuals, weights, ridges, _SWEEPS_UNDERFIT, data.scale
+    )
     return Fit(trees, residuals, regrown)
 
 
 def _regrow(
     kept: Members,
+    data: Augmented,
     binned: Binned,
-    weights: np.ndarray,
     rng: np.random.Generator,
     targets: np.ndarray,
     boosts: bool,
@@ -156,9 +155,13 @@ def _regrow(
 
     Each is fitted to the targets plus a part of what the trees before it got wrong, so
     errors cancel where those of a forest only average out. A tree that is not
-    grown yet counts as exact or, in boosting, as uniform.
+    grown yet counts as exact or, in boosting, as uniform or as the mean.
     """
-    ungrown: Any = np.float32(1 / targets.shape[1]) if boosts else targets
+    ungrown: Any = targets
+    if boosts and kept.is_regression:
+        ungrown = targets.mean(axis=0)
+    elif boosts:
+        ungrown = np.float32(1 / targets.shape[1])
     errors, wanted = len(kept) * (targets - ungrown), np.empty_like(targets)
     sizes = [len(leaf_sizes(kept, index)) for index in range(len(kept))]
     trees: list[Nodes] = []
@@ -171,32 +174,36 @@ def _regrow(
             add_leaves(errors, leaves.pop(0), trees.pop(0).value)
         np.multiply(errors, 1.0 if boosts else _CORRECTION, out=wanted)
         wanted += ungrown
-        tree, own = _grow(kept, binned, wanted, weights, rng, size, _CLASSES)
+        tree, own = _grow(kept, data, binned, wanted, rng, size, _CLASSES)
         errors += ungrown
         add_leaves(errors, own, -tree.value)
         trees.append(tree)
         leaves.append(own)
     errors /= len(kept)
     n_sweeps = _SWEEPS_UNDERFIT if boosts else _SWEEPS
-    refit_leaves(trees, leaves, errors, weights, [_RIDGE] * len(kept), n_sweeps)
+    ridges = [_RIDGE] * len(kept)
+    refit_leaves(trees, leaves, errors, data.weights, ridges, n_sweeps, data.scale)
     return Fit(trees, errors, regrown=True)
 
 
 def _grow(
     kept: Members,
+    data: Augmented,
     binned: Binned,
     targets: np.ndarray,
-    weights: np.ndarray,
     rng: np.random.Generator,
     max_leaves: int,
     max_outputs: int,
 ) -> tuple[Nodes, np.ndarray]:
     """Return a new tree with its leaves filled, and each row's leaf."""
-    if targets.shape[1] == 2:  # the second probability tells nothing new
+    min_gain = _MIN_GAIN
+    if kept.is_regression:
+        max_outputs, min_gain = targets.shape[1], _MIN_GAIN_VALUES
+    elif targets.shape[1] == 2:  # the second probability tells nothing new
         max_outputs = 1
-    limits = max_leaves, depth_limit(kept), rng, max_outputs, _MIN_GAIN
-    tree, leaves = grow_tree(binned, targets, weights, *limits)
-    fill_leaves(tree, leaves, targets, weights)
+    limits = max_leaves, depth_limit(kept), rng, max_outputs, min_gain
+    tree, leaves = grow_tree(binned, targets, data.weights, *limits)
+    fill_leaves(tree, leaves, targets, data.weights, data.scale)
     return tree, leaves
 
 
@@ -210,6 +217,7 @@ def _start(
         leaves[:, rows] = find_leaves(kept, block)
     residuals = targets.copy()
     for tree, own in zip(trees, leaves, strict=True):
+        tree.value = data.scale.to_unit(tree.value)
         if contrast < 1:  # leaves that no row reaches must not outshout the others
             tree.value += (1 - contrast) * (1 / targets.shape[1] - tree.value)
         add_leaves(residuals, own, -tree.value / len(kept))

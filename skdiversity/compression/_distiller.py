@@ -22,7 +22,6 @@ from skdiversity.compression._distillation import (
     distil,
     refit,
     strays,
-    underfit,
 )
 from skdiversity.compression._real_rows import RealRows, coverage, gather, stays_sparse
 from skdiversity.members import Members
@@ -30,6 +29,7 @@ from skdiversity.members._rebuild import (
     build_forest,
     class_prior,
     list_splits,
+    underfit,
 )
 from skdiversity.selection import select_members
 from skdiversity.selection._pool import FittedPool
@@ -84,10 +84,11 @@ class Distiller:
         n_real, width = X.shape
         n_rows = n_real + count_synthetic(n_real, cells_per_row(X))
         # Four float32 tables of targets, and temporaries; the leaves.
-        row_bytes = 24 * len(pool.classes) + 4 * n_trees
+        row_bytes = 24 * pool._outputs.width + 4 * n_trees
         if not stays_sparse(X):  # a dense copy, and bins of up to two bytes
             row_bytes += 4 * width * n_real // n_rows * sparse.issparse(X)
             row_bytes += 2 * width * (self.regrow is not False)
+            row_bytes += 16 * width * n_real // n_rows * pool.is_regression  # ranks
         what = "The table of real and synthetic rows"
         check_fits((n_rows,), row_bytes, what, "Compress on fewer rows.")
 
@@ -98,7 +99,7 @@ class Distiller:
         bare = replace(pool.members, wrappers=[], feature_names=None, parent=None)
         data, binned, backfits = self._prepare(bare, real, pool.seed)
         plain = pool.members.follows_rule and not (bare.boosting or self.to_labels)
-        if self.leans and plain and len(bare.classes) > 1:
+        if self.leans and plain and bare._outputs.width > 1:
             lean(data.targets, class_prior(bare))
         order = self._select(pool, bare, data, sizes[-1])
         for size in sizes:
@@ -114,6 +115,8 @@ class Distiller:
                 fit = backfit(kept, data, binned, rng)
             else:
                 fit = self._distil(kept, data, binned, rng)
+            for tree in fit.trees:
+                tree.value = data.scale.from_unit(tree.value)
             forest = build_forest(fit.trees, kept)
             yield Distilled(indices, forest, fit.regrown, fit.contrast)
 
@@ -127,7 +130,9 @@ class Distiller:
         covered = refilled and not lacking.any()
         regrows = self.regrow
         if regrows is None:
-            regrows = covered and not stays_sparse(real.X)
+            # Deep regression trees come nearer to their pool by their leaves alone.
+            gains = not pool.is_regression or self.to_labels or underfit(pool)
+            regrows = covered and gains and not stays_sparse(real.X)
         keeps_contrast = not self.to_labels and self.contrast in (None, 1)
         backfits = keeps_contrast and covered and not pool.boosting and underfit(pool)
         if self.to_labels:
@@ -137,14 +142,15 @@ class Distiller:
         else:
             shares = 0.0, _INHERITED * regrows
         self.say(f"Labelling synthetic rows around {real.X.shape[0]} real ones")
-        real = real._replace(weights=self._balance(pool, real))
+        if not pool.is_regression:
+            real = real._replace(weights=self._balance(pool, real))
         rng = np.random.default_rng(seed)
         data = augment(pool, real, lacking, *shares, rng, self.n_jobs)
         return data, _bin(pool, data) if regrows else None, backfits
 
     def _balance(self, pool: Members, real: RealRows) -> np.ndarray:
         """Return weights under which the classes count as they do for the pool."""
-        weights, codes = real.weights.copy(), real.codes
+        weights, codes = real.weights.copy(), real.truth
         labelled, prior = weights[: len(codes)], class_prior(pool)
         if self.to_labels:  # here the weights decide the answers
             labelled *= class_factors(codes, labelled, prior)[codes]
@@ -174,27 +180,33 @@ class Distiller:
     def _select(
         self, pool: FittedPool, bare: Members, data: Augmented, size: int
     ) -> np.ndarray:
-        """Order the trees to start from, by forward selection on the Brier score."""
+        """Order the trees to start from, by forward selection on squared error."""
+        regression = bare.is_regression
         if data.lacking.any():  # the trees that forget a class would look best
             return np.arange(size)
         if pool.selecting is not pool.training or pool.mask is not None:
-            rows, members = pool.selecting, pool.members
-            X, y, weights = rows.X, rows.y, rows.weights
-            by_votes = members._packed is not None and members._packed.is_pure
+            rows = pool.selecting
+            X, y = pool.members._prepare(rows.X), pool.members._inner_target(rows.y)
+            weights, by_votes = (
+                rows.weights,
+                bool(bare._packed and bare._packed.is_pure),
+            )
         elif bare.boosting:  # its first trees were grown to complement one another
             return np.arange(size)
         else:  # on synthetic rows, no tree is right by rote
-            affordable = max(200, _SELECTING_CELLS // (len(bare) * len(bare.classes)))
+            affordable = max(200, _SELECTING_CELLS // (len(bare) * bare._outputs.width))
             count = min(_SELECTING_ROWS, affordable, len(data.step))
-            X, members, weights = data.synthetic(slice(0, count)), bare, None
-            y = bare.classes[data.targets[data.X.shape[0] :][:count].argmax(axis=1)]
-            by_votes = True
-        ask = members.predict_members if by_votes else members.predict_members_proba
+            X, weights, by_votes = data.synthetic(slice(0, count)), None, True
+            y = data.scale.from_unit(data.targets[data.X.shape[0] :][:count])
+            y = y if regression else bare.classes[y.argmax(axis=1)]
+        by_votes |= regression
+        ask = bare.predict_members if by_votes else bare.predict_members_proba
         return select_members(
             y,
             ask(X, n_jobs=self.n_jobs),
             size,
-            criterion="brier",
+            criterion="auto" if regression else "brier",
+            regression=regression,
             labels=bare.classes,
             sample_weight=weights,
             mask=pool.mask,

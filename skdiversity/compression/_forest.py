@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_regressor
 
 from skdiversity._core.docs import shared_docs
 from skdiversity._core.fitting import atomic
@@ -40,7 +41,7 @@ _with_arguments = shared_docs(
         X_val : array-like, sparse matrix or frame, default=None
             Rows that the pool has not seen, in place of `validation`.
         y_val : array-like, default=None
-            Their labels.
+            Their labels or targets.
         sample_weight_val : array-like, default=None
             Their weights.
         **metadata : dict
@@ -56,34 +57,38 @@ class ForestCompressor(BasePruner):
     Some trees are selected, regrown within their own number of leaves so that each
     corrects the others, and their leaves are refitted jointly. They learn from
     ``fit``'s rows and from synthetic rows between neighbours. Every leaf holds valid
-    probabilities, so :meth:`to_sklearn` gives a plain ``RandomForestClassifier``,
-    within the pool's own steps and wrappers. If the pool's first trees score better,
-    they are kept instead. See :doc:`/compressor`.
+    probabilities, or values within the pool's range, so :meth:`to_sklearn` gives a
+    plain ``RandomForestClassifier`` or ``RandomForestRegressor``, within the pool's own
+    steps and wrappers. If the pool's first trees score better, they are kept instead.
+    The task is the pool's. See :doc:`/compressor`.
 
     Parameters
     ----------
     estimator : ensemble of trees or list of fitted forests, default=None
-        The pool: a random forest (by default, of 100 trees), ExtraTrees, or bagging
-        or AdaBoost of decision trees; also inside Pipelines, thresholds and
-        calibrations. It is cloned and fitted. Wrap a fitted one in
-        :class:`~sklearn.frozen.FrozenEstimator` to use it as it is, and fit on its
+        The pool: a random forest (by default, a classifier of 100 trees), ExtraTrees,
+        or bagging or AdaBoost of decision trees; also inside Pipelines, thresholds,
+        calibrations and target transforms. It is cloned and fitted. Wrap a fitted one
+        in :class:`~sklearn.frozen.FrozenEstimator` to use it as it is, and fit on its
         training rows if you have them.
     n_members : int, float or "auto", default=0.1
         How many trees to keep, or what fraction of the pool.
     target : {"pool", "labels"}, default="pool"
-        What the trees are fitted to. "pool" is the pool's probabilities (for AdaBoost,
-        the softmax of its summed votes), and resists wrong labels; a forest of trees
-        too small to fit its rows takes a quarter from the labels. "labels" can beat a
-        pool that underfits by far more.
+        What the trees are fitted to. "pool" is the pool's values or probabilities (for
+        AdaBoost, the softmax of its summed votes), and resists wrong labels; a forest
+        of trees too small to fit its rows takes a quarter from y, and a regression
+        with little noise a share of its errors. "labels" is y, and can beat a pool
+        that underfits by far more.
     regrow : "auto" or bool, default="auto"
         Whether to grow new splits. If False, the selected trees keep theirs, and only
         their leaves change. "auto" regrows if the rows fill the pool's leaves in every
         class, as its training rows do, unless they are sparse with more than 256
-        columns, or the new trees end much further from the pool than the old.
+        columns, or the new trees end much further from the pool than the old. Deep
+        regression trees keep their splits.
     contrast : "auto" or float, default="auto"
         The trees are fitted to ``contrast * targets + (1 - contrast) / n_classes``.
         "auto" is 1, or 0.25 where trees are too small to reach sharp targets and answer
         clearly better so. Set 1 if you need probabilities that are not flattened.
+        For classifiers only.
     check : bool, default=True
         Whether to compare the result with the pool and with its first trees, on rows
         that none of them has learnt. Without validation rows, this takes a trial on
@@ -93,7 +98,7 @@ class ForestCompressor(BasePruner):
         The scores of that comparison and of ``n_members="auto"``, as
         :func:`~sklearn.metrics.check_scoring` takes them. The first decides against
         the first trees. None is accuracy, AUC and balanced accuracy, decided by their
-        sum.
+        sum; for regressors, it is R².
     tolerance : float, default=0.01
         How much of each of the pool's scores may be lost. ``n_members="auto"`` keeps
         within it, as in :ref:`auto_size`; another size warns if it clearly loses more.
@@ -104,7 +109,7 @@ class ForestCompressor(BasePruner):
         nothing needs scoring, those rows select the trees, which learn from them too.
     combiner : str, default="auto"
         The rule, as in :func:`~skdiversity.members.combine`, that gives the pool's
-        probabilities; "auto" is its own. The kept trees are always averaged.
+        answers; "auto" is its own. The kept trees are always averaged.
     $running
 
     Attributes
@@ -196,8 +201,8 @@ class ForestCompressor(BasePruner):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows, which the pool receives as they are.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their labels or targets.
         $compressing_arguments
 
         Returns
@@ -247,8 +252,8 @@ class ForestCompressor(BasePruner):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows, which the pool receives as they are.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their labels or targets.
         sizes : list of int or float
             Counts, or fractions of the pool.
         $compressing_arguments
@@ -324,7 +329,11 @@ class ForestCompressor(BasePruner):
         else:
             contrast = check_real(self.contrast, "contrast", 0, 1, ends="(]")
         to_labels = self.target == "labels"
-        leans = self.scoring is None or any(
-            word in next(iter(named_scorers(self.scoring))) for word in _SEE_RARE_LABELS
-        )
+        if is_regressor(self) and contrast not in (None, 1):
+            raise ValueError(
+                "contrast flattens probabilities, and a regressor has none. Leave it "
+                "at 'auto'."
+            )
+        first = next(iter(named_scorers(self.scoring or "balanced_accuracy")))
+        leans = not is_regressor(self) and any(w in first for w in _SEE_RARE_LABELS)
         return Distiller(to_labels, regrow, contrast, leans, self.n_jobs, self._say)

@@ -1,7 +1,7 @@
-"""Fit leaves by least squares, each held to the probability simplex."""
+"""Fit leaves by least squares, each held to probabilities or to a range."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +11,43 @@ from skdiversity.tree._nodes import Nodes
 _DAMPING = 0.5
 
 
+class Scale(NamedTuple):
+    """Puts targets and leaves in [0, 1], where one grower and one ridge serve all.
+
+    Probabilities are there already. Regression maps each output's range to it, so a
+    new forest, like any other, never predicts beyond what it has seen.
+    """
+
+    low: Any = 0.0
+    span: Any = 1.0
+    sums_to_one: bool = True
+
+    def to_unit(self, values: np.ndarray) -> np.ndarray:
+        table = values.reshape(len(values), -1)
+        return ((table - self.low) / self.span).astype(np.float32)
+
+    def from_unit(self, values: np.ndarray) -> np.ndarray:
+        return values * self.span + self.low
+
+    def confine(self, values: np.ndarray) -> None:
+        """Replace each row by the nearest that a leaf may hold."""
+        if self.sums_to_one:
+            project(values)
+        else:
+            values.clip(0, 1, out=values)
+
+
 def fill_leaves(
-    tree: Nodes, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    tree: Nodes,
+    leaves: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    scale: Scale,
 ) -> None:
-    """Set each leaf to the probabilities that are nearest to its rows' mean target."""
+    """Set each leaf as near to its rows' mean target as it may be."""
     tree.value[:] = _sum_by_leaf(targets, weights, leaves, len(tree.value))
     tree.value /= tree.weight[:, None]
-    project(tree.value)
+    scale.confine(tree.value)
 
 
 def refit_leaves(
@@ -27,6 +57,7 @@ def refit_leaves(
     weights: np.ndarray,
     ridges: Sequence[Any],
     n_sweeps: int,
+    scale: Scale,
 ) -> None:
     """Fit all the leaves jointly, by block coordinate descent, in place.
 
@@ -49,7 +80,7 @@ def refit_leaves(
             pull = k * _sum_by_leaf(residuals, weights, own, len(start))
             pull += ridge * (start - tree.value)
             moved = tree.value + _DAMPING / (mass + ridge) * pull
-            project(moved)
+            scale.confine(moved)
             add_leaves(residuals, own, (tree.value - moved) / k)
             tree.value = moved
 

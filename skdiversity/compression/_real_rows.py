@@ -18,23 +18,26 @@ _FULL = 0.9
 
 
 class RealRows(NamedTuple):
-    """Rows as the trees read them; ``codes`` are the classes of the first ones."""
+    """Rows as the trees read them; ``truth`` is y of the first ones.
+
+    It holds the classes' positions, or a table of values on the trees' own scale.
+    """
 
     X: Any
     weights: np.ndarray
-    codes: np.ndarray
+    truth: np.ndarray
 
 
 def gather(pool: Members, parts: Sequence[Rows], unlabeled: Any) -> RealRows:
     """Join the rows that have weight. An unlabelled one weighs as much as the mean."""
     blocks = [pool._prepare(part.X) for part in parts]
-    codes = np.concatenate([encode(part.y, pool.classes, "y") for part in parts])
+    truth = np.concatenate([read_truth(pool, part.y) for part in parts])
     weights = np.concatenate(
         [np.ones(len(p.y)) if p.weights is None else p.weights for p in parts]
     )
     weights /= weights.max()
     present = weights > 1e-12  # weights that float32 sums would lose count as zero
-    codes = codes[present]
+    truth = truth[present]
     if unlabeled is not None:
         blocks.append(pool._prepare(unlabeled))
         count = blocks[-1].shape[0]
@@ -44,7 +47,20 @@ def gather(pool: Members, parts: Sequence[Rows], unlabeled: Any) -> RealRows:
         X = as_rows(sparse.vstack(list(map(sparse.csr_matrix, blocks)), format="csr"))
     else:
         X = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-    return RealRows(X if present.all() else X[present], weights[present], codes)
+    return RealRows(X if present.all() else X[present], weights[present], truth)
+
+
+def read_truth(pool: Members, y: np.ndarray) -> np.ndarray:
+    """Return y as ``RealRows.truth`` holds it."""
+    if not pool.is_regression:
+        return encode(y, pool.classes, "y")
+    truth = pool._inner_target(y).reshape(len(y), -1)
+    if truth.shape[1] != pool.n_outputs:
+        raise ValueError(
+            f"y has {truth.shape[1]} output(s), but the pool predicts "
+            f"{pool.n_outputs}. Pass the outputs that it learnt."
+        )
+    return truth
 
 
 def stays_sparse(X: Any) -> bool:
@@ -58,16 +74,18 @@ def coverage(pool: Members, rows: RealRows) -> tuple[bool, np.ndarray]:
     The trees' own training rows do. What the pool learnt where there are no rows
     would be lost in regrowing.
     """
-    few, n_classes = pool.take(np.arange(min(4, len(pool)))), len(pool.classes)
-    shares, refilled, held = [], np.zeros(n_classes), np.zeros(n_classes)
-    met = np.bincount(rows.codes, minlength=n_classes) > 0
+    few, width = pool.take(np.arange(min(4, len(pool)))), pool._outputs.width
+    shares, refilled, held = [], np.zeros(width), np.zeros(width)
+    met = np.isin(np.arange(width), rows.truth)
     for index, leaves in enumerate(find_leaves(few, rows.X)):
         needed = np.minimum(leaf_sizes(few, index), _ROWS_TO_FILL_A_LEAF)
         share = np.minimum(np.bincount(leaves, minlength=len(needed)) / needed, 1)
         shares.append(share.mean())
+        if pool.is_regression:
+            continue
         value = read_nodes(few, index).value
         refilled += (share * needed) @ value
         held += needed @ value
-        met[value.argmax(axis=1)[leaves[len(rows.codes) :]]] = True
+        met[value.argmax(axis=1)[leaves[len(rows.truth) :]]] = True
     overall = float(np.mean(shares))
     return overall >= _FULL, (held > 0) & ~met | (refilled < overall / 2 * held)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.utils.validation import check_memory
 
@@ -22,6 +22,7 @@ from skdiversity.scoring._metric import Estimate, Metric
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._scores import answers, metrics_on
 
+_FORESTS = RandomForestClassifier, RandomForestRegressor
 _HELD_OUT = 1 / 3
 _MARGIN = 1.28  # standard errors: one-sided 90%, which a single row cannot reach
 
@@ -29,7 +30,7 @@ _MARGIN = 1.28  # standard errors: one-sided 90%, which a single row cannot reac
 def first_k(pool: Members, size: int) -> Members:
     """Return the pool's first trees, which is what training that many would give."""
     first = pool.take(np.arange(size))
-    if first.boosting or type(first.parent) is RandomForestClassifier:
+    if first.boosting or type(first.parent) in _FORESTS:
         return first
     return build_forest([read_nodes(first, i) for i in range(size)], first)
 
@@ -40,10 +41,14 @@ def needs_fresh_rows(pool: Members) -> bool:
 
 
 class Comparison(NamedTuple):
-    """The scores of each model by each metric, and which of the first two to keep."""
+    """The scores of each model by each metric, and which of the first two to keep.
+
+    ``units`` are what a tolerance is a share of, in each metric.
+    """
 
     estimates: dict[str, dict[str, Estimate]]
     falls_back: bool
+    units: dict[str, float]
 
     def scores(self) -> dict[str, dict[str, float]]:
         """Return the scores without their errors."""
@@ -56,17 +61,18 @@ class Comparison(NamedTuple):
         """Describe the scores in which the model kept clearly loses more than that."""
         model = "first_k" if self.falls_back else "compressed"
         pool = self.estimates["pool"]
-        lost = {name: pool[name] - own for name, own in self.estimates[model].items()}
-        names = [
-            n for n, d in lost.items() if d.value - 2 * d.standard_error > tolerance
-        ]
+        names = []
+        for name, own in self.estimates[model].items():
+            lost = pool[name] - own
+            if lost.value - 2 * lost.standard_error > tolerance * self.units[name]:
+                names.append(name)
         return self.describe(model, "pool", names) if names else ""
 
     def describe(self, model: str, other: str, names: list[str] | None = None) -> str:
         """Put two models' scores side by side."""
         own, others = self.estimates[model], self.estimates[other]
         return ", ".join(
-            f"{name} {own[name].value:.3f} against {others[name].value:.3f}"
+            f"{name} {own[name].value:.4g} against {others[name].value:.4g}"
             for name in names or own
         )
 
@@ -112,9 +118,11 @@ class Trial:
             sum(lead.value for lead in leads),
             np.sum([lead.replicates for lead in leads], axis=0),
         )
-        loses = bool(leads) and total.value < -_MARGIN * total.standard_error - 1e-9
+        units = {m.name: m.unit(self._of_pool[m.name].value) for m in self._metrics}
+        rounding = 1e-9 * next(iter(units.values()))
+        loses = bool(leads) and total.value < -_MARGIN * total.standard_error - rounding
         estimates = {"compressed": ours, "first_k": theirs, "pool": self._of_pool}
-        return Comparison(estimates, loses)
+        return Comparison(estimates, loses, units)
 
     @cached_property
     def _of_pool(self) -> dict[str, Estimate]:
@@ -147,6 +155,7 @@ def split_for_trial(pool: FittedPool) -> tuple[Rows, Rows]:
 def fit_stand_in(pool: FittedPool, rows: Rows, memory: Any) -> Members:
     """Fit trees as the pool's were fitted, on some of the rows that it has learnt."""
     steps, model = unwrap(pool.estimator)
+    rows = replace(rows, y=pool.members._inner_target(rows.y))
     for _, step in steps:
         if is_sampler(step):
             X, y = seeded_clone(step, pool.seed).fit_resample(rows.X, rows.y)
@@ -159,7 +168,7 @@ def fit_stand_in(pool: FittedPool, rows: Rows, memory: Any) -> Members:
         model = clone(model).set_params(n_estimators=len(pool.members))
     fitted = check_memory(memory).cache(fit_rows)(seeded_clone(model, pool.seed), rows)
     trees, wrappers = tree_members(get_members(fitted)), pool.members.wrappers
-    wrapped = not pool.members.follows_rule
-    if keys(trees.classes) != keys(pool.members.classes) and wrapped:
+    wrapped = not (pool.members.follows_rule or trees.is_regression)
+    if wrapped and keys(trees.classes) != keys(pool.members.classes):
         raise ValueError("The rows lack one of the pool's classes.")
     return replace(trees.with_rule(pool.members.rule), wrappers=outdated(wrappers))

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array, issparse
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skdiversity._sklearn_compat import build_tree, tree_structure
 from skdiversity.members._members import Members
 from skdiversity.members._wrappers import outdated
 from skdiversity.tree._nodes import Nodes, round_down
+
+_UNEXPLAINED = 0.03  # of the rows, or of the variance
 
 
 def depth_limit(members: Members) -> int | None:
@@ -33,6 +35,24 @@ def class_prior(members: Members) -> np.ndarray:
     return total / total.sum()
 
 
+def value_range(members: Members) -> np.ndarray:
+    """Return the (2, n_outputs) least and greatest values in regression trees."""
+    values = (tree_structure(tree).value[:, :, 0] for tree in members.estimators)
+    ends = np.array([(own.min(axis=0), own.max(axis=0)) for own in values])
+    return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
+
+
+def underfit(members: Members) -> bool:
+    """Tell whether the trees were stopped well short of fitting their own rows."""
+    tree = tree_structure(members.estimators[0])
+    errors = tree.impurity if members.is_regression else 1 - tree.value[:, 0].max(1)
+    leaves = tree.children_left < 0
+    error = np.average(errors[leaves], weights=tree.weighted_n_node_samples[leaves])
+    if members.is_regression:
+        return bool(error > _UNEXPLAINED * errors[0])
+    return bool(error > min(_UNEXPLAINED, errors[0] / 4) + 1e-6)
+
+
 def list_splits(members: Members) -> tuple[np.ndarray, np.ndarray]:
     """Return the feature and the threshold of every split of every tree."""
     features, thresholds = [], []
@@ -48,8 +68,11 @@ def read_nodes(members: Members, index: int) -> Nodes:
     """Return a copy of one member's tree."""
     tree = tree_structure(members.estimators[index])
     leaves = tree.children_left < 0
-    value = np.zeros((tree.n_leaves, len(members.classes)), np.float32)
-    value[:, members._outputs.members[index].class_codes()] = tree.value[leaves, 0]
+    if members.is_regression:
+        value = tree.value[leaves, :, 0]
+    else:
+        value = np.zeros((tree.n_leaves, len(members.classes)), np.float32)
+        value[:, members._outputs.members[index].class_codes()] = tree.value[leaves, 0]
     return Nodes(
         np.column_stack([tree.children_left, tree.children_right]),
         _full_width(members, index),
@@ -84,23 +107,28 @@ def build_forest(trees: list[Nodes], kept: Members) -> Members:
         name: getattr(kept.estimators[0], name)
         for name in ("max_depth", "max_leaf_nodes")
     }
+    width = trees[0].value.shape[1]
+    if kept.is_regression:
+        forest = RandomForestRegressor(len(trees), **limits)
+        forest.estimator_, y = DecisionTreeRegressor(), np.zeros((2, width))
+    else:
+        forest = RandomForestClassifier(len(trees), **limits)
+        forest.estimator_ = DecisionTreeClassifier()
+        forest.classes_, forest.n_classes_ = kept.classes, width
+        y = np.arange(float(width)).repeat(2)
     # Fitted to rows of zeros, a tree has all that it needs but its nodes.
-    codes = np.arange(float(len(kept.classes))).repeat(2)
-    zeros = csc_array((len(codes), kept.n_features), dtype=np.float32)
-    blank = DecisionTreeClassifier(**limits, random_state=0).fit(zeros, codes)
+    zeros = csc_array((len(y), kept.n_features), dtype=np.float32)
+    blank = type(forest.estimator_)(**limits, random_state=0).fit(zeros, y)
     blank.set_params(random_state=None)
-    estimators = [_build_tree(nodes, blank) for nodes in trees]
-    forest = RandomForestClassifier(len(trees), **limits)
-    forest.estimator_ = DecisionTreeClassifier()
+    estimators = [_build_tree(nodes, blank, kept.is_regression) for nodes in trees]
     forest.estimators_ = [estimators[i] for i in np.argsort(kept.positions)]
-    forest.classes_, forest.n_classes_ = kept.classes, len(kept.classes)
-    forest.n_features_in_, forest.n_outputs_ = kept.n_features, 1
+    forest.n_features_in_, forest.n_outputs_ = kept.n_features, blank.n_outputs_
     if kept.feature_names is not None:
         forest.feature_names_in_ = kept.feature_names
     return Members(
         estimators,
         kept.classes,
-        encoded=True,
+        encoded=not kept.is_regression,
         rule="mean",
         names=kept.names,
         as_array=True,
@@ -112,32 +140,41 @@ def build_forest(trees: list[Nodes], kept: Members) -> Members:
         parent=forest,
         positions=kept.positions,
         counts=np.ones(len(trees), np.intp),
+        n_outputs=kept.n_outputs,
     )
 
 
-def _build_tree(nodes: Nodes, blank: Any) -> Any:
-    is_leaf = nodes.children[:, 0] < 0
-    value, weight, depth = _sum_upwards(nodes, is_leaf)
+def _build_tree(nodes: Nodes, blank: Any, regression: bool) -> Any:
+    is_leaf, ends = nodes.children[:, 0] < 0, nodes.value.astype(float)
+    if regression:  # a node's impurity is the variance among its leaves
+        squares = np.square(ends - ends[0]).mean(axis=1)
+        means, weight, depth = _average_upwards(nodes, np.c_[ends, squares], is_leaf)
+        impurity = means[:, -1] - np.square(means[:, :-1] - ends[0]).mean(axis=1)
+        value = means[:, :-1, None]
+    else:
+        ends /= ends.sum(axis=1, keepdims=True)
+        means, weight, depth = _average_upwards(nodes, ends, is_leaf)
+        impurity, value = 1 - np.einsum("nc,nc->n", means, means), means[:, None]
     fields = {
         "left_child": nodes.children[:, 0],
         "right_child": nodes.children[:, 1],
         "feature": np.where(is_leaf, -2, nodes.feature),
         "threshold": np.where(is_leaf, -2, nodes.threshold),
         "missing_go_to_left": nodes.missing_left & ~is_leaf,
-        "impurity": np.maximum(1 - np.einsum("nc,nc->n", value, value), 0),
+        "impurity": np.maximum(impurity, 0),
         "weighted_n_node_samples": weight,
         "n_node_samples": np.ceil(weight),
     }
-    return build_tree(blank, fields, value, depth)
+    return build_tree(blank, fields, np.ascontiguousarray(value), depth)
 
 
-def _sum_upwards(
-    nodes: Nodes, is_leaf: np.ndarray
+def _average_upwards(
+    nodes: Nodes, ends: np.ndarray, is_leaf: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return every node's probabilities and weight, and the depth of the tree."""
-    value = np.zeros((len(is_leaf), nodes.value.shape[1]))
+    """Return each node's mean of its leaves' ``ends`` and its weight, and the depth."""
+    value = np.zeros((len(is_leaf), ends.shape[1]))
     weight = np.zeros(len(is_leaf))
-    value[is_leaf] = nodes.value / nodes.value.sum(axis=1, dtype=float, keepdims=True)
+    value[is_leaf] = ends
     weight[is_leaf] = nodes.weight
     levels, level = [], np.zeros(1, np.intp)
     while len(splits := level[~is_leaf[level]]):

@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(eq=False)
 class Nodes:
-    """One tree, over all the columns and all the classes.
+    """One tree, over all the columns and all the classes or outputs.
 
     Node 0 is the root, and children come after their parent. A row goes left if its
     feature is at most the threshold.
@@ -16,7 +16,7 @@ class Nodes:
     ----------
     children : (n_nodes, 2) left and right; -1 at a leaf.
     feature, threshold, missing_left : (n_nodes,) the splits; unused at a leaf.
-    value : (n_leaves, n_classes) probabilities, the leaves being in node order.
+    value : (n_leaves, n_outputs) probabilities or values, the leaves in node order.
     weight : (n_leaves,) the positive weight of the rows that each leaf learnt from.
     """
 

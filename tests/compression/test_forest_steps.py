@@ -10,7 +10,7 @@ from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.compression._augmentation import augment, lean
-from skdiversity.compression._leaves import fill_leaves, project, refit_leaves
+from skdiversity.compression._leaves import Scale, fill_leaves, project, refit_leaves
 from skdiversity.compression._neighbours import find_neighbours
 from skdiversity.compression._real_rows import RealRows
 from skdiversity.members import get_members
@@ -47,7 +47,7 @@ def grown(bins, cuts, targets, max_leaves, weights=None):
     targets, weights = targets.astype(np.float32), weights.astype(np.float32)
     limits = max_leaves, None, np.random.default_rng(0), 5, 1e-7
     tree, leaves = grow.grow_tree((bins, cuts), targets, weights, *limits)
-    fill_leaves(tree, leaves, targets, weights)
+    fill_leaves(tree, leaves, targets, weights, Scale())
     return tree, leaves
 
 
@@ -85,7 +85,7 @@ def test_joint_refit_reaches_the_constrained_optimum():
         tol=1e-10,
     )
     table = residuals(start).astype(np.float32)
-    refit_leaves(trees, list(leaves), table, weights, [ridge] * k, 500)
+    refit_leaves(trees, list(leaves), table, weights, [ridge] * k, 500, Scale())
     assert_allclose(np.ravel([tree.value for tree in trees]), best.x, atol=2e-3)
 
 
