@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
 
 from skdiversity._core import storage
-from skdiversity.inspection import diversity_report, pruning_curve
+from skdiversity.inspection import compression_curve, diversity_report, pruning_curve
 from skdiversity.members import get_members
 from skdiversity.metrics import MEASURES, DiversityAccumulator, get_measure
 from skdiversity.scoring import make_diversity_scorer, refit_within
@@ -88,6 +88,10 @@ OTHERS = {
         lambda: pruning_curve(FOREST, X, y, cv=2, random_state=0),
         lambda curve: curve.to_table()["mean_score"],
     ),
+    "CompressionCurve": (
+        lambda: compression_curve(FOREST, X, y, max_bytes=[100], random_state=0),
+        lambda curve: curve.to_table()["accuracy"],
+    ),
     "DiversityReport": (
         lambda: diversity_report(forest(), X_test, WORDS[y_test]),
         lambda report: [*report.measures["value"], "<img" in report.to_html()],
@@ -103,6 +107,7 @@ PORTABLE = {
     "Measure",
     "RefitWithin",
     "PruningCurve",
+    "CompressionCurve",
     *(name for name in OTHERS if name.startswith("DiversityAccumulator")),
 }
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -62,12 +63,25 @@ def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) ->
 
     Frozen estimators come back as they are.
     """
-    copy = clone(estimator)
+    copy = _clone(estimator)
     if seed is not None and copy is not estimator:
         seeds = _seeds(copy)
         names = sorted(name for name in seeds if override or seeds[name] is None)
         copy.set_params(**{name: (seed + i) % 2**31 for i, name in enumerate(names)})
     return copy
+
+
+def _clone(estimator: Any) -> Any:
+    """Clone even CatBoost, which fails ``clone`` if it has a list of cat_features."""
+    try:
+        return clone(estimator)
+    except RuntimeError:
+        params = estimator.get_params()
+        if _derives_from(estimator, "CatBoost"):
+            return type(estimator)(**params)
+        if any(_derives_from(part, "CatBoost") for part in params.values()):
+            return deepcopy(estimator)
+        raise
 
 
 def all_params(estimator: Any) -> dict[str, Any]:

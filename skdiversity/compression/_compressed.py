@@ -1,5 +1,6 @@
 """Compress any classifier or regressor to a budget of bytes."""
 
+import copy
 import warnings
 from collections.abc import Iterable
 from numbers import Real
@@ -7,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import clone
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
@@ -158,7 +158,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         """Grow one student through several budgets, leaving this estimator as is."""
         sizes, held = list(sizes), (X_val, y_val, sample_weight_val)
         data = X, y, sample_weight, groups, held, X_unlabeled, metadata
-        return clone(self)._start(sizes, *data).path(sorted(set(map(int, sizes))))
+        return copy.copy(self)._start(sizes, *data).path(sorted(set(map(int, sizes))))
 
     def _start(self, sizes: list[Any], *data: Any) -> Run:
         """Check all that can be checked at once, then fit the teacher."""

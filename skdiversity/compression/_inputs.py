@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
@@ -21,14 +22,23 @@ from skdiversity._core.validation import (
 from skdiversity.tree._columns import as_table
 
 
+def check_is_estimator(teacher: Any) -> None:
+    """Refuse a teacher that scikit-learn would not know, be it frozen or not."""
+    frozen = isinstance(teacher, FrozenEstimator)
+    teacher = teacher.estimator if frozen else teacher
+    known = hasattr(teacher, "fit") or (frozen and isinstance(teacher, BaseEstimator))
+    if isinstance(teacher, type) or not known:
+        raise TypeError(
+            "estimator must be an instance of a scikit-learn estimator, such as "
+            "LGBMClassifier(), or a fitted one in a FrozenEstimator; got "
+            f"{teacher!r:.100}. Wrap a native Booster or any other model in a subclass "
+            "of BaseEstimator, as the manual's page on compressing shows."
+        )
+
+
 def check_teacher(estimator: Any, classifies: bool) -> None:
     """Refuse what is no estimator, or one of the other task."""
-    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
-        raise TypeError(
-            "estimator must be an instance with fit and predict, such as "
-            "LGBMClassifier(), or a fitted one in a FrozenEstimator; got "
-            f"{estimator!r:.100}."
-        )
+    check_is_estimator(estimator)
     if (is_regressor if classifies else is_classifier)(estimator):
         task = "Regressor" if classifies else "Classifier"
         raise ValueError(f"The teacher is a {task.lower()}. Use Compressed{task}.")

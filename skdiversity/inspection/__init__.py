@@ -2,6 +2,11 @@
 
 from skdiversity._core.storage import publish
 from skdiversity.inspection._accuracy_diversity import AccuracyDiversityDisplay
+from skdiversity.inspection._compression_curve import (
+    CompressionCurve,
+    compression_curve,
+)
+from skdiversity.inspection._compression_display import CompressionCurveDisplay
 from skdiversity.inspection._kappa_error import KappaErrorDisplay
 from skdiversity.inspection._matrix import DiversityMatrixDisplay
 from skdiversity.inspection._projection import ProjectionSpaceDisplay
@@ -12,12 +17,15 @@ from skdiversity.inspection._resampling import estimate_bias_variance_diversity
 
 __all__ = [
     "AccuracyDiversityDisplay",
+    "CompressionCurve",
+    "CompressionCurveDisplay",
     "DiversityMatrixDisplay",
     "DiversityReport",
     "KappaErrorDisplay",
     "ProjectionSpaceDisplay",
     "PruningCurve",
     "PruningCurveDisplay",
+    "compression_curve",
     "diversity_report",
     "estimate_bias_variance_diversity",
     "pruning_curve",

@@ -293,7 +293,7 @@ def _run_fold(
 
     def outcome_of(kept: Any) -> list[float]:
         scores = [scorer(kept, test.X, test.y, **weights) for scorer in scorers]
-        return [*scores, _bytes(kept.estimators_)]
+        return [*scores, pickled_bytes(kept.estimators_)]
 
     with warnings.catch_warnings():  # the whole pool refits nothing on those rows
         warnings.filterwarnings("ignore", "These are the members' training rows")
@@ -309,8 +309,9 @@ def _run_fold(
     return pool_size, pool_outcome, outcomes
 
 
-def _bytes(estimators: list[Any]) -> float:
+def pickled_bytes(model: Any) -> float:
+    """Return the size of a pickle, or NaN if there can be none."""
     try:
-        return len(pickle.dumps(estimators))
+        return len(pickle.dumps(model))
     except (pickle.PicklingError, AttributeError):  # such as a member with a lambda
         return np.nan

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_array
 from skdiversity._core.validation import check_flag, check_n_members
-from skdiversity.members._adapters import regresses
+from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
 from skdiversity.metrics import get_measure, pairwise_diversity
 from skdiversity.metrics._measure import measure_matrix
 from skdiversity.selection._base import BaseSelector
@@ -150,6 +150,7 @@ class KappaPruner(BaseSelector):
 
     def _check_method(self) -> int:
         if regresses(self._pool()):
+            check_is_ensemble(unwrap(self._pool(), fitted=False)[1])
             raise ValueError(
                 "Kappa compares class labels, and this pool holds regressors. Use "
                 "OverproduceAndSelect (with criterion='error_correlation' to go by "

@@ -24,6 +24,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skdiversity.compression import CompressedClassifier, CompressedRegressor
+from skdiversity.selection import DynamicSelector, ForestCompressor, KappaPruner
 from skdiversity.tree import CompactModel
 
 X, y = make_friedman1(1200, 5, noise=0.5, random_state=0)
@@ -125,10 +126,14 @@ def test_boosters_of_other_libraries(library):
         )
     else:
         settings = {"verbose": False, "thread_count": 1, "allow_writing_files": False}
-        teacher = module.CatBoostClassifier(20, 0.5, cat_features=("plan",), **settings)
+        teacher = module.CatBoostClassifier(20, 0.5, cat_features=["plan"], **settings)
     rows = customers(300, 0)[0].drop(columns="town")
     labels = np.where(rows["visits"] > 4, "keen", rows["plan"].astype(str))
     assert classifier(teacher).fit(rows, labels).score(rows, labels) == 1
+    if library == "catboost":  # with that list, scikit-learn cannot clone it
+        piped = classifier(make_pipeline(FunctionTransformer(), teacher), refit=False)
+        assert piped.fit(rows, labels).score(rows, labels) == 1
+        assert not teacher.is_fitted()
 
 
 def test_a_column_with_more_levels_than_a_byte_holds():
@@ -302,6 +307,7 @@ def test_a_path_meets_each_budget():
         ({"scoring": "rr2"}, {}, "scoring"),
         ({"estimator": LogisticRegression()}, {}, "Use CompressedClassifier"),
         ({"estimator": LinearRegression}, {}, "must be an instance"),
+        ({"estimator": FrozenEstimator(object())}, {}, "Wrap a native Booster"),
         ({}, {"X_val": X}, "go together"),
         ({}, {"X_unlabeled": X[:, :2]}, "X_unlabeled must have X's columns"),
         ({}, {"y": np.column_stack([y, y])}, "for each target"),
@@ -310,3 +316,9 @@ def test_a_path_meets_each_budget():
 def test_bad_input(settings, arguments, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         regressor(booster()).set_params(**settings).fit(**{"X": X, "y": y} | arguments)
+
+
+@pytest.mark.parametrize("selector", [KappaPruner, DynamicSelector, ForestCompressor])
+def test_selectors_send_a_booster_here(selector):
+    with pytest.raises(TypeError, match="CompressedRegressor"):
+        selector(booster()).fit(X, y)

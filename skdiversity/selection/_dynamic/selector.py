@@ -225,6 +225,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
 
     def _check_parameters(self) -> Method:
         if regresses(self._pool()):
+            check_is_ensemble(unwrap(self._pool(), fitted=False)[1])
             raise ValueError(
                 "DynamicSelector counts right and wrong labels, and "
                 f"{type(unwrap(self._pool(), fitted=False)[1]).__name__} holds "
