@@ -1,11 +1,13 @@
 """The one way to run in parallel: kernels in threads, and the rest through joblib."""
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterable
-from multiprocessing.pool import ThreadPool
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import cpu_count, effective_n_jobs
+from joblib import effective_n_jobs
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -17,15 +19,34 @@ def run_threads(
 ) -> list[Result]:
     """Map a kernel over ``items`` in threads, which may fill shared arrays.
 
-    This is the pool behind joblib's threads. ``Parallel`` would poll it, and so add
-    10 ms to each of the many short rounds that kernels make.
+    The calling thread is one of them. Handing all work to a pool costs milliseconds,
+    and joblib's polling ten more, in each of the many short rounds that kernels make.
     """
     items = list(items)
     if len(items) < 2 or (n_threads := effective_n_jobs(n_jobs)) == 1:
         return [function(item) for item in items]
     # Under Dask, joblib counts the whole cluster's cores.
-    with ThreadPool(min(n_threads, len(items), 2 * cpu_count())) as pool:
-        return list(pool.imap(function, items))
+    n_helpers = min(n_threads, len(items), 2 * (os.cpu_count() or 1)) - 1
+    results: list[Any] = [None] * len(items)
+    waiting = deque(enumerate(items))
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    index, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[index] = function(item)
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, the others stop too
+
+    with ThreadPoolExecutor(n_helpers) as pool:
+        helpers = [pool.submit(work) for _ in range(n_helpers)]
+        work()
+    for helper in helpers:
+        helper.result()
+    return results
 
 
 def run_jobs(
