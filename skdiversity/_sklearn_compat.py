@@ -162,5 +162,6 @@ def build_tree(
     own = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
     tree = copy.copy(blank)
     tree.tree_ = tree_type(*arguments)
+    values = np.ascontiguousarray(values).reshape(-1, *state["values"].shape[1:])
     tree.tree_.__setstate__(state | own | {"values": values})
     return tree

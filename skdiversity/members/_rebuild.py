@@ -150,11 +150,11 @@ def _build_tree(nodes: Nodes, blank: Any, regression: bool) -> Any:
         squares = np.square(ends - ends[0]).mean(axis=1)
         means, weight, depth = _average_upwards(nodes, np.c_[ends, squares], is_leaf)
         impurity = means[:, -1] - np.square(means[:, :-1] - ends[0]).mean(axis=1)
-        value = means[:, :-1, None]
+        value = means[:, :-1]
     else:
         ends /= ends.sum(axis=1, keepdims=True)
-        means, weight, depth = _average_upwards(nodes, ends, is_leaf)
-        impurity, value = 1 - np.einsum("nc,nc->n", means, means), means[:, None]
+        value, weight, depth = _average_upwards(nodes, ends, is_leaf)
+        impurity = 1 - np.einsum("nc,nc->n", value, value)
     fields = {
         "left_child": nodes.children[:, 0],
         "right_child": nodes.children[:, 1],
@@ -165,7 +165,7 @@ def _build_tree(nodes: Nodes, blank: Any, regression: bool) -> Any:
         "weighted_n_node_samples": weight,
         "n_node_samples": np.ceil(weight),
     }
-    return build_tree(blank, fields, np.ascontiguousarray(value), depth)
+    return build_tree(blank, fields, value, depth)
 
 
 def _average_upwards(
