@@ -1,7 +1,7 @@
 """Forests whose trees are trained against each other's errors."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +34,6 @@ from skdiversity.members._mixin import EnsembleMixin, RegressorEnsembleMixin
 from skdiversity.tree._deep_grower import Limits
 
 _BEST_CUTS = 16
-_LONGEST_STEP = 1.5
 
 documented = shared_docs(
     first_parameters="""
@@ -57,9 +56,8 @@ documented = shared_docs(
     """,
     last_parameters="""
         n_jobs : int, default=None
-            Number of threads; the result does not depend on it. The pilot forest and
-            predictions use them all. The trees are grown four at a time from 5,000
-            rows, and otherwise one by one.
+            Number of threads; the result does not depend on it. A twelfth of the trees
+            can grow at once.
         random_state : int, RandomState or None, default=None
             Seeds the draws and the splits.
     """,
@@ -87,9 +85,9 @@ class BaseNegativeCorrelation(BaseEstimator):
 
     _errs_on_training_rows = True
     _forest_type: type
-    _draws_per_row: float
-    _strength_per_step: float  # for up to 100 trees
-    _lead: float  # the share of the error by which best splits must beat random ones
+    _draws_per_row: ClassVar[dict[str, float]]  # by splitter
+    _strength_per_step: float  # for 100 trees
+    _longest_step: float
 
     @atomic
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
@@ -177,8 +175,7 @@ class BaseNegativeCorrelation(BaseEstimator):
             "best": Limits(int(n_tried[1]), _BEST_CUTS, *shape),
         }
         rows = X, outputs.astype(np.uint32)[kept], targets[kept], weights[kept]
-        n_draws = round(self._draws_per_row * len(X))
-        return Grower(*rows, n_outputs, n_draws, limits, self.n_jobs)
+        return Grower(*rows, n_outputs, self._draws_per_row, limits, self.n_jobs)
 
     def _choose(self, grower: Grower, seeds: list[int]) -> tuple[str, float]:
         """Return the splitter and the strength, with a pilot forest if need be."""
@@ -188,16 +185,21 @@ class BaseNegativeCorrelation(BaseEstimator):
         mates = grower.pilot("mixed" if splitter == "auto" else splitter, seeds)
         step, error = grower.correction(mates)
         if splitter == "auto":
+            for_random, for_best = self._handicaps(step)
             errors = {
-                "random": grower.correction(mates[:, ::2])[1] * (1 - self._lead),
+                "random": grower.correction(mates[:, ::2])[1] * for_random,
                 "mixed": error,
-                "best": grower.correction(mates[:, 1::2])[1],
+                "best": grower.correction(mates[:, 1::2])[1] * for_best,
             }
             splitter = min(errors, key=errors.__getitem__)
         if strength == "auto":  # errors add up, so more trees need less
-            step = min(step, _LONGEST_STEP) * min(1, 100 / self.n_estimators)
+            step = min(step, self._longest_step) * min(2, 100 / self.n_estimators)
             strength = self._strength_per_step * step
         return splitter, float(strength)
+
+    def _handicaps(self, step: float) -> tuple[float, float]:
+        """Return factors on the pilot errors of random and of best splits."""
+        return 1, 1
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -261,7 +263,8 @@ class NegativeCorrelationRegressor(RegressorEnsembleMixin, BaseNegativeCorrelati
     """
 
     _forest_type = RandomForestRegressor
-    _draws_per_row, _strength_per_step, _lead = 1.0, 0.05, 0.0
+    _draws_per_row: ClassVar = dict.fromkeys(SPLITTERS, 1.0)
+    _strength_per_step, _longest_step = 0.05, 1.5
 
     def __init__(
         self,
@@ -335,8 +338,8 @@ class NegativeCorrelationClassifier(EnsembleMixin, BaseNegativeCorrelation):
     """
 
     _forest_type = RandomForestClassifier
-    # Random splits give flatter probabilities, which squared error holds against them.
-    _draws_per_row, _strength_per_step, _lead = 1.5, 0.35, 0.1
+    _draws_per_row: ClassVar = {"random": 2.5, "mixed": 1.5, "best": 1.5}
+    _strength_per_step, _longest_step = 2.0, 0.2
 
     def __init__(
         self,
@@ -370,3 +373,8 @@ class NegativeCorrelationClassifier(EnsembleMixin, BaseNegativeCorrelation):
     def _auto_features(self, width: int) -> tuple[float, float]:
         root = math.sqrt(width)
         return min(max(width / 3, root), 2 * root), root
+
+    def _handicaps(self, step: float) -> tuple[float, float]:
+        # A pilot's errors on classes are noisy by up to a tenth, so they must differ
+        # clearly. Short of that, random splits suit clean data, and the mix the rest.
+        return 1 + 0.6 * (0.75 - min(step, 1.25)), 1.15

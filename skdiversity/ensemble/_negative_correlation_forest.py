@@ -1,5 +1,6 @@
 """Grow trees against each other's errors, and choose out of bag how strongly."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 
@@ -19,9 +20,8 @@ from skdiversity.tree._deep_grower import (
 # The kinds of tree that take turns in a forest.
 SPLITTERS = {"random": ["random"], "mixed": ["random", "best"], "best": ["best"]}
 N_PILOT_TREES = 96
-# Trees of one batch do not see each other's errors, so threads can share them. That
-# costs some accuracy on small data, where threads would gain nothing.
-_BATCH, _BATCH_FROM_ROWS = 4, 5000
+# Trees of one batch do not see each other's errors, so threads can share them.
+_N_BATCHES = 12
 
 
 class Grower:
@@ -37,7 +37,7 @@ class Grower:
         targets: np.ndarray,
         weights: np.ndarray,
         n_outputs: int,
-        n_draws: int,
+        draws_per_row: dict[str, float],
         limits: dict[str, Limits],
         n_jobs: int | None,
     ) -> None:
@@ -46,26 +46,47 @@ class Grower:
         for key, column in zip(self.keys["best"], self.columns, strict=True):
             key[:] = _spread(column)
         self.outputs, self.targets, self.weights = outputs, targets, weights
-        self.n_outputs, self.n_draws = n_outputs, n_draws
+        self.n_outputs, self.draws_per_row = n_outputs, draws_per_row
         self.limits, self.n_jobs = limits, n_jobs
 
     def forest(
         self, splitter: str, strength: float, seeds: list[int]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each tree's nodes and their summary."""
+        draws = self.draws_per_row[splitter] if strength else 1
 
         def grow(push: np.ndarray, job: tuple[str, int]) -> tuple[np.ndarray, ...]:
-            nodes, sample, out, leaves = self._tree(job[0], job[1], push)
+            nodes, sample, out, leaves = self._tree(*job, draws, push)
             table = summarise(nodes, sample, self.n_outputs)
             return nodes, table, out, table[leaves, 2 + self.outputs[out]]
 
         jobs, errors = _take_turns(splitter, seeds), np.zeros(len(self.targets))
-        size = _BATCH if len(errors) >= _BATCH_FROM_ROWS else 1
+        size, n_out = max(1, len(jobs) // _N_BATCHES), np.zeros(len(errors))
+        early = errors.copy(), n_out.copy()
         for start in range(0, len(jobs), size):
             batch = partial(grow, strength * errors), jobs[start : start + size]
             for nodes, table, out, predicted in run_threads(*batch, self.n_jobs):
                 errors[out] += self.targets[out] - predicted
+                n_out[out] += 1
                 yield nodes, table
+            if 4 * start < len(jobs):
+                early = errors.copy(), n_out.copy()
+        if strength and self.n_outputs == 1 and self._got_worse(early, (errors, n_out)):
+            warnings.warn(
+                f"strength={strength:.3g} is too high for {len(jobs)} trees on these "
+                "rows: out of bag, the forest is much worse than its first quarter. "
+                "Lower it; about 5 / n_estimators suits clean data, and 0 noisy data.",
+                stacklevel=5,
+            )
+
+    def _got_worse(self, *stages: tuple[np.ndarray, np.ndarray]) -> bool:
+        """Compare two stages of a forest, by their sums and counts of rows' errors."""
+        known = stages[0][1] > 0
+        early, late = (
+            self.weights[known] @ (errors[known] / n_out[known]) ** 2
+            for errors, n_out in stages
+        )
+        return bool(known.sum() >= 30 and not late <= 1.5 * early)
 
     def pilot(self, splitter: str, seeds: list[int]) -> np.ndarray:
         """Grow plain trees; return (n_rows, n_trees) rows' mates, or -1 if in the bag.
@@ -74,9 +95,10 @@ class Grower:
         """
         mates = np.full((len(self.targets), len(seeds)), -1, np.int32)
         jobs, no_push = _take_turns(splitter, seeds), np.zeros(len(mates))
+        draws = min(self.draws_per_row.values())  # which leaves most rows out
 
         def fill(t: int) -> None:
-            nodes, sample, out, leaves = self._tree(*jobs[t], no_push)
+            nodes, sample, out, leaves = self._tree(*jobs[t], draws, no_push)
             rng = np.random.default_rng([seeds[t], 1])
             places = rng.integers(nodes["start"][leaves], nodes["stop"][leaves])
             mates[out, t] = sample.rows[places]
@@ -106,7 +128,7 @@ class Grower:
         return step, rr - 2 * step * rd + step**2 * dd
 
     def _tree(
-        self, kind: str, seed: int, push: np.ndarray
+        self, kind: str, seed: int, draws: float, push: np.ndarray
     ) -> tuple[np.ndarray, Sample, np.ndarray, np.ndarray]:
         """Return a tree, its sample, the rows that it left out, and their leaves."""
         rng, chances, targets = np.random.default_rng(seed), self.weights, self.targets
@@ -114,7 +136,7 @@ class Grower:
             targets = targets + push
         else:  # a leaf of probabilities cannot overshoot, so the row is drawn more
             chances = chances * (1 + push)
-        counts = rng.multinomial(self.n_draws, chances / chances.sum())
+        counts = rng.multinomial(round(draws * len(chances)), chances / chances.sum())
         drawn, out = np.flatnonzero(counts), np.flatnonzero(counts == 0)
         sample = Sample(drawn.astype(np.uint32), counts, self.outputs, targets)
         nodes = grow_tree(self.columns, self.keys[kind], sample, self.limits[kind], rng)

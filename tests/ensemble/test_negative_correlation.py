@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -53,11 +54,9 @@ def assert_leaves_are_means(tree, rows, targets, counts):
         assert_allclose(tree.tree_.value[leaf, 0], mean, atol=1e-9)
 
 
-@pytest.mark.parametrize("batch", [1, 4])
-def test_a_regression_tree_fits_the_errors_of_those_before_it(batch, monkeypatch):
-    if batch > 1:
-        monkeypatch.setattr(internals, "_BATCH_FROM_ROWS", 0)
-    model = Regressor(9, strength=0.2, splitter="mixed", max_depth=5, random_state=0)
+@pytest.mark.parametrize(("size", "batch"), [(9, 1), (25, 2)])
+def test_a_regression_tree_fits_the_errors_of_those_before_it(size, batch):
+    model = Regressor(size, strength=0.2, splitter="mixed", max_depth=4, random_state=0)
     errors = np.zeros(len(y))
     for t, tree in enumerate(model.fit(GAPS, y, WEIGHTS).estimators_):
         if t % batch == 0:
@@ -127,6 +126,16 @@ def test_noise_falls_back_to_a_plain_forest(kind, target, truth):
         assert kind(2, random_state=seed).fit(X, shuffled).strength_ == 0
 
 
+def test_a_strength_that_overshoots_is_named():
+    with pytest.warns(UserWarning, match="strength=0.4 is too high for 100 trees"):
+        assert Regressor(strength=0.4, random_state=0).fit(X, y).score(Z, z) < 0
+    outlier = np.append(y[:-1], 1e4)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for size in (1, 4, 100):
+            Regressor(size, strength=0.01, random_state=0).fit(X, outlier)
+
+
 @both
 def test_the_choice_can_be_passed_back(kind, target, truth):
     model = kind(10, random_state=0).fit(X, target)
@@ -137,9 +146,8 @@ def test_the_choice_can_be_passed_back(kind, target, truth):
 
 
 @both
-def test_threads_change_nothing(kind, target, truth, monkeypatch):
-    monkeypatch.setattr(internals, "_BATCH_FROM_ROWS", 0)
-    one, three = (kind(10, n_jobs=n, random_state=0).fit(X, target) for n in (1, 3))
+def test_threads_change_nothing(kind, target, truth):
+    one, three = (kind(40, n_jobs=n, random_state=0).fit(X, target) for n in (1, 3))
     assert one.strength_ == three.strength_
     assert_array_equal(outputs(one, Z), outputs(three, Z))
 
