@@ -107,8 +107,8 @@ def _grow(
         if perfect == 0 or (n_outputs > 1 and width == 3):
             continue
 
-        n_cuts, n_tried = min(limits.n_cuts, size), 0
-        best, best_low, best_scale, best_group = -1.0, 0.0, 0.0, 0
+        n_cuts, n_tried = min(limits.n_cuts, int(size)), 0
+        best, best_low, best_scale, best_group = -1.0, 0.0, 0.0, 0.0
         for drawn in range(len(features)):
             pick = np.uint64(drawn + int(rng.random() * (len(features) - drawn)))
             feature = np.uint64(features[pick])
@@ -118,7 +118,7 @@ def _grow(
                 x = values[i] = keys[feature, rows[start + np.uint64(i)]]
                 least, most = x if x < least else least, x if x > most else most
                 has_missing |= x != x
-            allowance -= size
+            allowance -= int(size)
             if not (least < most or (has_missing and least == most)):
                 continue
             low, jitter = np.float64(least), 0.001 + 0.998 * rng.random()
@@ -134,7 +134,7 @@ def _grow(
                 groups[at, slots[i]] += table[i, 1]
             for missing_left in range(1 + has_missing):
                 for c in range(width):
-                    left[c] = missing_left * groups[np.uint64(n_cuts + 1), c]
+                    left[c] = missing_left * groups[n_cuts + 1, c]
                 # With missing values on the right, the last group may go left too.
                 for g in range(n_cuts + has_missing - missing_left):
                     if groups[g, 0] == 0:
@@ -187,7 +187,7 @@ def _partition(
     The threshold is set ``share`` of the way across the gap between the two sides.
     """
     below, above = np.float32(-np.inf), np.float32(np.inf)
-    middle, n_right = np.int64(node.start), 0
+    middle, n_right = np.int64(node.start), np.int64(0)
     for i in range(np.uint64(node.start), np.uint64(node.stop)):
         row = rows[i]
         key, x = keys[node.feature, row], columns[node.feature, row]

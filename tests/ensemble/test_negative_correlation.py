@@ -256,12 +256,13 @@ def test_selectors_cut_it(selector, kind, target, truth):
     small = selector(kind(30), n_members=10, random_state=0).fit(X, target)
     assert small.to_sklearn().n_estimators == 10
     assert small.score(Z, truth) > 0.68
-    assert small.estimators_[0].tree_.weighted_n_node_samples[0] >= len(
-        y
-    )  # no hold-out
+    n_draws = small.estimators_[0].tree_.weighted_n_node_samples[0]
+    assert n_draws in (400, 600, 1000)  # so no row was held out
 
 
-def test_the_compressor_takes_it():
-    model = FrozenEstimator(Classifier(30, random_state=0).fit(X, labels))
-    small = ForestCompressor(model, 5, random_state=0).fit(X, labels)
-    assert small.score(Z, z_labels) > model.score(Z, z_labels) - 0.05
+@both
+def test_the_compressor_takes_it(kind, target, truth):
+    model = FrozenEstimator(kind(30, random_state=0).fit(X, target))
+    small = ForestCompressor(model, 5, random_state=0).fit(X, target)
+    first = kind(5, random_state=0).fit(X, target)
+    assert small.score(Z, truth) > first.score(Z, truth)

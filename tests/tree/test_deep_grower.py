@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from skdiversity._sklearn_compat import MISROUTES_MISSING_VALUES
 from skdiversity.tree._deep_grower import (
     Limits,
     Sample,
@@ -27,6 +28,8 @@ def grow(X, outputs, targets, counts, limits, seed=0):
 @pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize("classes", [False, True])
 def test_with_a_cut_in_every_gap_the_tree_is_scikit_learns(classes, missing):
+    if missing and MISROUTES_MISSING_VALUES:
+        pytest.skip("This release's own trees mishandle missing values.")
     rng = np.random.default_rng(0)
     X, counts = rng.integers(0, 8, (N, 4)).astype(float), rng.integers(1, 5, N)
     y = X @ [1, 0.8, -0.7, 0] + rng.normal(size=N)
