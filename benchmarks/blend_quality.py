@@ -26,7 +26,7 @@ from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScal
 from skdiversity import selection
 
 MOST_TRAINING_ROWS, MOST_TEST_ROWS = 3000, 10_000
-SEEDS = (1000, 1001, 1002)
+SEEDS = range(2000, 2006)
 
 
 def pool(classifies):

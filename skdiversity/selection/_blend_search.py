@@ -153,10 +153,10 @@ class _Search:
         """Add the best candidate again and again, and keep the best mean met."""
         chosen = self._start(candidates, cap)
         best, least = chosen, self.criterion.loss(chosen)
-        if least == np.inf:
+        if not np.isfinite(least):
             raise ValueError(
-                f"{self.metric.name} is undefined on these rows. Pass more rows, or "
-                "another scoring."
+                f"{self.metric.name} is undefined on these rows, or overflows. Pass "
+                "more rows, smaller values or another scoring."
             )
         counts = np.bincount(chosen, minlength=self.table.n_members)
         while len(chosen) < self.options.n_steps:
@@ -167,8 +167,8 @@ class _Search:
             member = int(tied[(counts[tied] > 0).argmax()])  # no new model for nothing
             chosen = [*chosen, member]
             counts[member] += 1
-            if exceeds(least, losses.min()):
-                best, least = chosen, losses.min()
+            if exceeds(least, loss := losses.min()):
+                best, least = chosen, loss
         return np.bincount(best, minlength=len(counts)) / len(best)
 
     def _start(self, candidates: np.ndarray, cap: int) -> list[int]:

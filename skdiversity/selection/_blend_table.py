@@ -46,7 +46,9 @@ def read_table(
     if y.ndim != 1:
         raise ValueError(f"y_true must have one target a row; got shape {y.shape}.")
     check_ensemble_shape(values.shape, len(y))
-    if not (finite := np.isfinite(values)).all():
+    with np.errstate(all="ignore"):
+        is_doubtful = not np.isfinite(values.sum())  # quicker than asking each
+    if is_doubtful and not (finite := np.isfinite(values)).all():
         raise ValueError(
             f"y_pred holds NaN or infinite values in {_name(~finite, names)}. "
             "Drop the rows that some model did not predict, such as the first block of "
@@ -105,6 +107,8 @@ def _as_numbers(y_pred: Any) -> tuple[np.ndarray, list[Any] | None]:
             )
         y_pred = np.stack(columns, axis=1)
     values = as_array(y_pred, "y_pred")
+    if values.shape[2:] == (1,):  # as networks predict
+        values = values[:, :, 0]
     if values.ndim not in (2, 3) or values.shape[1] < 2:
         raise ValueError(
             f"y_pred has shape {values.shape}. Pass a row for each sample and a column "

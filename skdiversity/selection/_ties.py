@@ -1,5 +1,8 @@
 """Comparisons in which rounding never decides: near-equal values are equal."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 TOLERANCE = 1e-11
@@ -7,12 +10,15 @@ TOLERANCE = 1e-11
 
 def lowest(values: np.ndarray) -> np.ndarray:
     """Return the positions of all the values that tie for the lowest."""
-    return np.flatnonzero(~exceeds(values, values.min()))
+    return (~exceeds(values, values.min())).nonzero()[0]
 
 
 def exceeds(value: np.ndarray | float, other: np.ndarray | float) -> np.ndarray:
     """Tell if ``value`` is above ``other`` by more than rounding."""
-    scale = np.where(np.isinf(other), 1.0, np.maximum(np.abs(other), 1.0))
+    if isinstance(other, float):  # the usual case, and many times quicker than numpy
+        scale: Any = 1.0 if math.isinf(other) else max(abs(other), 1.0)
+    else:
+        scale = np.where(np.isinf(other), 1.0, np.maximum(np.abs(other), 1.0))
     return value > other + TOLERANCE * scale
 
 

@@ -212,6 +212,9 @@ def test_names_are_kept_and_rows_go_by_position():
         assert blend_weights(pd.Series(BINARY), table).to_dict() == expected
     columns = dict(zip(NAMES, POSITIVE.T, strict=True))
     assert blend_weights(pl.Series(BINARY), pl.DataFrame(columns)) == expected
+    assert (
+        blend_weights(BINARY, {n: p[:, None] for n, p in columns.items()}) == expected
+    )
     both = {name: np.column_stack([1 - p, p]) for name, p in columns.items()}
     assert blend_weights(BINARY == 1, both) == expected
 
@@ -313,3 +316,13 @@ def test_folds_without_a_score_are_refused():
         blend_gain(
             BINARY[order], POSITIVE[order], cv=TimeSeriesSplit(2), scoring="roc_auc"
         )
+
+
+@pytest.mark.parametrize("offset", [3, 1e3, 1e9])
+def test_an_offset_in_the_target_changes_no_weight(offset):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=200)
+    table = y[:, None] + rng.normal(size=(200, 5))
+    assert_array_equal(
+        blend_weights(y + offset, table + offset), blend_weights(y, table)
+    )

@@ -42,6 +42,7 @@ class RunningSum(ABC):
 
     def __init__(self) -> None:
         self._counts: Counter[int] = Counter()
+        self._members: list[int] = []
         self._updates = 0
         self.clear()
 
@@ -55,7 +56,12 @@ class RunningSum(ABC):
 
     def move_to(self, members: list[int]) -> None:
         """Make the sums those of ``members``."""
-        counts = Counter(members)
+        if members[:-1] == self._members and members:  # as in a greedy search
+            self.add(members[-1], 1)
+            self._counts[members[-1]] += 1
+            self._members.append(members[-1])
+            return
+        counts, self._members = Counter(members), list(members)
         # Start again now and then, so that rounding errors cannot pile up.
         if self._updates > 8 * len(members):
             self._counts, self._updates = Counter(), 0

@@ -21,23 +21,23 @@ class LogLoss(Incremental):
 
     def __init__(self, space: SearchSpace, floor: float = FLOOR) -> None:
         self.space, self._floor = space, floor
-        self.running = RunningVotes(space)
         truth, n_classes = space.predictions.truth, space.predictions.n_classes
         self._order = np.argsort(space.predictions.row_weights, kind="stable")
-        self._known = truth < n_classes
-        self._true_cells = rows, labels = np.arange(len(truth)), truth * self._known
+        known = truth < n_classes
+        rows, labels = np.arange(len(truth)), truth * known
         # Each member's support for the true class: all that log-loss reads.
         if (probas := space.probas) is None:
             self._given = space.votes.table == truth[:, None]
         else:
             self._given = np.ascontiguousarray(probas[rows, :, labels])
-            self._given[~self._known] = 0
+            self._given[~known] = 0
+        self.running = RunningVotes(space, self._given[:, :, None])
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
         space, running, votes = self.space, self.running, self.space.votes
         running.move_to(members)
-        own = running.support[self._true_cells] * self._known
-        sums = np.zeros(space.pool_size)
+        own = running.support.ravel()
+        sums, steps = np.zeros(space.pool_size), sign * space.vote_weights
         for part in batches(len(own), 4 * space.pool_size):
             _add_logs(
                 self._order[part],
@@ -45,10 +45,11 @@ class LogLoss(Incremental):
                 own,
                 running.total,
                 running.voters,
-                sign * space.vote_weights,
+                steps,
                 self._given,
                 votes.table,
                 votes.absent,
+                space.predictions.mask is None and bool((steps == 1).all()),
                 self._floor,
                 sums,
             )
@@ -66,6 +67,7 @@ def _add_logs(
     given: np.ndarray,
     table: np.ndarray,
     absent: int,
+    all_alike: bool,
     floor: float,
     sums: np.ndarray,
 ) -> None:
@@ -74,12 +76,18 @@ def _add_logs(
     for k, row in enumerate(rows):
         votes, shares = table[row], given[row]
         support, weight, count = own[row], total[row], float(voters[row])
-        for member in range(len(steps)):
-            step = steps[member] * (votes[member] != absent)
-            share = (support + step * shares[member]) / (weight + step)
-            share = share if share > FLOOR else floor
-            left = count + (1.0 if step > 0 else 0.0) - (1.0 if step < 0 else 0.0)
-            products[member] *= share if left > 0 else 1.0
+        if all_alike:  # one division serves the row
+            kept, added = support / (weight + 1), 1 / (weight + 1)
+            for member in range(len(steps)):
+                share = kept + added * shares[member]
+                products[member] *= share if share > FLOOR else floor
+        else:
+            for member in range(len(steps)):
+                step = steps[member] * (votes[member] != absent)
+                share = (support + step * shares[member]) / (weight + step)
+                share = share if share > FLOOR else floor
+                left = count + (1.0 if step > 0 else 0.0) - (1.0 if step < 0 else 0.0)
+                products[member] *= share if left > 0 else 1.0
         run_ends = k + 1 == len(rows) or weights[rows[k + 1]] != weights[row]
         if run_ends or k % 9 == 0:
             for member in range(len(steps)):

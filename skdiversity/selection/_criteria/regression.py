@@ -15,6 +15,7 @@ from skdiversity.selection._criteria.space import SearchSpace
 
 _LOSSES = {"r2": "squared", "mse": "squared", "rmse": "squared", "mae": "absolute"}
 _SMALL_POOL, _ROWS_A_PASS = 256, 16
+_MOST_CANCELLED = 100  # times an error's square may the target's be
 
 
 def regression_loss(metric: Metric) -> str | None:
@@ -35,7 +36,8 @@ def by_regression_metric(space: SearchSpace, metric: Metric) -> Criterion:
         variances = given.row_weights @ (y - given.row_weights @ y) ** 2
         scales = np.where(np.ptp(y, axis=0) > 0, variances, np.inf) ** -0.5
     if space.pool_size <= _SMALL_POOL:
-        return Quadratic(space, error_products(given, scales))
+        gram = _from_moments(given)
+        return Quadratic(space, error_products(given, scales) if gram is None else gram)
     return LazyQuadratic(space, scales)
 
 
@@ -43,9 +45,22 @@ def error_products(given: Predictions, scales: Any = None) -> np.ndarray:
     """Return the mean over rows of the product of each two members' errors."""
     size = given.n_members
     check_fits((size, size), 16, "The matrix of errors", "Use a smaller pool.")
-    parts = batches(given.n_samples, given.values[0].nbytes, max(IN_CACHE, 8 * size**2))
+    limit = max(IN_CACHE // 4, 8 * size**2)
+    parts = batches(given.n_samples, given.values[0].nbytes, limit)
     errors = (_errors(given, rows, scales) for rows in parts)
     return sum((e.T @ e for e in errors), np.zeros((size, size))) / given.n_samples
+
+
+def _from_moments(given: Predictions) -> np.ndarray | None:
+    """Return those products without forming the errors, if that loses few digits."""
+    values, y = given.values, given.y_true
+    if values.ndim > 2 or given.mask is not None or given.sample_weight is not None:
+        return None
+    with np.errstate(all="ignore"):
+        moments, across, square = values.T @ values, y @ values, y @ y
+        gram = moments - (across[:, None] + across) + square
+        is_exact = (square < _MOST_CANCELLED * gram.diagonal()).all()
+    return gram / len(y) if is_exact and np.isfinite(gram).all() else None
 
 
 def _errors(given: Predictions, rows: slice, scales: Any) -> np.ndarray:

@@ -10,11 +10,14 @@ from skdiversity.selection._criteria.space import SearchSpace
 
 
 class RunningVotes(RunningSum):
-    """Per row: each class's ``support``, the ``total`` weight and the ``voters``."""
+    """Per row: each class's ``support``, the ``total`` weight and the ``voters``.
 
-    def __init__(self, space: SearchSpace) -> None:
-        self.space = space
-        given, terms = space.predictions, space.terms
+    ``terms``, by row, member and column, are summed in place of the members' outputs.
+    """
+
+    def __init__(self, space: SearchSpace, terms: np.ndarray | None = None) -> None:
+        self.space, given = space, space.predictions
+        self._terms = terms = space.terms if terms is None else terms
         self.shape = (
             given.n_samples,
             given.n_classes if terms is None else terms.shape[2],
@@ -36,7 +39,7 @@ class RunningVotes(RunningSum):
         amounts = weight * present
         self.total += amounts
         self.voters += times * present
-        if (terms := space.terms) is None:
+        if (terms := self._terms) is None:
             _add_votes(self.support, space.predictions.codes[:, member], amounts)
         else:
             _add_probas(self.support, terms[:, member], amounts)
@@ -56,6 +59,8 @@ class RunningVotes(RunningSum):
         Where there is no such row, the result is infinite.
         """
         space, weights = self.space, self.space.predictions.row_weights
+        if self.voters.min() > (sign < 0):  # every row keeps one
+            return sums / weights.sum()
         covered = np.full(len(moved), weights @ (self.voters > 0))
         edge = np.flatnonzero(self.voters == (0 if sign > 0 else 1))
         change = space.votes.presence(edge)[moved]
