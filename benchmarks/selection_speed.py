@@ -8,7 +8,7 @@ from itertools import product
 
 import harness
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from sklearn.metrics import get_scorer
 
 from skdiversity.members import predict_members, predict_members_proba
@@ -39,6 +39,11 @@ def readers(leaf_size):
     return labels | {"probabilities": predict_members_proba}
 
 
+def smoothed(forest, X):
+    """Return probabilities as a linear model or a network gives them, with no zeros."""
+    return 0.99 * predict_members_proba(forest, X) + 0.01 / forest.n_classes_
+
+
 def select_time(y, outputs, size, repeat, **options):
     select_members(y, outputs[:, :3], 2, **options)  # compile
     select = partial(select_members, y, outputs, size, **options)
@@ -59,7 +64,8 @@ def against_autogluon(X, y, pool_size, repeat):
         tables = [tree.predict_proba(X).astype(np.float32) for tree in forest]
         fit = partial(EnsembleSelection(size, "multiclass", accuracy).fit, tables, y)
         theirs, _ = harness.best_time(fit, 1)
-        for kind, read in readers(leaf_size).items():
+        dense = {} if leaf_size == 1 else {"none of them zero": smoothed}
+        for kind, read in (readers(leaf_size) | dense).items():
             outputs = read(forest, X)
             for criterion in CRITERIA:
                 ours = select_time(y, outputs, size, repeat, criterion=criterion)
@@ -72,6 +78,35 @@ def against_autogluon(X, y, pool_size, repeat):
                     "AutoGluon (s)": f"{theirs:.2f}",
                     "Times as fast": f"{theirs / ours:.0f}",
                 }
+
+
+def regressors(X, y, pool_size, repeat):
+    """Pick a tenth of a pool by squared error. Its trees learn the letter's number."""
+    from autogluon.core.metrics import get_metric
+    from autogluon.core.models.greedy_ensemble.ensemble_selection import (
+        EnsembleSelection,
+    )
+
+    size, y = pool_size // 10, y.astype(float)
+    forest = ExtraTreesRegressor(pool_size, max_features=0.3, random_state=0)
+    values = predict_members(forest.fit(X[::4], y[::4]), X)
+    for name, scoring in (("r2", "r2"), ("rmse", "neg_root_mean_squared_error")):
+        peer = EnsembleSelection(size, "regression", get_metric(name, "regression"))
+        theirs, _ = harness.best_time(partial(peer.fit, list(values.T.copy()), y), 1)
+        for search in ("replacement", "forward"):
+            options = {"search": search, "scoring": scoring, "regression": True}
+            ours = select_time(y, values, size, repeat, **options)
+            picks = select_members(y, values, size, **options)
+            # The peer keeps its picks as far as the best mean.
+            same = np.equal(picks[: len(peer.indices_)], peer.indices_)
+            yield {
+                f"{size} of {pool_size:,} on {len(y):,} rows": search,
+                "Score": name,
+                "skdiversity (s)": f"{ours:.3f}",
+                "AutoGluon (s)": f"{theirs:.2f}",
+                "Times as fast": f"{theirs / ours:.0f}",
+                "Same picks": f"{same.sum()} of {len(same)}",
+            }
 
 
 def against_prediction(X, y, pool_size, repeat):
@@ -149,6 +184,7 @@ def every_scoring(X, y, pool_size, repeat):
 # Each table, with its rows and pool size.
 TABLES = {
     "selection_autogluon": (against_autogluon, 10_000, 200),
+    "selection_regressors": (regressors, 20_000, 1_000),
     "selection_prediction": (against_prediction, 20_000, 1_000),
     "selection_searches": (every_search, 14_000, 200),
     "selection_scorings": (every_scoring, 8_000, 30),

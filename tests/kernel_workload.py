@@ -49,3 +49,8 @@ def call_every_kernel():
             for outputs in (labels, probas):
                 selection.select_members(truth, outputs, 2, scoring=scoring)
         selection.kappa_error_front(truth, labels)
+    mostly_zero = np.eye(20)[rng.integers(0, 20, (2, 30, 5))].mean(axis=0)
+    for criterion in ("brier", "accuracy"):
+        selection.select_members(
+            np.arange(30) % 20, mostly_zero, 3, criterion=criterion
+        )

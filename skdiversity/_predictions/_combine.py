@@ -303,13 +303,12 @@ def _scan(probas: np.ndarray, tolerance: float, codes: np.ndarray) -> tuple[bool
     for row in range(probas.shape[0]):
         for member in range(probas.shape[1]):
             total, top, code = 0.0, 0.0, 0
-            for label in range(probas.shape[2]):
-                value = probas[row, member, label]
-                if value != 0:
-                    total += value
-                    valid &= value > 0
-                    if value > top:
-                        top, code = value, label
+            for label in range(probas.shape[2]):  # a branch here is often mispredicted
+                value: Any = np.float64(probas[row, member, label])
+                total += value
+                valid &= value >= 0
+                code = max(code, label * (value > top))
+                top = value if value > top else top
             codes[row, member] = code
             valid &= abs(total - 1) <= tolerance
             one_hot &= top == 1 and total == 1

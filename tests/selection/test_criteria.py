@@ -1,14 +1,16 @@
 import numpy as np
 import pytest
-from sklearn import metrics
+from sklearn import config_context, metrics
 from sklearn.dummy import DummyClassifier
 
+from skdiversity._predictions import Predictions
 from skdiversity.members import combine
 from skdiversity.metrics import MEASURES, make_measure, q_statistic
 from skdiversity.scoring import make_diversity_scorer
 from skdiversity.selection import select_members
 from skdiversity.selection._criteria import get_criterion
 from skdiversity.selection._criteria.base import after
+from skdiversity.selection._criteria.space import SearchSpace
 from tests.selection import reference as ref
 from tests.selection.reference import CLASSES, SETTINGS, make_pool, select, space_of
 
@@ -256,3 +258,40 @@ def test_a_callable_sees_the_subset():
 def test_refused_criteria(criterion, setting, message):
     with pytest.raises(ValueError, match=message):
         select(make_pool(0, **SETTINGS[setting]), 3, criterion=criterion)
+
+
+@pytest.mark.parametrize("name", ["accuracy", "brier"])
+@pytest.mark.parametrize("everything", [False, True])
+def test_probabilities_that_are_mostly_zero(name, everything):
+    # Each member spreads four quarters over 16 classes, so that ties abound.
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 16, 150)
+    quarters = (y[:, None] + rng.choice([0, 0, 1, 2, 15], (4, 150, 7))) % 16
+    pool = ref.Pool(y, np.eye(16)[quarters].mean(axis=0), True, "mean")
+    if everything:
+        extras = rng.integers(1, 4, 7) / 3, rng.random(150), rng.random((150, 7)) < 0.6
+        pool = ref.Pool(y, pool.probas, True, "mean", *extras)
+    given = Predictions(pool.probas, np.arange(16), y, pool.sample_weight, pool.mask)
+    space = SearchSpace(given, "mean", pool.member_weights)
+    assert space.residuals is not None
+    criterion, loss = get_criterion(name)[0](space), getattr(pool, name)
+    for members in [], [3], [2, 5], [1, 1, 4], [0, 1, 2, 3, 4, 6]:
+        with config_context(working_memory=0.01 if everything else 1024):
+            found = criterion.losses(members, np.arange(7), 1)
+        expected = [loss([*members, m]) for m in range(7)]
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11)
+    criterion = get_criterion(name)[0](space)  # as a backward search starts
+    found = criterion.losses(members, np.array(members), -1)
+    np.testing.assert_allclose(found, [loss(after(members, m, -1)) for m in members])
+
+
+@pytest.mark.parametrize("n_rows", [300, 6000])
+def test_auc_of_every_move_on_many_rows(n_rows):
+    rng = np.random.default_rng(0)
+    y, p = rng.integers(0, 2, n_rows), rng.random((n_rows, 3)) ** 2
+    p[:, 2] = p[:, 2].round(1)
+    given = Predictions(np.stack([1 - p, p], axis=2), np.arange(2), y)
+    criterion = get_criterion("roc_auc")[0](SearchSpace(given, "mean"))
+    areas = [metrics.roc_auc_score(y, p[:, 2] + column) for column in p.T]
+    found = criterion.losses([2], np.arange(3), 1)
+    np.testing.assert_allclose(1 - found, areas, rtol=0, atol=1e-9)

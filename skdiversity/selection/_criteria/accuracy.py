@@ -32,6 +32,7 @@ class Accuracy(Incremental):
         if probas is None and not members:
             return np.where(steps > 0, space.errors, np.inf)[moved]
         right = np.zeros(space.pool_size)
+        adds_many = sign > 0 and 4 * len(moved) > space.pool_size
         row_cells = space.pool_size * (1 if probas is None else probas.shape[2])
         for part in batches(len(table), row_cells + running.shape[1]):
             support, truth = running.support[part], space.predictions.truth[part]
@@ -44,6 +45,9 @@ class Accuracy(Incremental):
             state = close[:count], support, truth, weights, slack, steps, table[part]
             if probas is None:
                 _count_votes(*state, right)
+            elif adds_many and space.residuals is not None:
+                true, starts, *entries = space.residuals
+                _count_residuals(*state, true[part], starts[part], *entries, right)
             else:
                 _count_probas(*state, probas[part], np.unique(moved), right)
         rates = running.mean(right[moved], moved, sign)
@@ -165,3 +169,37 @@ def _count_probas(
                 other = np.float64(probas[row, member, rivals[k]])
                 least = min(least, leads[rivals[k]] + step * (own - other))
             right[member] += weights[row] * (least > 0)
+
+
+@kernel
+def _count_residuals(
+    rows: np.ndarray,
+    support: np.ndarray,
+    truth: np.ndarray,
+    weights: np.ndarray,
+    slack: float,
+    steps: np.ndarray,
+    table: np.ndarray,
+    residuals: np.ndarray,
+    starts: np.ndarray,
+    members: np.ndarray,
+    values: np.ndarray,
+    right: np.ndarray,
+) -> None:
+    """As ``_count_probas`` for additions, from the probabilities that are not zero."""
+    size, n_classes = len(steps), support.shape[1]
+    leads, least, reach = np.empty(n_classes), np.empty(size), steps.max()
+    for row in rows:
+        true, votes, own, weight = truth[row], table[row], residuals[row], weights[row]
+        _fill_leads(support[row], true, slack, leads)
+        least[:] = leads.min()
+        ceiling = least[0] + reach * (1 + SUM_TOLERANCE)  # no greater lead can matter
+        for label in range(n_classes):
+            lead = leads[label]
+            if lead < ceiling:
+                for entry in range(starts[row, label], starts[row, label + 1]):
+                    j = members[entry]
+                    least[j] = min(least[j], lead - steps[j] * values[entry])
+        for member in range(size):
+            gain = steps[member] * (1 + own[member]) * (votes[member] < n_classes)
+            right[member] += weight * (least[member] + gain > 0)

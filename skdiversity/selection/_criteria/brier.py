@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from skdiversity._core.jit import kernel
 from skdiversity._core.memory import BATCH, IN_CACHE, batches, check_fits
 from skdiversity._predictions import Predictions
 from skdiversity.selection._criteria.base import Incremental, RunningSum
 from skdiversity.selection._criteria.space import SearchSpace
+from skdiversity.selection._criteria.sparse import Residuals
 
 
 class VoteBrier(Incremental, RunningSum):
@@ -34,9 +36,10 @@ class VoteBrier(Incremental, RunningSum):
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
         self.move_to(members)
-        weights = self.space.vote_weights[members]
+        chosen = np.array(members, np.intp)
+        weights = self.space.vote_weights[chosen]
         step = sign * self.space.vote_weights[moved]
-        squares = weights @ self.products[members]
+        squares = weights @ self.products[chosen]
         squares += step * (2 * self.products[moved] + step * self.diagonal[moved])
         total = (weights.sum() + step) ** 2
         voiceless = np.full(len(moved), np.inf)
@@ -72,10 +75,74 @@ class Quadratic(VoteBrier):
         self._rows, self.diagonal = dict(enumerate(gram)), gram.diagonal()
 
 
+class SparseBrier(VoteBrier):
+    """The Brier score of probabilities that are mostly zero, by rows of G likewise."""
+
+    def __init__(self, space: SearchSpace, residuals: Residuals) -> None:
+        super().__init__(space)
+        self._residuals, given = residuals, space.predictions
+        (true, starts, *entries), weights = residuals, given.row_weights
+        squares = np.einsum("i,ij,ij->j", weights, true, true)
+        for rows in batches(len(true), 8 * given.n_members):
+            _add_squares(weights[rows], starts[rows], *entries, squares)
+        self.diagonal = squares / space.votes.presence(np.arange(len(true)))
+
+    def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
+        if 2 * len(set(members) - self._rows.keys()) > self.space.pool_size:
+            given = self.space.predictions  # for so many rows, all of G is quicker
+            gram = residual_products(given, self.space.member_probas())
+            self._rows = dict(enumerate(gram / shared_weights(given, slice(None))))
+        return super().losses(members, moved, sign)
+
+    def _sums(self, member: int) -> np.ndarray:
+        given, (true, starts, *entries) = self.space.predictions, self._residuals
+        weights = given.row_weights
+        if given.mask is not None:
+            weights = weights * given.mask[:, member]
+        own = self.space.member_probas([member])[:, 0].astype(np.float64, copy=False)
+        sums = (weights * true[:, member]) @ true
+        for rows in batches(len(true), 8 * given.n_members):
+            _add_products(own[rows], weights[rows], starts[rows], *entries, sums)
+        return sums
+
+
+@kernel
+def _add_squares(
+    weights: np.ndarray,
+    starts: np.ndarray,
+    members: np.ndarray,
+    values: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for row in range(len(weights)):
+        for entry in range(starts[row, 0], starts[row, -1]):
+            sums[members[entry]] += weights[row] * values[entry] ** 2
+
+
+@kernel
+def _add_products(
+    own: np.ndarray,
+    weights: np.ndarray,
+    starts: np.ndarray,
+    members: np.ndarray,
+    values: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add each member's probabilities of the false classes, times ``own``."""
+    for row in range(len(own)):
+        for label in range(own.shape[1]):
+            factor = weights[row] * own[row, label]
+            if factor != 0:
+                for entry in range(starts[row, label], starts[row, label + 1]):
+                    sums[members[entry]] += factor * values[entry]
+
+
 def brier(space: SearchSpace) -> VoteBrier:
     """Return the Brier score of whatever the rule sums."""
     if space.probas is None:
         return VoteBrier(space)
+    if space.residuals is not None:
+        return SparseBrier(space, space.residuals)
     return Quadratic(space, residual_products(space.predictions, space.probas))
 
 

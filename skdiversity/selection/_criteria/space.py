@@ -11,6 +11,7 @@ from skdiversity._core.memory import check_fits
 from skdiversity._predictions import TIE_TOLERANCE, VOTE_RULES, Predictions, winners
 from skdiversity.metrics import Measure, get_measure
 from skdiversity.metrics._measure import measure_matrix
+from skdiversity.selection._criteria.sparse import Residuals, sparse_residuals
 from skdiversity.selection._criteria.votes import VoteMatrix
 
 
@@ -67,6 +68,12 @@ class SearchSpace:
     @cached_property
     def votes(self) -> VoteMatrix:
         return VoteMatrix(self.predictions)
+
+    @cached_property
+    def residuals(self) -> Residuals | None:
+        """The probabilities less the one-hot truth, if most of that is zero."""
+        probas = self.probas
+        return None if probas is None else sparse_residuals(self.predictions, probas)
 
     @cached_property
     def errors(self) -> np.ndarray:
