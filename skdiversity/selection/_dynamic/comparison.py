@@ -8,7 +8,9 @@ import numpy as np
 from skdiversity._core.splitting import Rows
 from skdiversity.selection._scores import has_rare_class, metrics_on
 
-_MUCH = 0.01  # a loss of score that is worth a warning, if it is not noise
+# A loss that is worth a warning, if it is not noise: in a score that the user is known
+# to care for, and in the others.
+_SOME, _MUCH = 0.01, 0.05
 
 
 def compare_with_pool(
@@ -21,7 +23,7 @@ def compare_with_pool(
     for metric in metrics_on(rows, scoring, classes):
         got, goal = metric(ours), metric(*pools)
         scores |= {metric.name: got, f"pool_{metric.name}": goal}
-        if goal - got > _MUCH and (is_wary or metric.name == "accuracy"):
+        if goal - got > (_SOME if is_wary or metric.name == "accuracy" else _MUCH):
             loss = metric.estimate(*pools) - metric.estimate(ours)
             if loss.value > 2 * loss.standard_error:
                 losses.append(f"{got:.3f} against {goal:.3f} in {metric.name}")

@@ -91,7 +91,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
     scoring : str, scorer, callable, list or dict, default=None
         What `validation_scores_` holds; it does not change the selection. None is
         accuracy, AUC and balanced accuracy. ``fit`` warns if a score is clearly below
-        the pool's; with None and no rare class, only if accuracy is.
+        the pool's: by 0.01, or by 0.05 for the last two if no class is rare.
     memory : str, joblib.Memory or None, default=None
         A cache for the fitted pool, so that a grid over methods fits it once a fold. A
         hold-out needs an integer `random_state` for that.
