@@ -1,4 +1,4 @@
-"""Measure, tune and prune the diversity of scikit-learn ensembles."""
+"""Measure the diversity of ensembles; tune, blend, prune and compress them."""
 
 import importlib
 import pkgutil

@@ -1,9 +1,9 @@
 """
-The main job: measure, prune, compare, export
-=============================================
+The main job: measure, compress, compare, export
+================================================
 
-A forest of 200 trees reads handwritten digits. We ask how its trees differ, cut it to
-20, see what that cost, and export a plain scikit-learn forest.
+A forest of 200 trees reads handwritten digits. We ask how its trees differ, fit it into
+a thousandth of its bytes, see what that cost, and export the result.
 """
 
 # %%
@@ -17,8 +17,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 
+from skdiversity.compression import CompressedClassifier, ForestCompressor
 from skdiversity.inspection import PruningCurveDisplay, diversity_report, pruning_curve
-from skdiversity.selection import ForestCompressor, OverproduceAndSelect
+from skdiversity.tree import CompactModel
 
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
@@ -34,35 +35,37 @@ report = diversity_report(forest, X_test, y_test)
 print(report)
 
 # %%
-# Prune, and compare
-# ------------------
-# ``FrozenEstimator`` keeps the forest from being fitted again. The rival to beat is
-# *first-k*: a forest of 20 trees, which needs no pruning at all.
+# Compress, and compare
+# ---------------------
+# ``FrozenEstimator`` keeps the forest from being fitted again. There are two ways down:
+# to a byte budget, or to a smaller scikit-learn forest. The rival that needs no work at
+# all is *first-k*: simply training fewer trees.
 
-compressor = ForestCompressor(FrozenEstimator(forest), n_members=20, random_state=0)
+frozen = FrozenEstimator(forest)
+tiny = CompressedClassifier(frozen, max_bytes=8000, random_state=0)
+tiny.fit(X_train, y_train)
+compressor = ForestCompressor(frozen, n_members=20, random_state=0)
 small = compressor.fit(X_train, y_train).to_sklearn()
 first_k = RandomForestClassifier(20, random_state=0).fit(X_train, y_train)
 
-for name, model in {
-    "full pool": forest,
-    "first-k": first_k,
-    "compressed": small,
-}.items():
-    accuracy, size = model.score(X_test, y_test), len(pickle.dumps(model)) / 1e6
-    print(f"{name:>10}: {len(model):3} trees, {size:.1f} MB, accuracy {accuracy:.3f}")
+for name, model, stored in [
+    ("200 trees", forest, pickle.dumps(forest)),
+    ("first 20 trees", first_k, pickle.dumps(first_k)),
+    ("compressed to 20 trees", small, pickle.dumps(small)),
+    ("compressed to 8 kB", tiny, tiny.model_.to_bytes()),
+]:
+    accuracy = model.score(X_test, y_test)
+    print(f"{name:>22}: {len(stored) / 1000:5.0f} kB, accuracy {accuracy:.3f}")
 
 # %%
 # One test row is a fifth of a point, so one split says little. The pruning curve
-# cross-validates each method at several sizes.
+# cross-validates a method at several sizes, as ``compression_curve`` does for budgets.
 
 curve = pruning_curve(
     RandomForestClassifier(200),
     X_train,
     y_train,
-    selectors={
-        "compressor": ForestCompressor(),
-        "forward search": OverproduceAndSelect(),
-    },
+    selectors={"compressor": ForestCompressor(check=False)},
     n_members=[3, 5, 10, 20],
     random_state=0,
 )
@@ -71,10 +74,11 @@ PruningCurveDisplay(curve).plot()
 # %%
 # Export
 # ------
-# The export is scikit-learn's own class. Its pickle loads without skdiversity.
+# The small forest's pickle loads without skdiversity. The 8 kB model ships as bytes
+# with no pickle inside, or as C (``to_c``) or ONNX (``to_onnx``).
 
-shipped = pickle.loads(pickle.dumps(small))
-same = (shipped.predict(X_test) == compressor.predict(X_test)).all()
+shipped = CompactModel.from_bytes(tiny.model_.to_bytes())
+same = (shipped.predict(X_test) == tiny.predict(X_test)).all()
 print(f"Exported {shipped}; predicts as the compressor does: {same}")
 
 plt.show()

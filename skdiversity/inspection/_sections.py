@@ -159,9 +159,9 @@ def _scores(report: Findings) -> Section:
     rows = []
     for name, tables in report.scores.items():
         summary = tables["summary"]
-        ends = [summary[end][0] for end in ("low", "high")][:: score_sign(name)]
+        low, high = [summary[end][0] for end in ("low", "high")][:: score_sign(name)]
         own, *others = (shown(name, value)[0] for value in summary["value"])
-        rows.append((_heading(name), own, _span(*ends, name), *others))
+        rows.append((_heading(name), own, _span(low, high, name), *others))
     header = ("", "Ensemble", "95% interval", "Mean", "Best", "Constant")
     caption = (
         "Mean and Best are of the members; Constant guesses the same for every row."

@@ -108,6 +108,7 @@ def build_forest(trees: list[Nodes], kept: Members) -> Members:
         for name in ("max_depth", "max_leaf_nodes")
     }
     width = trees[0].value.shape[1]
+    y: np.ndarray
     if kept.is_regression:
         forest = RandomForestRegressor(len(trees), **limits)
         forest.estimator_, y = DecisionTreeRegressor(), np.zeros((2, width))
