@@ -51,8 +51,12 @@ def interface():
     return lines
 
 
-def earlier_places():
-    """Yield where a ``**keywords`` may have stood, as no call depends on its place."""
+def earlier_forms():
+    """Yield lines whose every call still works.
+
+    A parameter may have gained a default, and ``**keywords`` may have moved back.
+    """
+    yield from (line.split("=")[0] + ")" for line in interface() if "=" in line)
     for name, function in callables():
         parameters = inspect.signature(function).parameters if function else {}
         for last, p in enumerate(parameters.values()):
@@ -61,7 +65,7 @@ def earlier_places():
 
 
 def test_nothing_recorded_has_changed():
-    kept = interface() | set(earlier_places())
+    kept = interface() | set(earlier_forms())
     assert set(RECORD.read_text().splitlines()) - kept == set()
 
 
