@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from skdiversity._core.jit import inline, kernel
+from skdiversity._core.jit import inline, intrinsic, kernel
 
 LANES = 8  # rows of several outputs are padded to a multiple of this many numbers
 L2 = 1.0
@@ -63,11 +62,13 @@ def _vector_adder(width: int) -> Any:
         total, part = (builder.load(place, align=4) for place in places)
         builder.store(builder.fadd(total, part), places[0], align=4)
 
-    @intrinsic
-    def add(typing_context: Any, total: Any, i: Any, part: Any, j: Any) -> Any:
+    def lower(typing_context: Any, total: Any, i: Any, part: Any, j: Any) -> Any:
         return types.void(total, types.intp, part, types.intp), generate
 
-    return add
+    def add(total: np.ndarray, i: int, part: np.ndarray, j: int) -> None:
+        total.ravel()[i : i + width] += part.ravel()[j : j + width]
+
+    return intrinsic(lower, add)
 
 
 _add_pair, _add_lanes = _vector_adder(2), _vector_adder(LANES)
