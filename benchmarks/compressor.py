@@ -274,6 +274,7 @@ def measure_bytes(args):
 def measure_growth(args):
     # Trees on this noisy set grow with the rows, which is the hard case.
     X, y = make_classification(50_000, 10, n_informative=6, flip_y=0.1, random_state=0)
+    compress(RandomForestClassifier(20), X[:500], y[:500], 0)  # compiles the check
     rows = []
     for count in (5000, 50_000):
         job = RandomForestClassifier(20), X[:count], y[:count], args.first_seed

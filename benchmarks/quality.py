@@ -26,7 +26,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.members import get_members
 from skdiversity.selection import (
-    ForestCompressor,
     KappaPruner,
     OverproduceAndSelect,
     ParetoKappaErrorSelector,
@@ -50,8 +49,6 @@ def search(name, criterion="auto"):
 
 # "best_in_class" and "genotype" need members of several types or settings.
 SELECTORS = {
-    "compressor": ForestCompressor,
-    "compressor, labels": partial(ForestCompressor, target="labels"),
     "forward, Brier": search("forward", "brier"),
     "forward, accuracy": search("forward", "accuracy"),
     "forward, log-loss": search("forward", "log_loss"),
