@@ -167,7 +167,7 @@ def augment(
     if pool.is_regression and not label_share:
         _add_residuals(data, scale.to_unit(truth))
         return data
-    if not label_share:
+    if not (label_share or pool.boosting):  # boosting is sharp on its rows by design
         inherited *= _trust(targets[origins[:_SAMPLE]], targets[n_real:][:_SAMPLE])
     labelled = targets[: len(truth)]
     labelled *= 1 - label_share
