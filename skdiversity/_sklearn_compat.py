@@ -144,6 +144,14 @@ def tree_structure(estimator: Any) -> Any:
     return estimator.tree_
 
 
+def is_untagged_regressor(model: Any) -> bool:
+    """Tell whether a model says so as estimators did before they had tags.
+
+    Newer releases of ``is_regressor`` raise for such a model.
+    """
+    return getattr(model, "_estimator_type", None) == "regressor"
+
+
 def build_tree(
     blank: Any, fields: dict[str, np.ndarray], values: np.ndarray, depth: int
 ) -> Any:

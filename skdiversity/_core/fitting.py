@@ -65,7 +65,7 @@ def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) ->
     """
     copy = _clone(estimator)
     if seed is not None and copy is not estimator:
-        seeds = _seeds(copy)
+        seeds = _find_seeds(copy)
         names = sorted(name for name in seeds if override or seeds[name] is None)
         copy.set_params(**{name: (seed + i) % 2**31 for i, name in enumerate(names)})
     return copy
@@ -94,7 +94,7 @@ def all_params(estimator: Any) -> dict[str, Any]:
     return params
 
 
-def _seeds(estimator: Any) -> dict[str, Any]:
+def _find_seeds(estimator: Any) -> dict[str, Any]:
     """Return the seeds inside an estimator, by the names that set them."""
     params, seeds = all_params(estimator), {}
     for name in params:

@@ -21,6 +21,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._sklearn_compat import (
     cut_drawn_rows,
     forget_drawn_rows,
+    is_untagged_regressor,
     wrapped_models,
 )
 
@@ -254,8 +255,7 @@ def regresses(model: Any) -> bool:
         return is_regressor(model)
     if (reader := custom_reader(model)) and not hasattr(model, "get_params"):
         model = reader(model)  # It cannot be cloned, so it must come fitted.
-    by_old_convention = getattr(model, "_estimator_type", None) == "regressor"
-    return getattr(model, "is_regression", by_old_convention)
+    return getattr(model, "is_regression", is_untagged_regressor(model))
 
 
 def stated_outputs(models: list[Any]) -> int | None:

@@ -278,7 +278,7 @@ def test_advice_on_duplicates_keeps_the_vote():
     assert (merged != combine(base)).any()
     assert "group's total weight" in " ".join(from_predictions(y, y_pred).advice)
     p = np.abs(y_pred - np.array([0.1, 0.2, 0.3, 0.1, 0.1]))
-    soft = from_predictions(y, np.stack([1 - p, p], axis=2))
+    soft = from_predictions(y, np.stack([1 - p, p], axis=2), blend=False)
     assert "probabilities may still differ" in " ".join(soft.advice)
 
 

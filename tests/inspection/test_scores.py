@@ -157,7 +157,8 @@ def test_balanced_labels_do_not_hide_a_gain_in_probabilities():
     p = np.abs(said[:, None] - rng.uniform(0, 0.49, (1000, 4)) ** 2)
     report = from_predictions(y, np.stack([1 - p, p], axis=2))
     assert report.scoring == "accuracy"
-    assert "beats its best member in log-loss" in report.advice[0]
+    assert "A weighted blend pays: in log-loss" in report.advice[0]
+    assert "beats its best member in log-loss" in report.advice[1]
 
 
 def test_copies_of_one_model_are_one_model():
@@ -179,7 +180,7 @@ def test_constant_members_are_named_and_are_no_duplicates():
     y, proba = rankers(1000, 6)
     proba[:, 3:5] = [0.95, 0.05]
     proba[:, 5] = np.eye(2)[y]
-    report = from_predictions(y, proba, names=list("abcdef"))
+    report = from_predictions(y, proba, names=list("abcdef"), blend=False)
     assert (report.constant, report.duplicates) == (list("abcde"), [])
     assert "same output on every row: d, e." in " ".join(report.advice)
     assert "in label only: a, b, c." in " ".join(report.advice)

@@ -100,7 +100,7 @@ def test_keeping_every_member_reproduces_the_pool(name):
 def test_the_wrapper_survives_pruning_storage_and_export(name):
     pool = fitted(name)
     before = pool.predict_proba(X_test)
-    pruner = KappaPruner(FrozenEstimator(pool), 3).fit(X_val, y_val)
+    pruner = KappaPruner(FrozenEstimator(pool), 3, tolerance=1).fit(X_val, y_val)
     small = pickle.loads(pickle.dumps(pruner)).to_sklearn()
     assert type(small) is type(getattr(pool, "best_estimator_", pool))
     assert len(pruner.estimators_) == 3

@@ -107,7 +107,7 @@ def test_a_member_outside_the_prior():
 @pytest.mark.parametrize("function", BOTH)
 @pytest.mark.parametrize("out_of_bag", [[0, 1], [0, 2], [2, 2]])
 def test_a_pair_without_shared_rows(function, out_of_bag):
-    with pytest.raises(ValueError, match="no row"):
+    with pytest.raises(ValueError, match=r"no row|No member answered any row"):
         function(*twins(5, 100), mask=np.arange(100)[:, None] % 2 == out_of_bag)
 
 
