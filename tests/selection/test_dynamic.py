@@ -438,3 +438,29 @@ def test_memory_grows_only_by_the_answer():
         return used
 
     assert peak(25_000) - peak(5000) < 20_000 * 24
+
+
+@pytest.mark.parametrize("method", ["ola", "knora_u"])
+def test_validation_scores_leave_a_row_s_whole_group_out(method):
+    probas, votes = (table[VAL] for table in outputs())
+    groups, hits = np.array(list("abcd"))[np.arange(100) % 4], []
+    for i in range(100):
+        others = groups != groups[i]
+        rest = (table[others] for table in (SCALED[VAL], probas, votes, y[VAL]))
+        weights = Reference(*rest).choose(method, SCALED[VAL][i], probas[i], votes[i])
+        hits.append(np.bincount(votes[i], weights).round(9).argmax() == y[VAL][i])
+    model = DynamicSelector(FrozenEstimator(pool()), method)
+    model.fit(X[VAL], y[VAL], groups=groups)
+    assert model.validation_scores_["accuracy"] == pytest.approx(np.mean(hits))
+    assert_array_equal(model.predict(X[TEST]), selector(method).predict(X[TEST]))
+    with pytest.warns(UserWarning, match="Hold out more groups"):
+        model.fit(X[VAL], y[VAL], groups=np.arange(100) < 3)
+
+
+@pytest.mark.parametrize("method", ["knora_e", "knop", "meta_des"])
+def test_copies_in_a_group_do_not_flatter_a_guess(method):
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(150), 8)
+    rows, coins = rng.normal(size=(150, 5))[groups], rng.integers(3, size=150)[groups]
+    model = DynamicSelector(FrozenEstimator(pool()), method)
+    model.fit(rows, coins, groups=groups)
+    assert model.validation_scores_["accuracy"] == pytest.approx(1 / 3, abs=0.1)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.model_selection import GroupKFold
 
 from skdiversity._core.memory import BATCH, batches
 from skdiversity._core.validation import take_rows
@@ -19,6 +20,7 @@ from skdiversity.selection._dynamic.neighbors import Index
 from skdiversity.selection._dynamic.regions import SPACES, Region
 
 _MOST_ROWS = 2**11  # of a batch, so that its tables stay near the processor
+_GROUP_FOLDS = 5
 
 
 class Points(NamedTuple):
@@ -89,6 +91,21 @@ class Record(NamedTuple):
         """Yield the regions of some validation rows, each without the row itself."""
         for batch in self.batches(len(own), points.outputs.n_classes):
             yield self.region(points.take(own[batch]), own[batch])
+
+    def across_groups(
+        self, points: Points, own: np.ndarray, groups: np.ndarray, *search: Any
+    ) -> Iterator[tuple[np.ndarray, Region]]:
+        """Yield some validation rows, with regions that hold none of their groups.
+
+        ``groups`` are codes from 0, and ``search`` is as for ``fit``.
+        """
+        folds = GroupKFold(min(_GROUP_FOLDS, groups.max() + 1))
+        for others, held in folds.split(groups, groups=groups):
+            k = min(self.n_neighbors, len(others) - 1)
+            held = np.intersect1d(held, own)
+            record = self.fit(self.method, k, points.take(others), *search)
+            for batch in self.batches(len(held), points.outputs.n_classes):
+                yield held[batch], record.region(points.take(held[batch]))
 
     def batches(self, n_rows: int, n_classes: int) -> list[slice]:
         cells = self.known["right"].shape[1] * (self.n_neighbors + n_classes)

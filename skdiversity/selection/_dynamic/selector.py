@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,8 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         `n_neighbors`, or fewer if the validation rows are too few.
     validation_scores_ : dict
         Each score (as ``"accuracy"``) and the whole pool's (``"pool_accuracy"``), on up
-        to 5,000 validation rows, each left out of its own region.
+        to 5,000 validation rows, each left out of its own region, with its whole group
+        if ``fit`` had ``groups``.
     classes_ : ndarray of shape (n_classes,)
         The labels.
     n_features_in_ : int
@@ -345,16 +347,39 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
     def _compare(
         self, pool: FittedPool, rows: Rows, points: Points
     ) -> dict[str, float]:
-        record, n_rows = self._record, len(rows.y)
+        record, n_rows, groups = self._record, len(rows.y), self._group_codes(rows)
         own = np.arange(n_rows)
         if n_rows > _MOST_SCORED:
             own = np.sort(np.random.default_rng(0).choice(own, _MOST_SCORED, False))
             rows = rows.take(own)
-        regions = record.left_out(points, own)
-        ours = np.vstack([record.method.combine(r, self._soft) for r in regions])
+        combine = partial(record.method.combine, soft=self._soft)
+        if groups is None:
+            ours = np.vstack([*map(combine, record.left_out(points, own))])
+        else:
+            ours = np.empty((len(own), len(self.classes_)))
+            search = self.neighbors, self.n_jobs
+            for held, region in record.across_groups(points, own, groups, *search):
+                ours[own.searchsorted(held)] = combine(region)
         answer = answering(pool, rows.X, points.outputs.take(own), self.n_jobs)
         pools = answer(Candidate(np.arange(len(pool.members)), pool.members))
         return compare_with_pool(rows, self.classes_, ours, pools, self.scoring)
+
+    def _group_codes(self, rows: Rows) -> np.ndarray | None:
+        """Return the validation rows' groups, if each leaves a region outside it."""
+        if rows.groups is None:
+            return None
+        _, codes, sizes = np.unique(
+            rows.groups, return_inverse=True, return_counts=True
+        )
+        if len(codes) - sizes.max() > self.n_neighbors_:
+            return codes
+        warnings.warn(
+            "Too few validation rows lie outside their largest group. Rows are judged "
+            "by neighbours of their own group, which flatters validation_scores_. "
+            "Hold out more groups.",
+            stacklevel=4,
+        )
+        return None
 
     def _points(self, X: Any) -> Iterator[Points]:
         """Yield the rows in batches, so that memory does not grow with them."""
