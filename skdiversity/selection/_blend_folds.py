@@ -1,5 +1,6 @@
 """Fit named models fold by fold, and gather what they predict for the other rows."""
 
+import warnings
 import zlib
 from dataclasses import replace
 from functools import partial
@@ -7,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.special import betainc
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -23,6 +25,9 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
 from skdiversity._predictions import Predictions
 from skdiversity.members import Members
+
+# Folds differ if they explain this share of a target's variance, and not by such luck.
+_SHARE_OF_VARIANCE, _LUCK = 0.1, 1e-6
 
 
 def seeded(models: dict[str, Any], random_state: Any) -> dict[str, Any]:
@@ -50,6 +55,8 @@ def make_splits(cv: Any, rows: Rows, classifies: bool) -> list[tuple[Any, Any]]:
             cv = (StratifiedGroupKFold if classifies else GroupKFold)(cv)
         else:
             cv = (StratifiedKFold if classifies else KFold)(cv)
+            if not classifies:
+                _warn_of_order(rows.y, cv.n_splits)
     splits = [(positions[a], positions[b]) for a, b in rows.splits(check_cv(cv))]
     if not splits or any(np.isin(held, seen).any() for seen, held in splits):
         raise ValueError(
@@ -57,6 +64,29 @@ def make_splits(cv: Any, rows: Rows, classifies: bool) -> list[tuple[Any, Any]]:
             "An iterator of splits is used up by one fit: pass a list or a splitter."
         )
     return splits
+
+
+def _warn_of_order(y: np.ndarray, n_folds: int) -> None:
+    """Warn if blocks of consecutive rows differ in their targets, by Fisher's F test.
+
+    Shuffling would be no safe default: it leaks where the order is that of time.
+    """
+    centred = y - y.mean(axis=0)
+    if len(y) <= n_folds or not (total := np.sum(centred**2)):
+        return
+    folds = np.array_split(centred, n_folds)
+    share = sum(len(fold) * np.sum(fold.mean(axis=0) ** 2) for fold in folds) / total
+    luck = betainc((len(y) - n_folds) / 2, (n_folds - 1) / 2, max(1 - share, 0))
+    if share > _SHARE_OF_VARIANCE and luck < _LUCK:
+        warnings.warn(
+            f"The rows seem to be in order: {share:.0%} of the target's variance lies "
+            f"between the {n_folds} folds, which are not shuffled. Models are then "
+            "judged on rows unlike those they learnt, and the wrong ones may win. In "
+            f"place of {n_folds}, pass KFold({n_folds}, shuffle=True, random_state=0), "
+            f"or TimeSeriesSplit for rows in order of time. KFold({n_folds}) keeps "
+            "these folds.",
+            stacklevel=5,
+        )
 
 
 def fit_member(rows: Rows, classes: np.ndarray | None, model: Any) -> tuple[Any, bool]:

@@ -18,6 +18,7 @@ from skdiversity._predictions import (
 from skdiversity._sklearn_compat import scorer_parts
 from skdiversity.scoring._metric import named_scorers
 
+_MOST_ROWS = 5000  # about as many are read to tell if a model is reversed
 _AS_VALUES = "For a regression, pass one of its scorings, such as scoring='r2'."
 _AS_CLASSES = (
     "Pass each model's predict_proba, in a dict or in an array of shape (n_samples, "
@@ -62,7 +63,12 @@ def read_table(
                 "rank and pos_label are for a table of one class's probabilities. Pass "
                 "y_pred[:, :, 1], or name the classes of the last axis in labels=."
             )
-        return _of_classes(y, values, labels, weights), names
+        table = _of_classes(y, values, labels, weights)
+        if table.n_classes == 2:
+            _warn_of_reversed(
+                table.truth, table.values[:, :, 1], table.classes[1:], names
+            )
+        return table, names
     if labels is not None:
         raise ValueError(
             "labels names the last axis of class probabilities, and y_pred has only "
@@ -180,6 +186,24 @@ def _warn_of_target(y: np.ndarray, values: np.ndarray, names: Any) -> None:
         )
 
 
+def _warn_of_reversed(
+    is_positive: np.ndarray, values: np.ndarray, label: np.ndarray, names: Any
+) -> None:
+    """Warn of models whose correlation with the truth is negative beyond chance."""
+    step = max(1, len(values) // _MOST_ROWS)
+    truth, values = is_positive[::step] * 1.0, values[::step]
+    truth, values = truth - truth.mean(), values - values.mean(axis=0)
+    limit = max(0.1, 5 / np.sqrt(len(truth))) * np.linalg.norm(truth)
+    flags = truth @ values < -limit * np.linalg.norm(values, axis=0)
+    if flags.any():
+        warnings.warn(
+            f"In {_name(flags[None], names)}, what is read as the probability of "
+            f"{keys(label)[0]!r} is lowest on that class's rows. Check that every "
+            "model gives the classes in the same order, which is sorted by default.",
+            stacklevel=4,
+        )
+
+
 def _of_classes(y: Any, values: np.ndarray, labels: Any, weights: Any) -> Predictions:
     table = check_predictions(y, values, labels=labels, sample_weight=weights)
     if (table.truth == table.n_classes).any():
@@ -230,6 +254,8 @@ def _of_positive(
             f"rows of {first!r}. If it is that class's, pass pos_label={first!r}.",
             stacklevel=4,
         )
+    else:
+        _warn_of_reversed(codes == positive, values, classes[[positive]], names)
     proba = np.empty((*values.shape, 2))
     proba[:, :, positive], proba[:, :, 1 - positive] = values, 1 - values
     return Predictions(proba, classes, y, weights)

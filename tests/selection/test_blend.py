@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer, r2_score
 from sklearn.model_selection import (
     GroupKFold,
+    KFold,
     RepeatedKFold,
     TimeSeriesSplit,
     cross_val_predict,
@@ -183,3 +184,15 @@ def test_mistakes_are_named_before_any_fit(options, message):
 def test_a_model_without_probabilities_is_named():
     with pytest.raises(ValueError, match=r"'svm'.*CalibratedClassifierCV"):
         BlendClassifier([*CLASSIFIERS, ("svm", LinearSVC())]).fit(X_CLASSES, WORDS)
+
+
+@pytest.mark.filterwarnings("error")
+def test_folds_of_sorted_rows_are_told():
+    order = np.argsort(TARGET)
+    rows, target = X[order], TARGET[order]
+    means = np.repeat(target.reshape(5, -1).mean(axis=1), 40)
+    with pytest.warns(UserWarning, match=f"order: {r2_score(target, means):.0%} of"):
+        BlendRegressor(REGRESSORS).fit(rows, target)
+    BlendRegressor(REGRESSORS, cv=KFold(5)).fit(rows, target)
+    BlendRegressor(REGRESSORS).fit(X, TARGET)
+    BlendRegressor(REGRESSORS).fit(X[:15], TARGET[:15])  # folds that differ by chance

@@ -157,6 +157,7 @@ def test_signed_weights_are_a_ridge_regression_on_differences():
     assert_allclose(blend_weights(TARGET, near_copies, method="signed"), 1 / L, 0.01)
 
 
+@pytest.mark.filterwarnings("ignore:In the columns")
 def test_exact_log_loss_of_models_that_are_sure_and_wrong():
     # Only the first is right on 999 rows, and only the second on one.
     right = np.array([[1, 0, 0]] * 999 + [[0, 1, 0]])
@@ -326,3 +327,17 @@ def test_an_offset_in_the_target_changes_no_weight(offset):
     assert_array_equal(
         blend_weights(y + offset, table + offset), blend_weights(y, table)
     )
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_reversed_model_is_named():
+    table = FRAME.assign(b=1 - FRAME["b"], guess=np.random.default_rng(1).random(N))
+    both = {name: np.column_stack([1 - p, p]) for name, p in table.items()}
+    for y, given, options, label in [
+        (BINARY, table, {}, 1),
+        (1 - BINARY, table, {"pos_label": 0}, 0),
+        (BINARY, both, {}, 1),
+    ]:
+        with pytest.warns(UserWarning, match=rf"columns \['b'\], .* of {label} is"):
+            blend_weights(y, given, **options)
+    blend_weights(BINARY, table.assign(b=0.3))
