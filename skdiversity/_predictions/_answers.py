@@ -1,5 +1,6 @@
 """A user's table in which some members did not answer some rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,14 @@ from skdiversity._core.validation import check_mask, check_option
 def read_answers(outputs: Any, mask: Any, name: str) -> tuple[np.ndarray, Any]:
     """Return the outputs as an array, and the mask of the answers or None.
 
-    ``mask="notna"`` takes every cell that is not missing for an answer.
+    ``mask="notna"`` takes every cell that is not missing for an answer. A dict holds
+    each member's outputs under its name.
     """
-    values = as_array(outputs, name, gaps=mask is not None)
+    if isinstance(outputs, Mapping):
+        values = as_array(list(outputs.values()), name, gaps=mask is not None)
+        values = values.swapaxes(0, min(1, values.ndim - 1))
+    else:
+        values = as_array(outputs, name, gaps=mask is not None)
     if mask is None or values.ndim < 2:
         return values, None
     if not isinstance(mask, str):

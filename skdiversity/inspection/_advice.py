@@ -172,9 +172,10 @@ def _on_blend(report: Findings) -> Iterator[str]:
         f"single member {single}, each chosen on other rows than it is scored on."
     )
     if idle:
+        get, go = ("gets", "go") if len(idle) == 1 else ("get", "all go")
         yield (
-            f"{len(idle):,} of the {len(table['member']):,} members get no weight in "
-            f"that blend, and can all go: {listed(idle, 3)}."
+            f"{len(idle):,} of the {len(table['member']):,} members {get} no weight in "
+            f"that blend, and can {go}: {listed(idle, 3)}."
         )
     if groups := [f"({listed(group, 3)})" for group in blend["near_copies"]]:
         yield f"Near copies, so that one of each group will do: {listed(groups, 3)}."

@@ -41,10 +41,7 @@ def read_predictions(
         names = (
             y_pred if isinstance(y_pred, Mapping) else getattr(y_pred, "columns", None)
         )
-    if isinstance(y_pred, Mapping):
-        values = as_array(list(y_pred.values()), "y_pred", gaps=mask is not None)
-        y_pred = values.swapaxes(0, min(1, values.ndim - 1))
-    if mask is not None:
+    if mask is not None or isinstance(y_pred, Mapping):
         y_pred, mask = read_answers(y_pred, mask, "y_pred")
     if mask is not None:
         y_pred = filled(y_pred, mask, first_answer(y_pred, mask))

@@ -65,7 +65,7 @@ def test_a_blender_s_questions():
     assert table.correlation["a"] == pytest.approx(np.corrcoef(P.T)[0, 2])
     advice = " ".join(report.advice)
     assert "A weighted blend pays" in advice
-    assert "noise" in advice.split("can all go:")[1].split(".")[0]
+    assert "noise" in advice.split(" go:")[1].split(".")[0]
     assert "one model" not in advice
     assert report.to_html().count("<img") == 4
 

@@ -222,3 +222,13 @@ def test_own_measures():
         make_measure(differ)(y, holed, mask=MASK)
     coverage = make_measure(lambda y_true, y_pred, mask=None: mask.mean())
     assert coverage(y, holed, mask="notna") == MASK.mean()
+
+
+def test_a_dict_holds_each_member_s_answers():
+    votes = {"a": [0, 1, None, 1], "b": [0, 0, 2, None], "c": [None, 0, 2, None]}
+    coders = np.array(list(votes.values()), float)
+    assert krippendorff_alpha(None, votes, mask="notna") == pytest.approx(
+        krippendorff.alpha(coders, level_of_measurement="nominal")
+    )
+    assert combine(votes, mask="notna").tolist() == [0, 0, 2, 1]
+    assert disagreement([0, 1], {"a": [0, 1], "b": [0, 0]}) == 0.5
