@@ -4,11 +4,12 @@ import copy
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.ensemble import VotingClassifier, VotingRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from skdiversity._core.fitting import seeded_clone
 from skdiversity._core.labels import keys
 from skdiversity._predictions import VOTE_RULES
 from skdiversity._sklearn_compat import mark_vote_fitted, mend_drawn_rows
@@ -110,15 +111,24 @@ def _alone(model: Any) -> VotingClassifier:
 
 
 def _vote(fitted: dict[str, Any], classes: Any, voting: str, weights: Any) -> Any:
-    named = [(name, clone(model, safe=False)) for name, model in fitted.items()]
+    named = [(name, _unfitted(model)) for name, model in fitted.items()]
     vote = VotingRegressor(named, weights=weights)
     if classes is not None:
         # skl2onnx converts a vote only with these two: an array, and no flattening.
         vote = VotingClassifier(
             named, voting=voting, weights=weights, flatten_transform=False
         )
-    mark_vote_fitted(vote, list(fitted.values()), classes)
+    # Those that were frozen stay so in ``named``, for a refit. skl2onnx reads these.
+    mark_vote_fitted(vote, [_thawed(model) for model in fitted.values()], classes)
     return vote
+
+
+def _unfitted(model: Any) -> Any:
+    return seeded_clone(model, None) if hasattr(model, "get_params") else model
+
+
+def _thawed(model: Any) -> Any:
+    return _thawed(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
 def _check_votes(members: Members) -> None:

@@ -7,9 +7,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn import clone
 from sklearn.model_selection import check_cv
 
+from skdiversity._core.fitting import seeded_clone
 from skdiversity._core.labels import positions
 from skdiversity._core.memory import check_fits
 from skdiversity._core.splitting import Rows
@@ -59,7 +59,7 @@ def out_of_fold(
         np.zeros(shape[0]),
     )
     for training, part in splits:
-        fold = get_members(fit(clone(pool), rows.take(training)))
+        fold = get_members(fit(seeded_clone(pool, None), rows.take(training)))
         if fold.names != whole.names:
             raise ValueError(
                 f"The pool has the members {fold.names} on a fold, and {whole.names} "

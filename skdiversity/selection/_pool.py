@@ -5,10 +5,16 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_regressor
+from sklearn.base import is_regressor
 from sklearn.utils.validation import check_memory
 
-from skdiversity._core.fitting import check_metadata, final_step, fit_rows, is_frozen
+from skdiversity._core.fitting import (
+    check_metadata,
+    final_step,
+    fit_rows,
+    is_frozen,
+    seeded_clone,
+)
 from skdiversity._core.labels import keys
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import (
@@ -196,7 +202,7 @@ def _cross_validated(
     pool: Any, rows: Rows, splits: Splits, fit: Any, hold_back: bool, seed: int
 ) -> FittedPool:
     """Fit on all rows, and select on out-of-fold outputs: half, with ``hold_back``."""
-    whole = fit(clone(pool), rows)
+    whole = fit(seeded_clone(pool, None), rows)
     members = _two_or_more(whole)
     held, table = out_of_fold(pool, members, rows, splits, fit)
     selecting, back, table_back = rows.take(held), None, None

@@ -133,6 +133,31 @@ def test_catboost_in_an_exported_vote(combiner):
     assert_array_equal(pool.to_sklearn().predict(X_test), pool.predict(X_test))
 
 
+def test_catboost_with_text_columns_is_cross_validated_and_exported():
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    cats = [
+        (f"d{depth}", CatBoostClassifier(2, depth=depth, cat_features=["c"], **quiet))
+        for depth in (1, 2, 3)
+    ]
+    rows = X.iloc[:, 20:24].assign(c=np.where(y == "two", "round", "other"))
+    pruner = KappaPruner(PoolClassifier(cats), 2, validation=2).fit(rows, y == "two")
+    expected = np.mean([cat.predict_proba(rows) for cat in pruner.estimators_], axis=0)
+    assert_allclose(pruner.to_sklearn().predict_proba(rows), expected)
+
+
+@pytest.mark.parametrize("wrap", [FrozenEstimator, lambda model: model])
+def test_an_exported_list_converts_to_onnx_and_is_read_again(wrap):
+    rows = X_test.to_numpy(np.float32)
+    trees = [tree(depth).fit(X.to_numpy(), y) for depth in (2, 3, 4)]
+    vote = to_sklearn([wrap(model) for model in trees])
+    graph = to_onnx(vote, rows[:1], options={"zipmap": False})
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    expected = np.mean([model.predict_proba(rows) for model in trees], axis=0)
+    assert_allclose(session.run(None, {"X": rows})[1], expected, atol=1e-6)
+    labels = get_members(vote).predict_members(rows)
+    assert_array_equal(labels.T, [model.predict(rows) for model in trees])
+
+
 def test_a_stack_has_probabilities_only_if_its_final_estimator_does():
     assert hasattr(KappaPruner(FAMILIES["stacking"]), "predict_proba")
     stack = StackingClassifier(models(), RidgeClassifier(), cv=2)

@@ -1,8 +1,11 @@
 """Voting: named members of any kind, which read the user's own frame."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from skdiversity._core.labels import keys
 from skdiversity.members._adapters import Adapter
 from skdiversity.members._members import Members
 
@@ -15,8 +18,16 @@ class Voting(Adapter, of=["sklearn.VotingClassifier", "sklearn.VotingRegressor"]
         vote = "plurality" if weights is None else "weighted_vote"
         return Members(
             **shared,
-            encoded=[not isinstance(m, FrozenEstimator) for m in voting.estimators_],
+            encoded=[_learnt_codes(m, shared["classes"]) for m in voting.estimators_],
             rule=vote if getattr(voting, "voting", None) == "hard" else "mean",
             weights=weights,
             names=[voting.estimators[i][0] for i in active],
         )
+
+
+def _learnt_codes(member: Any, classes: Any) -> bool:
+    """Tell a member that the vote fitted from one that was frozen, or exported."""
+    if isinstance(member, FrozenEstimator):
+        return False
+    known = keys(np.asarray(getattr(member, "classes_", [])))
+    return known == list(range(len(known))) or known != keys(np.asarray(classes))
