@@ -275,10 +275,10 @@ def learnt_a_table(model: Any) -> bool:
 
 
 def own_method(estimator: Any) -> str | None:
-    """Name a method of prediction that a user's subclass has replaced."""
+    """Name a method of prediction that a user's subclass or object has replaced."""
     for name in ("predict", "predict_proba", "decision_function"):
         known = [_is_known(b) for b in type(estimator).__mro__ if name in vars(b)]
-        if any(known) and not known[0]:
+        if any(known) and (not known[0] or name in vars(estimator)):
             return name
     return None
 

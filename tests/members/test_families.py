@@ -83,6 +83,18 @@ def test_a_subclass_that_predicts_in_its_own_way_is_refused(base, arguments, met
     assert_array_equal(get_members(plain).predict(X_test), plain.predict(X_test))
 
 
+def test_a_method_that_was_replaced_on_the_object_is_refused():
+    pool = forest(2).fit(X, y)
+    pool.predict = lambda X: np.full(len(X), "two")
+    with pytest.raises(TypeError, match="has its own predict,"):
+        get_members(pool)
+
+
+def test_an_xgboost_forest_of_one_tree_is_not_called_boosting():
+    pool = XGBRFClassifier(n_estimators=1, max_depth=2, n_jobs=1).fit(X, CODES)
+    assert_array_equal(get_members(pool).predict_members(X).T, [pool.predict(X)])
+
+
 def test_the_hook_holds_on_subclasses():
     class FirstThree:
         def __skdiversity_members__(self):

@@ -65,9 +65,9 @@ class XGBoostForest(LogOddsForest, of=["xgboost.XGBModel"]):
         rounds = model.get_num_boosting_rounds()
         if model.__sklearn_is_fitted__():
             rounds = model.get_booster().num_boosted_rounds()
-        return (
-            rounds == 1 and (model.get_xgb_params().get("num_parallel_tree") or 1) > 1
-        )
+        by_name = any(base.__name__.startswith("XGBRF") for base in type(model).__mro__)
+        width = model.get_xgb_params().get("num_parallel_tree") or 1
+        return rounds == 1 and (by_name or width > 1)
 
     def split(self) -> tuple[Any, list[Any]]:
         saved = json.loads(self.ensemble.get_booster().save_raw("json"))
