@@ -180,6 +180,6 @@ def recognise(scorer: Any, classes: Array | None) -> tuple[str | None, int | Non
         raise ValueError(
             f"The scorer's positive class, pos_label={label!r}, is not among {labels}. "
             f"Name it: make_scorer({function.__name__}, response_method={method!r}, "
-            f"pos_label={labels[-1]!r})."
+            "pos_label=...), with the class that you want to find."
         )
     return kind, labels.index(label)
