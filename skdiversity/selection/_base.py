@@ -32,6 +32,7 @@ from skdiversity.selection._scores import (
     Candidate,
     answering,
     metrics_on,
+    warn_if_class_lost,
     warn_if_much_worse,
 )
 from skdiversity.selection._size import choose_size, ladder, path_sizes
@@ -117,7 +118,11 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         return replace(fitted, members=members.refit(rows.X, rows.y, rows.weights))
 
     def _keep(self, pool: FittedPool, indices: np.ndarray, members: Members) -> None:
-        """Set the fitted attributes."""
+        """End a fit: check any wrapper, and set the fitted attributes."""
+        warn_if_class_lost(pool, members, self.tolerance, self.n_jobs)
+        self._store(pool, indices, members)
+
+    def _store(self, pool: FittedPool, indices: np.ndarray, members: Members) -> None:
         if self.output == "proba" and not members.has_proba:
             raise ValueError(
                 "output='proba' needs predict_proba from every member. Use 'label'."
@@ -144,7 +149,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         """Return a copy that is as if fitted with ``n_members=size``."""
         fitted = copy.copy(self)
         fitted.n_members = size
-        fitted._keep(pool, indices, members)
+        fitted._store(pool, indices, members)
         fitted._learnt = sorted(name for name in vars(fitted) if name.endswith("_"))
         return fitted
 

@@ -21,6 +21,10 @@ from skdiversity.selection._pool import FittedPool
 _MUCH = 0.05
 # Fewer members than this are not trusted with a class that the rows cannot check.
 SAFE_SIZE = 20
+# A class that the pool predicts on fewer rows than this may vanish by chance.
+_FEW_PREDICTIONS = 20
+# The share of those rows that a result may give to other classes without a warning.
+_MOST_PREDICTIONS = 0.75
 
 
 class Candidate(NamedTuple):
@@ -131,6 +135,34 @@ def warn_if_much_worse(
             "pool, and the pool's training rows cannot show it. Use n_members='auto', "
             "or validation=0.25, or pass fresh rows as X_val and y_val.",
             stacklevel=4,
+        )
+
+
+def warn_if_class_lost(
+    pool: FittedPool, kept: Members, tolerance: float, n_jobs: int | None
+) -> None:
+    """Warn if a threshold or calibration has all but stopped predicting a class.
+
+    No score of the ranking shows that. A wrapper that learnt from resampled or weighted
+    rows does it when it is refitted on plain ones, however many members are kept.
+    """
+    if kept.is_regression or not kept._is_wrapped:
+        return
+    X = pool.selecting.X
+    before, after = (
+        (members.predict(X, n_jobs=n_jobs)[:, None] == kept.classes).sum(axis=0)
+        for members in (pool.members, kept)
+    )
+    gone = before - after > max(_MOST_PREDICTIONS, tolerance) * before
+    if (lost := gone & (before >= _FEW_PREDICTIONS)).any():
+        place = lost.argmax()
+        warnings.warn(
+            f"The result predicts class {kept.classes.tolist()[place]!r} on "
+            f"{after[place]} of the selecting rows, and the pool on {before[place]}. "
+            "If the pool's calibration or threshold learnt from resampled or weighted "
+            "rows, pass sample_weight that gives the classes the same shares. "
+            "Otherwise keep more members, or tune a threshold on the result.",
+            stacklevel=5,
         )
 
 

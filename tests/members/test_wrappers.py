@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from imblearn import pipeline, under_sampling
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
 from sklearn.calibration import CalibratedClassifierCV
@@ -25,7 +26,7 @@ from skdiversity.ensemble import DiversityBoostingClassifier
 from skdiversity.members import get_members, out_of_bag_mask, to_sklearn
 from skdiversity.members._leakage import check_refit_rows
 from skdiversity.members._wrappers import decision_threshold
-from skdiversity.selection import KappaPruner
+from skdiversity.selection import ForestCompressor, KappaPruner, OverproduceAndSelect
 from tests.pools import digits, forest, tree
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -213,3 +214,25 @@ def test_a_rule_that_the_wrapper_cannot_read_is_refused():
 def test_what_is_wrapped_must_be_an_ensemble(wrap):
     with pytest.raises(TypeError, match="GaussianNB is not an ensemble"):
         get_members(wrap(GaussianNB()).fit(X, y))
+
+
+@pytest.mark.parametrize("selector", [OverproduceAndSelect, ForestCompressor])
+@pytest.mark.parametrize("resampled", [True, False])
+def test_a_refit_that_loses_the_rare_class_warns(selector, resampled):
+    random = np.random.RandomState(0)
+    rows = random.normal(size=(2000, 2))
+    labels = (random.rand(2000) < np.where(rows[:, 0] > 0, 0.19, 0.01)).astype(int)
+    weights = np.where(labels, 9.0, 1.0)
+    pool = calibrated(forest(6, min_samples_leaf=10))
+    if resampled:
+        sampler = under_sampling.RandomUnderSampler(random_state=0)
+        pool = pipeline.make_pipeline(sampler, pool).fit(rows[::2], labels[::2])
+    else:
+        pool.fit(rows[::2], labels[::2], weights[::2])
+    small = selector(FrozenEstimator(pool), 8, scoring="roc_auc", tolerance=0.5)
+    small.set_params(random_state=0)
+    warnings.filterwarnings("ignore", "Compressing did worse")
+    with pytest.warns(UserWarning, match="predicts class 1 on"):
+        small.fit(rows[1::2], labels[1::2])
+    small.fit(rows[1::2], labels[1::2], weights[1::2])
+    assert recall_score(labels[1::2], small.predict(rows[1::2])) > 0.4
