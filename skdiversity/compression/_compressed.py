@@ -210,7 +210,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         self._say(
             f"{self.n_bytes_:,} bytes, {self.model_.n_trees} trees. {metrics[0].name}: "
             f"student {self.student_score_:.4g}, teacher {self.teacher_score_:.4g}"
-            + " (too high if it was trained on these rows)"
+            + " (both too high if the teacher was trained on these rows)"
             * run.may_have_seen
         )
         lost = teacher.lost_by(scored, limits, run.may_have_seen)

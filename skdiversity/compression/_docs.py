@@ -6,8 +6,9 @@ BLOCKS = {
         rows near them. Boosted trees learn those answers. See :ref:`compression`.
 
         Ship `model_` or its bytes, which hold nothing of the teacher. This estimator
-        keeps no teacher that it fitted, but `estimator` is a parameter: a frozen one
-        stays in it, and so in its pickle.
+        keeps no teacher that it fitted, but `estimator` is a parameter: one that came
+        fitted, frozen or not, stays in its pickle until you call
+        ``set_params(estimator=clone(teacher))``.
     """,
     "parameters": """
         estimator : estimator
@@ -49,8 +50,8 @@ BLOCKS = {
             The teacher's score on the same rows.
         teacher_may_have_seen_ : bool
             True for a frozen teacher without ``X_val``. If it was trained on X, then
-            `teacher_score_` is too high, and `student_score_` a little so. "auto" and
-            the warning allow for that.
+            `teacher_score_` is too high, and so is `student_score_`: a large student
+            learns the held-out labels through its teacher.
         size_search_ : dict of ndarray, or None
             For "auto": each ``max_bytes`` tried, its ``score`` and ``standard_error``.
         n_features_in_ : int

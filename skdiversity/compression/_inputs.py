@@ -73,6 +73,12 @@ def check_inputs(
 
 
 def _check_X(compressor: Any, X: Any, name: str) -> Any:
+    if _is_documents(X):
+        raise ValueError(
+            f"{name} is a list of texts, but a compact model reads a 2D table. Put the "
+            "vectoriser before the compressor, not inside the teacher. If the texts "
+            "are categories, pass them as a column of a frame."
+        )
     X = as_rows(as_table(X))
     if 0 in X.shape:
         check_array(np.empty(X.shape), input_name=name)
@@ -80,6 +86,11 @@ def _check_X(compressor: Any, X: Any, name: str) -> Any:
         return validate_data(compressor, X, skip_check_array=True, reset=name == "X")
     except ValueError as error:
         raise ValueError(f"{name} must have X's columns. {error}") from error
+
+
+def _is_documents(X: Any) -> bool:
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_flat and isinstance(next(iter(X), None), str)
 
 
 def _check_rows(

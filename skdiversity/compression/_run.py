@@ -80,6 +80,8 @@ class Run:
         source = self._source(training, None)
         constant = CompactModel.from_bytes(self.constant)
         self.validation = Validation(scoring, held, source, constant, simulation_seed)
+        if self.held is None and not is_frozen(self.estimator):
+            self._ask_about_held_out_rows()
         self.student = Student(source, self.say)
 
     def learn_from_all_rows(self) -> None:
@@ -127,6 +129,16 @@ class Run:
                     f"The rows hold none of the teacher's classes {absent[:10]}, so "
                     "the student may never predict them. Add some, to X or X_unlabeled."
                 )
+
+    def _ask_about_held_out_rows(self) -> None:
+        try:
+            _ = self.validation.teacher.predictions
+        except ValueError as error:
+            raise ValueError(
+                "The teacher was fitted without the validation rows, and fails on "
+                "them. If they hold a rare category, set its encoder's handle_unknown, "
+                f"or pass it fitted, in a FrozenEstimator. It raised {error!r}"
+            ) from error
 
     def _split(self, validation: Any, seed: int) -> tuple[Rows, Rows]:
         rows = self.rows

@@ -98,13 +98,25 @@ class Source:
     def _find_decision_rule(self) -> None:
         # Synthetic rows show it best: a forest is never in doubt about its own rows.
         X = self.draw_usual(min(_PROBE_ROWS, 10 * self.n_rows), self.rng)
-        proba, winners = self.teacher.answers(X), self.teacher.winners(X)
+        proba, winners = self.ask(X), self.teacher.winners(X)
         sound = np.isfinite(proba).all(axis=1)
         if proba.shape[1] == 2:
             self.cutoff = find_cutoff(proba[sound], winners[sound])
         proba = at_cutoff(proba, self.cutoff)
         behind = proba.max(axis=1) - proba[np.arange(len(proba)), winners]
         self.departure = float(np.mean(behind > 0.01))
+
+    def ask(self, X: Any) -> np.ndarray:
+        """Return the teacher's answers for synthetic rows, which may not be finite."""
+        try:
+            return self.teacher.answers(X)
+        except (ValueError, LookupError, ArithmeticError) as error:
+            raise ValueError(
+                "The teacher takes the real rows, but fails on synthetic ones, which "
+                "mix the cells of several. If one of its steps needs columns to agree, "
+                "put that step before the compressor, or have the teacher predict NaN "
+                f"for such rows. It raised {error!r}"
+            ) from error
 
     def draw_usual(self, count: int, rng: np.random.Generator) -> Any:
         """Return synthetic rows that are spread as the real ones are."""
@@ -119,7 +131,7 @@ class Source:
 
         def label(job: tuple[slice, np.random.Generator]) -> tuple[Any, Any]:
             X = self.synthesizer.draw(origins[job[0]], job[1])
-            answers = self.teacher.answers(X)
+            answers = self.ask(X)
             sound = np.isfinite(answers).all(axis=1)  # some mixtures may be impossible
             return self.columns.encode(X)[sound], answers[sound]
 

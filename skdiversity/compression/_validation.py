@@ -136,7 +136,7 @@ class Validation:
         """Synthetic rows, their positions repeated, and metrics on labels for those."""
         source, rng = self.source, self.rng
         X = source.draw_usual(min(_SIMULATED_ROWS, 10 * source.n_rows), rng)
-        answers, classes = source.teacher.answers(X), source.teacher.classes
+        answers, classes = source.ask(X), source.teacher.classes
         repeats = np.flatnonzero(np.isfinite(answers).all(axis=1))
         if len(repeats) < count_rows(X):
             X, answers = take_rows(X, repeats), answers[repeats]

@@ -38,7 +38,8 @@ class CompressionCurve(Versioned):
         The size of the teacher's pickle, or NaN if it has none.
     teacher_may_have_seen : bool
         Whether the teacher was frozen and no ``X_val`` given. If it was trained on X,
-        its scores are then too high.
+        its scores are then too high. So are the students', and more so the larger they
+        are: the curve may rise where their scores on new rows do not.
     """
 
     max_bytes: np.ndarray

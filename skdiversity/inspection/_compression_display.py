@@ -105,6 +105,7 @@ class CompressionCurveDisplay(Versioned):
             teacher += f" ({size(float(f'{curve.teacher_bytes:.3g}'))} pickled)"
         if curve.teacher_may_have_seen:
             teacher += ", too high if trained on these rows"
+            student += ", then too high as well, more so when large"
 
         (line,) = ax.plot(curve.n_bytes, scores, label=literal(student), **style)
         level = ax.axhline(

@@ -217,7 +217,13 @@ def _read_pandas(column: Any) -> tuple[int, np.ndarray, list]:
         return NUMBER, column.to_numpy(np.float64, na_value=np.nan), []
     if getattr(dtype, "tz", None) is not None:
         return UTC_TIME, _read_array(column.dt.tz_convert(None).to_numpy())[1], []
-    indices, levels = column.factorize()
+    try:
+        indices, levels = column.factorize()
+    except TypeError as error:
+        raise TypeError(
+            f"In X, column {column.name!r} must hold strings, numbers or times: "
+            f"{error}. Drop it, or turn it into such columns."
+        ) from error
     if dtype.name == "category":
         return CATEGORY, indices, levels.tolist()
     return _read_objects(indices, levels.tolist())

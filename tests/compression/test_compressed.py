@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris, make_classification, make_friedman1
 from sklearn.ensemble import (
@@ -322,3 +323,42 @@ def test_bad_input(settings, arguments, cause):
 def test_selectors_send_a_booster_here(selector):
     with pytest.raises(TypeError, match="CompressedRegressor"):
         selector(booster()).fit(X, y)
+
+
+def test_an_unfitted_teacher_in_place_of_the_frozen_one_leaves_a_small_pickle():
+    forest = RandomForestClassifier(20, random_state=0).fit(Z, z)
+    small = classifier(FrozenEstimator(forest), 100).fit(Z, z)
+    expected = small.predict_proba(Z_test)
+    stored = pickle.dumps(small.set_params(estimator=clone(forest)))
+    assert len(stored) < 3000 < len(pickle.dumps(forest))
+    assert_allclose(pickle.loads(stored).predict_proba(Z_test), expected)
+
+
+def test_a_teacher_that_fails_on_synthetic_rows_is_explained():
+    def check(rows):
+        if (rows[:, 0] != rows[:, 1]).any():
+            raise KeyError("no such pair")
+        return rows
+
+    teacher = make_pipeline(FunctionTransformer(check), LinearRegression())
+    with pytest.raises(ValueError, match=r"fails on synthetic ones.*no such pair"):
+        regressor(teacher).fit(X[:, [0, 0, 1]], y)
+
+
+def test_a_teacher_that_fails_on_held_out_rows_is_explained():
+    rows = np.array([["a"], ["b"]] * 19 + [["a"], ["rare"]])
+    teacher = make_pipeline(OneHotEncoder(), LinearRegression())
+    with pytest.raises(ValueError, match=r"without the validation rows.*'rare'"):
+        regressor(teacher, validation=TimeSeriesSplit(2)).fit(rows, y[:40])
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series])
+def test_documents_are_sent_to_a_vectoriser(container):
+    with pytest.raises(ValueError, match="vectoriser before the compressor"):
+        classifier(LogisticRegression()).fit(container(["so so", "bad"]), [0, 1])
+
+
+def test_a_column_of_lists_is_named():
+    rows = pd.DataFrame({"x": X[:, 0], "tags": [["new"]] * len(X)})
+    with pytest.raises(TypeError, match="column 'tags' must hold"):
+        regressor(LinearRegression()).fit(rows, y)

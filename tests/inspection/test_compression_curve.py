@@ -91,6 +91,7 @@ def test_a_compressor_lends_its_settings_and_a_frozen_teacher_s_line_is_marked()
     )
     assert list(display.curve.scores) == ["f1_macro"]
     assert "too high if trained" in display.lines_["teacher"].get_label()
+    assert "too high as well" in display.lines_["student"].get_label()
     assert compressor.random_state is None
     assert not hasattr(compressor, "model_")
 
