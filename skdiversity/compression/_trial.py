@@ -5,14 +5,15 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.utils.validation import check_memory
 
 from skdiversity._core.fitting import fit_rows, seeded_clone
 from skdiversity._core.labels import keys
+from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
+from skdiversity.ensemble._negative_correlation import BaseNegativeCorrelation
 from skdiversity.members import Members, get_members
 from skdiversity.members._adapters import is_sampler, unwrap
 from skdiversity.members._flatten import tree_members
@@ -160,15 +161,30 @@ def fit_stand_in(pool: FittedPool, rows: Rows, memory: Any) -> Members:
         if is_sampler(step):
             X, y = seeded_clone(step, pool.seed).fit_resample(rows.X, rows.y)
             rows = Rows(X, np.asarray(y))
-    while not (members := get_members(model)).as_array:  # a list of forests
-        model = unwrap(members.estimators[0])[1]
-    if members.parent is not None:  # the model may be a calibration, or a selector
-        model = members.parent
-    if len(members) != len(pool.members):
-        model = clone(model).set_params(n_estimators=len(pool.members))
-    fitted = check_memory(memory).cache(fit_rows)(seeded_clone(model, pool.seed), rows)
+    fitted = _fit_alike(model, rows, pool.seed, memory)
     trees, wrappers = tree_members(get_members(fitted)), pool.members.wrappers
     wrapped = not (pool.members.follows_rule or trees.is_regression)
     if wrapped and keys(trees.classes) != keys(pool.members.classes):
         raise ValueError("The rows lack one of the pool's classes.")
     return replace(trees.with_rule(pool.members.rule), wrappers=outdated(wrappers))
+
+
+def _fit_alike(
+    model: Any, rows: Rows, seed: int, memory: Any, reseed: bool = False
+) -> Any:
+    """Fit a clone of a fitted forest, or of each forest in a list."""
+    members = get_members(model)
+    if not members.as_array:
+        # The forests of folds may share a seed, and would come out as copies.
+        seeds = draw_seeds(seed, len(members))
+        forests = [
+            _fit_alike(unwrap(forest)[1], rows, own, memory, reseed=True)
+            for forest, own in zip(members.estimators, seeds, strict=True)
+        ]
+        return replace(get_members(forests), rule="mean", weights=members.total_weights)
+    # The model may be a calibration, or a selector. A negative-correlation forest's
+    # parent only holds the trees, and would grow plain ones.
+    if members.parent is not None and not isinstance(model, BaseNegativeCorrelation):
+        model = members.parent
+    model = seeded_clone(model, seed, override=reseed)
+    return check_memory(memory).cache(fit_rows)(model, rows)

@@ -263,6 +263,6 @@ def test_selectors_cut_it(selector, kind, target, truth):
 @both
 def test_the_compressor_takes_it(kind, target, truth):
     model = FrozenEstimator(kind(30, random_state=0).fit(X, target))
-    small = ForestCompressor(model, 5, random_state=0).fit(X, target)
+    small = ForestCompressor(model, 5, tolerance=0.1, random_state=0).fit(X, target)
     first = kind(5, random_state=0).fit(X, target)
     assert small.score(Z, truth) > first.score(Z, truth)
