@@ -40,6 +40,9 @@ _INHERITED = 0.5
 _INHERITED_LABELS = 0.8
 # Trees that underfit leave room for the labels, and cannot learn their noise.
 _LABEL_SHARE_UNDERFIT = 0.25
+# AdaBoost.R2 drifts towards its hardest rows. A rough copy of it has that bias as well
+# as its own errors, and loses to the first trees.
+_LABEL_SHARE_BOOSTED = 0.5
 _CLASS_FLOOR = 0.05
 _CUTS_PER_SPLIT = 4  # a feature's cuts, for each split that an average tree makes on it
 _SELECTING_ROWS = 2000
@@ -139,6 +142,8 @@ class Distiller:
             shares = 1.0, _INHERITED_LABELS
         elif backfits:
             shares = _LABEL_SHARE_UNDERFIT, _INHERITED
+        elif pool.is_regression and pool.boosting and underfit(pool):
+            shares = _LABEL_SHARE_BOOSTED, _INHERITED
         else:
             shares = 0.0, _INHERITED * regrows
         self.say(f"Labelling synthetic rows around {real.X.shape[0]} real ones")

@@ -75,9 +75,9 @@ class ForestCompressor(BasePruner):
     target : {"pool", "labels"}, default="pool"
         What the trees are fitted to. "pool" is the pool's values or probabilities (for
         AdaBoost, the softmax of its summed votes), and resists wrong labels; a forest
-        of trees too small to fit its rows takes a quarter from y, and a regression
-        with little noise a share of its errors. "labels" is y, and can beat a pool
-        that underfits by far more.
+        of trees too small to fit its rows takes a quarter from y (AdaBoost of such
+        regression trees, a half), and a regression with little noise a share of its
+        errors. "labels" is y, and can beat a pool that underfits by far more.
     regrow : "auto" or bool, default="auto"
         Whether to grow new splits. If False, the selected trees keep theirs, and only
         their leaves change. "auto" regrows if the rows fill the pool's leaves in every

@@ -15,6 +15,7 @@ from sklearn.ensemble import (
     BaggingRegressor,
     ExtraTreesRegressor,
     RandomForestRegressor,
+    VotingRegressor,
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
@@ -22,6 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
 
 from skdiversity.compression import ForestCompressor
+from skdiversity.ensemble import NegativeCorrelationRegressor
 
 X, Y = make_friedman1(2400, 6, noise=1, random_state=0)
 X, X_TEST, Y, Y_TEST = X[:400], X[400:], Y[:400], Y[400:]
@@ -144,3 +146,27 @@ def test_outliers_in_a_column_do_not_lead_the_leaves_astray():
     model = compressor(FrozenEstimator(pool)).fit(stretched, Y)
     plain = compressor(frozen()).fit(X, Y).score(X_TEST, Y_TEST)
     assert model.score(stretched_test, Y_TEST) == pytest.approx(plain, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        NegativeCorrelationRegressor(60, strength=0.2, max_depth=3, random_state=0),
+        VotingRegressor(
+            [("stumps", forest(10, max_depth=1)), ("deep", forest(10))], weights=[1, 9]
+        ),
+    ],
+)
+def test_the_trial_scores_a_pool_of_the_same_kind(pool):
+    model = compressor(pool, check=True, tolerance=0.5).fit(
+        X_TEST[:1200], Y_TEST[:1200]
+    )
+    expected = pool.fit(X_TEST[:800], Y_TEST[:800]).score(X, Y)
+    assert model.scores_["pool"]["r2"] == pytest.approx(expected, abs=0.04)
+
+
+def test_adaboost_of_small_trees_wins_back_half_of_the_gap_on_a_skewed_target():
+    y, y_test = np.exp(Y / 5), np.exp(Y_TEST / 5)
+    pool, first = (AdaBoostRegressor(n_estimators=n, random_state=0) for n in (40, 4))
+    ends = [model.fit(X, y).score(X_TEST, y_test) for model in (first, pool)]
+    assert compressor(pool).fit(X, y).score(X_TEST, y_test) > np.mean(ends) > ends[0]
