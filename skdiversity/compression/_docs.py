@@ -56,7 +56,7 @@ BLOCKS = {
             For "auto": each ``max_bytes`` tried, its ``score`` and ``standard_error``.
         n_features_in_ : int
             The number of columns of X.
-        feature_names_in_ : ndarray of shape (n_features_in_,)
+        feature_names_in_ : ndarray of shape (n_features,)
             Their names, if they are all strings.
     """,
     "references": """

@@ -66,7 +66,7 @@ documented = shared_docs(
             The strength used.
         splitter_ : str
             The kind of split used. Passing both back gives the same forest sooner.
-        feature_importances_ : ndarray of shape (n_features_in_,)
+        feature_importances_ : ndarray of shape (n_features,)
             Each feature's share of the fall in impurity.
         n_features_in_ : int
             Number of columns seen in ``fit``.

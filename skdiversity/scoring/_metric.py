@@ -3,6 +3,7 @@
 import inspect
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from typing import Any
 
 import joblib
@@ -50,7 +51,17 @@ def named_scorers(scoring: Any) -> dict[str, Any]:
         scoring = {name: name for name in scoring}
     elif not isinstance(scoring, dict):
         scoring = {_name(scoring): scoring}
-    return {name: check_scoring(scoring=scorer) for name, scorer in scoring.items()}
+    scorers = {name: check_scoring(scoring=scorer) for name, scorer in scoring.items()}
+    for name, scorer in scorers.items():
+        try:
+            signature(scorer).bind_partial("estimator", "X", "y")
+        except TypeError:
+            raise ValueError(
+                f"The scorer {name} cannot be called as scorer(estimator, X, y). If it "
+                "is a metric, f(y_true, y_pred), wrap it in "
+                "sklearn.metrics.make_scorer."
+            ) from None
+    return scorers
 
 
 def _name(scoring: Any) -> str:

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import check_scoring, make_scorer
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity.scoring._metric import get_metrics
+from skdiversity.scoring._metric import get_metrics, named_scorers
 
 WORDS = np.array(["ant", "bee", "cat"])
 ANY = ["accuracy", "balanced_accuracy", "f1_macro", "neg_log_loss", "roc_auc_ovr"]
@@ -116,3 +116,8 @@ def test_a_scorer_may_read_the_rows_but_not_change_them():
 def test_refusals_name_the_fix(scoring, classes, message):
     with pytest.raises(ValueError, match=message):
         get_metrics(scoring, WORDS[:2], classes, sample_weight=np.ones(2))
+
+
+def test_a_bare_metric_is_told_to_become_a_scorer():
+    with pytest.raises(ValueError, match="make_scorer"):
+        named_scorers({"mine": lambda y_true, y_pred: 0.0})
