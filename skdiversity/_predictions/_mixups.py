@@ -15,7 +15,7 @@ from skdiversity._core.labels import SAMPLE_CELLS, family, keys, show_labels, un
 
 Seen = dict[str, Any]
 
-_MANY_CLASSES = 20
+_MANY_CLASSES = 10
 
 
 def seen_in(
