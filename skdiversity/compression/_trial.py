@@ -10,14 +10,14 @@ from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.utils.validation import check_memory
 
 from skdiversity._core.fitting import fit_rows, seeded_clone
-from skdiversity._core.labels import keys
+from skdiversity._core.labels import encode, keys
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
 from skdiversity.ensemble._negative_correlation import BaseNegativeCorrelation
 from skdiversity.members import Members, get_members
 from skdiversity.members._adapters import is_sampler, unwrap
 from skdiversity.members._flatten import tree_members
-from skdiversity.members._rebuild import build_forest, read_nodes
+from skdiversity.members._rebuild import build_forest, class_prior, read_nodes
 from skdiversity.members._wrappers import is_outdated, outdated
 from skdiversity.scoring._metric import Estimate, Metric
 from skdiversity.selection._pool import FittedPool
@@ -25,6 +25,7 @@ from skdiversity.selection._scores import answers, metrics_on
 
 _FORESTS = RandomForestClassifier, RandomForestRegressor
 _HELD_OUT = 1 / 3
+_OTHER_PRIOR = 0.1  # the share of the weight that lies in other classes
 _MARGIN = 1.28  # standard errors: one-sided 90%, which a single row cannot reach
 
 
@@ -161,8 +162,20 @@ def fit_stand_in(pool: FittedPool, rows: Rows, memory: Any) -> Members:
         if is_sampler(step):
             X, y = seeded_clone(step, pool.seed).fit_resample(rows.X, rows.y)
             rows = Rows(X, np.asarray(y))
-    fitted = _fit_alike(model, rows, pool.seed, memory)
-    trees, wrappers = tree_members(get_members(fitted)), pool.members.wrappers
+
+    def fit(rows: Rows) -> Members:
+        return tree_members(get_members(_fit_alike(model, rows, pool.seed, memory)))
+
+    trees, wrappers = fit(rows), pool.members.wrappers
+    if not trees.is_regression and keys(trees.classes) == keys(pool.members.classes):
+        # A frozen pool may have learnt from weighted or sampled rows. A stand-in that
+        # did not would get a threshold or a calibration that suits no other forest.
+        wanted, found = class_prior(pool.members), class_prior(trees)
+        if np.abs(wanted - found).sum() / 2 > _OTHER_PRIOR:
+            factors = wanted / np.where(found > 0, found, np.inf)
+            weights = factors[encode(rows.y, trees.classes)]
+            weights *= 1 if rows.weights is None else rows.weights
+            trees = fit(replace(rows, weights=weights))
     wrapped = not (pool.members.follows_rule or trees.is_regression)
     if wrapped and keys(trees.classes) != keys(pool.members.classes):
         raise ValueError("The rows lack one of the pool's classes.")

@@ -18,6 +18,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
+from sklearn.utils.class_weight import compute_sample_weight
 
 from skdiversity._core import memory
 from skdiversity.compression import ForestCompressor
@@ -200,3 +201,14 @@ def test_bins_that_cannot_fit_are_refused_before_any_work(monkeypatch, capsys):
     with pytest.raises(MemoryError, match="real and synthetic rows"):
         compressor(pool, 1, verbose=1).fit(X, y)
     assert not capsys.readouterr().out
+
+
+def test_a_calibration_suits_a_frozen_pool_that_learnt_from_weights():
+    X, y, X_rest, y_rest = data(1500, (0.93,))
+    fresh, test = (X_rest[:2000], y_rest[:2000]), (X_rest[2000:], y_rest[2000:])
+    weights = compute_sample_weight("balanced", y)
+    trees = forest(min_samples_leaf=20).fit(X, y, sample_weight=weights)
+    pool = CalibratedClassifierCV(FrozenEstimator(trees)).fit(*fresh)
+    model = compressor(FrozenEstimator(pool), 6, tolerance=1).fit(*fresh)
+    score = get_scorer("neg_log_loss")
+    assert score(model, *test) == pytest.approx(score(pool, *test), abs=0.02)
