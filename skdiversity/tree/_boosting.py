@@ -21,6 +21,7 @@ from skdiversity.tree._usage import TREE_BITS, GrownTree, Usage
 _SHAPE = 0.5  # a tree's leaves, over the root of all the trees' leaves
 _FIRST_RATE = 0.25  # the first trees take short steps, so that they share the work
 _TABLE_PRICE, _WIDTH_PRICE = 0.7, 0.8  # what such bits are charged, in bit prices
+_NAMES_SHARE = 2 / 3  # of the file: the most that the names of categories may take
 _N_KEPT = 2  # classes that a leaf adds to
 _LEAST_GAIN = 1e-8  # of a split, for each row
 _ROWS_A_LEAF = 2  # of all the trees together: more leaves than this would learn nothing
@@ -86,6 +87,7 @@ class Booster:
         k, n_old = self.loss.n_outputs, len(self.trees)
         leaf_bits = self.n_kept * (3 + np.log2(k))
         bits = 8 * (max_bytes - len(write([], self.bias)))
+        self.name_room, self.name_price = _NAMES_SHARE * bits, 0.0
         most = max(2, len(self.bins) // _ROWS_A_LEAF)
         n_leaves = np.clip(bits / (leaf_bits + 12), 1, most)
         tree_size = np.clip(_SHAPE * np.sqrt(n_leaves), 2, MAX_LEAVES / 2)
@@ -150,26 +152,35 @@ class Booster:
         leaves = np.empty(len(self.bins), np.uint8)
         least_gain = _LEAST_GAIN * len(self.bins)
         loss.update_gradients()
-        count = grow_tree(
-            self.bins,
-            candidates.offsets,
-            candidates.kinds,
-            loss.gradients,
-            None if loss.n_outputs == 1 else loss.n_outputs,
-            self.n_kept,
-            self.usage.prices(_TABLE_PRICE * self.bit_price),
-            least_gain,
-            histograms,
-            found,
-            leaves,
-        )
+        # One set of categories can outgrow the whole file, and cannot be cut in part.
+        # So names are made dearer until the tree takes no more than there is room for.
+        while True:
+            count = grow_tree(
+                self.bins,
+                candidates.offsets,
+                candidates.kinds,
+                loss.gradients,
+                None if loss.n_outputs == 1 else loss.n_outputs,
+                self.n_kept,
+                self.usage.prices(_TABLE_PRICE * self.bit_price, self.name_price),
+                least_gain,
+                histograms,
+                found,
+                leaves,
+            )
+            splits = list(map(candidates.split, found.features[:count], found.right))
+            new = self.usage.new_names(splits)
+            named = new | (self.usage.bin_uses > 0)
+            if not new.any() or candidates.name_bits(named) <= self.name_room:
+                break
+            worth = found.gains[:count].sum() / candidates.bits[new].sum()
+            self.name_price = max(1.5 * self.name_price, worth / 16)
         last_gain = (
             np.median(found.gains[count * 2 // 3 : count]) if count else least_gain
         )
         price = max(last_gain / split_bits * rate, self.bit_price / 100)
         self.bit_price = price**0.3 * (self.bit_price or price) ** 0.7
         if count:
-            splits = list(map(candidates.split, found.features[:count], found.right))
             sums = found.sums[: count + 1]
             outputs, values, H = fit_values(loss, leaves, sums, self.n_kept)
             shift = self._centre(rate * values, H)

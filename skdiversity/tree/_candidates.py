@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skdiversity._core.memory import batches
+from skdiversity.tree._bits import BitWriter
 from skdiversity.tree._columns import CATEGORY, Columns
 from skdiversity.tree._gradient_grower import CATEGORIES, ORDERED, ORDERED_OR_MISSING
 from skdiversity.tree._thresholds import shortest_between
@@ -70,6 +71,16 @@ class Candidates:
                     found[np.append(edges, np.nan)[found] != own] = len(edges)
                 bins[rows, feature] = np.where(np.isnan(own), len(edges) + 1, found)
         return bins
+
+    def name_bits(self, named: np.ndarray) -> int:
+        """Return the bits that a file takes to name the levels among these bins."""
+        out = BitWriter()
+        for feature in np.flatnonzero(self.kinds == CATEGORIES):
+            edges, start = self.edges[feature], self.offsets[feature]
+            levels = self.columns.read[self.positions[feature]].categories
+            codes = edges[named[start : start + len(edges)]]
+            out.texts(levels[int(code)] for code in codes)
+        return len(out)
 
     def split(self, feature: int, right: np.ndarray) -> Split:
         """Return the split that sends these bins right: the same object each time."""

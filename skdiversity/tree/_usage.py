@@ -49,6 +49,7 @@ class Usage:
         self.uses: Counter[Split] = Counter()
         self.sets: dict[Split, Any] = {}  # as an ordered set
         self.bin_uses = np.zeros(candidates.offsets[-1], np.intp)
+        self.ordered = np.repeat(candidates.kinds != CATEGORIES, candidates.sizes)
         self.n_splits, self.n_leaves, self.leaf_bits = 0, 0, 0.0
 
     def count(self, tree: GrownTree, sign: int) -> None:
@@ -83,17 +84,28 @@ class Usage:
         bits = tree.n_leaves * (tree.leaves.bits(self.n_outputs) + self.split_bits())
         return bits + len(new) * (_CONDITION_BITS + self._crowding_bits())
 
-    def prices(self, bit_price: float) -> Prices:
-        """Return what the grower is to charge for what the file does not have yet."""
+    def new_names(self, splits: list[Split]) -> np.ndarray:
+        """Return which bins are categories that these splits are the first to name."""
+        named = np.zeros_like(self.ordered)
+        for split in splits:
+            named[split.places] = True
+        return named & ~self.ordered & (self.bin_uses == 0)
+
+    def prices(self, bit_price: float, name_price: float) -> Prices:
+        """Return what the grower is to charge for what the file does not have yet.
+
+        A bit of a category's name costs ``name_price`` more than other bits.
+        """
         candidates, crowding = self.candidates, self._crowding_bits()
         used = self.bin_uses > 0
         n_used = np.add.reduceat(used, candidates.offsets[:-1], dtype=np.intp)
-        ordered = np.repeat(candidates.kinds != CATEGORIES, candidates.sizes)
+        bins = bit_price * (candidates.bits + crowding * self.ordered)
+        bins += name_price * candidates.bits * ~self.ordered
         # A set is a bit for each level of its column, or a list if that is shorter.
         listed = n_used > _SET_BITS
         return Prices(
             features=bit_price * _FEATURE_BITS * (n_used == 0),
-            bins=bit_price * (candidates.bits + crowding * ordered) * ~used,
+            bins=bins * ~used,
             sets=bit_price * (2 + crowding + np.minimum(n_used, _SET_BITS)),
             members=bit_price * listed * np.log2(1 + n_used) * 0.7,
             known_features=np.array([split.feature for split in self.sets], np.intp),

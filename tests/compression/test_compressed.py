@@ -362,3 +362,20 @@ def test_a_column_of_lists_is_named():
     rows = pd.DataFrame({"x": X[:, 0], "tags": [["new"]] * len(X)})
     with pytest.raises(TypeError, match="column 'tags' must hold"):
         regressor(LinearRegression()).fit(rows, y)
+
+
+@pytest.mark.filterwarnings("ignore:.*falls short")
+@pytest.mark.parametrize(("max_bytes", "least"), [(200, 0.55), ("auto", 0.95)])
+def test_more_categories_than_the_budget_can_name(max_bytes, least):
+    # x and the shop each explain half of the variance.
+    rng = np.random.default_rng(0)
+    shops, x = rng.integers(300, size=3000), rng.normal(size=3000)
+    target = rng.normal(size=300)[shops] + x
+    rows = pd.DataFrame({"shop": [f"{shop * 7919:07}" for shop in shops], "x": x})
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["shop"]), remainder="passthrough"
+    )
+    teacher = make_pipeline(encoder, LinearRegression()).fit(rows, target)
+    small = regressor(FrozenEstimator(teacher), max_bytes, tolerance=0.03)
+    assert small.fit(rows[:2000], target[:2000]).n_bytes_ <= 4000
+    assert small.score(rows[2000:], target[2000:]) > least
