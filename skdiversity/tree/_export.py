@@ -1,5 +1,6 @@
 """What the exports to C and to ONNX share: what they say of a row, and their limit."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from skdiversity.tree._columns import CATEGORY
 from skdiversity.tree._trees import Contents
 
+_FEWEST_STEPS = 1000  # of float32, across the range of the scores
 _CODINGS = (
     "number",
     "category",
@@ -36,10 +38,18 @@ def spell_labels(classes: np.ndarray) -> list[Any]:
 
 
 def check_float32_scores(contents: Contents) -> None:
-    """Refuse a model whose scores would overflow or vanish in float32."""
+    """Refuse a model whose scores would overflow or vanish in float32; warn of blur."""
     largest, limits = contents.largest_score(), np.finfo(np.float32)
     if largest > float(limits.max) or 0 < largest < float(limits.tiny):
         raise ValueError(
             f"This model's scores are of the order of {largest:.0e}, and exports "
             "return float32. Rescale the target and fit again."
+        )
+    offset = float(np.abs(contents.bias).max())
+    if contents.trees and largest - offset < _FEWEST_STEPS * limits.eps * offset:
+        warnings.warn(
+            f"This model's scores vary by about {largest - offset:.2g} around "
+            f"{offset:.3g}, and exports return float32, which blurs that. Subtract a "
+            "constant from the target and fit again.",
+            stacklevel=4,
         )

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.tree import DecisionTreeRegressor
 
+from skdiversity.compression import CompressedRegressor
 from skdiversity.tree import CompactModel
 from skdiversity.tree._columns import Columns
 from skdiversity.tree._file import write_model
@@ -166,3 +168,12 @@ def test_the_object_has_no_heap_and_nothing_writable(tmp_path):
     listing = subprocess.run(["nm", path], capture_output=True, text=True).stdout
     assert " T " in listing
     assert not re.search(r"alloc| [bBdDcC] ", listing)
+
+
+@pytest.mark.parametrize("export", ["to_c", "to_onnx"])
+def test_an_offset_that_blurs_float32_scores_is_warned_of(export):
+    X = np.arange(40.0)[:, None]
+    small = CompressedRegressor(DecisionTreeRegressor(), 200, random_state=0)
+    getattr(small.fit(X, X[:, 0] / 10).model_, export)()
+    with pytest.warns(UserWarning, match="Subtract a constant"):
+        getattr(small.fit(X, 1e6 + X[:, 0] / 10).model_, export)()
