@@ -129,11 +129,13 @@ def count_calls(function, interrupt_at=None):
             if count == interrupt_at:
                 raise KeyboardInterrupt
 
-    sys.setprofile(on_event)
+    # Not setprofile: on Python 3.10 it crashes on the frames that numba makes for it.
+    previous = sys.gettrace()
+    sys.settrace(on_event)
     try:
         function()
     finally:
-        sys.setprofile(None)
+        sys.settrace(previous)
     return count
 
 
