@@ -379,12 +379,14 @@ assert "<table>" in page and "skdiversity[plot]" in page and "<img" not in page
 for name in inspection.__all__:
     if name.endswith("Display"):
         try:
+            if name == "CompressionCurveDisplay":
+                inspection.CompressionCurveDisplay.from_estimator(None, *data)
             getattr(inspection, name).from_predictions(*data)
         except ImportError as error:
             print(error)
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert run.stdout.count("skdiversity[plot]") == 5, run.stderr
+    assert run.stdout.count("skdiversity[plot]") == 6, run.stderr
 
 
 @pytest.mark.parametrize(

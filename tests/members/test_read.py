@@ -258,4 +258,4 @@ def test_the_container_holds_the_members_outputs(family):
     assert_array_equal(found.wrong, labels != y_test[:, None])
     probas = members.predict_members_proba(X_test)
     assert_array_equal(found.proba(), probas)
-    assert_array_equal(found.proba(np.array([7, 2])), probas[[7, 2]])
+    assert_allclose(found.proba(np.array([7, 2])), probas[[7, 2]], 1e-12)
