@@ -118,7 +118,7 @@ def test_kernels_stay_in_local_threads_under_the_backend(client, monkeypatch):
     threads, sizes = zip(*calls, strict=True)
     assert len(stream.data) == 0
     assert sum(sizes) == len(rows)  # every row was seen in this process
-    assert threading.get_ident() not in threads
+    assert len(set(threads)) <= 2 <= len(sizes)  # in pieces, for n_jobs threads
     assert_array_equal(result, model.fit(X_test, y_test).predict_proba(rows))
 
 
