@@ -1,6 +1,7 @@
 """Find the ensemble inside its wrappers, and the adapter for its family."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -232,6 +233,7 @@ def custom_reader(ensemble: Any) -> Callable[[Any], Any] | None:
 def check_is_ensemble(estimator: Any) -> None:
     """Refuse what cannot be read, whether or not it is fitted."""
     if custom_reader(estimator):
+        _warn_if_hook_is_outdated(type(estimator))
         return
     if method := own_method(estimator):
         raise TypeError(
@@ -241,6 +243,23 @@ def check_is_ensemble(estimator: Any) -> None:
             "__skdiversity_members__ or skdiversity.members.register_ensemble."
         )
     adapter_of(estimator).check()
+
+
+def _warn_if_hook_is_outdated(kind: type) -> None:
+    """Warn of a subclass that replaces a prediction which its base has described."""
+    for own in kind.__mro__:
+        if own in _REGISTERED or _HOOK in vars(own) or _is_known(own):
+            return
+        described = [b for b in own.__bases__ if hasattr(b, _HOOK) or b in _REGISTERED]
+        for name in {"predict", "predict_proba"} & vars(own).keys():
+            if any(hasattr(base, name) for base in described):
+                warnings.warn(
+                    f"{own.__name__} has its own {name}, but its members are read as "
+                    f"those of the class that it extends. Give it its own {_HOOK}, "
+                    "even one that only calls super(), to say how they combine.",
+                    stacklevel=4,
+                )
+                return
 
 
 def regresses(model: Any) -> bool:

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
@@ -112,7 +114,15 @@ def test_the_hook_holds_on_subclasses():
         def __skdiversity_members__(self):
             return get_members(self[-1]).take([0])
 
-    assert len(get_members(Child(9).fit(X, y))) == 3
+    class Contrary(Hooked):
+        def predict(self, X):
+            return super().predict(X)[::-1]
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert len(get_members(Child(9).fit(X, y))) == 3
+    with pytest.warns(UserWarning, match="Contrary has its own predict"):
+        get_members(Contrary(9).fit(X, y))
     assert len(get_members(Piped([("forest", forest())]).fit(X, y))) == 1
 
 
