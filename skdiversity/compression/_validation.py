@@ -20,9 +20,8 @@ from skdiversity.tree._compact import CompactModel
 
 _MAX_ROWS = 50_000
 _SIMULATED_ROWS, _LABELS_A_ROW = 4000, 4
-_REAL_SHARE = (
-    0.5  # of a regressor's simulated loss: the rest is the teacher's own noise
-)
+# Of a regressor's simulated loss: the rest is the teacher's own noise.
+_REAL_SHARE = 0.5
 
 
 class Loss(NamedTuple):

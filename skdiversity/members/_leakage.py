@@ -130,11 +130,8 @@ def _as_ensemble(model: Any) -> Members | None:
     except (TypeError, ValueError):
         return None
     # A member of LightGBM's forest is a forest of one: itself again.
-    return (
-        None
-        if type(members.estimators[0]) is type(model) and len(members) == 1
-        else members
-    )
+    is_itself = type(members.estimators[0]) is type(model) and len(members) == 1
+    return None if is_itself else members
 
 
 class _LeafCensus:

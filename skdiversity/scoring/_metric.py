@@ -3,7 +3,6 @@
 import inspect
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import signature
 from typing import Any
 
 import joblib
@@ -54,7 +53,7 @@ def named_scorers(scoring: Any) -> dict[str, Any]:
     scorers = {name: check_scoring(scoring=scorer) for name, scorer in scoring.items()}
     for name, scorer in scorers.items():
         try:
-            signature(scorer).bind_partial("estimator", "X", "y")
+            inspect.signature(scorer).bind_partial("estimator", "X", "y")
         except TypeError:
             raise ValueError(
                 f"The scorer {name} cannot be called as scorer(estimator, X, y). If it "
