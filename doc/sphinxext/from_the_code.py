@@ -14,7 +14,7 @@ def write_api_pages(app):
         package = importlib.import_module(f"skdiversity.{name}")
         title = package.__name__
         public = [item for item in package.__all__ if callable(getattr(package, item))]
-        if name == "selection":  # it is documented where it lives, in compression
+        if name == "compression":  # it is documented where it lives, in selection
             public.remove("ForestCompressor")
         lines = [title, "=" * len(title), "", f".. automodule:: {title}", ""]
         lines += [".. autosummary::", "   :toctree:", "   :nosignatures:", ""]

@@ -7,7 +7,7 @@ from typing import Any
 
 from skdiversity import _new
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FORMAT_KEY = "_skdiversity_format"
 
 

@@ -5,7 +5,7 @@ from skdiversity.compression._compressed import (
     CompressedClassifier,
     CompressedRegressor,
 )
-from skdiversity.compression._forest import ForestCompressor
+from skdiversity.selection._compressor import ForestCompressor
 
 __all__ = ["CompressedClassifier", "CompressedRegressor", "ForestCompressor"]
 

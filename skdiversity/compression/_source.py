@@ -10,9 +10,13 @@ from skdiversity._core.memory import batches
 from skdiversity._core.parallel import run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import count_rows, take_rows
-from skdiversity.compression._augmentation import origin_chances
-from skdiversity.compression._neighbours import find_neighbours
-from skdiversity.compression._synthetic import Synthesizer, concatenate, guide_forest
+from skdiversity._synthetic.neighbours import find_neighbours
+from skdiversity._synthetic.rows import (
+    Synthesizer,
+    concatenate,
+    guide_forest,
+    origin_chances,
+)
 from skdiversity.compression._teacher import Teacher, at_cutoff, find_cutoff
 from skdiversity.tree._columns import Columns
 

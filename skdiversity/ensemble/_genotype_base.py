@@ -94,5 +94,5 @@ class BaseGenotypeEnsemble(EnsembleMixin, BaseEnsemble):
 
     def _migrate(self, found: int) -> None:
         super()._migrate(found)
-        if "genotypes_" in vars(self):
+        if found < 2 and "genotypes_" in vars(self):
             self._measure()

@@ -118,7 +118,8 @@ class KappaErrorDisplay(Versioned):
         self.name = name
 
     def _migrate(self, found: int) -> None:
-        self.error_name = "error"
+        if found < 2:
+            self.error_name = "error"
 
     @with_shared_docs
     def plot(

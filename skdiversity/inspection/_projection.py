@@ -108,7 +108,12 @@ class ProjectionSpaceDisplay(Versioned):
         self.error_name, self.distance_name = error_name, distance_name
 
     def _migrate(self, found: int) -> None:
-        self.error, self.error_name, self.distance_name = None, "error", "disagreement"
+        if found < 2:
+            self.error, self.error_name, self.distance_name = (
+                None,
+                "error",
+                "disagreement",
+            )
 
     @with_shared_docs
     def plot(

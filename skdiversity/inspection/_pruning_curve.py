@@ -73,7 +73,8 @@ class PruningCurve(Versioned):
     by_score: "dict[str, PruningCurve] | None" = None
 
     def _migrate(self, found: int) -> None:
-        self.by_score = None
+        if found < 2:
+            self.by_score = None
 
     def to_table(self) -> dict[str, list[Any]]:
         """Summarise the folds, in a form that ``pandas.DataFrame`` takes.

@@ -215,6 +215,8 @@ class DiversityReport(Findings, Versioned):
 
     def _migrate(self, found: int) -> None:
         """Format 1 knew only accuracy, and took constant members for duplicates."""
+        if found >= 2:
+            return
         summary = {key: [*column[:3], np.nan] for key, column in self.accuracy.items()}
         summary["of"][3], summary["value"][3] = (
             "constant guess",

@@ -81,7 +81,7 @@ class DiversityAccumulator(Versioned):
         self._state: dict[str, Any] = {}
 
     def _migrate(self, found: int) -> None:
-        if self._state:
+        if found < 2 and self._state:
             self._state = {"masked": False} | self._state
 
     @property

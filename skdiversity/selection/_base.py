@@ -1,7 +1,7 @@
 """What selectors share, whatever their members predict."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -221,6 +221,10 @@ class BaseSelector(BasePruner):
         """Yield the positions chosen for each of the ascending sizes, or for [None]."""
         raise NotImplementedError
 
+    def _refiner(self, pool: FittedPool) -> Callable[[np.ndarray], Members]:
+        """Return what makes an ensemble of the members at some positions."""
+        return pool.members.take
+
     @atomic
     @with_shared_docs
     def fit(
@@ -324,7 +328,7 @@ class BaseSelector(BasePruner):
         return {size: draft._copy_keeping(size, pool, *kept) for size, kept in path}
 
     def _candidates(self, pool: FittedPool, sizes: list[Any]) -> Iterator[Candidate]:
-        rows = pool.selecting
+        rows, refine = pool.selecting, self._refiner(pool)
         for indices in self._choose(pool, sizes):
-            kept = pool.members.take(indices)
+            kept = refine(indices)
             yield Candidate(indices, kept.refit(rows.X, rows.y, rows.weights))

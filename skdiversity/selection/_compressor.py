@@ -18,11 +18,11 @@ from skdiversity._core.validation import (
     check_real,
     count_rows,
 )
-from skdiversity.compression._checking import Checked, CheckedCompression
-from skdiversity.compression._distiller import Distiller
 from skdiversity.scoring._metric import named_scorers
 from skdiversity.selection._base import BasePruner
 from skdiversity.selection._docs import with_shared_docs
+from skdiversity.selection._refine.trees.checking import Checked, CheckedCompression
+from skdiversity.selection._refine.trees.distiller import Distiller
 from skdiversity.selection._size import path_sizes
 
 _SEE_RARE_LABELS = "balanced_accuracy", "f1", "recall"
@@ -300,7 +300,7 @@ class ForestCompressor(BasePruner):
 
     def _migrate(self, found: int) -> None:
         super()._migrate(found)
-        if hasattr(self, "regrown_"):
+        if found < 2 and hasattr(self, "regrown_"):
             added = {"scores_": None, "checked_on_": None, "fell_back_": False}
             self.__dict__ = vars(self) | added
             self._learnt = sorted({*vars(self).get("_learnt", ()), *added})

@@ -4,8 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiversity.compression._augmentation import Augmented
-from skdiversity.compression._leaves import add_leaves, fill_leaves, refit_leaves
 from skdiversity.members import Members
 from skdiversity.members._rebuild import (
     depth_limit,
@@ -13,6 +11,12 @@ from skdiversity.members._rebuild import (
     leaf_sizes,
     read_nodes,
     underfit,
+)
+from skdiversity.selection._refine.trees.augmentation import Augmented
+from skdiversity.selection._refine.trees.leaves import (
+    add_leaves,
+    fill_leaves,
+    refit_leaves,
 )
 from skdiversity.tree._binning import Binned
 from skdiversity.tree._nodes import Nodes

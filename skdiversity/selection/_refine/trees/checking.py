@@ -9,9 +9,14 @@ import numpy as np
 
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import as_rows
-from skdiversity.compression._distiller import Distilled, Distiller
-from skdiversity.compression._real_rows import coverage, gather
-from skdiversity.compression._trial import (
+from skdiversity.members._cross_fitting import as_in_fit
+from skdiversity.members._flatten import tree_members
+from skdiversity.members._leakage import check_refit_rows, check_unseen, why_seen
+from skdiversity.members._wrappers import is_outdated
+from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._refine.trees.distiller import Distilled, Distiller
+from skdiversity.selection._refine.trees.real_rows import coverage, gather
+from skdiversity.selection._refine.trees.trial import (
     Comparison,
     Trial,
     first_k,
@@ -19,11 +24,6 @@ from skdiversity.compression._trial import (
     needs_fresh_rows,
     split_for_trial,
 )
-from skdiversity.members._cross_fitting import as_in_fit
-from skdiversity.members._flatten import tree_members
-from skdiversity.members._leakage import check_refit_rows, check_unseen, why_seen
-from skdiversity.members._wrappers import is_outdated
-from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._size import choose_size, ladder
 
 _FEWEST_ROWS = 30  # on which a comparison is worth making

@@ -9,10 +9,7 @@ from sklearn.datasets import make_blobs, make_classification
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity.compression._augmentation import augment, lean
-from skdiversity.compression._leaves import Scale, fill_leaves, project, refit_leaves
-from skdiversity.compression._neighbours import find_neighbours
-from skdiversity.compression._real_rows import RealRows
+from skdiversity._synthetic.neighbours import find_neighbours
 from skdiversity.members import get_members
 from skdiversity.members._rebuild import (
     build_forest,
@@ -20,6 +17,14 @@ from skdiversity.members._rebuild import (
     list_splits,
     read_nodes,
 )
+from skdiversity.selection._refine.trees.augmentation import augment, lean
+from skdiversity.selection._refine.trees.leaves import (
+    Scale,
+    fill_leaves,
+    project,
+    refit_leaves,
+)
+from skdiversity.selection._refine.trees.real_rows import RealRows
 from skdiversity.tree import _proba_grower as grow
 from skdiversity.tree._binning import bin_type, choose_cuts, fill_bins
 

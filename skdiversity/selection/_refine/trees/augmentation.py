@@ -12,11 +12,12 @@ from scipy.stats import rankdata
 from sklearn.utils import gen_batches
 
 from skdiversity._core.memory import IN_CACHE, batches
-from skdiversity.compression._leaves import Scale
-from skdiversity.compression._neighbours import N_TREES, find_neighbours
-from skdiversity.compression._real_rows import RealRows, stays_sparse
+from skdiversity._synthetic.neighbours import N_TREES, find_neighbours
+from skdiversity._synthetic.rows import cross_sparse, origin_chances
 from skdiversity.members import Members
 from skdiversity.members._rebuild import find_leaves, value_range
+from skdiversity.selection._refine.trees.leaves import Scale
+from skdiversity.selection._refine.trees.real_rows import RealRows, stays_sparse
 
 # Synthetic rows: a fixed number, which small sets can afford, and some per real row.
 _BASE_ROWS = 11_000
@@ -25,7 +26,6 @@ _PER_ROW = 4
 _TAPER = 60_000
 _STEP = 0.5  # the largest
 _JITTER = 0.5  # a standard deviation
-_FLOOR = 0.1  # the odds of a row with no doubt about it
 # An average real row's weight, a synthetic row's being 1.
 _REAL_WEIGHT = 3.0
 _LABELED_WEIGHT = 6.0
@@ -242,19 +242,6 @@ def class_factors(
     return factors
 
 
-def origin_chances(
-    probas: np.ndarray, weights: np.ndarray, neighbours: np.ndarray
-) -> np.ndarray:
-    """Return each real row's chance of being a synthetic row's origin.
-
-    Rows are spent where the large model is in doubt, as that is where answers change.
-    """
-    doubt = 1 - probas.max(axis=1)
-    doubt -= doubt.min()
-    odds = weights * (_FLOOR + (doubt + doubt[neighbours].mean(axis=1)) / 2)
-    return odds / odds.sum()
-
-
 def _ask(pool: Members, X: Any, n_jobs: int | None) -> np.ndarray:
     """Return the answers of a pool that has no parent to speak for it."""
     if pool.is_regression:
@@ -281,15 +268,3 @@ def _slices(X: Any, count: int) -> list[slice]:
     if sparse.issparse(X):
         return list(gen_batches(count, _SPARSE_BLOCK_ROWS))
     return batches(count, 4 * X.shape[1] + 128, IN_CACHE)
-
-
-def cross_sparse(X: Any, parents: np.ndarray, step: np.ndarray, seed: int) -> Any:
-    """Give each row x a share ``step`` of a's columns, which keeps it as sparse."""
-    rng = np.random.default_rng(seed)
-    column_keys, row_keys = rng.random(X.shape[1]), rng.random(len(step))
-    x, a = X[parents[0]], X[parents[1]]
-    for part in (x, a):
-        rows = np.repeat(np.arange(len(step)), np.diff(part.indptr))
-        from_a = (column_keys[part.indices] + row_keys[rows]) % 1 < step[rows]
-        part.data *= from_a if part is a else ~from_a
-    return x + a

@@ -8,22 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from skdiversity._core.memory import check_fits
-from skdiversity.compression._augmentation import (
-    Augmented,
-    augment,
-    cells_per_row,
-    class_factors,
-    count_synthetic,
-    lean,
-)
-from skdiversity.compression._distillation import (
-    Fit,
-    backfit,
-    distil,
-    refit,
-    strays,
-)
-from skdiversity.compression._real_rows import RealRows, coverage, gather, stays_sparse
 from skdiversity.members import Members
 from skdiversity.members._rebuild import (
     build_forest,
@@ -31,8 +15,29 @@ from skdiversity.members._rebuild import (
     list_splits,
     underfit,
 )
-from skdiversity.selection import select_members
 from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._refine.trees.augmentation import (
+    Augmented,
+    augment,
+    cells_per_row,
+    class_factors,
+    count_synthetic,
+    lean,
+)
+from skdiversity.selection._refine.trees.distillation import (
+    Fit,
+    backfit,
+    distil,
+    refit,
+    strays,
+)
+from skdiversity.selection._refine.trees.real_rows import (
+    RealRows,
+    coverage,
+    gather,
+    stays_sparse,
+)
+from skdiversity.selection._select import select_members
 from skdiversity.tree._binning import Binned, bin_type, choose_cuts, fill_bins
 
 # The share of a synthetic row's target that comes from the real rows around it.

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
 
-from skdiversity.compression._augmentation import cross_sparse
 from skdiversity.tree._columns import CATEGORY, Columns
 
 _STEP = 0.5  # the largest
 _JITTER = 0.5  # a standard deviation
 _SWAP = 0.2  # the mean share of cells that are taken from neighbours
+_FLOOR = 0.1  # the odds of a row with no doubt about it
 _GUIDE_CELLS = 1_000_000  # that each tree of the guiding forest learns from
 _GUIDE_OUTPUTS = 6
 
@@ -48,6 +48,19 @@ def guide_forest(
 def _ranks(column: np.ndarray) -> np.ndarray:
     """Return places among the distinct values, which are finite and have no scale."""
     return np.unique(column, return_inverse=True)[1].astype(np.float32)
+
+
+def origin_chances(
+    probas: np.ndarray, weights: np.ndarray, neighbours: np.ndarray
+) -> np.ndarray:
+    """Return each real row's chance of being a synthetic row's origin.
+
+    Rows are spent where the large model is in doubt, as that is where answers change.
+    """
+    doubt = 1 - probas.max(axis=1)
+    doubt -= doubt.min()
+    odds = weights * (_FLOOR + (doubt + doubt[neighbours].mean(axis=1)) / 2)
+    return odds / odds.sum()
 
 
 class Synthesizer:
@@ -93,6 +106,18 @@ class Synthesizer:
             which = rng.integers(n_near, size=len(near))
             own[near] = self.neighbours[origins[near], which]
         return _gather(self.X, donors)
+
+
+def cross_sparse(X: Any, parents: np.ndarray, step: np.ndarray, seed: int) -> Any:
+    """Give each row x a share ``step`` of a's columns, which keeps it as sparse."""
+    rng = np.random.default_rng(seed)
+    column_keys, row_keys = rng.random(X.shape[1]), rng.random(len(step))
+    x, a = X[parents[0]], X[parents[1]]
+    for part in (x, a):
+        rows = np.repeat(np.arange(len(step)), np.diff(part.indptr))
+        from_a = (column_keys[part.indices] + row_keys[rows]) % 1 < step[rows]
+        part.data *= from_a if part is a else ~from_a
+    return x + a
 
 
 def _gather(X: Any, donors: np.ndarray) -> Any:

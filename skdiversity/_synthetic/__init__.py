@@ -1,0 +1,1 @@
+"""Synthetic rows near real ones, for a large model to label."""

@@ -1,0 +1,1 @@
+"""Refit the kept members, so that they make up for the dropped ones."""
