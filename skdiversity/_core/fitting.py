@@ -53,6 +53,7 @@ def atomic(method: Method) -> Method:
     return cast(Method, wrapper)
 
 
+_BOOSTING_LIBRARIES = ("lightgbm.", "xgboost.", "catboost.")
 _KEYED_BY_LABEL = ("class_weight", "sampling_strategy")
 _ONE_LABEL = ("pos_label", "constant")
 _SCORERS_OF_LABEL_1 = ("average_precision", "f1", "jaccard", "precision", "recall")
@@ -111,11 +112,21 @@ def _derives_from(item: Any, name: str) -> bool:
 
 
 def is_frozen(estimator: Any) -> bool:
-    """Tell whether a model is used as it is: frozen, or a list of fitted models."""
+    """Tell whether a model is used as it is: frozen, a list, or a native booster."""
     if isinstance(estimator, Pipeline):
         steps = [s for _, s in estimator.steps if s not in (None, "passthrough")]
         return all(map(is_frozen, steps))
-    return isinstance(estimator, FrozenEstimator | list | tuple)
+    frozen = isinstance(estimator, FrozenEstimator | list | tuple)
+    return frozen or is_native_booster(estimator)
+
+
+def is_native_booster(model: Any) -> bool:
+    """Recognise a boosting library's own model, which is no scikit-learn estimator."""
+    bases = type(model).__mro__
+    names = [f"{b.__module__.partition('.')[0]}.{b.__name__}" for b in bases]
+    # CatBoost's estimators derive from its native model, so the nearest class decides.
+    nearest = next((n for n in names if n.startswith(_BOOSTING_LIBRARIES)), None)
+    return nearest in ("lightgbm.Booster", "xgboost.Booster", "catboost.CatBoost")
 
 
 def holds_frozen_classifier(estimator: Any) -> bool:
