@@ -1,7 +1,6 @@
 """Find the ensemble inside its wrappers, and the adapter for its family."""
 
 import copy
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -197,7 +196,8 @@ def register_ensemble(ensemble_type: type, adapter: Callable[[Any], Any]) -> Non
     Parameters
     ----------
     ensemble_type : type
-        The class; its subclasses are covered too.
+        The class; its subclasses are covered too, unless they replace ``predict``,
+        ``predict_proba`` or ``decision_function``.
     adapter : callable
         Takes a fitted instance and returns its :class:`Members`.
 
@@ -221,45 +221,31 @@ def register_ensemble(ensemble_type: type, adapter: Callable[[Any], Any]) -> Non
     _REGISTERED[ensemble_type] = adapter
 
 
-def custom_reader(ensemble: Any) -> Callable[[Any], Any] | None:
-    """Return the user's registered function or hook that is nearest to its class."""
+def _described_class(ensemble: Any) -> type | None:
+    """Return the nearest of its classes that the user registered, or gave the hook."""
     for base in type(ensemble).__mro__:
         if base in _REGISTERED or (_HOOK in vars(base) and not _is_known(base)):
-            return _REGISTERED.get(base, methodcaller(_HOOK))
-    abstract = (f for kind, f in _REGISTERED.items() if isinstance(ensemble, kind))
-    return next(abstract, None)
+            return base
+    return next((kind for kind in _REGISTERED if isinstance(ensemble, kind)), None)
+
+
+def custom_reader(ensemble: Any) -> Callable[[Any], Any] | None:
+    """Return the user's registered function or hook that is nearest to its class."""
+    kind = _described_class(ensemble)
+    return None if kind is None else _REGISTERED.get(kind, methodcaller(_HOOK))
 
 
 def check_is_ensemble(estimator: Any) -> None:
     """Refuse what cannot be read, whether or not it is fitted."""
-    if custom_reader(estimator):
-        _warn_if_hook_is_outdated(type(estimator))
-        return
     if method := own_method(estimator):
         raise TypeError(
             f"{type(estimator).__name__} has its own {method}, so its members may not "
             "combine, or be fed, as those of the class that it extends. Use that class "
             "(for a threshold, in a FixedThresholdClassifier), or describe yours with "
-            "__skdiversity_members__ or skdiversity.members.register_ensemble."
+            f"its own {_HOOK} or skdiversity.members.register_ensemble."
         )
-    adapter_of(estimator).check()
-
-
-def _warn_if_hook_is_outdated(kind: type) -> None:
-    """Warn of a subclass that replaces a prediction which its base has described."""
-    for own in kind.__mro__:
-        if own in _REGISTERED or _HOOK in vars(own) or _is_known(own):
-            return
-        described = [b for b in own.__bases__ if hasattr(b, _HOOK) or b in _REGISTERED]
-        for name in {"predict", "predict_proba"} & vars(own).keys():
-            if any(hasattr(base, name) for base in described):
-                warnings.warn(
-                    f"{own.__name__} has its own {name}, but its members are read as "
-                    f"those of the class that it extends. Give it its own {_HOOK}, "
-                    "even one that only calls super(), to say how they combine.",
-                    stacklevel=4,
-                )
-                return
+    if not custom_reader(estimator):
+        adapter_of(estimator).check()
 
 
 def regresses(model: Any) -> bool:
@@ -294,12 +280,31 @@ def learnt_a_table(model: Any) -> bool:
 
 
 def own_method(estimator: Any) -> str | None:
-    """Name a method of prediction that a user's subclass or object has replaced."""
+    """Name a method of prediction that replaces the one whose members we can read."""
+    bases, described = type(estimator).__mro__, _described_class(estimator)
+    readable = [
+        base
+        for base in bases
+        if (issubclass(base, described) if described else _is_known(base))
+    ]
+    # These define no such method: they stand for the models that they hold.
+    holds = not described and isinstance(estimator, FrozenEstimator | list | tuple)
     for name in ("predict", "predict_proba", "decision_function"):
-        known = [_is_known(b) for b in type(estimator).__mro__ if name in vars(b)]
-        if any(known) and (not known[0] or name in vars(estimator)):
+        owner = _owner(type(estimator), name)
+        if name in getattr(estimator, "__dict__", ()):
+            owner = None
+        elif owner is None or _is_known(owner):
+            continue
+        if holds or {_owner(base, name) for base in readable} - {None, owner}:
             return name
     return None
+
+
+def _owner(kind: type, name: str) -> type | None:
+    """Return the class that gives ``kind`` this method, unless it is abstract."""
+    if name in getattr(kind, "__abstractmethods__", ()):
+        return None
+    return next((base for base in kind.__mro__ if name in vars(base)), None)
 
 
 def _is_known(kind: type) -> bool:

@@ -1,7 +1,6 @@
-import warnings
-
 import numpy as np
 import pytest
+from imblearn.ensemble import BalancedBaggingClassifier
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
@@ -19,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRFClassifier
 
 from skdiversity.ensemble import DiversityBaggingClassifier
-from skdiversity.members import Members, get_members, to_sklearn
+from skdiversity.members import Members, get_members, register_ensemble, to_sklearn
 from skdiversity.members._flatten import tree_members
 from skdiversity.selection import KappaPruner
 from tests.pools import FAMILIES, digits, fitted, forest, tree
@@ -75,6 +74,8 @@ def test_they_are_pruned_but_not_compressed(pool):
         (VotingClassifier, [[("a", tree()), ("b", tree(2))]]),
         (Pipeline, [[("forest", forest(2))]]),
         (DiversityBaggingClassifier, []),
+        (BalancedBaggingClassifier, [None, 2]),
+        (FrozenEstimator, [forest(2).fit(X, y)]),
     ],
 )
 def test_a_subclass_that_predicts_in_its_own_way_is_refused(base, arguments, method):
@@ -83,6 +84,18 @@ def test_a_subclass_that_predicts_in_its_own_way_is_refused(base, arguments, met
         KappaPruner(make_pipeline(StandardScaler(), own), 2).fit(X, y)
     plain = type("Plain", (base,), {})(*arguments).fit(X, y)
     assert_array_equal(get_members(plain).predict(X_test), plain.predict(X_test))
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "decision_function"])
+def test_a_description_does_not_cover_a_method_that_was_replaced_since(method):
+    models = forest(2).fit(X, CODES).estimators_
+    registered = type("Registered", (), {method: lambda self, X: 0})
+    register_ensemble(registered, lambda _: Members(models, np.unique(CODES)))
+    mixin = type("Mixin", (), {method: lambda self, X: 1})
+    assert len(get_members(type("Plain", (registered,), {})())) == 2
+    for own in type("Own", (mixin, registered), {})(), type("Own", (mixin, list), {})():
+        with pytest.raises(TypeError, match=f"Own has its own {method},"):
+            get_members(own)
 
 
 def test_a_method_that_was_replaced_on_the_object_is_refused():
@@ -118,11 +131,14 @@ def test_the_hook_holds_on_subclasses():
         def predict(self, X):
             return super().predict(X)[::-1]
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert len(get_members(Child(9).fit(X, y))) == 3
-    with pytest.warns(UserWarning, match="Contrary has its own predict"):
+    class Described(Contrary):
+        def __skdiversity_members__(self):
+            return super().__skdiversity_members__()
+
+    assert len(get_members(Child(9).fit(X, y))) == 3
+    with pytest.raises(TypeError, match="Contrary has its own predict"):
         get_members(Contrary(9).fit(X, y))
+    assert len(get_members(Described(9).fit(X, y))) == 3
     assert len(get_members(Piped([("forest", forest())]).fit(X, y))) == 1
 
 
