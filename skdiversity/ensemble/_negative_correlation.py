@@ -228,8 +228,8 @@ class NegativeCorrelationRegressor(RegressorEnsembleMixin, BaseNegativeCorrelati
     """A forest in which each tree makes up for the errors of those before it.
 
     On its bootstrap sample, a tree fits ``y + strength * sum(y - f(x))``, summed over
-    the earlier trees f that did not draw the row. The forest is the trees' mean, and
-    can leave the range of y a little. Read more in the
+    the earlier trees f that did not draw the row, and clipped to the range of y. The
+    forest is the trees' mean, so it stays within that range too. Read more in the
     :ref:`user guide <negative_correlation>`.
 
     Parameters

@@ -1,6 +1,5 @@
 """Grow trees against each other's errors, and choose out of bag how strongly."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 
@@ -48,6 +47,7 @@ class Grower:
         self.outputs, self.targets, self.weights = outputs, targets, weights
         self.n_outputs, self.draws_per_row = n_outputs, draws_per_row
         self.limits, self.n_jobs = limits, n_jobs
+        self.target_range = targets.min(), targets.max()
 
     def forest(
         self, splitter: str, strength: float, seeds: list[int]
@@ -58,35 +58,17 @@ class Grower:
         def grow(push: np.ndarray, job: tuple[str, int]) -> tuple[np.ndarray, ...]:
             nodes, sample, out, leaves = self._tree(*job, draws, push)
             table = summarise(nodes, sample, self.n_outputs)
+            if self.n_outputs == 1:  # or rounding turns a mean of zeros negative
+                table[:, 2] = table[:, 2].clip(*self.target_range)
             return nodes, table, out, table[leaves, 2 + self.outputs[out]]
 
         jobs, errors = _take_turns(splitter, seeds), np.zeros(len(self.targets))
-        size, n_out = max(1, len(jobs) // _N_BATCHES), np.zeros(len(errors))
-        early = errors.copy(), n_out.copy()
+        size = max(1, len(jobs) // _N_BATCHES)
         for start in range(0, len(jobs), size):
             batch = partial(grow, strength * errors), jobs[start : start + size]
             for nodes, table, out, predicted in run_threads(*batch, self.n_jobs):
                 errors[out] += self.targets[out] - predicted
-                n_out[out] += 1
                 yield nodes, table
-            if 4 * start < len(jobs):
-                early = errors.copy(), n_out.copy()
-        if strength and self.n_outputs == 1 and self._got_worse(early, (errors, n_out)):
-            warnings.warn(
-                f"strength={strength:.3g} is too high for {len(jobs)} trees on these "
-                "rows: out of bag, the forest is much worse than its first quarter. "
-                "Lower it; about 5 / n_estimators suits clean data, and 0 noisy data.",
-                stacklevel=5,
-            )
-
-    def _got_worse(self, *stages: tuple[np.ndarray, np.ndarray]) -> bool:
-        """Compare two stages of a forest, by their sums and counts of rows' errors."""
-        known = stages[0][1] > 0
-        early, late = (
-            self.weights[known] @ (errors[known] / n_out[known]) ** 2
-            for errors, n_out in stages
-        )
-        return bool(known.sum() >= 30 and not late <= 1.5 * early)
 
     def pilot(self, splitter: str, seeds: list[int]) -> np.ndarray:
         """Grow plain trees; return (n_rows, n_trees) rows' mates, or -1 if in the bag.
@@ -133,7 +115,7 @@ class Grower:
         """Return a tree, its sample, the rows that it left out, and their leaves."""
         rng, chances, targets = np.random.default_rng(seed), self.weights, self.targets
         if self.n_outputs == 1:
-            targets = targets + push
+            targets = (targets + push).clip(*self.target_range)
         else:  # a leaf of probabilities cannot overshoot, so the row is drawn more
             chances = chances * (1 + push)
         counts = rng.multinomial(round(draws * len(chances)), chances / chances.sum())

@@ -1,5 +1,4 @@
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -60,12 +59,21 @@ def test_a_regression_tree_fits_the_errors_of_those_before_it(size, batch):
     errors = np.zeros(len(y))
     for t, tree in enumerate(model.fit(GAPS, y, WEIGHTS).estimators_):
         if t % batch == 0:
-            targets = y + 0.2 * errors
+            targets = np.clip(y + 0.2 * errors, y.min(), y.max())
         counts = draws(model, t, WEIGHTS, len(y))
         assert_leaves_are_means(tree, GAPS, targets, counts)
         errors += (counts == 0) * (y - tree.predict(GAPS))
     each = [tree.predict(Z) for tree in model.estimators_]
     assert_allclose(model.predict(Z), np.mean(each, axis=0))
+
+
+@pytest.mark.parametrize("target", [np.exp(y / 3), np.maximum(y - 15, 0), y > 14])
+def test_every_tree_stays_within_the_range_of_the_rows_that_count(target):
+    counted = np.arange(len(y)) > 0
+    model = Regressor(30, random_state=0).fit(X, np.where(counted, target, -9), counted)
+    assert model.strength_ > 0.05
+    values = np.vstack([t.tree_.value[:, 0] for t in model.to_sklearn().estimators_])
+    assert target[1:].min() <= values.min() < values.max() <= target[1:].max()
 
 
 def test_a_classification_tree_draws_the_rows_that_others_missed():
@@ -126,14 +134,8 @@ def test_noise_falls_back_to_a_plain_forest(kind, target, truth):
         assert kind(2, random_state=seed).fit(X, shuffled).strength_ == 0
 
 
-def test_a_strength_that_overshoots_is_named():
-    with pytest.warns(UserWarning, match="strength=0.4 is too high for 100 trees"):
-        assert Regressor(strength=0.4, random_state=0).fit(X, y).score(Z, z) < 0
-    outlier = np.append(y[:-1], 1e4)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        for size in (1, 4, 100):
-            Regressor(size, strength=0.01, random_state=0).fit(X, outlier)
+def test_the_greatest_strength_does_not_run_away():
+    assert Regressor(strength=1, random_state=0).fit(X, y).score(Z, z) > 0.7
 
 
 @both
