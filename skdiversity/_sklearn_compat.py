@@ -8,6 +8,7 @@ import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import make_scorer
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch, _safe_indexing
 
@@ -38,6 +39,19 @@ class AcceptsSampleWeight:
 
     def _accept_sample_weight(self) -> bool:
         return True
+
+
+def seed_target_encoder(encoder: Any, seed: int, classifies: bool) -> None:
+    """Seed the folds of a TargetEncoder that has no ``random_state`` to set.
+
+    Since 1.9 that parameter is deprecated, and a number of folds shuffles unseeded.
+    """
+    has_seed = getattr(encoder, "random_state", "deprecated") != "deprecated"
+    shuffles = getattr(encoder, "shuffle", True)
+    if isinstance(encoder.cv, int | np.integer) and shuffles and not has_seed:
+        stratifies = classifies and encoder.target_type != "continuous"
+        splitter = StratifiedKFold if stratifies else KFold
+        encoder.cv = splitter(encoder.cv, shuffle=True, random_state=seed)
 
 
 def mark_vote_fitted(voting: Any, members: list[Any], classes: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn import clone, config_context, get_config
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
@@ -18,8 +18,10 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
 )
 
+from skdiversity._core.encoders import encoding_by_group, unfitted_encoders
 from skdiversity._core.labels import keys
 from skdiversity._core.splitting import Rows
+from skdiversity._sklearn_compat import seed_target_encoder
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -69,7 +71,21 @@ def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) ->
         seeds = _find_seeds(copy)
         names = sorted(name for name in seeds if override or seeds[name] is None)
         copy.set_params(**{name: (seed + i) % 2**31 for i, name in enumerate(names)})
+        _seed_folds(copy, seed % 2**31)
     return copy
+
+
+def _seed_folds(estimator: Any, seed: int) -> None:
+    """Seed the encoders and splitters in a clone, whose seeds are no parameters."""
+    for encoder in unfitted_encoders(estimator):
+        seed_target_encoder(encoder, seed, is_classifier(estimator))
+    for part in estimator.get_params().values():
+        if (
+            hasattr(part, "get_n_splits")
+            and getattr(part, "shuffle", True)
+            and getattr(part, "random_state", seed) is None
+        ):
+            part.random_state = seed
 
 
 def _clone(estimator: Any) -> Any:
@@ -102,7 +118,8 @@ def _find_seeds(estimator: Any) -> dict[str, Any]:
         if name.split("__")[-1] == "random_state":
             synonym = name.removesuffix("state") + "seed"  # CatBoost refuses the two
             used = name if params.get(synonym) is None else synonym
-            seeds[used] = params[used]
+            if not (isinstance(params[used], str) and params[used] == "deprecated"):
+                seeds[used] = params[used]
     return seeds
 
 
@@ -267,8 +284,13 @@ def fit_rows(estimator: Any, rows: Rows) -> Any:
     """Fit ``estimator`` in place, with the metadata that is due to it.
 
     With routing on, that is what it requests. Weights of which it says nothing reach
-    its last step, as they do with routing off.
+    its last step, as they do with routing off. Groups reach any TargetEncoder.
     """
+    with encoding_by_group(estimator, rows.groups):
+        return _fit_routed(estimator, rows)
+
+
+def _fit_routed(estimator: Any, rows: Rows) -> Any:
     if get_config()["enable_metadata_routing"] and (routing := _routing(estimator)):
         params = rows.requested_by(routing, "fit")
         last = _routing(_weighted_step(estimator)[1])

@@ -1,13 +1,26 @@
-"""The one way to hold rows out."""
+"""The one way to hold rows out.
+
+A fraction or a number of folds keeps groups and exact copies of a row on one side. The
+user's own splitter is obeyed. Neither ever holds out a row of weight zero.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from sklearn import get_config
-from sklearn.model_selection import GroupShuffleSplit, check_cv
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -15,9 +28,13 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from skdiversity._core.dependence import originals, why_ordered
 from skdiversity._core.validation import as_rows, take_rows
 
 _MOST_SPLITS = 100  # so that leave-one-out is refused quickly
+_LARGEST_GROUP = 0.1  # the share of the rows that copies may chain into one group
+
+Split = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,20 +80,19 @@ class Rows:
 
     def split(self, fraction: float, random_state: Any) -> tuple["Rows", "Rows"]:
         """Return the rows kept and the rows held out: the latest, if ordered."""
-        if self.ordered and (count := len(self.y)) > 1:
-            n_held = min(count - 1, max(1, round(fraction * count)))
-            kept, held = np.split(np.arange(count), [count - n_held])
-        else:
-            strata = np.zeros(len(self.y)) if self.regression else self.y
-            kept, held = hold_out(strata, fraction, random_state, self.groups)
+        kept, held = self.hold_out(fraction, random_state)
         return self.take(kept), self.take(held)
 
-    def splits(self, splitter: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the positions of the training and test rows of each split."""
-        params = {"groups": self.groups} | self.requested_by(splitter, "split")
-        positions = np.arange(len(self.y))
-        for training, held in splitter.split(self.X, self.y, **params):
-            yield positions[training], positions[held]
+    def hold_out(self, fraction: float, random_state: Any) -> Split:
+        """Return the positions of the two parts of :meth:`split`."""
+        if self.ordered and (count := len(counted := self._counted)) > 1:
+            start = counted[-min(count - 1, max(1, round(fraction * count)))]
+            return np.arange(start), counted[counted >= start]
+        units, dealt = self._units()
+        groups = None if self.groups is None else units[dealt]
+        chosen = hold_out(self._strata[dealt], fraction, random_state, groups)[1]
+        is_held = np.isin(units, units[dealt[chosen]])
+        return np.flatnonzero(~is_held), self._weighted(np.flatnonzero(is_held))
 
     def split_by(self, validation: Any, random_state: Any) -> tuple["Rows", "Rows"]:
         """Return the training and validation rows of a fraction, splitter or splits.
@@ -88,7 +104,110 @@ class Rows:
         splits = self.splits(check_cv(validation))
         training, held, ordered = _last_split(splits, len(self.y), validation)
         rows = replace(self, ordered=ordered)
-        return rows.take(training), rows.take(held)
+        return rows.take(training), rows.take(self._weighted(held))
+
+    def folds(self, cv: Any) -> list[Split]:
+        """Return the training and test positions of a splitter, or of so many folds.
+
+        Folds are not shuffled, as that would leak where the order is that of time. An
+        order that makes them unlike one another is refused.
+        """
+        if isinstance(cv, Integral):
+            return self._in_order(int(cv))
+        splits = list(self.splits(check_cv(cv)))
+        if not splits or any(np.isin(held, seen).any() for seen, held in splits):
+            raise ValueError(
+                "cv must give splits whose test rows are not among their training "
+                "rows. An iterator of splits is used up by one fit: pass a list or a "
+                "splitter."
+            )
+        scored = self._weighted(np.concatenate([held for _, held in splits]))
+        splits = [(seen, held[np.isin(held, scored)]) for seen, held in splits]
+        return [split for split in splits if len(split[1])]
+
+    def shuffled_folds(self, n_folds: int, random_state: Any) -> list[Split]:
+        """Return up to so many folds, however rare a class: random, unless ordered."""
+        units, dealt = self._units()
+        dealt = dealt[np.sort(np.unique(units[dealt], return_index=True)[1])]
+        places = np.arange(len(dealt))
+        if self.ordered:
+            return self._spread(units, dealt, places * n_folds // len(dealt))
+        dealt = check_random_state(random_state).permutation(dealt)
+        dealt = dealt[np.argsort(self._strata[dealt], kind="stable")]
+        return self._spread(units, dealt, places % n_folds)
+
+    def splits(self, splitter: Any) -> Iterator[Split]:
+        """Yield the positions of the training and test rows of each split."""
+        params = {"groups": self.groups} | self.requested_by(splitter, "split")
+        positions = np.arange(len(self.y))
+        for training, held in splitter.split(self.X, self.y, **params):
+            yield positions[training], positions[held]
+
+    def _in_order(self, n_folds: int) -> list[Split]:
+        units, dealt = self._units()
+        y, folds = self.y[dealt], np.zeros(len(dealt), np.intp)
+        if self.groups is None:
+            splits = (KFold if self.regression else StratifiedKFold)(n_folds).split(
+                y, y
+            )
+        else:
+            splitter = GroupKFold if self.regression else StratifiedGroupKFold
+            splits = splitter(n_folds).split(y, y, units[dealt])
+        for fold, (_, held) in enumerate(splits):
+            folds[held] = fold
+        if self.groups is None and (
+            why := why_ordered(take_rows(self.X, dealt), y, folds, self.regression)
+        ):
+            name = "KFold" if self.regression else "StratifiedKFold"
+            raise ValueError(
+                f"The rows are in an order that distorts {n_folds} unshuffled folds: "
+                f"{why}. Models would be judged on rows unlike those they learnt. In "
+                f"place of {n_folds}, pass {name}({n_folds}, shuffle=True, "
+                "random_state=0) or, if the rows are in order of time, "
+                f"TimeSeriesSplit({n_folds})."
+            )
+        return self._spread(units, dealt, folds)
+
+    def _spread(self, units: Any, dealt: np.ndarray, folds: np.ndarray) -> list[Split]:
+        """Return the splits in which each unit is in the fold of its dealt rows."""
+        fold_of = np.zeros(units.max() + 1, np.intp)
+        fold_of[units[dealt]] = folds
+        rows = self._counted
+        masks = (fold_of[units[rows]] == fold for fold in np.unique(folds))
+        return [(rows[~is_held], rows[is_held]) for is_held in masks]
+
+    def _units(self) -> tuple[np.ndarray, np.ndarray]:
+        """Number the sets of rows that stay together, and return the rows to deal out.
+
+        Those are the rows that have weight; without groups, the first of any copies.
+        """
+        counted, units = self._counted, np.arange(len(self.y))
+        X = self.X if len(counted) == len(units) else take_rows(self.X, counted)
+        units[counted] = counted[originals(X, self.y[counted])]
+        if self.groups is None:
+            return units, counted[units[counted] == counted]
+        groups = np.unique(self.groups, return_inverse=True)[1]
+        links = np.ones(len(units)), (groups, groups[units])
+        graph = coo_array(links, shape=(groups.max() + 1,) * 2)
+        joined = connected_components(graph, directed=False)[1][groups]
+        largest = max(np.bincount(groups).max(), _LARGEST_GROUP * len(units))
+        return joined if np.bincount(joined).max() <= largest else groups, counted
+
+    @property
+    def _strata(self) -> np.ndarray:
+        return np.zeros(len(self.y)) if self.regression else self.y
+
+    @property
+    def _counted(self) -> np.ndarray:
+        return self._weighted(np.arange(len(self.y)))
+
+    def _weighted(self, held: np.ndarray) -> np.ndarray:
+        """Return those of some positions whose rows could give a score."""
+        if self.weights is not None and not len(held := held[self.weights[held] > 0]):
+            raise ValueError(
+                "Every held-out row has a sample_weight of zero. Drop such rows first."
+            )
+        return held
 
 
 def _last_split(splits: Any, n_rows: int, validation: Any) -> tuple[Any, Any, bool]:
@@ -115,7 +234,7 @@ def _last_split(splits: Any, n_rows: int, validation: Any) -> tuple[Any, Any, bo
 
 def hold_out(
     y: np.ndarray, fraction: float, random_state: Any, groups: Any = None
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Split:
     """Return the sorted positions of the rows kept and of the rows held out.
 
     The split is stratified, and keeps at least one row of each class, however

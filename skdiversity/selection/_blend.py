@@ -1,6 +1,7 @@
 """Blend named models, by weights that are found on their out-of-fold predictions."""
 
-from dataclasses import fields
+import zlib
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,22 +11,25 @@ from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
 from skdiversity._core.docs import shared_docs
-from skdiversity._core.fitting import atomic, is_frozen
-from skdiversity._core.parallel import run_jobs
+from skdiversity._core.fitting import (
+    atomic,
+    fit_rows,
+    for_codes,
+    is_frozen,
+    needs_labels,
+    seeded_clone,
+)
+from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
 from skdiversity._predictions import Predictions
 from skdiversity.ensemble._base import DOCS as ENSEMBLE_DOCS
 from skdiversity.ensemble._base import BasePool
 from skdiversity.members import Members
 from skdiversity.members._mixin import EnsembleMixin, RegressorEnsembleMixin
-from skdiversity.selection._blend_folds import (
-    fit_member,
-    make_splits,
-    out_of_fold,
-    seeded,
-)
 from skdiversity.selection._blend_search import Blender, score
 from skdiversity.selection._blend_weights import DOCS
+from skdiversity.selection._folds import out_of_fold
 from skdiversity.selection._pool import check_fit_rows
 
 Blend = TypeVar("Blend", bound="BaseBlend")
@@ -36,8 +40,9 @@ documented = shared_docs(
     folds="""
         cv : int, splitter or iterable of splits, default=5
             Any way to hold rows out, such as ``TimeSeriesSplit``. A number of folds is
-            stratified for classes, keeps ``groups`` whole, is not shuffled, and leaves
-            out rows of weight zero.
+            stratified for classes, keeps ``groups`` and copies of a row together, and
+            leaves out rows of weight zero. It is not shuffled, so rows in an order that
+            would distort the folds are refused.
     """,
     running="""
         memory : str or joblib.Memory, default=None
@@ -127,21 +132,25 @@ class BaseBlend(BasePool):
             The rows' groups, for `cv`.
         $metadata_returns
         """
-        models = seeded(self._check_models(), self.random_state)
+        models = _seeded(self._check_models(), self.random_state)
         blender = Blender(**{f.name: getattr(self, f.name) for f in fields(Blender)})
         rows = check_fit_rows(self, X, y, sample_weight, groups, metadata)
         classes = np.unique(rows.y) if is_classifier(self) else None
         # A scoring that cannot work is refused before any fit.
         blender.metric(Predictions(rows.y[:, None], classes, rows.y, rows.weights))
-        splits = make_splits(self.cv, rows, classes is not None)
-        table, held = out_of_fold(
-            models, rows, classes, splits, self.n_jobs, self.memory
+        fits = [partial(_fit_alone, *named) for named in models.items()]
+        splits, running = rows.folds(self.cv), (self.n_jobs, self.memory)
+        held, values, _ = out_of_fold(
+            fits, len(fits), rows, classes, splits, *running, with_votes=False
+        )
+        table = Predictions(
+            values, classes, rows.y[held], take_rows(rows.weights, held)
         )
 
         X_held = take_rows(rows.X, held)
         weights = dict(zip(models, blender.weights(table, X_held), strict=True))
         kept = [name for name in models if weights[name] > 0]
-        fit = partial(fit_member, rows, classes)
+        fit = partial(_fit_member, rows, classes)
         results = run_jobs(fit, map(models.get, kept), self.n_jobs)
         fitted, encoded = map(list, zip(*results, strict=True))
         shares = [weights[name] for name in kept]
@@ -190,6 +199,33 @@ class BaseBlend(BasePool):
     def _children(self) -> dict[str, tuple[Any, str]]:
         splitter = {"cv": (self.cv, "split")} if hasattr(self.cv, "split") else {}
         return super()._children() | splitter
+
+
+def _seeded(models: dict[str, Any], random_state: Any) -> dict[str, Any]:
+    """Return clones seeded by name, so that no model's seed depends on the others."""
+    if random_state is None:
+        return {name: seeded_clone(model, None) for name, model in models.items()}
+    (seed,) = draw_seeds(random_state, 1)
+    return {
+        name: seeded_clone(model, zlib.crc32(name.encode(), seed))
+        for name, model in models.items()
+    }
+
+
+def _fit_member(rows: Rows, classes: np.ndarray | None, model: Any) -> tuple[Any, bool]:
+    """Return a fitted clone, and whether it learnt positions in ``classes``."""
+    model = seeded_clone(model, None)
+    if classes is None or needs_labels(model):
+        return fit_rows(model, rows), False
+    codes = np.searchsorted(classes, rows.y)
+    return fit_rows(for_codes(model, classes), replace(rows, y=codes)), True
+
+
+def _fit_alone(name: str, model: Any, rows: Rows) -> Members:
+    # XGBoost refuses codes with gaps, so a fold that lacks a class has its own.
+    classes = None if rows.regression else np.unique(rows.y)
+    model, coded = _fit_member(rows, classes, model)
+    return Members([model], classes, encoded=coded, rule="mean", names=[name])
 
 
 @documented

@@ -16,7 +16,6 @@ from skdiversity.selection._blend_exact import (
     exact_weights,
     signed_weights,
 )
-from skdiversity.selection._blend_folds import make_splits
 from skdiversity.selection._criteria import by_scoring
 from skdiversity.selection._criteria.base import Criterion
 from skdiversity.selection._criteria.regression import regression_loss
@@ -90,9 +89,9 @@ class Blender:
 
     def gain(self, table: Predictions, cv: Any = 5, groups: Any = None) -> Bunch:
         """Choose weights and the best member on some rows, and score both on others."""
-        rows = Rows(table.values, table.y_true, table.sample_weight, groups)
+        data = np.arange(table.n_samples), table.y_true, table.sample_weight, groups
         scores = []
-        for training, held in make_splits(cv, rows, table.classes is not None):
+        for training, held in Rows(*data, regression=table.classes is None).folds(cv):
             seen, unseen = table.take(training), table.take(held)
             single = Blender(self.scoring, n_steps=1).weights(seen)
             metric, both = self.metric(unseen), (self.weights(seen), single)

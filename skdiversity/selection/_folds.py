@@ -1,82 +1,109 @@
-"""Cross-validate a named pool, whose member j is the same recipe in every fold."""
+"""The one way to make out-of-fold outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import islice
-from numbers import Integral, Real
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import check_cv
+from sklearn.utils.validation import check_memory
 
-from skdiversity._core.fitting import seeded_clone
 from skdiversity._core.labels import positions
 from skdiversity._core.memory import check_fits
-from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import take_rows
+from skdiversity._core.parallel import run_jobs
+from skdiversity._core.splitting import Rows, Split
+from skdiversity._core.validation import count_rows, take_rows
 from skdiversity._predictions import Predictions
-from skdiversity.members import Members, get_members
-from skdiversity.members._adapters import needs_held_out_rows, unwrap
-from skdiversity.selection._blend_folds import make_splits
+from skdiversity.members import Members
 
-Splits = list[tuple[np.ndarray, np.ndarray]]
+Fit = Callable[[Rows], Members]
 
 
-def cross_validation(pool: Any, rows: Rows, validation: Any) -> tuple[Splits, Any]:
-    """Return the splits to cross-validate on, if any, and ``validation`` for the rest.
+class OutOfFold(NamedTuple):
+    """Members' outputs on the rows at the ascending positions ``held``.
 
-    Other pools, and a single split, are left to ``Rows.split_by``.
+    ``values`` are a regression's, or the probabilities of members that have them.
+    ``votes`` are positions in the classes.
     """
-    is_count = isinstance(validation, Integral)
-    if isinstance(validation, str | Real | Rows) and not is_count:
-        return [], validation
-    core = unwrap(pool, fitted=False)[1]
-    refits = hasattr(core, "final_estimator") or needs_held_out_rows(pool)
-    if refits or not isinstance(getattr(core, "estimators", None), list | tuple):
-        return [], check_cv(validation) if is_count else validation
-    if not is_count:
-        validation = check_cv(validation)
-        if len(list(islice(rows.splits(validation), 2))) < 2:
-            return [], validation
-    return make_splits(validation, rows, not rows.regression), validation
+
+    held: np.ndarray
+    values: Any
+    votes: Any
+
+    def merged(self) -> "OutOfFold":
+        """Give a row that was held out repeatedly its mean values and last votes."""
+        held, starts, times = np.unique(self.held, True, return_counts=True)
+        values = self.values
+        if values is not None:
+            values = (np.add.reduceat(values, starts).T / times).T
+        return OutOfFold(held, values, take_rows(self.votes, starts + times - 1))
+
+    def predictions(self, rows: Rows, classes: np.ndarray | None) -> Predictions:
+        """Return the outputs as ``Members.predictions`` would."""
+        y, weights = rows.y[self.held], take_rows(rows.weights, self.held)
+        if classes is None:
+            return Predictions(self.values, None, y, weights)
+        reader = None if self.values is None else self.values.__getitem__
+        return replace(Predictions(self.votes, classes, y, weights), read_proba=reader)
 
 
 def out_of_fold(
-    pool: Any, whole: Members, rows: Rows, splits: Splits, fit: Callable[..., Any]
-) -> tuple[np.ndarray, Predictions]:
-    """Return the rows that the splits hold out, and the members' outputs on them.
+    fits: Sequence[Fit],
+    n_members: int,
+    rows: Rows,
+    classes: np.ndarray | None,
+    splits: list[Split],
+    n_jobs: int | None = None,
+    memory: Any = None,
+    *,
+    with_votes: bool = True,
+) -> OutOfFold:
+    """Call each of ``fits`` on each split, and gather what it says of the test rows.
 
-    A row that is held out several times gets its mean values and its last votes.
+    Together they give ``n_members`` members, each of which must mean the same in every
+    fold. A row is there as often as the splits hold it out.
     """
-    held = np.unique(np.concatenate([part for _, part in splits]))
-    classes = whole.classes
-    width = rows.y.shape[1:] if classes is None else (len(classes),) * whole.has_proba
-    shape = len(held), len(whole), *width
-    check_fits(shape, 16, "The out-of-fold table", "Pass fewer rows.")
-    sums, votes, times = (
-        np.zeros(shape),
-        np.zeros(shape[:2], np.intp),
-        np.zeros(shape[0]),
+    held = np.concatenate([held for _, held in splits])
+    width = rows.y[0].size if classes is None else len(classes)
+    shape = len(held), n_members, width
+    check_fits(shape, 24, "The out-of-fold table", "Pass fewer rows or models.")
+    predict = partial(
+        check_memory(memory).cache(_predict_fold), rows, classes, with_votes
     )
-    for training, part in splits:
-        fold = get_members(fit(seeded_clone(pool, None), rows.take(training)))
-        if fold.names != whole.names:
-            raise ValueError(
-                f"The pool has the members {fold.names} on a fold, and {whole.names} "
-                "on all rows. Cross-validation needs the same ones: use a hold-out."
-            )
-        given, at = fold.predictions(take_rows(rows.X, part)), held.searchsorted(part)
-        times[at] += 1
-        if classes is None:
-            sums[at] += given.values
-            continue
-        known = positions(fold.classes, classes, "y")  # a fold may lack a class
-        votes[at] = known[given.codes]
-        if whole.has_proba:
-            sums[np.ix_(at, np.arange(len(whole)), known)] += given.proba()
-    means = (sums.T / times).T
-    table = Predictions(means, classes, rows.y[held], take_rows(rows.weights, held))
-    if classes is not None:
-        reader = means.__getitem__ if whole.has_proba else None
-        table = replace(table, values=votes, read_proba=reader)
-    return held, table
+    jobs = [(fit, *split) for split in splits for fit in fits]
+    values, votes = zip(*run_jobs(predict, jobs, n_jobs), strict=True)
+    order = np.argsort(held, kind="stable")
+
+    def gather(parts: tuple[Any, ...]) -> np.ndarray | None:
+        if any(part is None for part in parts):
+            return None
+        starts = range(0, len(parts), len(fits))
+        return np.vstack([np.hstack(parts[i : i + len(fits)]) for i in starts])[order]
+
+    return OutOfFold(held[order], gather(values), gather(votes))
+
+
+def member_outputs(members: Members, X: Any, classes: Any, with_votes: bool) -> tuple:
+    """Return values and votes, over ``classes`` that the members may partly lack."""
+    if classes is None:
+        return members.predict_members(X), None
+    known, values = positions(members.classes, classes, "y"), None
+    if members.has_proba:
+        values = np.zeros((count_rows(X), len(members), len(classes)))
+        values[:, :, known] = members.predict_members_proba(X)
+    return values, known[members.predict_codes(X)] if with_votes else None
+
+
+def _predict_fold(rows: Rows, classes: Any, with_votes: bool, job: tuple) -> tuple:
+    fit, training, held = job
+    members = fit(rows.take(training))
+    values, votes = member_outputs(
+        members, take_rows(rows.X, held), classes, with_votes
+    )
+    if values is not None and not np.isfinite(values).all():
+        name = members.names[np.argwhere(~np.isfinite(values))[0, 1]]
+        raise ValueError(
+            f"The model {name!r} predicted NaN or infinite values on a fold. Mend it, "
+            f"or leave it out with set_params({name}='drop')."
+        )
+    return values, votes

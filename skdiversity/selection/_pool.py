@@ -1,11 +1,13 @@
 """Deal the rows out, to fitting, selecting and choosing the size; fit the pool."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_memory
 
 from skdiversity._core.fitting import (
@@ -16,7 +18,7 @@ from skdiversity._core.fitting import (
     seeded_clone,
 )
 from skdiversity._core.labels import keys
-from skdiversity._core.splitting import Rows
+from skdiversity._core.splitting import Rows, Split
 from skdiversity._core.validation import (
     check_count,
     check_fit_input,
@@ -28,12 +30,16 @@ from skdiversity._core.validation import (
 from skdiversity._predictions import Predictions
 from skdiversity.ensemble._base import BasePool
 from skdiversity.members import Members, get_members, out_of_bag_mask
-from skdiversity.members._adapters import selects_on_training_rows
+from skdiversity.members._adapters import (
+    needs_held_out_rows,
+    selects_on_training_rows,
+    unwrap,
+)
 from skdiversity.members._cross_fitting import as_in_fit
 from skdiversity.members._leakage import check_refit_rows, check_unseen, warn_if_perfect
 from skdiversity.members._wrappers import decision_threshold
 from skdiversity.selection._criteria.space import SearchSpace
-from skdiversity.selection._folds import Splits, cross_validation, out_of_fold
+from skdiversity.selection._folds import out_of_fold
 
 _HOLD_OUT, _HOLD_BACK = 0.25, 0.2
 
@@ -167,7 +173,7 @@ def fit_pool(
     if frozen:
         _check_known(get_members(pool), rows.y, "y")
     fit = check_memory(memory).cache(fit_rows)
-    splits, validation = cross_validation(pool if learns else None, rows, validation)
+    splits, validation = _cross_validation(pool if learns else None, rows, validation)
     if splits:
         return _cross_validated(pool, rows, splits, fit, hold_back, seed)
     held_back = None
@@ -191,26 +197,65 @@ def fit_pool(
         check_unseen(pool, rows.X, rows.y, fix)
     if refits and (not learns or selecting is training):
         check_refit_rows(pool, selecting.X, selecting.y, known=learns)
-    _check_weighted(selecting, held_back)
     mask = None
     if validation == "oob":
         mask = out_of_bag_mask(pool, rows.X, rows.y, sample_weight=rows.weights)
     return FittedPool(pool, members, training, selecting, mask, held_back, seed, learns)
 
 
+def _cross_validation(pool: Any, rows: Rows, cv: Any) -> tuple[list[Split], Any]:
+    """Return the splits to cross-validate on, if any, and ``validation`` for the rest.
+
+    Only in a named pool is member j the same recipe in every fold. Other pools, and a
+    single split, are left to ``Rows.split_by``.
+    """
+    is_count = isinstance(cv, Integral)
+    if isinstance(cv, str | Real | Rows) and not is_count:
+        return [], cv
+    if not is_named(pool) or _refits_on_outputs(pool):
+        return [], check_cv(cv) if is_count else cv
+    if not is_count and len(list(islice(rows.splits(cv := check_cv(cv)), 2))) < 2:
+        return [], cv
+    return rows.folds(cv), cv
+
+
+def is_named(pool: Any) -> bool:
+    """Tell whether the pool's members are listed by the user, one by one."""
+    core = unwrap(pool, fitted=False)[1]
+    return isinstance(getattr(core, "estimators", core), list | tuple)
+
+
+def _refits_on_outputs(pool: Any) -> bool:
+    """Tell whether pruning will refit a final estimator, calibration or threshold."""
+    core = unwrap(pool, fitted=False)[1]
+    return hasattr(core, "final_estimator") or needs_held_out_rows(pool)
+
+
 def _cross_validated(
-    pool: Any, rows: Rows, splits: Splits, fit: Any, hold_back: bool, seed: int
+    pool: Any, rows: Rows, splits: list[Split], fit: Any, hold_back: bool, seed: int
 ) -> FittedPool:
     """Fit on all rows, and select on out-of-fold outputs: half, with ``hold_back``."""
     whole = fit(seeded_clone(pool, None), rows)
     members = _two_or_more(whole)
-    held, table = out_of_fold(pool, members, rows, splits, fit)
-    selecting, back, table_back = rows.take(held), None, None
+
+    def fit_fold(training: Rows) -> Members:
+        fold = get_members(fit(seeded_clone(pool, None), training))
+        if fold.names != members.names:
+            raise ValueError(
+                f"The pool has the members {fold.names} on a fold, and {members.names} "
+                "on all rows. Cross-validation needs the same ones: use a hold-out."
+            )
+        return fold
+
+    found = out_of_fold(
+        [fit_fold], len(members), rows, members.classes, splits
+    ).merged()
+    table = found.predictions(rows, members.classes)
+    selecting, back, table_back = rows.take(found.held), None, None
     if hold_back:
-        halves = replace(selecting, X=np.arange(len(held))).split(0.5, seed)
-        selecting, back = (selecting.take(half.X) for half in halves)
-        table, table_back = (table.take(half.X) for half in halves)
-    _check_weighted(selecting, back)
+        halves = selecting.hold_out(0.5, seed)
+        selecting, back = map(selecting.take, halves)
+        table, table_back = map(table.take, halves)
     fitted = FittedPool(whole, members, rows, selecting, None, back, seed, True)
     return replace(
         fitted, outputs=table, held_back_outputs=table_back, cross_validated=True
@@ -224,14 +269,6 @@ def _two_or_more(pool: Any) -> Members:
             "n_estimators or, if boosting stopped early, use weaker members."
         )
     return members
-
-
-def _check_weighted(*parts: Rows | None) -> None:
-    for part in parts:
-        if part is not None and part.weights is not None and not part.weights.any():
-            raise ValueError(
-                "Every held-out row has a sample_weight of zero. Drop such rows first."
-            )
 
 
 def _deal(rows: Rows, validation: Any, seed: int) -> tuple[Rows, Rows]:

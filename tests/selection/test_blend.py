@@ -187,11 +187,10 @@ def test_a_model_without_probabilities_is_named():
 
 
 @pytest.mark.filterwarnings("error")
-def test_folds_of_sorted_rows_are_told():
+def test_folds_of_sorted_rows_are_refused():
     order = np.argsort(TARGET)
     rows, target = X[order], TARGET[order]
-    means = np.repeat(target.reshape(5, -1).mean(axis=1), 40)
-    with pytest.warns(UserWarning, match=f"order: {r2_score(target, means):.0%} of"):
+    with pytest.raises(ValueError, match=r"order .* 96% of"):
         BlendRegressor(REGRESSORS).fit(rows, target)
     BlendRegressor(REGRESSORS, cv=KFold(5)).fit(rows, target)
     BlendRegressor(REGRESSORS).fit(X, TARGET)
