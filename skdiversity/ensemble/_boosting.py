@@ -229,6 +229,11 @@ class DiversityBoostingClassifier(EnsembleMixin, _Boosting):
                 "Of more than two classes CatBoost predicts a column, which "
                 "scikit-learn's AdaBoost misreads. Use algorithm='arc-x4'."
             )
+        if self._member().get_params().get("cat_features") is not None:
+            raise ValueError(
+                "scikit-learn's AdaBoost cannot clone a CatBoost model that has "
+                "cat_features. Use algorithm='arc-x4'."
+            )
         boosting = AdaBoostClassifier(
             # AdaBoost reseeds each member, but sees only those seeds that are listed.
             seeded_clone(self._member(), 0),
@@ -260,11 +265,16 @@ class DiversityBoostingClassifier(EnsembleMixin, _Boosting):
         prior = np.ones(len(codes)) if rows.weights is None else rows.weights
         rows = replace(rows, X=X, y=codes, weights=None)  # the draws stand for them
         mistakes = np.zeros(len(codes))
-        fitted = []
+        fitted, template = [], seeded_clone(self._member(), None)
+        if (columns := template.get_params().get("cat_features")) is not None:
+            # CatBoost's, which may be names, though members learn from an array.
+            names = getattr(self, "feature_names_in_", ())
+            places = {name: j for j, name in enumerate(names)}
+            template.set_params(cat_features=[places.get(c, c) for c in columns])
         for seed in draw_seeds(rng, self.n_estimators):
             emphasis = prior * arc_x4_emphasis(mistakes, self.exponent)
             draw = rng.choice(len(codes), len(codes), p=emphasis / emphasis.sum())
-            member = seeded_clone(self._member(), seed, override=True)
+            member = seeded_clone(template, seed, override=True)
             drawn = classes[np.flatnonzero(np.bincount(codes[draw]))]
             if len(drawn) < len(classes) and needs_codes(member):
                 alone = [("member", for_codes(member, drawn))]

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
@@ -119,7 +118,7 @@ class _PrototypePair(EnsembleMixin, BaseEnsemble):
         first = int(len(classes) == 2)  # of two columns, a stack keeps the second
         outputs = [left_out[:, first:] / k, partner.predict_proba(X)[:, first:]]
         final = for_codes(seeded_clone(final, draw_seeds(rng, 1)[0]), classes)
-        stack.final_estimator = clone(final)
+        stack.final_estimator = seeded_clone(final, None)
         fit_rows(final, replace(training, X=np.hstack(outputs), y=codes))
         self.final_estimator_ = stack.final_estimator_ = final
         self._adopt(get_members(stack))

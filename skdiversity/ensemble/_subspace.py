@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -112,7 +111,7 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
         classes, codes = np.unique(rows.y, return_inverse=True)
         array = check_array(rows.X, "csc", dtype=None, ensure_all_finite=False)
         rng = check_random_state(self.random_state)
-        member = for_codes(clone(member), classes)
+        member = for_codes(seeded_clone(member, None), classes)
         fresh = [seeded_clone(member, s, override=True) for s in draw_seeds(rng, size)]
 
         # scikit-learn's bagging draws the subspaces, and holds the members for export.
@@ -127,7 +126,7 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
         rows = replace(rows, X=array, y=codes)
         jobs = zip(fresh, bagging.estimators_features_, strict=True)
         bagging.estimators_ = run_jobs(partial(_fit_member, rows), jobs, self.n_jobs)
-        bagging.estimator = bagging.estimator_ = clone(member)
+        bagging.estimator = bagging.estimator_ = seeded_clone(member, None)
         bagging.classes_ = classes
         self._adopt(get_members(bagging))
         self.estimators_features_ = bagging.estimators_features_

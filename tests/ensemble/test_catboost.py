@@ -1,5 +1,6 @@
 """CatBoost predicts a column of labels, and lists only the parameters that are set."""
 
+import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
 from numpy.testing import assert_allclose, assert_array_equal
@@ -51,6 +52,23 @@ def test_samme_boosts_two_classes_and_refuses_more():
     assert len({member.random_seed_ for member in members}) == 3
     with pytest.raises(ValueError, match="arc-x4"):
         model.fit(X, y)
+
+
+def test_arc_x4_takes_categories_by_name():
+    frame = pd.DataFrame({"noise": X[::-1, 1], "kind": y})
+    member = cat(cat_features=["kind"], one_hot_max_size=3, learning_rate=1)
+    model = ensemble.DiversityBoostingClassifier(
+        member, n_estimators=2, algorithm="arc-x4", random_state=0
+    )
+    assert model.fit(frame, codes == 1).score(frame, codes == 1) == 1
+    assert member.get_params()["cat_features"] == ["kind"]
+    with pytest.raises(ValueError, match=r"cat_features.*arc-x4"):
+        model.set_params(algorithm="SAMME").fit(frame, codes == 1)
+
+
+def test_subspaces_take_a_list_of_class_weights():
+    model = ensemble.RandomSubspaceClassifier(cat(class_weights=[1, 1, 2]), 3)
+    assert model.set_params(random_state=0).fit(X, y).score(X, y) > 0.85
 
 
 def test_arc_x4_counts_mistakes_row_by_row():
