@@ -68,11 +68,14 @@ def cut_drawn_rows(cut: Any, slots: np.ndarray, pool_size: int) -> None:
     """Update the state from which a cut ensemble computes ``estimators_samples_``."""
     if hasattr(cut, "_seeds"):  # After a warm start, they are the last batch's only.
         cut._seeds = np.take(cut._seeds, slots) if len(cut._seeds) >= pool_size else []
-    # The weights take 8 bytes a training row. Keep them if that is under 32 kB, or
-    # under a tenth of the trees, whose nodes take 80 bytes or more.
-    n_nodes = sum(m.tree_.node_count for m in cut.estimators_ if hasattr(m, "tree_"))
-    if np.size(getattr(cut, "_sample_weight", 0)) > max(4096, n_nodes):
-        forget_drawn_rows(cut)
+    forget_row_weights(cut)
+
+
+def forget_row_weights(model: Any) -> None:
+    """Drop the training weights that a forest or bagging keeps to redraw its bags."""
+    is_bagged = hasattr(type(model), "estimators_samples_")
+    if is_bagged and getattr(model, "_sample_weight", None) is not None:
+        forget_drawn_rows(model)
 
 
 def forget_drawn_rows(ensemble: Any) -> None:

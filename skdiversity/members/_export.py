@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -12,7 +13,11 @@ from sklearn.preprocessing import FunctionTransformer
 from skdiversity._core.fitting import seeded_clone
 from skdiversity._core.labels import keys
 from skdiversity._predictions import VOTE_RULES
-from skdiversity._sklearn_compat import mark_vote_fitted, mend_drawn_rows
+from skdiversity._sklearn_compat import (
+    forget_row_weights,
+    mark_vote_fitted,
+    mend_drawn_rows,
+)
 from skdiversity.members._adapters import (
     adapter_of,
     learnt_a_table,
@@ -67,6 +72,8 @@ def to_sklearn(estimator: Any) -> Any:
                 f"it holds a {type(part).__name__}, which needs skdiversity to load",
                 "Pickle the estimator itself",
             )
+        if isinstance(part, BaseEstimator):
+            _forget_training_rows(part)
     mend_drawn_rows(unwrap(model)[1])
     return model
 
@@ -79,6 +86,13 @@ def plain_model(members: Members) -> Any:
             "Prune it with a selector, which fits one",
         )
     return _assemble(members, members.wrappers, members.steps)
+
+
+def _forget_training_rows(model: Any) -> None:
+    """Delete what a model keeps for each training row, and does not predict with."""
+    forget_row_weights(model)
+    for name in ("oob_decision_function_", "oob_prediction_", "sample_indices_"):
+        vars(model).pop(name, None)
 
 
 def _assemble(members: Members, wrappers: list[Any], steps: list[Any]) -> Any:

@@ -179,8 +179,8 @@ def test_pipeline_steps_keep_their_names():
 
 
 @pytest.mark.parametrize("pool", [forest(), BaggingClassifier(max_samples=len(y))])
-def test_a_small_weighted_export_knows_the_rows_that_its_members_drew(pool):
-    pool = clone(pool).fit(X, y, sample_weight=1 + np.arange(len(y)) % 3)
+def test_an_unweighted_export_knows_the_rows_that_its_members_drew(pool):
+    pool = clone(pool).fit(X, y)
     small = to_sklearn(get_members(pool).take([3, 7]))
     assert_array_equal(small.estimators_samples_, pool.estimators_samples_[3:8:4])
 
