@@ -4,7 +4,7 @@ from skdiversity._core.storage import publish
 from skdiversity._predictions import combine
 from skdiversity.members import _families  # noqa: F401
 from skdiversity.members._adapters import register_ensemble
-from skdiversity.members._export import to_sklearn
+from skdiversity.members._export import to_native, to_sklearn
 from skdiversity.members._hyperparameters import member_genotypes
 from skdiversity.members._members import Members, get_members
 from skdiversity.members._oob import out_of_bag_mask
@@ -24,6 +24,7 @@ __all__ = [
     "predict_members",
     "predict_members_proba",
     "register_ensemble",
+    "to_native",
     "to_sklearn",
 ]
 

@@ -17,6 +17,7 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from skdiversity._core.fitting import is_native_booster
 from skdiversity._core.splitting import Rows
 from skdiversity._sklearn_compat import (
     cut_drawn_rows,
@@ -28,8 +29,7 @@ from skdiversity._sklearn_compat import (
 _HOOK = "__skdiversity_members__"
 _FAMILIES: dict[str, type["Adapter"]] = {}
 _REGISTERED: dict[type, Callable[[Any], Any]] = {}
-_GRADIENT_BOOSTERS = ("GradientBoosting", "XGB", "LGBM", "CatBoost")
-_LIBRARIES = {"sklearn", "imblearn", "xgboost", "lightgbm", "skdiversity"}
+_LIBRARIES = {"sklearn", "imblearn", "xgboost", "lightgbm", "catboost", "skdiversity"}
 _FITTED_WRAPPERS = (CalibratedClassifierCV, TunedThresholdClassifierCV)
 _PER_MEMBER = (
     "estimators_",
@@ -60,20 +60,11 @@ class Adapter:
     def check(self) -> None:
         """Refuse an ensemble, fitted or not, that cannot be read."""
         if type(self) is Adapter and not hasattr(self.ensemble, _HOOK):
-            names = " ".join(base.__name__ for base in type(self.ensemble).__mro__)
-            raise self.refusal(boosted=any(b in names for b in _GRADIENT_BOOSTERS))
+            raise self.refusal()
 
-    def refusal(self, *, boosted: bool) -> TypeError:
+    def refusal(self) -> TypeError:
         """Return the reason why this is no pool."""
         name = type(self.ensemble).__name__
-        task = "Regressor" if regresses(self.ensemble) else "Classifier"
-        if boosted:
-            return TypeError(
-                f"{name} is gradient boosting: its stages correct one another and are "
-                "not voters, so it is not a pool. To make it smaller, use "
-                f"skdiversity.compression.Compressed{task}. It can also be one whole "
-                f"member of a Pool{task} or of a list of fitted models."
-            )
         if name.startswith("MultiOutput") or name.endswith("Chain"):
             return TypeError(
                 f"{name} is no pool: each of its models predicts another output. Pass "
@@ -81,7 +72,7 @@ class Adapter:
             )
         return TypeError(
             f"{name} is not an ensemble that skdiversity knows. Pass a forest, "
-            "bagging, AdaBoost, voting or stacking model (or a Pipeline that ends in "
+            "bagging, boosting, voting or stacking model (or a Pipeline that ends in "
             "one), one of ours, or a list of fitted models; or describe the type with "
             "skdiversity.members.register_ensemble."
         )
@@ -89,6 +80,18 @@ class Adapter:
     def members(self) -> Any:
         """Return the :class:`Members` of the fitted ensemble."""
         return self.ensemble.__skdiversity_members__()
+
+    def is_gradient_boosting(self) -> bool:
+        """Tell whether the members, fitted or not, are rounds that add up."""
+        return False
+
+    def booster(self, offset: np.ndarray | None = None) -> Any:
+        """Return the view of such rounds."""
+        raise NotImplementedError
+
+    def regresses(self) -> bool:
+        """Tell the task of a native booster, which has no tags."""
+        raise NotImplementedError
 
     def shared_fields(self) -> dict[str, Any]:
         """Return what all of scikit-learn's ensembles tell in the same way."""
@@ -182,8 +185,13 @@ def adapter_of(ensemble: Any) -> Adapter:
 
 @cache
 def _family(kind: type) -> type[Adapter]:
-    names = (f"{b.__module__.partition('.')[0]}.{b.__name__}" for b in kind.__mro__)
+    names = class_names(kind)
     return next((_FAMILIES[name] for name in names if name in _FAMILIES), Adapter)
+
+
+def class_names(kind: type) -> list[str]:
+    """Return a class and its bases, each as "library.Name"."""
+    return [f"{b.__module__.partition('.')[0]}.{b.__name__}" for b in kind.__mro__]
 
 
 def register_ensemble(ensemble_type: type, adapter: Callable[[Any], Any]) -> None:
@@ -256,6 +264,8 @@ def regresses(model: Any) -> bool:
         return regresses(model.steps)
     if isinstance(model, list | tuple):  # of models, or of (name, model) pairs
         return len(model) > 0 and regresses(model[-1])
+    if is_native_booster(model):
+        return adapter_of(model).regresses()
     if hasattr(type(model), "__sklearn_tags__"):
         return is_regressor(model)
     if (reader := custom_reader(model)) and not hasattr(model, "get_params"):
@@ -424,6 +434,7 @@ def selects_on_training_rows(estimator: Any) -> bool:
         bool(getattr(pool, "bootstrap", False))
         or (isinstance(share, float) and share <= 0.8)
         or isinstance(pool, AdaBoostClassifier | AdaBoostRegressor)
+        or adapter_of(pool).is_gradient_boosting()
         or getattr(pool, "_errs_on_training_rows", False)
     )
 

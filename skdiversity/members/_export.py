@@ -25,7 +25,12 @@ from skdiversity.members._adapters import (
     unwrap,
 )
 from skdiversity.members._members import Members, get_members
-from skdiversity.members._wrappers import NO_DECISIONS, holds_folds, wrap
+from skdiversity.members._wrappers import (
+    NO_DECISIONS,
+    fitted_wrappers,
+    holds_folds,
+    wrap,
+)
 
 
 def to_sklearn(estimator: Any) -> Any:
@@ -76,6 +81,61 @@ def to_sklearn(estimator: Any) -> Any:
             _forget_training_rows(part)
     mend_drawn_rows(unwrap(model)[1])
     return model
+
+
+def to_native(estimator: Any) -> Any:
+    """Return a gradient booster, pruned or not, as its library's own Booster.
+
+    The result is an independent copy. It has the same raw scores, and predicts as that
+    library's Boosters do: XGBoost's and LightGBM's give probabilities, not labels.
+
+    Parameters
+    ----------
+    estimator : fitted booster, selector or Members
+        Anything that :func:`get_members` reads as rounds of gradient boosting.
+
+    Returns
+    -------
+    Booster
+        A ``lightgbm.Booster`` or an ``xgboost.Booster``. CatBoost and scikit-learn have
+        no separate class, so theirs is the model itself.
+
+    Raises
+    ------
+    ValueError
+        If the pool is no gradient booster, or is inside preprocessing, a threshold, a
+        calibration or a target transform, which a Booster cannot hold.
+
+    References
+    ----------
+    The export is our own; the models are their libraries'.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import GradientBoostingClassifier
+    >>> from skdiversity.members import get_members, to_native
+    >>> model = GradientBoostingClassifier(n_estimators=10)
+    >>> to_native(get_members(model.fit(*load_iris(return_X_y=True))).take([0, 4]))
+    GradientBoostingClassifier(n_estimators=2)
+    """
+    members = get_members(estimator)
+    if not (booster := members.booster):
+        raise ValueError(
+            "Only gradient boosting has a native Booster, and this pool is none. Use "
+            "to_sklearn()."
+        )
+    around = [step for _, step in members.steps] + fitted_wrappers(members.wrappers)
+    if around:
+        names = ", ".join(type(part).__name__ for part in around)
+        raise ValueError(
+            f"A native Booster would lose what is around it: {names}. Use "
+            "to_sklearn(), which keeps that. To apply it yourself, export the booster "
+            "alone with to_native(get_members(estimator).parent)."
+        )
+    # Written anew, it lacks any rounds that early stopping left unused.
+    model = booster.keeping(range(len(booster.rounds)))
+    return type(booster)(model).native()
 
 
 def plain_model(members: Members) -> Any:

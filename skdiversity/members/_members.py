@@ -34,7 +34,13 @@ from skdiversity.members._adapters import (
     unwrap,
     without_drawn_rows,
 )
-from skdiversity.members._outputs import Inputs, Member, Outputs, as_values
+from skdiversity.members._outputs import (
+    Inputs,
+    Member,
+    Outputs,
+    RoundOutputs,
+    as_values,
+)
 from skdiversity.members._refit import refit_outdated
 from skdiversity.members._wrappers import (
     describe,
@@ -73,7 +79,8 @@ class Members(Versioned):
     Parameters
     ----------
     estimators : list of fitted classifiers or regressors
-        The members.
+        The members. A round of gradient boosting is no model by itself, and is listed
+        as its number in `parent`.
     classes : array-like of shape (n_classes,), or None
         The ensemble's labels, or None if the members are regressors.
     encoded : bool or list of bool, default=False
@@ -99,7 +106,7 @@ class Members(Versioned):
         Fitted preprocessing that comes before the members.
     genotypes : ndarray of shape (n_members, n_genes), default=None
         The members' hyperparameters, scaled to [0, 1].
-    boosting : {"SAMME", "arc-x4", "R2"}, default=None
+    boosting : {"SAMME", "arc-x4", "R2", "gradient"}, default=None
         The algorithm, if the members were boosted.
     parent : estimator, default=None
         The scikit-learn ensemble that holds exactly these members, if any.
@@ -112,6 +119,8 @@ class Members(Versioned):
         transforms around the ensemble.
     n_outputs : int, default=None
         How many values each regressor predicts for a row, if that is known.
+    offset : ndarray of shape (n_scores,), default=None
+        Set by :meth:`take`: a gradient booster's raw score before its first round.
 
     References
     ----------
@@ -148,6 +157,7 @@ class Members(Versioned):
     counts: Any = None
     wrappers: list[Any] = field(default_factory=list)
     n_outputs: int | None = None
+    offset: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.estimators = list(self.estimators)
@@ -161,6 +171,8 @@ class Members(Versioned):
             self.encoded = [bool(self.encoded)] * size
         if self.positions is None:
             self.positions, self.counts = np.arange(size), np.ones(size, dtype=np.intp)
+        if self.boosting == "gradient":
+            self.estimators = self._first_slots().tolist()
         if self.names is None:
             self.names = [str(position) for position in self.positions]
         for name in ("encoded", "features", "names", "genotypes"):
@@ -173,18 +185,31 @@ class Members(Versioned):
     def _migrate(self, found: int) -> None:
         vars(self).setdefault("wrappers", [])
         vars(self).setdefault("n_outputs", None)
+        vars(self).setdefault("offset", None)
 
     def __len__(self) -> int:
         return len(self.estimators)
 
     def __repr__(self) -> str:
         task = "regression" if self.is_regression else f"{len(self.classes)} classes"
+        if self.boosting == "gradient":
+            return f"<Members: {len(self)} rounds of gradient boosting, {task}>"
         return f"<Members: {len(self)} members, {task}, rule {self.rule!r}>"
 
     @property
     def is_regression(self) -> bool:
         """Whether the members are regressors."""
         return self.classes is None
+
+    @property
+    def booster(self) -> Any:
+        """A read-only view of a gradient booster's trees, or None for other pools."""
+        return self._booster if self.boosting == "gradient" else None
+
+    @property
+    @_cached
+    def _booster(self) -> Any:
+        return adapter_of(self.parent).booster(self.offset)
 
     @property
     def has_proba(self) -> bool:
@@ -208,7 +233,11 @@ class Members(Versioned):
         """Whether :meth:`predict_proba` works; a final estimator may lack it."""
         return not self.is_regression and (
             not adapter_of(self.parent).combines_itself
-            or hasattr(self.parent, "predict_proba")
+            or (
+                self.booster.has_proba
+                if self.booster
+                else hasattr(self.parent, "predict_proba")
+            )
             or is_calibrated(self.wrappers)
         )
 
@@ -259,15 +288,70 @@ class Members(Versioned):
             positions=pick(self.positions),
             counts=pick(repeats * self.counts),
             wrappers=self.wrappers if (repeats == 1).all() else self._outdated_wrappers,
+            offset=self.booster and self.booster.offset,
         )
 
     def _cut_parent(self, counts: np.ndarray) -> Any:
         if self.parent is None:
             return None
-        # The parent lists its members in pool order, each as often as it counts.
         order = np.argsort(self.positions)
-        first_slot = np.cumsum(self.counts[order]) - self.counts[order]
-        return adapter_of(self.parent).cut(np.repeat(first_slot, counts[order]))
+        slots = np.repeat(self._first_slots()[order], counts[order])
+        if self.booster:
+            return self.booster.keeping(slots)
+        return adapter_of(self.parent).cut(slots)
+
+    def _first_slots(self) -> np.ndarray:
+        """Return where each member is in the parent.
+
+        That lists its members in pool order, each as often as it counts.
+        """
+        order = np.argsort(self.positions)
+        slots = np.empty(len(order), dtype=np.intp)
+        slots[order] = np.cumsum(self.counts[order]) - self.counts[order]
+        return slots
+
+    def with_model(
+        self, model: Any, positions: ArrayLike, names: list[str] | None = None
+    ) -> "Members":
+        """Return the members of another model, inside these steps and wrappers.
+
+        Parameters
+        ----------
+        model : fitted ensemble
+            A plain model that takes what these members take, and has their classes. It
+            holds its members in ascending order of `positions`.
+        positions : array-like of int of shape (n_members,)
+            The position in the original pool that each member stands for, with no
+            repeats, in the order in which the result is to list them.
+        names : list of str, default=None
+            Their names; by default their positions.
+
+        Returns
+        -------
+        Members
+            The model's members. A calibration or a tuned threshold needs :meth:`refit`.
+        """
+        own, positions = get_members(model), np.asarray(positions, dtype=np.intp)
+        if positions.shape != (len(own),) or len(set(positions.tolist())) < len(own):
+            raise ValueError(
+                f"The model has {len(own)} members. Pass as many distinct positions; "
+                f"got {positions.tolist()}."
+            )
+        slots = positions.argsort().argsort()
+        each = ("estimators", "encoded", "weights", "features", "genotypes")
+        ordered = {
+            name: safe_indexing(values, slots)
+            for name in each
+            if (values := getattr(own, name)) is not None
+        }
+        return replace(
+            own,
+            **ordered,
+            names=names,
+            positions=positions,
+            steps=self.steps + own.steps,
+            wrappers=self._outdated_wrappers + own.wrappers,
+        )
 
     def with_rule(self, rule: str) -> "Members":
         """Return the same members under another rule.
@@ -282,6 +366,11 @@ class Members(Versioned):
         Members
             The members, combined by `rule`.
         """
+        if self.booster:
+            raise ValueError(
+                "The rounds of gradient boosting add up, and cannot be combined by "
+                f"{rule!r}. Leave combiner='auto'."
+            )
         if rule == self.rule and adapter_of(self.parent).follows_rule:
             return self
         weighted = WEIGHTED_VALUE_RULES if self.is_regression else WEIGHTED_RULES
@@ -327,7 +416,8 @@ class Members(Versioned):
         Returns
         -------
         ndarray of shape (n_samples, n_members) or (n_samples, n_members, n_outputs)
-            Labels, or values in the units of y.
+            Labels, or values in the units of y. A round of gradient boosting gives the
+            class whose score it raises most, or what it adds to the raw score.
         """
         if self.is_regression:
             return self._values(self._prepare(X), n_jobs)
@@ -476,7 +566,10 @@ class Members(Versioned):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             Scores before any calibration; with two classes, the second's.
         """
-        return self.parent.decision_function(self._inputs.for_ensemble(X))
+        X = self._inputs.for_ensemble(X)
+        if self.booster:
+            return as_values(self.booster.raw(X), count_rows(X))
+        return self.parent.decision_function(X)
 
     def _by_rule(self, X: Any, n_jobs: int | None) -> np.ndarray:
         order, weights = self._pool_order
@@ -503,6 +596,8 @@ class Members(Versioned):
     @property
     @_cached
     def _combining_parent(self) -> Any:
+        if self.booster:
+            return self.booster
         return self.parent if adapter_of(self.parent).combines_itself else None
 
     @property
@@ -533,6 +628,8 @@ class Members(Versioned):
         each = zip(self.estimators, features, self.encoded, self.names, strict=True)
         members = [Member(*fields, self.classes) for fields in each]
         width = (self.n_outputs or 1) if self.is_regression else len(self.classes)
+        if self.booster:
+            return RoundOutputs(members, self.booster, width)
         return Outputs(members, self._inputs, width)
 
     @property
@@ -549,7 +646,8 @@ class Members(Versioned):
 
     def _values(self, X: Any, n_jobs: int | None) -> np.ndarray:
         self._check_room(X, 16 * self._outputs.width)
-        return restore_target(self.wrappers, self._outputs.values(X, n_jobs), 2)
+        values = self._outputs.values(X, n_jobs)
+        return values if self.booster else restore_target(self.wrappers, values, 2)
 
     def _check_classifies(self) -> None:
         if self.is_regression:
@@ -581,11 +679,11 @@ def get_members(estimator: Any) -> Members:
     Parameters
     ----------
     estimator : fitted ensemble or list of fitted models
-        A forest, bagging, AdaBoost, voting or stacking classifier or regressor, one of
-        imbalanced-learn's or ours, XGBoost's or LightGBM's random forest, or a
-        registered type; also inside Pipelines, fitted searches, FrozenEstimator,
-        thresholds, CalibratedClassifierCV and TransformedTargetRegressor. A list may
-        hold models or (name, model) pairs.
+        A forest, bagging, boosting, voting or stacking classifier or regressor, one of
+        imbalanced-learn's or ours, a model or native Booster of XGBoost, LightGBM or
+        CatBoost, or a registered type; also inside Pipelines, fitted searches,
+        FrozenEstimator, thresholds, CalibratedClassifierCV and
+        TransformedTargetRegressor. A list may hold models or (name, model) pairs.
 
     Returns
     -------

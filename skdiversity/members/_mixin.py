@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import InputTags, Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skdiversity._core.docs import shared_docs
+from skdiversity._core.fitting import is_native_booster
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_columns
 from skdiversity.members._adapters import peel
-from skdiversity.members._export import to_sklearn
+from skdiversity.members._export import to_native, to_sklearn
 from skdiversity.members._members import Members
 from skdiversity.members._read import diversity
 from skdiversity.members._wrappers import is_calibrated
@@ -164,6 +165,17 @@ class MembersMixin(Versioned):
         """
         return to_sklearn(self)
 
+    def to_native(self) -> Any:
+        """Return a pruned gradient booster as its library's own Booster.
+
+        Returns
+        -------
+        Booster
+            An independent copy. See :func:`skdiversity.members.to_native` for what it
+            is, and when it refuses.
+        """
+        return to_native(self)
+
 
 class EnsembleMixin(MembersMixin, ClassifierMixin):
     """Adds a classifier's methods. They vanish where the tags say regressor."""
@@ -253,6 +265,8 @@ def inherit_input_tags(tags: Tags, estimators: Iterable[Any]) -> Tags:
 def _input_tags(estimator: Any) -> Any:
     while isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator
+    if is_native_booster(estimator):
+        return InputTags(sparse=True, allow_nan=True)
     try:
         return get_tags(estimator).input_tags
     except (AttributeError, TypeError):  # not an estimator: fit will say so

@@ -188,3 +188,25 @@ class Outputs:
 
     def _ask_each(self, method: Callable[..., Any], X: Any, n_jobs: int | None) -> Any:
         return run_jobs(partial(method, X=X), self.members, n_jobs, prefer="threads")
+
+
+class RoundOutputs(Outputs):
+    """Runs the rounds of a gradient booster, all at once, on its library's threads."""
+
+    def __init__(self, members: list[Member], booster: Any, width: int) -> None:
+        self.members, self.width, self.packed = members, width, None
+        self.booster, self.rounds = booster, [member.estimator for member in members]
+
+    def codes(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        return self.booster.votes(X, self.rounds)
+
+    def values(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        added = self.booster.contributions(X, self.rounds)
+        return added[..., 0] if self.width == 1 else added
+
+    def probas(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        raise ValueError(
+            "A round of gradient boosting corrects the rounds before it, and has no "
+            "probabilities of its own. Use the rounds' votes: predict_members, or a "
+            "label or oracle measure."
+        )

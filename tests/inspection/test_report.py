@@ -15,7 +15,6 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import (
     AdaBoostClassifier,
     BaggingClassifier,
-    GradientBoostingClassifier,
     RandomForestClassifier,
     StackingClassifier,
     VotingClassifier,
@@ -418,8 +417,6 @@ def test_bad_predictions(change, message):
 def test_bad_estimators_and_rows(forest):
     with pytest.raises(NotFittedError):
         diversity_report(RandomForestClassifier(), X, Y)
-    with pytest.raises(TypeError, match="gradient boosting"):
-        diversity_report(GradientBoostingClassifier(), X, Y)
     with pytest.raises(ValueError, match="one member"):
         diversity_report(RandomForestClassifier(1).fit(*FIT), X, Y)
     with pytest.raises(ValueError, match="cannot be those of y_true"):

@@ -152,11 +152,9 @@ def test_an_unfitted_pool_is_refused(family):
         LGBMClassifier(n_estimators=2, n_jobs=1, verbose=-1),
     ],
 )
-def test_gradient_boosting_is_a_member_but_not_a_pool(booster):
+def test_gradient_boosting_is_one_whole_member_of_a_list(booster):
     codes = np.unique(y, return_inverse=True)[1]
     booster.fit(X, codes)
-    with pytest.raises(TypeError, match=r"gradient boosting.*CompressedClassifier"):
-        predict_members(booster, X)
     outputs = predict_members([booster, tree().fit(X, codes)], X_test)
     assert_array_equal(outputs[:, 0], booster.predict(X_test))
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -403,7 +403,6 @@ def test_verbose(capsys):
         ({"validation": 5.0}, ValueError, "share of the rows"),
         ({"validation": KFold(3)}, ValueError, "exactly one split"),
         ({"combiner": "sum"}, ValueError, "'mean'"),
-        ({"estimator": GradientBoostingClassifier()}, TypeError, "gradient boosting"),
         ({"estimator": tree()}, TypeError, "not an ensemble"),
         ({"estimator": forest(1)}, ValueError, "at least two"),
         ({"estimator": FrozenEstimator(forest())}, NotFittedError, "not fitted"),

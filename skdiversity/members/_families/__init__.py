@@ -7,6 +7,7 @@ from skdiversity.members._families import (  # noqa: F401
     forest,
     log_odds,
     models,
+    rounds,
     stacking,
     voting,
 )

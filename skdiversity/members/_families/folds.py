@@ -21,13 +21,21 @@ from skdiversity.members._members import Members, get_members
 class Folds(Adapter, of=["sklearn.CalibratedClassifierCV"]):
     def check(self) -> None:
         if not (folds := wrapped_models(self.ensemble)):
-            raise self.refusal(boosted=False)
+            raise self.refusal()
         check_is_ensemble(unwrap(folds[0])[1])
 
     def members(self) -> Members:
         # Every fold shares a frozen model.
         models = {id(model): model for model in wrapped_models(self.ensemble)}
         folds = [replace(get_members(m), wrappers=[]) for m in models.values()]
+        if folds[0].boosting == "gradient":
+            if len(folds) > 1:
+                raise TypeError(
+                    "This calibration holds a gradient booster for each fold, and "
+                    "rounds of different boosters do not add up. Fit it with "
+                    "ensemble=False."
+                )
+            return replace(folds[0], wrappers=[copy.copy(self.ensemble)])
         pool = join(folds) or _side_by_side(folds, self.ensemble.classes_)
         return replace(pool, wrappers=[copy.copy(self.ensemble)])
 

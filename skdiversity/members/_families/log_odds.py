@@ -8,19 +8,19 @@ cut a model only between rounds, if at all, so we edit the text that they save.
 
 import copy
 import json
-import re
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from skdiversity.members._adapters import Adapter
+from skdiversity.members._families.boosters.lightgbm import join_text, split_text
+from skdiversity.members._families.rounds import Rounds
 from skdiversity.members._members import Members
 
 
-class LogOddsForest(Adapter, of=[]):
-    combines_itself, follows_rule = True, False
+class LogOddsForest(Rounds, of=[]):
+    """The same classes also boost, and are then read as rounds."""
 
     def is_forest(self) -> bool:
         """Tell whether the settings, and any fitted model, are those of a forest."""
@@ -34,13 +34,12 @@ class LogOddsForest(Adapter, of=[]):
         """Replace the trees of ``model`` by those of the members ``kept``."""
         raise NotImplementedError
 
-    def check(self) -> None:
-        if not self.is_forest():
-            raise self.refusal(boosted=True)
-        if not (is_classifier(self.ensemble) or is_regressor(self.ensemble)):
-            raise self.refusal(boosted=False)
+    def is_gradient_boosting(self) -> bool:
+        return not self.is_forest()
 
     def members(self) -> Members:
+        if not self.is_forest():
+            return super().members()
         check_is_fitted(self.ensemble)
         shared, trees = self.split()
         members = [self.ensemble]
@@ -120,14 +119,11 @@ class LightGBMForest(LogOddsForest, of=["lightgbm.LGBMModel"]):
 
     def split(self) -> tuple[Any, list[Any]]:
         booster = self.ensemble.booster_
-        start, end = booster.model_to_string().split("\nend of trees\n")
-        header, *trees = re.split(r"(?m)^Tree=\d+\n", start + "\n")
-        header = re.sub(r"(?m)^tree_sizes=.*\n", "", header)  # only an index
+        header, trees, end = split_text(booster.model_to_string())
         step = booster.num_model_per_iteration()
         return (header, end), [trees[i : i + step] for i in range(0, len(trees), step)]
 
     def load(self, model: Any, shared: Any, kept: list[Any], pool_size: int) -> None:
-        trees = (tree for member in kept for tree in member)
-        text = "".join(f"Tree={i}\n{tree}" for i, tree in enumerate(trees))
-        model.booster_.model_from_string(f"{shared[0]}{text}end of trees\n{shared[1]}")
+        trees = [tree for member in kept for tree in member]
+        model.booster_.model_from_string(join_text(shared[0], trees, shared[1]))
         model.n_estimators = len(kept)

@@ -1,0 +1,66 @@
+"""Gradient boosting: a member is one round, whose trees add to the raw score."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from skdiversity._core.fitting import is_native_booster
+from skdiversity.members._adapters import Adapter, class_names
+from skdiversity.members._families.boosters.base import READERS, Booster
+from skdiversity.members._members import Members
+
+
+class Rounds(Adapter, of=list(READERS)):
+    combines_itself, follows_rule = True, False
+
+    def is_gradient_boosting(self) -> bool:
+        return True
+
+    def check(self) -> None:
+        model = self.ensemble
+        if any(name.endswith("Ranker") for name in class_names(type(model))):
+            raise TypeError(
+                f"{type(model).__name__} is a ranker, and skdiversity reads "
+                "classifiers and regressors only."
+            )
+        if not (
+            is_native_booster(model) or is_classifier(model) or is_regressor(model)
+        ):
+            raise self.refusal()
+
+    def _view(self, offset: np.ndarray | None = None) -> Booster:
+        names = class_names(type(self.ensemble))
+        reader = next(READERS[name] for name in names if name in READERS)
+        return reader(self.ensemble, offset)
+
+    def regresses(self) -> bool:
+        try:
+            return self._view().classes is None
+        except NotFittedError:  # fit will say so
+            return False
+
+    def booster(self, offset: np.ndarray | None = None) -> Booster:
+        self.check()
+        if not is_native_booster(self.ensemble):
+            check_is_fitted(self.ensemble)
+        booster = self._view(offset)
+        booster.check()
+        return booster
+
+    def members(self) -> Any:
+        booster = self.booster()
+        regression = booster.classes is None
+        members = Members(
+            list(range(len(booster.rounds))),
+            booster.classes,
+            # Only searches read the rule. The predictions are the library's own.
+            rule="mean" if regression else "plurality",
+            boosting="gradient",
+            parent=self.ensemble,
+            n_outputs=booster.n_scores if regression else None,
+        )
+        vars(members)["_cached_booster"] = booster
+        return members
