@@ -11,6 +11,7 @@ from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch, _safe_indexing
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 # Picks rows or columns from any container. It is documented, but not promised to stay.
 safe_indexing = _safe_indexing
@@ -190,3 +191,64 @@ def build_tree(
     values = np.ascontiguousarray(values).reshape(-1, *state["values"].shape[1:])
     tree.tree_.__setstate__(state | own | {"values": values})
     return tree
+
+
+def with_node_values(estimator: Any, values: np.ndarray) -> Any:
+    """Return a copy of a fitted regression tree whose nodes have other values."""
+    tree_type, arguments, state = tree_structure(estimator).__reduce__()
+    tree = copy.copy(estimator)
+    tree.tree_ = tree_type(*arguments)
+    values = np.ascontiguousarray(values).reshape(state["values"].shape)
+    tree.tree_.__setstate__(state | {"values": values})
+    return tree
+
+
+def initial_score(boosting: Any) -> np.ndarray:
+    """Return the raw score that a gradient booster's constant ``init_`` gives."""
+    return boosting._raw_predict_init(np.zeros((1, boosting.n_features_in_)))[0]
+
+
+class HistTrees:
+    """The trees of a HistGradientBoosting model, numbered round after round.
+
+    It shows neither them, nor its baseline, nor a regressor's raw score.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.link_name = model, type(model._loss.link).__name__
+        self.trees = [tree for own in model._predictors for tree in own]
+
+    def baseline(self) -> np.ndarray:
+        """Return the raw score before the first round."""
+        return np.array(self.model._baseline_prediction, np.float64).ravel()
+
+    def raw(self, X: Any) -> np.ndarray:
+        """Return the (n_rows, n_scores) raw score."""
+        return self.model._raw_predict(X)
+
+    def nodes(self, number: int) -> tuple[np.ndarray, ...]:
+        """Return left and right children, the leaves' nodes, values and row counts."""
+        nodes = self.trees[number].nodes
+        leaves = np.flatnonzero(nodes["is_leaf"])
+        return nodes["left"], nodes["right"], leaves, nodes["value"], nodes["count"]
+
+    def with_values(self, number: int, values: np.ndarray) -> Any:
+        """Return a copy of a tree whose nodes have other values."""
+        tree = copy.deepcopy(self.trees[number])
+        tree.nodes["value"] = values
+        return tree
+
+    def predict_each(self, trees: list[Any], X: Any, dtype: Any) -> np.ndarray:
+        """Return the (n_rows, n_trees) values of such copies."""
+        X = self.model._preprocess_X(X, reset=False)
+        known = self.model._bin_mapper.make_known_categories_bitsets()
+        threads = _openmp_effective_n_threads()
+        return np.array([t.predict(X, *known, threads).astype(dtype) for t in trees]).T
+
+    def model_of(self, rounds: list[list[Any]], baseline: np.ndarray) -> Any:
+        """Return a copy of the model with such copies as its trees, and no history."""
+        model = copy.deepcopy(self.model, {id(self.model._predictors): rounds})
+        model._baseline_prediction = baseline.reshape(1, -1).copy()
+        model.max_iter = len(rounds)
+        model.train_score_, model.validation_score_ = np.empty(0), np.empty(0)
+        return model

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xgboost
 from scipy.sparse import csr_matrix, issparse
+from sklearn import ensemble
 
 _rng = np.random.RandomState(0)
 X = _rng.randn(240, 4)
@@ -68,6 +69,49 @@ def lgbm_stopped(X, y):
     )
 
 
+def xgb(task, **settings):
+    kind = getattr(xgboost, f"XGB{task}")
+    return kind(**{"n_estimators": ROUNDS, "max_depth": 3, "n_jobs": 1} | settings)
+
+
+def xgb_native(**settings):
+    settings |= {"max_depth": 3, "nthread": 1}
+    return lambda X, y: xgboost.train(settings, _matrix(X, y), ROUNDS)
+
+
+_CAT = {"depth": 3, "verbose": 0, "thread_count": 1, "allow_writing_files": False}
+_NAMES = {"cat_features": ["kind", "side"]}
+
+
+def cat(task, **settings):
+    kind = getattr(catboost, f"CatBoost{task}")
+    return kind(**{"n_estimators": ROUNDS, "learning_rate": 0.3} | _CAT | settings)
+
+
+def cat_native(**settings):
+    settings |= _CAT | {"iterations": ROUNDS}
+    return lambda X, y: catboost.CatBoost(settings).fit(X, y)
+
+
+def cat_scaled(X, y):
+    model = cat(R).fit(X, y)
+    model.set_scale_and_bias(0.5, 7.0)
+    return model
+
+
+def gb(task, **settings):
+    kind = getattr(ensemble, f"GradientBoosting{task}")
+    return kind(**{"n_estimators": ROUNDS, "random_state": 0} | settings)
+
+
+def hist(task, **settings):
+    kind = getattr(ensemble, f"HistGradientBoosting{task}")
+    return kind(
+        **{"max_iter": ROUNDS, "max_leaf_nodes": 5, "random_state": 0} | settings
+    )
+
+
+_NOISY = {"eval_set": [(X, 50 + 0.6 * _signal)]}
 C, R = "Classifier", "Regressor"
 CASES = {
     "lgbm-two": Case(lgbm(C, sigmoid=0.7), GAPS, TWO, "logit"),
@@ -90,6 +134,68 @@ CASES = {
         lgbm_native(objective="multiclass", num_class=3), X, THREE, "softmax"
     ),
     "lgbm-native-stopped": Case(lgbm_stopped, X, VALUES, "identity"),
+    "xgb-two": Case(
+        xgb(C, base_score=0.2, missing=0.0), SPARSE.toarray(), TWO, "logit"
+    ),
+    "xgb-three": Case(xgb(C, enable_categorical=True), FRAME, THREE, "softmax"),
+    "xgb-parallel": Case(
+        xgb(C, num_parallel_tree=2, subsample=0.7), X, THREE, "softmax"
+    ),
+    "xgb-sparse": Case(xgb(R, objective="count:poisson"), SPARSE, COUNTS, "log"),
+    "xgb-dart": Case(xgb(R, booster="dart", rate_drop=0.3), GAPS, VALUES, "identity"),
+    "xgb-pruned": Case(xgb(R, tree_method="exact", gamma=3), X, VALUES, "identity"),
+    "xgb-custom": Case(xgb(R, objective=squared), X, VALUES, "identity"),
+    "xgb-mono": Case(xgb(R, monotone_constraints=(1, 0, 0, 0)), X, VALUES, "identity"),
+    "xgb-stopped": Case(
+        xgb(R, early_stopping_rounds=3, n_estimators=50),
+        X,
+        VALUES,
+        "identity",
+        _NOISY | {"verbose": False},
+    ),
+    "xgb-outputs": Case(xgb(R), X, PAIRS, "identity"),
+    "xgb-vectors": Case(
+        xgb(C, multi_strategy="multi_output_tree"), X, THREE, "softmax", has_shap=False
+    ),
+    "xgb-native-two": Case(
+        xgb_native(objective="binary:logistic"), FRAME, TWO, "logit"
+    ),
+    "xgb-native-three": Case(
+        xgb_native(objective="multi:softprob", num_class=3), X, THREE, "softmax"
+    ),
+    "xgb-native-mono": Case(
+        xgb_native(objective="reg:gamma", monotone_constraints="(1,0,0,0)"),
+        X,
+        COUNTS,
+        "log",
+    ),
+    "cat-two": Case(cat(C), TEXT, TWO, "logit", _NAMES),
+    "cat-words": Case(cat(C), TEXT, WORDS, "softmax", _NAMES),
+    "cat-ovr": Case(cat(C, loss_function="MultiClassOneVsAll"), X, THREE, "ovr"),
+    "cat-lossguide": Case(
+        cat(C, grow_policy="Lossguide"), TEXT, WORDS, "softmax", _NAMES
+    ),
+    "cat-depthwise": Case(cat(R, grow_policy="Depthwise"), GAPS, VALUES, "identity"),
+    "cat-sparse": Case(cat(R, loss_function="Poisson"), SPARSE, COUNTS, "log"),
+    "cat-mono": Case(cat(R, monotone_constraints=[1, 0, 0, 0]), X, VALUES, "identity"),
+    "cat-stopped": Case(cat(R, n_estimators=40), X, VALUES, "identity", _NOISY),
+    "cat-outputs": Case(cat(R, loss_function="MultiRMSE"), X, PAIRS, "identity"),
+    "cat-scaled": Case(cat_scaled, X, VALUES, "identity"),
+    "cat-native-two": Case(cat_native(loss_function="Logloss"), X, TWO, "logit"),
+    "cat-native": Case(cat_native(**_NAMES), TEXT, VALUES, "identity"),
+    "gb-two": Case(gb(C, loss="exponential"), X, TWO, "logit"),
+    "gb-words": Case(
+        gb(C, subsample=0.7), FRAME.iloc[:, :4].fillna(0), WORDS, "softmax"
+    ),
+    "gb-sparse": Case(gb(R, loss="huber", init="zero"), SPARSE, VALUES, "identity"),
+    "gb-stopped": Case(
+        gb(R, n_estimators=99, n_iter_no_change=2), X, VALUES, "identity"
+    ),
+    "hist-two": Case(hist(C, early_stopping=True), GAPS, TWO, "logit"),
+    "hist-words": Case(hist(C), FRAME, WORDS, "softmax"),
+    "hist-mono": Case(
+        hist(R, loss="poisson", monotonic_cst=[1, 0, 0, 0]), X, COUNTS, "log"
+    ),
 }
 
 
@@ -106,8 +212,8 @@ def _library(model):
     return type(model).__module__.partition(".")[0]
 
 
-def _matrix(rows):
-    return xgboost.DMatrix(rows, enable_categorical=True)
+def _matrix(rows, y=None, missing=np.nan):
+    return xgboost.DMatrix(rows, y, missing=missing, enable_categorical=True)
 
 
 def own_raw(model, rows):
@@ -121,7 +227,8 @@ def own_raw(model, rows):
     elif hasattr(model, "decision_function"):
         raw = model.decision_function(rows)
     else:
-        raw = model._raw_predict(rows)
+        raw = model.predict(rows)
+        raw = np.log(raw) if model.loss == "poisson" else raw
     return raw.reshape(rows.shape[0], -1)
 
 
@@ -141,7 +248,8 @@ def own_shap(model, rows):
         parts = model.predict(rows, pred_contrib=True)
     elif _library(model) == "xgboost":
         booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
-        parts = booster.predict(_matrix(rows), pred_contribs=True)
+        matrix = _matrix(rows, missing=getattr(model, "missing", np.nan))
+        parts = booster.predict(matrix, pred_contribs=True)
     else:
         pool = catboost.Pool(rows, cat_features=model.get_cat_feature_indices())
         parts = model.get_feature_importance(pool, type="ShapValues")
@@ -158,5 +266,7 @@ def reloaded(model, folder):
         return model
     model.save_model(path)
     loaded = type(model)()
+    if hasattr(model, "missing"):  # XGBoost's files do not hold it
+        loaded.missing = model.missing
     loaded.load_model(path)
     return loaded

@@ -110,7 +110,14 @@ def test_any_tree_can_stand_in_any_slot_and_the_result_is_saved(name, tmp_path):
     assert_array_equal(view.leaves(rows), booster.leaves(rows, np.ravel(parts[0])))
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if CASES[name].has_shap])
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name in CASES
+        if CASES[name].has_shap and not name.startswith(("gb", "hist"))
+    ],
+)
 def test_shap_values_sum_to_the_new_predictions(name):
     rows, (booster, parts, small) = fitted(name)[1], shuffled(name)
     assert_allclose(own_shap(small, rows), added_up(booster, rows, *parts), **CLOSE)

@@ -246,7 +246,7 @@ class Booster:
         if self.classes is None:
             return self._response(X) if self.is_native else self.model.predict(X)
         if self.has_proba and not self.is_native:
-            return np.ravel(self.model.predict(X))  # CatBoost's are a column
+            return self.model.predict(X)
         raw = self.raw(X)
         return self.classes[raw.argmax(1) if self.n_scores > 1 else (raw[:, 0] > 0) * 1]
 
