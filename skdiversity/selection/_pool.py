@@ -1,5 +1,6 @@
 """Deal the rows out, to fitting, selecting and choosing the size; fit the pool."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Integral, Real
@@ -69,6 +70,7 @@ class FittedPool:
     outputs: Predictions | None = None
     held_back_outputs: Predictions | None = None
     cross_validated: bool = False
+    splits: Sequence[Split] = ()  # of the training rows, if cross-validated
 
     def predict(self, n_jobs: int | None = None, *, warn: bool = True) -> Predictions:
         """Return the members' outputs on the selecting rows.
@@ -257,6 +259,7 @@ def _cross_validated(
         selecting, back = map(selecting.take, halves)
         table, table_back = map(table.take, halves)
     fitted = FittedPool(whole, members, rows, selecting, None, back, seed, True)
+    fitted = replace(fitted, splits=splits)
     return replace(
         fitted, outputs=table, held_back_outputs=table_back, cross_validated=True
     )

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.naive_bayes import MultinomialNB
 
 
-def nearest(known, point, k, without=None):
+def nearest(known, point, k, without=()):
     """Return k (distance, row) pairs; of equally near rows, the earlier comes first."""
     squares = ((known - point) ** 2).sum(axis=1).round(9)
-    rows = [r for r in np.argsort(squares, kind="stable") if r != without][:k]
+    rows = [r for r in np.argsort(squares, kind="stable") if r not in without][:k]
     return [math.dist(known[r], point) for r in rows], rows
 
 
@@ -24,7 +24,8 @@ def share(parts, weights):
 class Reference:
     """The validation rows' features, (n, L, C) probabilities, votes and labels."""
 
-    def __init__(self, features, probas, votes, y, weights=None, k=7):
+    def __init__(self, features, probas, votes, y, weights=None, k=7, groups=None):
+        self.groups = np.arange(len(y)) if groups is None else groups
         self.features, self.probas, self.votes, self.y = features, probas, votes, y
         self.right, self.k = (votes == y[:, None]).tolist(), k
         self.weights = [
@@ -47,7 +48,7 @@ class Reference:
     def streak(self, j, rows):
         return next((i for i, r in enumerate(rows) if not self.right[r][j]), len(rows))
 
-    def meta_features(self, point, proba, without=None):
+    def meta_features(self, point, proba, without=()):
         rows = nearest(self.features, point, self.k, without)[1]
         alike = nearest(self.profiles, proba.ravel(), 5, without)[1]
         lines = [
@@ -60,8 +61,9 @@ class Reference:
 
     def meta_competence(self, point, proba):
         if self.meta is None:
-            rows = enumerate(zip(self.features, self.probas, strict=True))
-            table = np.vstack([self.meta_features(*row, i) for i, row in rows])
+            own = [np.flatnonzero(self.groups == group) for group in self.groups]
+            rows = zip(self.features, self.probas, own, strict=True)
+            table = np.vstack([self.meta_features(*row) for row in rows])
             weights = np.repeat(np.array(self.weights, float), len(self.members))
             weights /= weights.max()
             self.meta = MultinomialNB().fit(table, np.ravel(self.right), weights)

@@ -18,6 +18,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_circles, make_classification
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import (
     BaggingClassifier,
     HistGradientBoostingClassifier,
@@ -35,7 +36,7 @@ from sklearn.model_selection import (
     cross_val_predict,
 )
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -190,9 +191,7 @@ def test_the_chosen_members_may_vote_or_average():
 def test_every_family_frozen(family):
     rows, labels = digits()[2:]
     model = DynamicSelector(FrozenEstimator(fitted(family)), "knop", n_neighbors=199)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "The calibration|These rows")
-        model.fit(rows[:200], labels[:200])
+    model.fit(rows[:200], labels[:200])
     # The region is all rows but one, so a competence is the member's accuracy.
     accuracy = np.mean(predict_members(fitted(family), rows[:200]).T == labels[:200], 1)
     assert_allclose(model.competence(rows[200:201])[0], accuracy, atol=0.0051)
@@ -207,8 +206,16 @@ def test_a_fresh_pool_is_judged_on_rows_that_it_did_not_learn():
     assert fresh.validation_scores_["pool_accuracy"] < 0.9
     given = DynamicSelector(pool()).fit(X[TRAIN], y[TRAIN], X_val=X[VAL], y_val=y[VAL])
     assert_array_equal(given.predict_proba(X), selector().predict_proba(X))
-    with pytest.warns(UserWarning, match="look like the members' training rows"):
-        DynamicSelector(FrozenEstimator(pool())).fit(X[TRAIN], y[TRAIN])
+
+
+def test_rows_that_the_members_learnt_are_refused():
+    rows, labels = X[TRAIN], y[TRAIN]
+    with pytest.raises(ValueError, match="look like the members' training rows"):
+        DynamicSelector(FrozenEstimator(pool())).fit(rows, labels)
+    with pytest.raises(ValueError, match="look like the members' training rows"):
+        DynamicSelector(pool()).fit(rows, labels, X_val=rows, y_val=labels)
+    with pytest.raises(ValueError, match="rows that they learnt"):
+        DynamicSelector(POOLS["probabilities"], validation="train").fit(rows, labels)
 
 
 @pytest.mark.parametrize("method", ["knora_u", "meta_des"])
@@ -229,17 +236,41 @@ def test_named_models_are_judged_out_of_fold(method):
     assert_allclose(model.member_weights(X[TEST]), expected)
 
 
-def test_validation_scores_leave_each_row_out():
+@pytest.mark.parametrize("method", ["ola", "knora_u", "meta_des"])
+def test_validation_scores_are_cross_validated(method):
     probas, votes = (table[VAL] for table in outputs())
-    hits = []
-    for i in range(100):
-        others = np.arange(100) != i
-        rest = (table[others] for table in (SCALED[VAL], probas, votes, y[VAL]))
-        weights = Reference(*rest).choose("ola", SCALED[VAL][i], probas[i], votes[i])
-        hits.append(votes[i, weights.argmax()] == y[VAL][i])
-    assert selector("ola", scoring="accuracy").validation_scores_ == pytest.approx(
+    groups, hits = np.arange(100) % 5, []
+    for group in range(5):
+        others = groups != group
+        features = StandardScaler().fit(X[VAL][others]).transform(X[VAL])
+        tables = features, probas, votes, y[VAL], groups
+        *rest, kinds = (table[others] for table in tables)
+        reference = Reference(*rest, groups=kinds)
+        for i in np.flatnonzero(~others):
+            weights = reference.choose(method, features[i], probas[i], votes[i])
+            hits.append(np.bincount(votes[i], weights).round(9).argmax() == y[VAL][i])
+    model = DynamicSelector(FrozenEstimator(pool()), method, scoring="accuracy")
+    assert model.fit(X[VAL], y[VAL], groups=groups).validation_scores_ == pytest.approx(
         {"accuracy": np.mean(hits), "pool_accuracy": pool().score(X[VAL], y[VAL])}
     )
+
+
+@pytest.mark.parametrize("groups", [np.zeros(100), np.arange(100) < 3])
+def test_too_few_groups_give_no_score(groups):
+    model = DynamicSelector(FrozenEstimator(pool()), "meta_des")
+    scores = model.fit(X[VAL], y[VAL], groups=groups).validation_scores_
+    assert np.isnan(scores["accuracy"])
+    assert scores["pool_accuracy"] == pytest.approx(pool().score(X[VAL], y[VAL]))
+
+
+def test_meta_des_learns_from_neighbours_in_other_groups():
+    tables, groups = (SCALED, *outputs()), np.arange(100) % 5
+    reference = Reference(*(t[VAL] for t in tables), y[VAL], groups=groups)
+    rows = zip(*(t[TEST] for t in tables), strict=True)
+    expected = [reference.choose("meta_des", *row) for row in rows]
+    model = DynamicSelector(FrozenEstimator(pool()), "meta_des")
+    model.fit(X[VAL], y[VAL], groups=groups)
+    assert_allclose(model.member_weights(X[TEST]), expected)
 
 
 def test_lines_learn_a_circle_and_a_forest_loses():
@@ -378,11 +409,14 @@ def test_a_class_that_only_the_validation_rows_have():
 
 
 def test_wrappers_belong_outside():
-    model = DynamicSelector(
-        CalibratedClassifierCV(POOLS["votes"], cv=2), random_state=0
-    )
-    with pytest.warns(UserWarning, match="Wrap the DynamicSelector"):
-        model.fit(X, y)
+    threshold = FixedThresholdClassifier(POOLS["votes"], threshold=0.2)
+    for wrapped in (
+        CalibratedClassifierCV(POOLS["votes"], cv=2),
+        FrozenEstimator(CalibratedClassifierCV(POOLS["votes"], cv=2).fit(X, y == 1)),
+        make_pipeline(StandardScaler(), threshold),
+    ):
+        with pytest.raises(ValueError, match=r"outside: \w+\(DynamicSelector"):
+            DynamicSelector(wrapped).fit(X, y == 1)
     inner = DynamicSelector(POOLS["votes"], random_state=0)
     outer = FixedThresholdClassifier(inner, threshold=0.2).fit(X, y == 1)
     assert_array_equal(
@@ -440,27 +474,35 @@ def test_memory_grows_only_by_the_answer():
     assert peak(25_000) - peak(5000) < 20_000 * 24
 
 
-@pytest.mark.parametrize("method", ["ola", "knora_u"])
-def test_validation_scores_leave_a_row_s_whole_group_out(method):
-    probas, votes = (table[VAL] for table in outputs())
-    groups, hits = np.array(list("abcd"))[np.arange(100) % 4], []
-    for i in range(100):
-        others = groups != groups[i]
-        rest = (table[others] for table in (SCALED[VAL], probas, votes, y[VAL]))
-        weights = Reference(*rest).choose(method, SCALED[VAL][i], probas[i], votes[i])
-        hits.append(np.bincount(votes[i], weights).round(9).argmax() == y[VAL][i])
-    model = DynamicSelector(FrozenEstimator(pool()), method)
-    model.fit(X[VAL], y[VAL], groups=groups)
-    assert model.validation_scores_["accuracy"] == pytest.approx(np.mean(hits))
-    assert_array_equal(model.predict(X[TEST]), selector(method).predict(X[TEST]))
-    with pytest.warns(UserWarning, match="Hold out more groups"):
-        model.fit(X[VAL], y[VAL], groups=np.arange(100) < 3)
-
-
+@pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize("method", ["knora_e", "knop", "meta_des"])
-def test_copies_in_a_group_do_not_flatter_a_guess(method):
+def test_copies_do_not_flatter_a_guess(method, named):
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(150), 8)
     rows, coins = rng.normal(size=(150, 5))[groups], rng.integers(3, size=150)[groups]
+    if named:  # near copies, which only their group gives away
+        rows += rng.normal(size=rows.shape) / 1000
     model = DynamicSelector(FrozenEstimator(pool()), method)
-    model.fit(rows, coins, groups=groups)
+    model.fit(rows, coins, groups=groups if named else None)
     assert model.validation_scores_["accuracy"] == pytest.approx(1 / 3, abs=0.1)
+
+
+def test_a_supervised_preprocessor_does_not_flatter_a_guess():
+    rng = np.random.default_rng(0)
+    rows, coins = rng.normal(size=(400, 100)), rng.integers(2, size=400)
+    forest = FrozenEstimator(clone(pool()).fit(rows[:200], coins[:200]))
+    model = DynamicSelector(forest, "lca", preprocessor=LinearDiscriminantAnalysis())
+    assert model.fit(rows[200:], coins[200:]).validation_scores_["accuracy"] < 0.6
+
+
+def test_members_that_learnt_a_row_in_another_fold_do_not_flatter_a_guess():
+    rng = np.random.default_rng(0)
+    rows, coins = rng.normal(size=(1000, 1)), rng.integers(2, size=1000)
+    models = [("nearest", KNeighborsClassifier(1)), ("bayes", GaussianNB())]
+    models += [("tree", DecisionTreeClassifier(random_state=0))]
+    model = DynamicSelector(
+        VotingClassifier(models), "ola", n_neighbors=1, validation=5
+    )
+    assert model.fit(rows, coins).validation_scores_["accuracy"] < 0.55
+    supervised = make_pipeline(LinearDiscriminantAnalysis(), VotingClassifier(models))
+    model.set_params(estimator=supervised).fit(rows, coins)
+    assert np.isnan(model.validation_scores_["accuracy"])

@@ -1,27 +1,73 @@
-"""Score dynamic selection beside its whole pool, and warn if it loses."""
+"""Cross-validate dynamic selection beside its whole pool, and warn if it loses."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 
-from skdiversity._core.splitting import Rows
+from skdiversity._core.splitting import Rows, Split
 from skdiversity.selection._scores import has_rare_class, metrics_on
 
 # A loss that is worth a warning, if it is not noise: in a score that the user is known
 # to care for, and in the others.
 _SOME, _MUCH = 0.01, 0.05
+_N_FOLDS = 5
+
+
+def region_splits(rows: Rows, least: int) -> list[Split]:
+    """Split validation rows into those that make up regions, and those that are asked.
+
+    There are no splits if one would leave fewer than ``least`` rows for the regions.
+    """
+    splits = rows.shuffled_folds(_N_FOLDS, 0)
+    return splits if all(len(others) >= least for others, _ in splits) else []
+
+
+def scoring_splits(rows: Rows, pools: Sequence[Split], least: int) -> list[Split]:
+    """Do so within each of the ``pools`` folds, if the outputs are out of fold.
+
+    The outputs on other folds come from members that learnt the row which is asked. A
+    member that is right on its neighbours there may only be repeating its label.
+    """
+    if not pools:
+        return region_splits(rows, least)
+    tested = np.sort(np.concatenate([held for _, held in pools]))
+    if len(tested) > len(rows.y):  # repeated folds, whose outputs were averaged
+        return []
+    splits = []
+    for _, held in pools:
+        part = tested.searchsorted(np.sort(held))
+        if not (inner := region_splits(rows.take(part), least)):
+            return []
+        splits += [(part[others], part[asked]) for others, asked in inner]
+    return splits
+
+
+def needs_y(step: Any) -> bool:
+    """Tell whether a Pipeline's step, or some part of it, learns from the labels."""
+    parts = [step, *step.get_params().values()] if hasattr(step, "get_params") else []
+    return any(
+        isinstance(part, BaseEstimator)
+        and (get_tags(part).target_tags.required or hasattr(part, "score_func"))
+        for part in parts
+    )
 
 
 def compare_with_pool(
-    rows: Rows, classes: np.ndarray, ours: np.ndarray, pools: tuple, scoring: Any
+    rows: Rows, classes: np.ndarray, ours: Any, pools: tuple, scoring: Any
 ) -> dict[str, float]:
-    """Return both sides' scores, from our probabilities and the pool's ``answers``."""
+    """Return both sides' scores, from our probabilities and the pool's ``answers``.
+
+    Ours are None if they could not be cross-validated, and then score NaN.
+    """
     is_wary = scoring is not None or has_rare_class(rows.y)
     scores: dict[str, float] = {}
     losses = []
     for metric in metrics_on(rows, scoring, classes):
-        got, goal = metric(ours), metric(*pools)
+        got, goal = np.nan if ours is None else metric(ours), metric(*pools)
         scores |= {metric.name: got, f"pool_{metric.name}": goal}
         if goal - got > (_SOME if is_wary or metric.name == "accuracy" else _MUCH):
             loss = metric.estimate(*pools) - metric.estimate(ours)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GroupKFold
 
 from skdiversity._core.memory import BATCH, batches
+from skdiversity._core.splitting import Split
 from skdiversity._core.validation import take_rows
 from skdiversity._predictions import Predictions
 from skdiversity.selection._dynamic.competence import (
@@ -20,7 +20,7 @@ from skdiversity.selection._dynamic.neighbors import Index
 from skdiversity.selection._dynamic.regions import SPACES, Region
 
 _MOST_ROWS = 2**11  # of a batch, so that its tables stay near the processor
-_GROUP_FOLDS = 5
+_MOST_ASKED = 5000  # validation rows that train META-DES, or that give a score
 
 
 class Points(NamedTuple):
@@ -66,12 +66,33 @@ class Record(NamedTuple):
             space: tuple(Index.fit(given, getattr(points, space), n_jobs))
             for space, given in searches.items()
         }
-        record = cls(method, k, known, indexes)
         if method.competence == "meta":
             known["support"] = in_tenths(known["support"])
-            everyone = np.arange(outputs.n_samples)
-            known["meta"] = fit_meta(record.left_out(points, everyone))
-        return record
+        return cls(method, k, known, indexes)
+
+    def fit_meta(self, points: Points, splits: list[Split], *search: Any) -> np.ndarray:
+        """Train META-DES on validation rows, each in a region fit for a new row.
+
+        That is one from the other side of its split or, with no ``splits``, any
+        without the row itself. ``search`` is as for ``fit``.
+        """
+        asked, n_classes = (
+            asked_rows(points.outputs.n_samples),
+            points.outputs.n_classes,
+        )
+
+        def regions() -> Iterator[Region]:
+            for batch in [] if splits else self.batches(len(asked), n_classes):
+                yield self.region(points.take(asked[batch]), asked[batch])
+            for others, held in splits:
+                held = np.intersect1d(held, asked)
+                fold = self.fit(
+                    self.method, self.n_neighbors, points.take(others), *search
+                )
+                for batch in self.batches(len(held), n_classes):
+                    yield fold.region(points.take(held[batch]))
+
+        return fit_meta(regions())
 
     def region(self, points: Points, own: np.ndarray | None = None) -> Region:
         """Find the rows' regions; ``own`` are their places among validation rows."""
@@ -87,29 +108,14 @@ class Record(NamedTuple):
             region.profiles = nearest("outputs", n_profiles)[0]
         return region.similar() if self.method.region == "similar" else region
 
-    def left_out(self, points: Points, own: np.ndarray) -> Iterator[Region]:
-        """Yield the regions of some validation rows, each without the row itself."""
-        for batch in self.batches(len(own), points.outputs.n_classes):
-            yield self.region(points.take(own[batch]), own[batch])
-
-    def across_groups(
-        self, points: Points, own: np.ndarray, groups: np.ndarray, *search: Any
-    ) -> Iterator[tuple[np.ndarray, Region]]:
-        """Yield some validation rows, with regions that hold none of their groups.
-
-        ``groups`` are codes from 0, and ``search`` is as for ``fit``.
-        """
-        folds = GroupKFold(min(_GROUP_FOLDS, groups.max() + 1))
-        for others, held in folds.split(groups, groups=groups):
-            k = min(self.n_neighbors, len(others) - 1)
-            held = np.intersect1d(held, own)
-            record = self.fit(self.method, k, points.take(others), *search)
-            for batch in self.batches(len(held), points.outputs.n_classes):
-                yield held[batch], record.region(points.take(held[batch]))
-
     def batches(self, n_rows: int, n_classes: int) -> list[slice]:
         cells = self.known["right"].shape[1] * (self.n_neighbors + n_classes)
         return batches(n_rows, max(16 * cells, BATCH // _MOST_ROWS))
+
+
+def asked_rows(n_rows: int) -> np.ndarray:
+    """Return the sorted positions of all validation rows, or of enough of them."""
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:_MOST_ASKED])
 
 
 def _support(outputs: Predictions) -> np.ndarray:

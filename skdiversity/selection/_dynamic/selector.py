@@ -4,20 +4,21 @@ import copy
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
+from skdiversity._core.dependence import originals
 from skdiversity._core.fitting import atomic, is_frozen, metadata_router, seeded_clone
 from skdiversity._core.parallel import draw_seeds
-from skdiversity._core.splitting import Rows, hold_out
+from skdiversity._core.splitting import Rows, Split
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import (
     as_rows,
@@ -28,14 +29,23 @@ from skdiversity._core.validation import (
     take_rows,
 )
 from skdiversity._predictions import Predictions
-from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
-from skdiversity.members._leakage import check_unseen
+from skdiversity._sklearn_compat import forget_row_weights
+from skdiversity.members._adapters import check_is_ensemble, peel, regresses, unwrap
+from skdiversity.members._cross_fitting import as_in_fit
+from skdiversity.members._leakage import why_seen
 from skdiversity.members._mixin import inherit_input_tags
+from skdiversity.members._wrappers import fitted_wrappers
 from skdiversity.selection._docs import with_shared_docs
-from skdiversity.selection._dynamic.comparison import compare_with_pool
+from skdiversity.selection._dynamic.comparison import (
+    compare_with_pool,
+    needs_y,
+    region_splits,
+    scoring_splits,
+)
+from skdiversity.selection._dynamic.competence import N_PROFILES
 from skdiversity.selection._dynamic.features import fit_scaling, scale
 from skdiversity.selection._dynamic.methods import Method
-from skdiversity.selection._dynamic.record import Points, Record
+from skdiversity.selection._dynamic.record import Points, Record, asked_rows
 from skdiversity.selection._dynamic.regions import SPACES
 from skdiversity.selection._pool import (
     FittedPool,
@@ -47,7 +57,18 @@ from skdiversity.selection._pool import (
 from skdiversity.selection._scores import Candidate, answering, metrics_on
 
 _HOLD_OUT = 0.25
-_MOST_SCORED = 5000  # validation rows on which the selector is compared with its pool
+
+
+class Validation(NamedTuple):
+    """Validation rows, their X after the pool's steps, and the members' outputs."""
+
+    rows: Rows
+    inner: Any
+    outputs: Predictions
+
+    def take(self, at: np.ndarray) -> "Validation":
+        inner = take_rows(self.inner, at)
+        return Validation(self.rows.take(at), inner, self.outputs.take(at))
 
 
 @with_shared_docs
@@ -63,7 +84,8 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         The pool: any that :func:`~skdiversity.members.get_members` reads, by default a
         random forest of 100 trees. It is cloned and fitted. Wrap a fitted one in
         :class:`~sklearn.frozen.FrozenEstimator` to use it as it is; ``fit``'s rows are
-        then the validation rows.
+        then the validation rows, and are refused if it has learnt them. A threshold or
+        calibration belongs around the selector, and is refused around the pool.
     method : str or tuple of three str, default="knora_u"
         "ola", "lca", "mcb", "a_priori", "a_posteriori" and "rank" choose one member.
         "knora_e", "knora_u", "knop", "des_p", "des_knn" and "meta_des" choose several.
@@ -86,9 +108,9 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         if the pool does. The pool's own weights and final estimator are not used.
     validation : {"auto", "train"}, float, int or splitter, default="auto"
         The validation rows: those of ``fit``, a held-out fraction, or the test side of
-        a splitter. "auto" is "train" for a frozen pool, and else 0.25. A vote of named
-        models also takes a number of folds, or any splitter: it then learns from all
-        rows, and is judged by its out-of-fold outputs on all of them.
+        a splitter. "train" is for a frozen pool alone; "auto" is that, and else 0.25. A
+        vote of named models also takes a number of folds, or any splitter: it then
+        learns from all rows, and is judged by its out-of-fold outputs on all of them.
     scoring : str, scorer, callable, list or dict, default=None
         What `validation_scores_` holds; it does not change the selection. None is
         accuracy, AUC and balanced accuracy. ``fit`` warns if a score is clearly below
@@ -114,8 +136,9 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         `n_neighbors`, or fewer if the validation rows are too few.
     validation_scores_ : dict
         Each score (as ``"accuracy"``) and the whole pool's (``"pool_accuracy"``), on up
-        to 5,000 validation rows, each left out of its own region, with its whole group
-        if ``fit`` had ``groups``.
+        to 5,000 validation rows. The selection is cross-validated in five folds that
+        keep groups and copies of a row together. Its scores are NaN if there are too
+        few rows or groups for that.
     classes_ : ndarray of shape (n_classes,)
         The labels.
     n_features_in_ : int
@@ -212,17 +235,20 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         # The user may refit a frozen Pipeline, steps and all.
         self._members = replace(members, steps=copy.deepcopy(members.steps))
         outputs = self._validation_outputs(pool, method)
+        fed, X = members, rows.X
+        if pool.cross_validated:  # so the pool's steps have learnt these rows
+            fed, X = as_in_fit(members, X, rows.y)
+        inner = as_rows(fed._inputs._preprocess(X))
         if rows.weights is not None:
-            rows = rows.take(np.flatnonzero(rows.weights))
+            counted = np.flatnonzero(rows.weights)
+            rows, inner = rows.take(counted), take_rows(inner, counted)
         self.n_neighbors_ = self._count_neighbors(outputs.n_samples)
-        inner = members._inputs._preprocess(rows.X)
-        self._fit_preprocessor(method, rows, inner)
-        points = Points(self._features(rows.X, inner), outputs)
-        record = Record.fit(
-            method, self.n_neighbors_, points, self.neighbors, self.n_jobs
-        )
-        self._known, self._indexes = record.known, record.indexes
-        self.validation_scores_ = self._compare(pool, rows, points)
+        seen = Validation(rows, inner, outputs)
+        self._learn(seen)
+        splits = scoring_splits(rows, pool.splits, self.n_neighbors_ + 1)
+        if pool.cross_validated and any(needs_y(step) for _, step in fed.steps):
+            splits = []  # the features themselves give the labels away
+        self.validation_scores_ = self._compare(pool, seen, splits)
         return self
 
     def _check_parameters(self) -> Method:
@@ -252,16 +278,24 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
 
     def _fit_pool(self, rows: Rows, validation: Any) -> FittedPool:
         pool, (pool_seed, seed) = self._pool(), draw_seeds(self.random_state, 2)
-        check_is_ensemble(unwrap(pool, fitted=is_frozen(pool))[1])
+        layers, core = peel(pool, fitted=is_frozen(pool))
+        check_is_ensemble(core)
+        _refuse_wrappers([layer for layer in layers if not isinstance(layer, Pipeline)])
         if validation == "oob":
             raise ValueError(
                 "validation='oob' would judge each member of a region on other rows. "
                 "Hold rows out, as with validation=0.25."
             )
-        if validation == "auto" and not learns_nothing(pool):
+        if not (fixed := learns_nothing(pool)) and validation == "train":
+            raise ValueError(
+                "validation='train' would judge the members on rows that they learnt, "
+                "where those that overfit look best. Hold rows out, as with "
+                "validation=0.25, or pass a number of folds for a vote of named models."
+            )
+        if validation == "auto" and not fixed:
             validation = _HOLD_OUT
-        if isinstance(validation, float):
-            validation = _sparing_weightless(rows, validation, seed)
+            if rows.weights is not None and rows.groups is None:  # a region needs two
+                validation = max(_HOLD_OUT, 2 / np.count_nonzero(rows.weights))
         if not is_frozen(pool):
             if self.scoring is not None:  # refused before the long wait
                 metrics_on(rows, self.scoring, np.unique(rows.y))
@@ -275,15 +309,16 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
             memory=self.memory,
             refits=False,
         )
-        if learns_nothing(pool):
-            advice = "Members look competent on rows that they learnt: pass fresh ones."
-            check_unseen(pool, fitted.selecting.X, fitted.selecting.y, advice)
-        if fitted.members._is_wrapped:
-            warnings.warn(
-                "The calibration or threshold around the pool is not applied to the "
-                "members chosen for a row. Wrap the DynamicSelector in it instead.",
-                stacklevel=4,
+        _refuse_wrappers(fitted_wrappers(fitted.members.wrappers))
+        held, given = fitted.selecting, fixed or isinstance(validation, Rows)
+        if given and (why := why_seen(fitted.estimator, held.X, held.y)):
+            raise ValueError(
+                f"The validation rows look like the members' training rows: {why}. "
+                "Members that overfit would look the most competent. Pass rows that "
+                "the pool has not seen, or pass it unfitted to have some held out."
             )
+        if fitted.learnt:
+            forget_row_weights(fitted.members.parent)
         return fitted
 
     def _validation_outputs(self, pool: FittedPool, method: Method) -> Predictions:
@@ -318,15 +353,27 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
             )
         return min(self.n_neighbors, n_rows - 1)
 
-    def _fit_preprocessor(self, method: Method, rows: Rows, inner: Any) -> None:
-        """Keep None for no features, "passthrough", our scaling or the transformer."""
+    def _learn(self, seen: Validation) -> None:
+        """Fit all that depends on the validation rows."""
+        method, rows, k = Method(*self.method_), seen.rows, self.n_neighbors_
+        # None for no features, "passthrough", our scaling or the user's transformer.
         self._preprocessor: Any = self.preprocessor
         if SPACES[method.region] != "features":
             self._preprocessor = None
         elif not isinstance(self.preprocessor, str):
             self._preprocessor = clone(self.preprocessor).fit(rows.X, rows.y)
         elif self.preprocessor == "scale":
-            self._preprocessor = fit_scaling(inner)
+            self._preprocessor = fit_scaling(seen.inner)
+        points, search = self._placed(seen), (self.neighbors, self.n_jobs)
+        record = Record.fit(method, k, points, *search)
+        if method.competence == "meta":
+            record.known["meta"] = record.fit_meta(
+                points, _meta_splits(rows, k), *search
+            )
+        self._known, self._indexes = record.known, record.indexes
+
+    def _placed(self, seen: Validation) -> Points:
+        return Points(self._features(seen.rows.X, seen.inner), seen.outputs)
 
     def _features(self, X: Any, inner: Any) -> Any:
         """Place rows for the search; ``inner`` is X after the pool's steps."""
@@ -345,41 +392,32 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         return Record(method, self.n_neighbors_, self._known, self._indexes)
 
     def _compare(
-        self, pool: FittedPool, rows: Rows, points: Points
+        self, pool: FittedPool, seen: Validation, splits: list[Split]
     ) -> dict[str, float]:
-        record, n_rows, groups = self._record, len(rows.y), self._group_codes(rows)
-        own = np.arange(n_rows)
-        if n_rows > _MOST_SCORED:
-            own = np.sort(np.random.default_rng(0).choice(own, _MOST_SCORED, False))
-            rows = rows.take(own)
-        combine = partial(record.method.combine, soft=self._soft)
-        if groups is None:
-            ours = np.vstack([*map(combine, record.left_out(points, own))])
-        else:
-            ours = np.empty((len(own), len(self.classes_)))
-            search = self.neighbors, self.n_jobs
-            for held, region in record.across_groups(points, own, groups, *search):
-                ours[own.searchsorted(held)] = combine(region)
-        answer = answering(pool, rows.X, points.outputs.take(own), self.n_jobs)
+        asked = asked_rows(len(seen.rows.y))
+        try:
+            ours = self._cross_validate(seen, splits, asked) if splits else None
+        except ValueError:
+            if isinstance(self.preprocessor, str):
+                raise
+            ours = None  # the user's transformer needs more rows, or every category
+        rows, _, outputs = seen.take(asked)
+        answer = answering(pool, rows.X, outputs, self.n_jobs)
         pools = answer(Candidate(np.arange(len(pool.members)), pool.members))
         return compare_with_pool(rows, self.classes_, ours, pools, self.scoring)
 
-    def _group_codes(self, rows: Rows) -> np.ndarray | None:
-        """Return the validation rows' groups, if each leaves a region outside it."""
-        if rows.groups is None:
-            return None
-        _, codes, sizes = np.unique(
-            rows.groups, return_inverse=True, return_counts=True
-        )
-        if len(codes) - sizes.max() > self.n_neighbors_:
-            return codes
-        warnings.warn(
-            "Too few validation rows lie outside their largest group. Rows are judged "
-            "by neighbours of their own group, which flatters validation_scores_. "
-            "Hold out more groups.",
-            stacklevel=4,
-        )
-        return None
+    def _cross_validate(
+        self, seen: Validation, splits: list[Split], asked: np.ndarray
+    ) -> np.ndarray:
+        """Return the probabilities of the ``asked`` rows, each out of fold."""
+        shares, fold = np.empty((len(asked), len(self.classes_))), copy.copy(self)
+        for others, held in splits:
+            fold._learn(seen.take(others))
+            held = np.intersect1d(held, asked)
+            for batch in fold._record.batches(len(held), len(self.classes_)):
+                points = fold._placed(seen.take(held[batch]))
+                shares[asked.searchsorted(held[batch])] = fold._shares(points)
+        return shares
 
     def _points(self, X: Any) -> Iterator[Points]:
         """Yield the rows in batches, so that memory does not grow with them."""
@@ -491,11 +529,19 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         return inherit_input_tags(super().__sklearn_tags__(), inner)
 
 
-def _sparing_weightless(rows: Rows, fraction: float, seed: int) -> Any:
-    """Return a hold-out that does not depend on the rows of weight zero."""
-    if rows.weights is None or rows.weights.all() or rows.groups is not None:
-        return fraction
-    counted = np.flatnonzero(rows.weights)
-    fraction = max(fraction, 2 / len(counted))  # a region needs two rows
-    held = counted[hold_out(rows.y[counted], fraction, seed)[1]]
-    return [(np.delete(np.arange(len(rows.y)), held), held)]
+def _refuse_wrappers(wrappers: list[Any]) -> None:
+    if wrappers:
+        name = type(wrappers[0]).__name__
+        raise ValueError(
+            f"The pool is inside a {name}, which reads the answer of all its members "
+            "and not of those chosen for a row. Pass the bare pool, and put the "
+            f"threshold or calibration outside: {name}(DynamicSelector(pool))."
+        )
+
+
+def _meta_splits(rows: Rows, n_neighbors: int) -> list[Split]:
+    """Return splits that keep a row's own kind out of its region, if it has any."""
+    independent = rows.groups is None and not rows.ordered
+    if independent and (originals(rows.X, rows.y) == np.arange(len(rows.y))).all():
+        return []
+    return region_splits(rows, max(n_neighbors, N_PROFILES) + 1)
