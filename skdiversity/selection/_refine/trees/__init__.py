@@ -1,1 +1,5 @@
-"""Regrow the kept trees, and refit their leaves, as a small random forest."""
+"""Refine some of a pool's trees into a small random forest."""
+
+from skdiversity.selection._refine.trees.refiner import forest_refiner
+
+__all__ = ["forest_refiner"]
