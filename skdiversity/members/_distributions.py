@@ -13,10 +13,11 @@ def replay_boosting(
     members: Members, X: Any, y: np.ndarray, sample_weight: Any, exponent: float = 4
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each round's weights of the training rows, and its error under them."""
-    if members.boosting is None:
+    if members.boosting in (None, "gradient"):
         raise ValueError(
-            "Only a boosted pool has sample distributions. Use AdaBoost or one of our "
-            "DiversityBoosting estimators as the pool, or another search."
+            "Only a boosted pool that reweights its rows has sample distributions. Use "
+            "AdaBoost or one of our DiversityBoosting estimators as the pool, or "
+            "another search."
         )
     shape = (len(members), len(y))
     check_fits(shape, 32, "The table of sample distributions", "Boost fewer rounds.")

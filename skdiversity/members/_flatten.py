@@ -39,6 +39,8 @@ def tree_members(pool: Members) -> Members:
 
     The mean of several forests is the weighted mean of all their trees.
     """
+    if pool.booster:
+        raise _refusal("it is gradient boosting, whose trees add up")
     if pool.as_array:
         if not are_trees(pool.estimators):
             pool = replace(pool, estimators=[*map(_without_samplers, pool.estimators)])
@@ -109,8 +111,10 @@ def _forest_in(pool: Members, member: Any) -> Members:
     try:
         forest = get_members(member)
     except TypeError:
+        forest = None
+    if forest is None or forest.booster:
         where = "" if pool.as_array else ", outside any forest"
-        raise _refusal(f"it holds a {kind}{where}") from None
+        raise _refusal(f"it holds a {kind}{where}")
     if fitted_wrappers(forest.wrappers) or not (
         forest.rule == "mean" and forest.follows_rule
     ):

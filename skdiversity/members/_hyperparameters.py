@@ -16,6 +16,8 @@ _NOT_GENES = {"random_state", "seed", "n_jobs", "verbose", "verbosity", "cache_s
 
 def member_kinds(members: Members) -> np.ndarray:
     """Return the name of each member's type of model."""
+    if members.booster:
+        return np.full(len(members), type(members.parent).__name__)
     finals = [unwrap(member, fitted=False)[1] for member in members.estimators]
     return np.array([type(final).__name__ for final in finals])
 
@@ -54,7 +56,8 @@ def member_genotypes(estimator: Any) -> np.ndarray:
     members = get_members(estimator)
     if members.genotypes is not None:
         return members.genotypes
-    settings = [_parameters(member) for member in members.estimators]
+    models = [] if members.booster else members.estimators  # Rounds share settings.
+    settings = [_parameters(member) for member in models]
     genes = []
     for name in sorted(set().union(*settings)):
         if len(np.unique([own[name] for own in settings if name in own])) > 1:

@@ -1,12 +1,13 @@
 """The methods that all of our ensembles and selectors share."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin, is_regressor
+from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import InputTags, Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -87,6 +88,16 @@ class MembersMixin(Versioned):
             check_is_fitted(self, "_members")
         return self._members
 
+    def __sklearn_clone__(self) -> Any:
+        # A native booster is shared, as a frozen model is. Cloning would drop
+        # CatBoost's trees, and LightGBM's best iteration.
+        pool = vars(self).get("estimator")
+        if not is_native_booster(pool):
+            return super().__sklearn_clone__()  # type: ignore[misc]
+        draft: Any = copy.copy(self)
+        draft.estimator = None
+        return clone(draft).set_params(estimator=pool)
+
     def _members_for(self, X: Any) -> Members:
         """Return the members, having checked any columns that they will not check."""
         members = self.__skdiversity_members__()
@@ -134,7 +145,7 @@ class MembersMixin(Versioned):
         self,
         X: Any,
         y: ArrayLike | None = None,
-        measure: Any = "disagreement",
+        measure: Any = "auto",
         *,
         sample_weight: ArrayLike | None = None,
     ) -> float:
@@ -143,10 +154,11 @@ class MembersMixin(Versioned):
         Parameters
         ----------
         $unseen_rows
-        measure : str or callable, default="disagreement"
+        measure : str or callable, default="auto"
             A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or a function
             ``f(y_true, y_pred)`` of your own. For regressors, name one of
-            :data:`~skdiversity.metrics.REGRESSION_MEASURES`.
+            :data:`~skdiversity.metrics.REGRESSION_MEASURES`. "auto" is as in
+            :func:`skdiversity.members.diversity`.
         $weights_returns
         """
         members = self._members_for(X)

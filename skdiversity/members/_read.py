@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from skdiversity._core.docs import shared_docs
 from skdiversity._core.labels import as_array
 from skdiversity._core.validation import count_rows, take_rows
-from skdiversity.members._members import get_members
+from skdiversity.members._members import Members, get_members
 from skdiversity.metrics._batches import measure_batches
-from skdiversity.metrics._measure import measure_for
+from skdiversity.metrics._measure import REGRESSION_MEASURES, Measure, measure_for
 
 
 @shared_docs()
@@ -29,7 +29,9 @@ def predict_members(estimator: Any, X: Any, *, n_jobs: int | None = None) -> np.
     Returns
     -------
     ndarray of shape (n_samples, n_members) or (n_samples, n_members, n_outputs)
-        One column of labels, or of values, for each member.
+        One column of labels, or of values, for each member. A round of gradient
+        boosting gives the class whose score it raises most, or what it adds to the raw
+        score.
 
     References
     ----------
@@ -82,12 +84,29 @@ def predict_members_proba(
     return get_members(estimator).predict_members_proba(X, n_jobs=n_jobs)
 
 
+def measure_of(members: Members, measure: Any) -> Measure:
+    """Look a measure up, and refuse one that is not true of these members."""
+    adds_up = members.is_regression and members.boosting == "gradient"
+    if isinstance(measure, str) and measure == "auto":
+        usual = "error_correlation" if members.is_regression else "disagreement"
+        measure = "value_correlation" if adds_up else usual
+    found = measure_for(measure, members.is_regression)
+    if adds_up and found.needs_y_true and found.key is not found:
+        usable = [name for name, m in REGRESSION_MEASURES.items() if not m.needs_y_true]
+        raise ValueError(
+            f"{found.name} compares each member with y, but a round of gradient "
+            "boosting only adds a correction to the others, so it has no error of its "
+            f"own. Choose one of: {', '.join(map(repr, usable))}."
+        )
+    return found
+
+
 @shared_docs()
 def diversity(
     estimator: Any,
     X: Any,
     y: ArrayLike | None = None,
-    measure: Any = "disagreement",
+    measure: Any = "auto",
     *,
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
@@ -102,10 +121,12 @@ def diversity(
         Rows that the members did not learn from.
     y : array-like of shape (n_samples,), default=None
         True labels or targets, for the measures that read the members' errors.
-    measure : str or callable, default="disagreement"
+    measure : str or callable, default="auto"
         A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or a function
         ``f(y_true, y_pred)`` of your own. For regressors, name one of
-        :data:`~skdiversity.metrics.REGRESSION_MEASURES`.
+        :data:`~skdiversity.metrics.REGRESSION_MEASURES`. "auto" is "disagreement" for
+        classifiers, "error_correlation" for regressors, and "value_correlation" for
+        the rounds of a gradient-boosted regressor.
     sample_weight : array-like of shape (n_samples,), default=None
         Row weights.
     n_jobs : int, default=None
@@ -129,7 +150,7 @@ def diversity(
     0.0
     """
     members = get_members(estimator)
-    found = measure_for(measure, members.is_regression)
+    found = measure_of(members, measure)
     if len(members) < 2:
         raise ValueError(
             "This ensemble has one member, and diversity needs at least two. Raise "

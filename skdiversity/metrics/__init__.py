@@ -58,6 +58,7 @@ from skdiversity.metrics._regression import (
     error_correlation,
     error_covariance,
     regression_ambiguity,
+    value_correlation,
 )
 
 __all__ = [
@@ -103,6 +104,7 @@ __all__ = [
     "q_statistic",
     "ratio_of_errors",
     "regression_ambiguity",
+    "value_correlation",
     "vote_entropy",
 ]
 

@@ -23,6 +23,16 @@ class ErrorMoments(Moments):
         return np.atleast_3d(chunk.rows.residuals), chunk.row_weights, chunk.mask
 
 
+class ValueMoments(Moments):
+    """The moments of the members' values, with outputs in place of classes."""
+
+    name, output = "value_moments", "regression"
+
+    @staticmethod
+    def prepare(chunk: Chunk) -> Any:
+        return np.atleast_3d(chunk.outputs), chunk.row_weights, chunk.mask
+
+
 class ValueSpread(RowMean):
     """The mean over rows of the members' weighted variance."""
 
@@ -87,6 +97,30 @@ def error_covariance(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
     0.333...
     """
     return covariance
+
+
+@measure(
+    "Value correlation",
+    ValueMoments,
+    ascending=False,
+    range=(-1, 1),
+    otherwise=same_constant,
+    source="Pearson's coefficient; its use on boosting's rounds is our own.",
+)
+def value_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
+    """Pearson correlation between two members' values.
+
+    It is the measure for rounds of gradient boosting, whose values are what they add
+    to the raw score. For members that each predict y, it is near 1 whenever they are
+    good: use :func:`error_correlation`.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import value_correlation
+    >>> round(value_correlation(None, [[1, 0], [0, 1], [-1, -1]]), 2)
+    0.5
+    """
+    return pearson(covariance, first, second)
 
 
 @measure(

@@ -136,7 +136,7 @@ def test_whole_numbers_are_not_classes():
     assert_array_equal(values, values.round(), strict=True)
     assert_allclose(get_members(pool).predict(Z), values.mean(axis=1))
     with pytest.raises(ValueError, match="disagreement"):
-        diversity(pool, Z, z.round())
+        diversity(pool, Z, z.round(), "disagreement")
     for method in ("predict_proba", "predict_codes", "predict_members_proba"):
         with pytest.raises(ValueError, match="are regressors"):
             getattr(get_members(pool), method)(Z)

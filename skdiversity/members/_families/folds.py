@@ -29,13 +29,11 @@ class Folds(Adapter, of=["sklearn.CalibratedClassifierCV"]):
         models = {id(model): model for model in wrapped_models(self.ensemble)}
         folds = [replace(get_members(m), wrappers=[]) for m in models.values()]
         if folds[0].boosting == "gradient":
-            if len(folds) > 1:
-                raise TypeError(
-                    "This calibration holds a gradient booster for each fold, and "
-                    "rounds of different boosters do not add up. Fit it with "
-                    "ensemble=False."
-                )
-            return replace(folds[0], wrappers=[copy.copy(self.ensemble)])
+            raise TypeError(
+                "This calibration holds a gradient booster for each fold, and the "
+                "rounds of different boosters do not add up. Give the "
+                "CalibratedClassifierCV ensemble=False."
+            )
         pool = join(folds) or _side_by_side(folds, self.ensemble.classes_)
         return replace(pool, wrappers=[copy.copy(self.ensemble)])
 

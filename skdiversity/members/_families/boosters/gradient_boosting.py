@@ -65,7 +65,7 @@ class GradientBoosting(Booster, of=["sklearn.BaseGradientBoosting"]):
 
     def _leaf_finder(self, trees: list[int]) -> LeafFinder:
         estimators = self.model.estimators_.ravel()[trees]
-        positions = [np.cumsum(e.tree_.children_left < 0) - 1 for e in estimators]
+        positions = [np.cumsum(tree_structure(e).children_left < 0) - 1 for e in estimators]
         names = getattr(self.model, "feature_names_in_", None)
 
         def find(X: Any) -> np.ndarray:
@@ -87,7 +87,7 @@ class GradientBoosting(Booster, of=["sklearn.BaseGradientBoosting"]):
         for slot in np.ndindex(model.estimators_.shape):
             number, new = rounds[slot[0]][slot[1]], values[slot[0]][slot[1]]
             tree, old = self.model.estimators_.flat[number], self.trees[number]
-            nodes = tree.tree_
+            nodes = tree_structure(tree)
             means = nodes.value
             if rate != self.model.learning_rate or not np.array_equal(new, old.values):
                 children = nodes.children_left.tolist(), nodes.children_right.tolist()

@@ -1,8 +1,8 @@
 """scikit-learn's HistGradientBoostingClassifier and HistGradientBoostingRegressor.
 
-From its ``gradient_boosting.py`` and ``grower.py``: the raw score is a baseline plus one
-tree for each round and score, whose leaves hold the learning rate. Early stopping keeps
-every round that it grew. The trees are private, so ``_sklearn_compat`` reaches them.
+From its ``gradient_boosting.py`` and ``grower.py``: the raw score is a baseline plus
+one tree for each round and score, whose leaves hold the learning rate. Early stopping
+keeps every round that it grew. The trees are private: ``_sklearn_compat`` reaches them.
 """
 
 from functools import cached_property

@@ -15,6 +15,7 @@ What this assumes, from its documented model format and ``src/gbm/gbtree.cc``:
 import copy
 import json
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,7 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
         starts = self._forest["iteration_indptr"]
         if not self.is_native and (best := self.native().attr("best_iteration")):
             starts = starts[: int(best) + 2]
-        return [list(range(*ends)) for ends in zip(starts, starts[1:], strict=False)]
+        return [list(range(*ends)) for ends in pairwise(starts)]
 
     @cached_property
     def _leaves(self) -> list[np.ndarray]:
@@ -224,7 +225,7 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
             learner["gradient_booster"]["weight_drop"] = [1.0] * len(trees)
         for name in ("best_iteration", "best_score", "best_ntree_limit"):
             learner["attributes"].pop(name, None)
-        booster = type(self.native())(model_file=bytearray(json.dumps(saved), "utf-8"))
+        booster = type(self.native())(model_file=bytearray(json.dumps(saved, ensure_ascii=False), "utf-8"))
         config = json.loads(self._config)
         settings = _of_trees(config["learner"]["gradient_booster"])
         settings["gbtree_model_param"] = forest["gbtree_model_param"]
