@@ -22,7 +22,7 @@ from skdiversity._core.validation import (
     take_rows,
 )
 from skdiversity.members import get_members
-from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
+from skdiversity.members._adapters import check_members_are_models, regresses, unwrap
 from skdiversity.metrics import BiasVarianceDiversity, bias_variance_diversity
 
 
@@ -107,7 +107,7 @@ def estimate_bias_variance_diversity(
             "frozen or fitted already. Pass the ensemble itself, or a "
             "PoolClassifier or PoolRegressor."
         )
-    check_is_ensemble(unwrap(estimator, fitted=False)[1])
+    check_members_are_models(unwrap(estimator, fitted=False)[1], "the decomposition")
     if regression := regresses(estimator):
         if loss == "cross_entropy":
             raise ValueError("A regressor has no cross-entropy. Use loss='squared'.")

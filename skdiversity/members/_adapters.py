@@ -256,6 +256,17 @@ def check_is_ensemble(estimator: Any) -> None:
         adapter_of(estimator).check()
 
 
+def check_members_are_models(estimator: Any, job: str) -> None:
+    """Refuse what cannot be read, and boosters, for a job that asks members alone."""
+    check_is_ensemble(estimator)
+    if not custom_reader(estimator) and adapter_of(estimator).is_gradient_boosting():
+        raise TypeError(
+            f"{type(estimator).__name__} is gradient boosting: its rounds correct one "
+            f"another and are no models of y, which {job} needs. Use it whole, as a "
+            "member of a PoolClassifier or PoolRegressor."
+        )
+
+
 def regresses(model: Any) -> bool:
     """Tell whether a model or a pool, fitted or not, is a regressor."""
     if isinstance(model, FrozenEstimator):

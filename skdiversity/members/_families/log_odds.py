@@ -104,7 +104,9 @@ class XGBoostForest(LogOddsForest, of=["xgboost.XGBModel"]):
             iteration_indptr=[0, len(trees)],
             gbtree_model_param=sizes,
         )
-        model.get_booster().load_model(bytearray(json.dumps(shared, ensure_ascii=False), "utf-8"))
+        model.get_booster().load_model(
+            bytearray(json.dumps(shared, ensure_ascii=False), "utf-8")
+        )
         size = "num_parallel_tree" if model.num_parallel_tree else "n_estimators"
         setattr(model, size, len(kept))
 

@@ -30,7 +30,13 @@ from skdiversity._core.validation import (
 )
 from skdiversity._predictions import Predictions
 from skdiversity._sklearn_compat import forget_row_weights
-from skdiversity.members._adapters import check_is_ensemble, peel, regresses, unwrap
+from skdiversity.members._adapters import (
+    check_is_ensemble,
+    check_members_are_models,
+    peel,
+    regresses,
+    unwrap,
+)
 from skdiversity.members._cross_fitting import as_in_fit
 from skdiversity.members._leakage import why_seen
 from skdiversity.members._mixin import inherit_input_tags
@@ -279,7 +285,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
     def _fit_pool(self, rows: Rows, validation: Any) -> FittedPool:
         pool, (pool_seed, seed) = self._pool(), draw_seeds(self.random_state, 2)
         layers, core = peel(pool, fitted=is_frozen(pool))
-        check_is_ensemble(core)
+        check_members_are_models(core, "dynamic selection")
         _refuse_wrappers([layer for layer in layers if not isinstance(layer, Pipeline)])
         if validation == "oob":
             raise ValueError(

@@ -176,9 +176,9 @@ class Booster:
         values = [[self.trees[tree].values for tree in own] for own in kept]
         return self._write(kept, values, self.offset)
 
-    def _only(self, trees: list[int]) -> Any:
+    def _only(self, trees: list[int], *, anew: bool = False) -> Any:
         """Return a model whose first trees are ``trees``, to find their leaves."""
-        if trees == list(range(len(self.trees))):
+        if not anew and trees == list(range(len(self.trees))):
             return self.model
         width = self._trees_in_a_plain_round
         rounds = np.reshape(trees + trees[:1] * (-len(trees) % width), (-1, width))

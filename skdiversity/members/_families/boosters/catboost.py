@@ -6,9 +6,12 @@ What this assumes, from the documented JSON format and ``json_model_helpers.cpp`
 - A round is one tree, whose leaves hold all the scores and the learning rate. The raw
   score is ``scale * sum + bias``. With ``use_best_model`` the later trees are gone.
 - A symmetric tree lists its leaves in the order of ``calc_leaf_indexes``. Others are
-  nested, and loading them may number their leaves anew.
+  nested: loading numbers their leaves from left to right, which training does not.
 - ``split_index`` counts through the numeric features' borders, the one-hot values, and
   last the borders of the "ctrs", the target statistics of categories.
+- The JSON names a table of ctrs by its features and kind alone, so tables that differ
+  only in their target overwrite each other. The binary format tells how many there
+  are: after "CBM1", the size of the trees and the trees themselves comes that count.
 - SHAP values are computed from the leaves' values and weights.
 """
 
@@ -90,6 +93,13 @@ def _drop_unused_ctrs(saved: dict[str, Any], trees: list[dict[str, Any]]) -> Non
         saved["ctr_data"] = {c["identifier"]: tables[c["identifier"]] for c in kept}
 
 
+def _count_tables(model: Any) -> int:
+    """Return how many tables of ctrs a model has that has any."""
+    binary = model.__getstate__()["__model"]
+    end = 8 + int.from_bytes(binary[4:8], "little")
+    return int.from_bytes(binary[end : end + 4], "little")
+
+
 class CatBoost(Booster, of=["catboost.CatBoost"]):
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         if not model.is_fitted():
@@ -138,7 +148,16 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
         with TemporaryDirectory() as folder:
             path = Path(folder, "model.json")
             self.model.save_model(str(path), format="json")
-            return json.loads(path.read_bytes())
+            saved = json.loads(path.read_bytes())
+        if (tables := saved.get("ctr_data")) and len(tables) < _count_tables(
+            self.model
+        ):
+            raise self.refusal(
+                "has several target statistics of one kind for a categorical feature "
+                "(as with several outputs), which CatBoost's export mixes up",
+                "Encode the categories in a Pipeline step, or raise one_hot_max_size.",
+            )
+        return saved
 
     @property
     def _key(self) -> str:
@@ -179,18 +198,8 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
 
     def _leaf_finder(self, trees: list[int]) -> LeafFinder:
         threads = self.model.get_params().get("thread_count") or -1
-        if self._key == "oblivious_trees":
-            model = self._only(trees)
-            return lambda X: model.calc_leaf_indexes(X, thread_count=threads)
-        # Write each leaf's position as its value, and see where loading puts it.
-        marks = [np.indices(self.trees[t].values.shape, np.float64)[:1] for t in trees]
-        model = self._write([[tree] for tree in trees], marks, self.offset)  # type: ignore[arg-type]
-        table = model.get_leaf_values()[:: self.n_scores].astype(np.uint32)
-        counts = model.get_tree_leaf_counts().astype(np.intp)
-        starts = np.cumsum(counts) - counts
-        return lambda X: table[
-            model.calc_leaf_indexes(X, thread_count=threads) + starts
-        ]
+        model = self._only(trees, anew=self._key != "oblivious_trees")
+        return lambda X: model.calc_leaf_indexes(X, thread_count=threads)
 
     def _write(
         self, rounds: list[list[int]], values: list[list[np.ndarray]], offset: Any
@@ -216,8 +225,12 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
             path = Path(folder, "model.json")
             path.write_text(json.dumps(saved, ensure_ascii=False), encoding="utf-8")
             loaded = Native().load_model(str(path), format="json")
-        if self._key == "oblivious_trees":
-            loaded.shrink(size)  # which drops the borders that no tree reads
+        # This drops the borders that no tree reads. It wants as many splits as trees.
+        if (
+            self._key == "oblivious_trees"
+            and sum(map(len, map(_splits, trees))) >= size
+        ):
+            loaded.shrink(size)
         # Loading replaces the settings, and unpickling keeps those that it is given.
         settings = self.model.get_params()
         settings |= dict.fromkeys(_N_ROUNDS & settings.keys() or ["iterations"], size)

@@ -65,7 +65,9 @@ class GradientBoosting(Booster, of=["sklearn.BaseGradientBoosting"]):
 
     def _leaf_finder(self, trees: list[int]) -> LeafFinder:
         estimators = self.model.estimators_.ravel()[trees]
-        positions = [np.cumsum(tree_structure(e).children_left < 0) - 1 for e in estimators]
+        positions = [
+            np.cumsum(tree_structure(e).children_left < 0) - 1 for e in estimators
+        ]
         names = getattr(self.model, "feature_names_in_", None)
 
         def find(X: Any) -> np.ndarray:

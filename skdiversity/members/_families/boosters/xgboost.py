@@ -225,7 +225,9 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
             learner["gradient_booster"]["weight_drop"] = [1.0] * len(trees)
         for name in ("best_iteration", "best_score", "best_ntree_limit"):
             learner["attributes"].pop(name, None)
-        booster = type(self.native())(model_file=bytearray(json.dumps(saved, ensure_ascii=False), "utf-8"))
+        booster = type(self.native())(
+            model_file=bytearray(json.dumps(saved, ensure_ascii=False), "utf-8")
+        )
         config = json.loads(self._config)
         settings = _of_trees(config["learner"]["gradient_booster"])
         settings["gbtree_model_param"] = forest["gbtree_model_param"]
