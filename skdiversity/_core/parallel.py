@@ -55,15 +55,22 @@ def run_jobs(
     n_jobs: int | None,
     *,
     prefer: str | None = None,
+    require: str | None = None,
 ) -> list[Result]:
     """Map ``function`` over ``items`` on the user's joblib backend, Dask included.
 
-    The function must be picklable, return its result and change nothing.
+    The function must return its result and change nothing. It must not be a closure
+    or a lambda, which the multiprocessing backend cannot pickle, unless
+    ``require="sharedmem"`` keeps the work in threads on every backend.
     """
     items = list(items)
-    if len(items) < 2 or effective_n_jobs(n_jobs) == 1:
+    if len(items) < 2 or (n_workers := effective_n_jobs(n_jobs)) == 1:
         return [function(item) for item in items]
-    return Parallel(n_jobs, prefer=prefer)(delayed(function)(item) for item in items)
+    # joblib forgets the n_jobs of parallel_config when it falls back on threads.
+    parallel = Parallel(
+        n_workers if require else n_jobs, prefer=prefer, require=require
+    )
+    return parallel(delayed(function)(item) for item in items)
 
 
 def draw_seeds(random_state: Any, count: int) -> list[int]:

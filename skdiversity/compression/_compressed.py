@@ -92,7 +92,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
             Row weights, for the teacher, the student and the scores.
         X_val : array-like, sparse matrix or frame, default=None
             Rows to score on, in place of `validation`. Nothing learns from them. Pass
-            them with a frozen teacher if you can, for its score to be a fair one.
+            them with a frozen teacher if you can: without them its scores are NaN.
         y_val : array-like, default=None
             Their targets.
         sample_weight_val : array-like, default=None
@@ -188,7 +188,6 @@ class _BaseCompressed(Versioned, BaseEstimator):
             run.validation,
             len(run.constant),
             tolerance,
-            run.may_have_seen,
             self._say,
         )
         run.student = chosen.student
@@ -197,6 +196,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
             "max_bytes": np.array([trial.student.size for trial in trials]),
             "score": np.array([score.value for score in scores]),
             "standard_error": np.array([score.standard_error for score in scores]),
+            "fidelity": np.array([trial.scored.fidelity.value for trial in trials]),
         }
 
     def _report(self, run: Run, scored: Scored, limits: np.ndarray) -> None:
@@ -204,16 +204,15 @@ class _BaseCompressed(Versioned, BaseEstimator):
         teacher, metrics = run.validation.teacher, run.validation.metrics
         self.teacher_score_ = teacher.scores[0].value
         self.student_score_ = scored.scores[0].value
+        self.fidelity_ = scored.fidelity.value
         self.teacher_may_have_seen_ = run.may_have_seen
         if run.classes is not None:
             self.classes_ = run.classes
-        self._say(
-            f"{self.n_bytes_:,} bytes, {self.model_.n_trees} trees. {metrics[0].name}: "
-            f"student {self.student_score_:.4g}, teacher {self.teacher_score_:.4g}"
-            + " (both too high if the teacher was trained on these rows)"
-            * run.may_have_seen
-        )
-        lost = teacher.lost_by(scored, limits, run.may_have_seen)
+        summary = f"{self.n_bytes_:,} bytes, {self.model_.n_trees} trees: {scored}"
+        if not run.may_have_seen:
+            summary += f". The teacher's {metrics[0].name} is {self.teacher_score_:.4g}"
+        self._say(summary)
+        lost = teacher.lost_by(scored, limits)
         if losses := [
             f"{metric.name} by about {loss:.2g}"
             for metric, loss in zip(metrics, lost, strict=True)
@@ -226,7 +225,10 @@ class _BaseCompressed(Versioned, BaseEstimator):
                     "turn free text into columns of numbers before this estimator."
                 )
             if run.may_have_seen:
-                fix += " This is a rough guess: pass X_val and y_val to measure it."
+                fix += (
+                    " This is a rough guess: to measure it, pass rows that the "
+                    "teacher has not learnt as X_val and y_val."
+                )
             warnings.warn(
                 f"At {self.n_bytes_:,} bytes the student falls short of its teacher: "
                 f"{', '.join(losses)}. {fix}",
@@ -234,6 +236,16 @@ class _BaseCompressed(Versioned, BaseEstimator):
             )
         for message in run.cautions():
             warnings.warn(message, stacklevel=4)
+
+    def _migrate(self, found: int) -> None:
+        super()._migrate(found)
+        if found < 3 and hasattr(self, "model_"):
+            self.fidelity_ = np.nan
+            self._learnt: list[str] = sorted(
+                [*vars(self).get("_learnt", []), "fidelity_"]
+            )
+            if self.teacher_may_have_seen_:
+                self.teacher_score_ = self.student_score_ = np.nan
 
     def _say(self, message: str) -> None:
         if self.verbose:

@@ -3,7 +3,9 @@
 BLOCKS = {
     "summary": """
         The teacher is asked only for predictions, on the rows given and on synthetic
-        rows near them. Boosted trees learn those answers. See :ref:`compression`.
+        rows near them. Boosted trees learn those answers. They read no column that the
+        teacher ignores, and name no category that fewer than five rows hold. See
+        :ref:`compression`.
 
         Ship `model_` or its bytes, which hold nothing of the teacher. This estimator
         keeps no teacher that it fitted, but `estimator` is a parameter: one that came
@@ -45,15 +47,20 @@ BLOCKS = {
         n_bytes_ : int
             ``len(model_.to_bytes())``.
         student_score_ : float
-            The student's score on the validation rows, before it learnt from any.
+            The student's score on the validation rows, before it learnt from any. NaN
+            if `teacher_may_have_seen_`.
         teacher_score_ : float
-            The teacher's score on the same rows.
+            The teacher's score on the same rows, or NaN likewise.
+        fidelity_ : float
+            How closely the student follows the teacher on the same rows: the share of
+            equal labels, or R² against the teacher's predictions. It needs no labels.
         teacher_may_have_seen_ : bool
-            True for a frozen teacher without ``X_val``. If it was trained on X, then
-            `teacher_score_` is too high, and so is `student_score_`: a large student
-            learns the held-out labels through its teacher.
+            Whether the teacher may have learnt the validation rows: it came fitted and
+            there is no ``X_val``, or ``X_val`` shows signs of being its training set.
+            Scores on those rows would be too high, so "auto" then goes by fidelity.
         size_search_ : dict of ndarray, or None
-            For "auto": each ``max_bytes`` tried, its ``score`` and ``standard_error``.
+            For "auto": each ``max_bytes`` tried, its ``score``, the score's
+            ``standard_error``, and its ``fidelity``.
         n_features_in_ : int
             The number of columns of X.
         feature_names_in_ : ndarray of shape (n_features,)

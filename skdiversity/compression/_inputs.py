@@ -58,7 +58,8 @@ def check_inputs(
     X, y, weights = _check_rows(compressor, X, y, sample_weight, "")
     if groups is not None:
         check_consistent_length(y, groups := column_or_1d(groups))
-    rows = Rows(X, y, weights, groups, check_metadata(compressor, metadata))
+    metadata = check_metadata(compressor, metadata)
+    rows = Rows(X, y, weights, groups, metadata, regression=is_regressor(compressor))
     held = None
     if any(part is not None for part in validation):
         if validation[0] is None or validation[1] is None:

@@ -1,8 +1,8 @@
 """One compression, from checked rows to a model and what it lost."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,21 +10,23 @@ import numpy as np
 from skdiversity._core.fitting import is_frozen
 from skdiversity._core.labels import encode
 from skdiversity._core.parallel import draw_seeds
-from skdiversity._core.splitting import Rows, hold_out
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
 from skdiversity.compression._source import Source
 from skdiversity.compression._student import Student, constant_model
-from skdiversity.compression._teacher import fit_teacher
+from skdiversity.compression._teacher import fit_teacher, holds_frozen_model
 from skdiversity.compression._validation import Validation
+from skdiversity.members._leakage import why_seen
 from skdiversity.scoring._metric import Estimate
 from skdiversity.tree._columns import Columns
 from skdiversity.tree._compact import CompactModel
 
 _MUCH_DEPARTURE = 0.02
+_LEAST_NAMED = 5  # rows of a category: a rarer one could point to a person
 
 
 class CompressionPath(NamedTuple):
-    """Students of ascending budgets, and scores for each metric on validation rows."""
+    """Students of ascending budgets, with each metric's scores and the fidelity."""
 
     max_bytes: list[int]
     models: list[CompactModel]
@@ -49,8 +51,11 @@ class Run:
 
     def __post_init__(self) -> None:
         rows = self.rows
-        self.may_have_seen = is_frozen(self.estimator) and self.held is None
-        self.columns = Columns.from_data(rows.X)
+        counted = rows.X
+        if rows.weights is not None:
+            counted = take_rows(counted, np.flatnonzero(rows.weights))
+        tables = [X for X in (counted, self.X_unlabeled) if X is not None]
+        self.columns = Columns.from_data(rows.X).without_rare(tables, _LEAST_NAMED)
         if self.classes is None:
             self.codes = np.zeros(len(rows.y), np.intp)
             mean = np.average(rows.y, weights=rows.weights, keepdims=True)
@@ -76,18 +81,25 @@ class Run:
         self.rng = np.random.default_rng(seed)
         training, held = self.rows, self.held
         if held is None:
-            training, held = self._split(validation, split_seed)
+            training, held = self.rows.split_by(validation, split_seed)
         source = self._source(training, None)
-        constant = CompactModel.from_bytes(self.constant)
-        self.validation = Validation(scoring, held, source, constant, simulation_seed)
+        self.may_have_seen = self._may_have_seen(source.teacher.estimator)
+        self.validation = Validation(
+            scoring, held, source, training.y, self.may_have_seen, simulation_seed
+        )
         if self.held is None and not is_frozen(self.estimator):
             self._ask_about_held_out_rows()
         self.student = Student(source, self.say)
 
     def learn_from_all_rows(self) -> None:
         """Give the rows that were held out to the teacher, and then to the student."""
-        source = self._source(self.rows, self.student.source.columns)
-        self.student.learn_from(source, keep_synthetic=is_frozen(self.estimator))
+        earlier, size = self.student.source, self.student.size
+        source = self._source(self.rows, earlier)
+        if source.columns.read == earlier.columns.read and not source.is_constant:
+            self.student.learn_from(source, keep_synthetic=is_frozen(self.estimator))
+        else:
+            self.student = Student(source, self.say)
+            self.student.grow(size)
 
     def model(self) -> CompactModel:
         """Return the student as it stands, or the constant if only that fits."""
@@ -102,12 +114,14 @@ class Run:
             self.student.grow_to(size)
             models.append(self.model())
             self.say(f"{size:,} bytes: {models[-1].n_trees} trees")
+        each = [validation.teacher, *map(validation.score, models)]
+        teacher, *students = ([*one.scores, one.fidelity] for one in each)
         return CompressionPath(
             sizes,
             models,
-            [metric.name for metric in validation.metrics],
-            validation.teacher.scores,
-            [validation.score(model).scores for model in models],
+            [*(metric.name for metric in validation.metrics), "fidelity"],
+            teacher,
+            students,
             self.may_have_seen,
             self.student.source.teacher.estimator,
         )
@@ -130,6 +144,16 @@ class Run:
                     "the student may never predict them. Add some, to X or X_unlabeled."
                 )
 
+    def _may_have_seen(self, teacher: Any) -> bool:
+        """Tell whether the fitted teacher may have learnt the validation rows."""
+        came_fitted = holds_frozen_model(self.estimator)
+        if self.held is None or not came_fitted:
+            return came_fitted
+        for pool in teacher, [teacher]:
+            with suppress(TypeError, ValueError):  # from a model that it cannot read
+                return why_seen(pool, self.held.X, self.held.y) is not None
+        return False
+
     def _ask_about_held_out_rows(self) -> None:
         try:
             _ = self.validation.teacher.predictions
@@ -140,22 +164,17 @@ class Run:
                 f"or pass it fitted, in a FrozenEstimator. It raised {error!r}"
             ) from error
 
-    def _split(self, validation: Any, seed: int) -> tuple[Rows, Rows]:
-        rows = self.rows
-        if not isinstance(validation, Real):
-            return rows.split_by(validation, seed)
-        # Rows of no weight could give no score, so they are never held out.
-        every = np.arange(len(rows.y))
-        able = every if rows.weights is None else np.flatnonzero(rows.weights)
-        groups = take_rows(rows.groups, able)
-        held = able[hold_out(self.codes[able], float(validation), seed, groups)[1]]
-        return rows.take(np.delete(every, held)), rows.take(held)
-
-    def _source(self, rows: Rows, used: Columns | None) -> Source:
+    def _source(self, rows: Rows, earlier: Source | None) -> Source:
         if not is_frozen(self.estimator):
             self.say(f"Fitting the teacher on {len(rows.y):,} rows")
         teacher = fit_teacher(self.estimator, rows, self.classes, self.teacher_seed)
         self.say(f"Asking the teacher about {len(rows.y):,} real rows")
         return Source(
-            teacher, rows, self.X_unlabeled, self.columns, self.rng, self.n_jobs, used
+            teacher,
+            rows,
+            self.X_unlabeled,
+            self.columns,
+            self.rng,
+            self.n_jobs,
+            earlier,
         )

@@ -25,34 +25,24 @@ def choose_size(
     validation: Validation,
     least: int,
     tolerance: np.ndarray,
-    may_have_seen: bool,
     say: Callable[[str], None],
 ) -> tuple[Trial, list[Trial]]:
     """Double the student until it is within tolerance; return the choice and all tried.
 
-    It may never be: the teacher may be beyond trees, or have a score that is inflated
-    because it ``may_have_seen`` the validation rows. So the search also ends when
+    It may never be, as the teacher may be beyond trees. So the search also ends when
     doubling stops paying, and the largest student then stands in for the teacher.
-
-    A large student learns by heart what its teacher did, held-out labels included. So
-    if the teacher may have seen those, students are compared on simulated rows alone.
     """
+    may_have_seen = validation.may_have_seen
 
     def attempt(student: Student, size: int) -> Trial:
         student.grow(size)
         model = student.model()
         trial = Trial(student.copy(), validation.score(model), len(model.to_bytes()))
-        name, score = validation.metrics[0].name, trial.scored.scores[0].value
-        say(f"{size:,} bytes: {name} {score:.4g}")
+        say(f"{size:,} bytes: {trial.scored}")
         return trial
 
-    def lead(best: Scored, other: Scored) -> np.ndarray:
-        if may_have_seen and best is not validation.teacher:
-            return best.simulated_lead_over(other)
-        return best.lead_over(other).estimate
-
     def is_within(trial: Trial, best: Scored, margin: np.ndarray) -> bool:
-        return bool((lead(best, trial.scored) <= margin).all())
+        return bool((best.lead_over(trial.scored) <= margin).all())
 
     trials = [attempt(student, least + _FIRST_STEP)]
     best, margin = validation.teacher, tolerance
@@ -62,9 +52,9 @@ def choose_size(
         if is_full or (size >= _LEAST_LEVEL_SIZE and len(trials) > 2):
             # Simulated gains fall by about 0.7 with each doubling, so those to come add
             # up to the last two. Real ones halve, which leaves a third of that.
-            to_come = lead(last, trials[-3:][0].scored).clip(0)
+            to_come = last.lead_over(trials[-3:][0].scored).clip(0)
             level = to_come <= tolerance / (1 if may_have_seen else 2)
-            if is_full or (level | (lead(best, last) <= tolerance)).all():
+            if is_full or (level | (best.lead_over(last) <= tolerance)).all():
                 to_come /= 1 if may_have_seen else 3
                 best, margin = last, (tolerance - to_come).clip(0)
                 break

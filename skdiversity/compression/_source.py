@@ -1,6 +1,6 @@
 """The real and synthetic rows that a student learns from, and the teacher's answers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from skdiversity._synthetic.rows import (
     guide_forest,
     origin_chances,
 )
+from skdiversity.compression._dependence import Dependence
+from skdiversity.compression._outliers import answer_range
 from skdiversity.compression._teacher import Teacher, at_cutoff, find_cutoff
 from skdiversity.tree._columns import Columns
 
@@ -24,6 +26,7 @@ MAX_COLUMNS = 512  # that a student may use
 _MAX_REAL_ROWS, _MAX_REAL_CELLS = 250_000, 30_000_000
 _PROBE_ROWS = 2000
 _BATCH_BYTES = 2**24
+_MOST_OUTLIERS = 2  # more rows of a class, or with such answers, are there to be learnt
 _LEAST_SHARE = 0.2  # of an equal share: what each class gets of the synthetic rows
 
 
@@ -31,9 +34,11 @@ class Source:
     """Real rows, the teacher's answers to them, and a way to draw more of both.
 
     ``columns`` are those that the student may use, and ``values`` the real rows in
-    them. ``cutoff`` is the logit above which the teacher predicts the second of two
-    classes, and ``departure`` the share of rows on which its label is nonetheless not
-    what its probabilities say.
+    them. The teacher's answers depend on each, unless it ``is_constant``. ``cutoff`` is
+    the logit above which the teacher predicts the second of two classes, and
+    ``departure`` the share of rows on which its label is nonetheless not what its
+    probabilities say. A regressor's answers are cut to ``limits``, which spare all
+    but an outlier or two. The columns of an ``earlier`` source are preferred.
     """
 
     def __init__(
@@ -44,23 +49,25 @@ class Source:
         columns: Columns,
         rng: np.random.Generator,
         n_jobs: int | None,
-        used: Columns | None = None,
+        earlier: "Source | None" = None,
     ) -> None:
         self.teacher, self.rng, self.n_jobs = teacher, rng, n_jobs
         X, self.weights = self._real_rows(rows, X_unlabeled)
         self.n_rows, self.row_bytes = X.shape[0], 16 * _cells(X)
         parts = [take_rows(X, part) for part in self._batches(self.n_rows)]
-        ask = teacher.checked_answers
-        self.answers = np.vstack(run_jobs(ask, parts, n_jobs, prefer="threads"))
+        answers = np.vstack(self._in_threads(teacher.checked_answers, parts))
+        self.limits = -np.inf, np.inf
+        if teacher.classes is None:
+            self.limits = answer_range(answers[:, 0], rows.y, _MOST_OUTLIERS)
+        self.answers = answers.clip(*self.limits)
 
-        self.columns = used or columns
-        if sparse.issparse(X) and len(self.columns.read) > MAX_COLUMNS:
-            self.columns = columns.subset(_top(_correlations(X, self.answers)))
+        batch = self._batches(max(self.n_rows, _PROBE_ROWS))[0].stop
+        probe = Dependence(teacher.answers, X, answers, columns, batch, rng)
+        used = self._used_columns(probe, earlier)
+        self.is_constant = not len(used)
+        self.columns = columns.subset([0] if self.is_constant else used)
         self.values = self.columns.encode(X)
-        leaves, importances = guide_forest(self.values, self.answers, rng, n_jobs)
-        if len(self.columns.read) > MAX_COLUMNS:
-            self.columns = columns.subset(_top(importances))
-            self.values = self.columns.encode(X)
+        leaves, _ = guide_forest(self.values, self.answers, rng, n_jobs)
         neighbours, self.order = find_neighbours(leaves, rng), np.argsort(leaves[0])
         self.synthesizer = Synthesizer(X, columns, neighbours)
 
@@ -72,8 +79,31 @@ class Source:
             winners = proba.argmax(axis=1)
             chances = origin_chances(proba, self.weights, neighbours)
             shares = np.bincount(winners, chances)[winners]
-            chances *= np.maximum(1, _LEAST_SHARE / proba.shape[1] / shares)
+            boosts = np.maximum(1, _LEAST_SHARE / proba.shape[1] / shares)
+            chances *= np.where(
+                np.bincount(winners)[winners] > _MOST_OUTLIERS, boosts, 1
+            )
             self.chances = chances / chances.sum()
+
+    def _used_columns(self, probe: Dependence, earlier: "Source | None") -> np.ndarray:
+        """Return the columns that the teacher reads, or those that matter most."""
+        X, order = probe.X, np.arange(probe.X.shape[1])
+        if len(order) > MAX_COLUMNS:
+            if sparse.issparse(X):
+                importances = _correlations(X, self.answers)
+            else:
+                values = probe.columns.encode(X)
+                _, importances = guide_forest(
+                    values, self.answers, self.rng, self.n_jobs
+                )
+            order = np.argsort(-importances, kind="stable")
+        if earlier is None or earlier.is_constant:
+            return probe.first_used(order, MAX_COLUMNS)
+        known = np.array(list(earlier.columns.read))
+        others = order[~np.isin(order, known)]
+        if earlier.teacher.estimator is not self.teacher.estimator:
+            known = probe.first_used(known, MAX_COLUMNS)
+        return np.append(known, probe.first_used(others, MAX_COLUMNS - len(known)))
 
     def _real_rows(self, rows: Rows, X_unlabeled: Any) -> tuple[Any, np.ndarray]:
         """Return the rows of some weight, or a sample of them, and their weights."""
@@ -113,7 +143,7 @@ class Source:
     def ask(self, X: Any) -> np.ndarray:
         """Return the teacher's answers for synthetic rows, which may not be finite."""
         try:
-            return self.teacher.answers(X)
+            answers = self.teacher.answers(X)
         except (ValueError, LookupError, ArithmeticError) as error:
             raise ValueError(
                 "The teacher takes the real rows, but fails on synthetic ones, which "
@@ -121,6 +151,7 @@ class Source:
                 "put that step before the compressor, or have the teacher predict NaN "
                 f"for such rows. It raised {error!r}"
             ) from error
+        return np.where(np.isfinite(answers), answers.clip(*self.limits), np.nan)
 
     def draw_usual(self, count: int, rng: np.random.Generator) -> Any:
         """Return synthetic rows that are spread as the real ones are."""
@@ -143,9 +174,11 @@ class Source:
         seeds = self.rng.integers(2**63, size=len(parts))
         jobs = list(zip(parts, map(np.random.default_rng, seeds), strict=True))
         for start in range(0, len(jobs), 8):
-            yield from run_jobs(
-                label, jobs[start : start + 8], self.n_jobs, prefer="threads"
-            )
+            yield from self._in_threads(label, jobs[start : start + 8])
+
+    def _in_threads(self, function: Callable[[Any], Any], items: list) -> list:
+        # Processes would each be sent the teacher and all the rows, for every batch.
+        return run_jobs(function, items, self.n_jobs, require="sharedmem")
 
     def _batches(self, count: int) -> list[slice]:
         return batches(count, self.row_bytes + 1024, _BATCH_BYTES)
@@ -156,10 +189,6 @@ def _cells(X: Any) -> int:
     if sparse.issparse(X):
         return X.nnz // X.shape[0] + min(X.shape[1], MAX_COLUMNS)
     return X.shape[1]
-
-
-def _top(importances: np.ndarray) -> np.ndarray:
-    return np.argsort(-importances, kind="stable")[:MAX_COLUMNS]
 
 
 def _correlations(X: Any, answers: np.ndarray) -> np.ndarray:

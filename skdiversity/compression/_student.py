@@ -17,6 +17,7 @@ from skdiversity.tree._trees import Tree
 
 _REAL_WEIGHT = 3.0  # of an average real row, a synthetic one's being 1
 _ROWS = 800  # synthetic ones, for each root of a byte
+_MANY_CLASSES = 26  # a row costs time for each class, so beyond this there are fewer
 _PASSES = 2
 _SMOOTHING = 1e-5  # keeps the logit of a certain teacher finite
 _NAMES_SHARE = 0.04  # of the file, up to which the columns' names are kept
@@ -66,7 +67,8 @@ class Student:
         """Grow every tree once, to ``size`` bytes, on a share of the rows due to it."""
         self.size = size
         self._add_rows(int(share * self._rows_due()))
-        self.booster.grow(min(size, _LARGEST_USEFUL), self._write)
+        if not self.source.is_constant:
+            self.booster.grow(min(size, _LARGEST_USEFUL), self._write)
 
     def grow_to(self, size: int) -> None:
         """Grow the trees to a size, and once more against one another."""
@@ -93,6 +95,7 @@ class Student:
         """Return how many synthetic rows suit this size: more for more leaves."""
         n_real, n_features = self.source.values.shape
         wanted = _ROWS * np.sqrt(self.size) * min(1, np.sqrt(30 / n_features))
+        wanted *= min(1, _MANY_CLASSES / self.source.answers.shape[1])
         return min(wanted, n_real * min(n_real, 400), 500_000)
 
     def _add_rows(self, n_synthetic: int) -> None:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit, softmax
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
 
 from skdiversity._core.fitting import (
     fit_rows,
@@ -94,6 +96,15 @@ def fit_teacher(
             if lead > 0 and (len(classes) == 2 or agrees.mean() > 0.9):
                 return Teacher(estimator, classes, _TYPICAL_MARGIN / float(lead))
     return Teacher(estimator, classes)
+
+
+def holds_frozen_model(estimator: Any) -> bool:
+    """Tell whether any part of a teacher comes fitted, and may have learnt targets."""
+    return is_frozen(estimator) or any(
+        isinstance(part, FrozenEstimator)
+        and (hasattr(part, "predict") or get_tags(part).target_tags.required)
+        for part in estimator.get_params().values()
+    )
 
 
 def _margins(estimator: Any, X: Any) -> np.ndarray:

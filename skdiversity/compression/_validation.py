@@ -3,16 +3,27 @@
 Validation rows give an estimate that is fair but noisy. Synthetic rows, with labels
 drawn from the teacher's answers, give one that is steady but takes the teacher at its
 word. The loss is taken to be the second, kept within a standard error of the first.
+
+If the teacher may have learnt the validation rows, their labels are not used. Only the
+second estimate is left, which is the student's fidelity in the units of the metric.
+
+Outliers and stray classes count in the scores that are reported, but not in a loss.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import count_rows, take_rows
+from skdiversity._core.validation import take_rows
+from skdiversity.compression._outliers import (
+    answer_range,
+    stray_classes,
+    usual_range,
+    within,
+)
 from skdiversity.compression._source import Source
 from skdiversity.compression._teacher import Teacher
 from skdiversity.scoring._metric import Estimate, Metric, get_metrics
@@ -20,21 +31,13 @@ from skdiversity.tree._compact import CompactModel
 
 _MAX_ROWS = 50_000
 _SIMULATED_ROWS, _LABELS_A_ROW = 4000, 4
+_OUTLIERS = 0.02  # the largest share of rows that may be set aside
+_NOMINAL_NOISE = (
+    0.3  # of the answers' deviation, where a regressor's errors are unknown
+)
 # Of a regressor's simulated loss: the rest is the teacher's own noise.
 _REAL_SHARE = 0.5
-
-
-class Loss(NamedTuple):
-    """One model's score less another's, for each metric."""
-
-    measured: np.ndarray
-    error: np.ndarray
-    simulated: np.ndarray
-
-    @property
-    def estimate(self) -> np.ndarray:
-        low, high = self.measured - self.error, self.measured + self.error
-        return np.nan_to_num(np.fmin(np.fmax(self.simulated, low), high))
+_UNKNOWN = Estimate(np.nan, np.empty(0))
 
 
 @dataclass
@@ -44,15 +47,34 @@ class Scored:
     model: CompactModel | Teacher
     validation: "Validation"
 
+    def __str__(self) -> str:
+        score = f"{self.validation.metrics[0].name} {self.scores[0].value:.4g}, "
+        known = not self.validation.may_have_seen
+        return score * known + f"fidelity {self.fidelity.value:.4g}"
+
     @cached_property
     def predictions(self) -> tuple[np.ndarray, Any]:
         return _predict(self.model, self.validation.rows.X)
 
     @cached_property
     def scores(self) -> list[Estimate]:
-        return [
-            metric.estimate(*self.predictions) for metric in self.validation.metrics
-        ]
+        """The scores to report: NaN where they could be inflated."""
+        metrics = self.validation.metrics
+        if self.validation.may_have_seen:
+            return [_UNKNOWN] * len(metrics)
+        return [metric.estimate(*self.predictions) for metric in metrics]
+
+    @cached_property
+    def fidelity(self) -> Estimate:
+        """Accuracy or R² on the validation rows, against the teacher's predictions."""
+        return self.validation.agreement.estimate(*self.predictions)
+
+    @cached_property
+    def measured(self) -> list[Estimate]:
+        """The scores without the outliers."""
+        if (usual := self.validation.usual).all():
+            return self.scores
+        return [m.estimate(*self.predictions, usual) for m in self.validation.metrics]
 
     @cached_property
     def simulated(self) -> list[Estimate]:
@@ -61,63 +83,96 @@ class Scored:
         winners = None if winners is None else winners[repeats]
         return [metric.estimate(y_score[repeats], winners) for metric in metrics]
 
-    def lead_over(self, other: "Scored") -> Loss:
-        """Return what is lost by taking the other model in place of this one."""
-        measured, error = _differences(self.scores, other.scores)
-        simulated, simulated_error = _differences(self.simulated, other.simulated)
+    def lead_over(self, other: "Scored") -> np.ndarray:
+        """Return what is lost in each metric by taking the other model for this one."""
+        lead = _differences(self.simulated, other.simulated)[0]
+        if not self.validation.may_have_seen:
+            measured, error = self._measured_lead_over(other)
+            lead = np.fmin(np.fmax(lead, measured - error), measured + error)
+        elif self is not self.validation.teacher:
+            lead = lead * self.validation.real_share
+        return np.nan_to_num(lead)
+
+    def lost_by(self, other: "Scored", limits: np.ndarray) -> np.ndarray:
+        """Return the other's loss in each metric that clearly passes its limit.
+
+        Elsewhere it is 0.
+        """
+        if self.validation.may_have_seen:
+            lost = self.lead_over(other) * self.validation.real_share
+            return np.where(lost > limits, lost, 0)
+        if not (_differences(self.measured, other.measured)[0] > limits).any():
+            return np.zeros(len(limits))
+        lost, (measured, error) = self.lead_over(other), self._measured_lead_over(other)
+        return np.where((lost > limits) & (measured > 2 * error), lost, 0)
+
+    def _measured_lead_over(self, other: "Scored") -> tuple[np.ndarray, np.ndarray]:
+        measured, error = _differences(self.measured, other.measured)
+        simulated_error = _differences(self.simulated, other.simulated)[1]
         # A few rows on which two models happen to agree do not show them to be equal.
         ratio = len(self.validation.simulation[1]) / len(self.validation.rows.y)
-        return Loss(
-            measured, np.fmax(error, simulated_error * np.sqrt(ratio)), simulated
-        )
-
-    def simulated_lead_over(self, other: "Scored") -> np.ndarray:
-        """Return the same without the validation rows, which the teacher may know."""
-        lead = _differences(self.simulated, other.simulated)[0]
-        regresses = self.validation.source.teacher.classes is None
-        return np.nan_to_num(lead * (_REAL_SHARE if regresses else 1))
-
-    def lost_by(
-        self, other: "Scored", limits: np.ndarray, inflated: bool
-    ) -> np.ndarray:
-        """Return the other's loss in each metric where it clearly passes the limit.
-
-        Elsewhere it is 0. If this score may be ``inflated``, simulation must agree.
-        """
-        measured, _ = _differences(self.scores, other.scores)
-        if not (measured > limits).any():
-            return np.zeros(len(limits))
-        loss = self.lead_over(other)
-        lost = loss.estimate
-        if inflated:
-            lost = np.fmin(self.simulated_lead_over(other), measured)
-        return np.where((lost > limits) & (measured > 2 * loss.error), lost, 0)
+        return measured, np.fmax(error, simulated_error * np.sqrt(ratio))
 
 
 class Validation:
-    """Scores models on rows that the student does not learn from."""
+    """Scores models on rows that the student does not learn from.
+
+    ``y`` are the targets of the other rows, which tell what an outlier is.
+    """
 
     def __init__(
         self,
         scoring: Any,
         rows: Rows,
         source: Source,
-        constant: CompactModel,
+        y: np.ndarray,
+        may_have_seen: bool,
         seed: int,
     ) -> None:
-        self.scoring, self.source = scoring, source
+        self.scoring, self.source, self.may_have_seen = scoring, source, may_have_seen
         self.rng = np.random.default_rng(seed)
         if len(rows.y) > _MAX_ROWS:
             rows = rows.take(np.sort(self.rng.permutation(len(rows.y))[:_MAX_ROWS]))
-        self.rows, classes = rows, source.teacher.classes
+        self.rows, self.classes = rows, source.teacher.classes
         self.metrics = get_metrics(
-            scoring, rows.y, classes, sample_weight=rows.weights, X=rows.X
+            scoring, rows.y, self.classes, sample_weight=rows.weights, X=rows.X
         )
-        self.teacher, self.constant = self.score(source.teacher), self.score(constant)
+        self.teacher = self.score(source.teacher)
+        if self.classes is None:
+            y = np.append(y, rows.y)
+            most = max(2, int(_OUTLIERS * len(y)))
+            self.y_limits = usual_range(y, most)
+            self.limits = answer_range(source.answers[:, 0], y, most)
+            self.real_share = _REAL_SHARE
+        else:
+            self.usual_classes = self.classes[~stray_classes(source.answers)]
+            self.real_share = 1.0
 
     def score(self, model: CompactModel | Teacher) -> Scored:
         """Return a model's scores, which are worked out when they are read."""
         return Scored(model, self)
+
+    @cached_property
+    def agreement(self) -> Metric:
+        """The metric that takes the teacher's predictions for the truth."""
+        values, winners = self.teacher.predictions
+        name, y = "r2", values
+        if self.classes is not None:
+            name, y = "accuracy", self.classes[winners]
+        return get_metrics(name, y, self.classes, sample_weight=self.rows.weights)[0]
+
+    @cached_property
+    def usual(self) -> np.ndarray:
+        """Which validation rows are neither outliers nor of a stray class."""
+        y, values = self.rows.y, self.teacher.predictions[0]
+        if self.classes is None:
+            most = max(2, int(_OUTLIERS * len(y)))
+            usual = within(y, self.y_limits) & within(values, self.limits)
+            usual &= within(values, usual_range(values, most))
+        else:
+            known = set(self.usual_classes.tolist())
+            usual = np.array([label in known for label in y.tolist()])
+        return usual if 2 * usual.sum() > len(y) else np.full(len(y), True)
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -125,35 +180,54 @@ class Validation:
 
         That is about 0.01 for accuracy or AUC, and 0.01 of R² for squared error.
         """
-        teacher = np.array([score.value for score in self.teacher.scores])
-        constant = [metric(*self.constant.predictions) for metric in self.metrics]
+        if self.may_have_seen:
+            scores, (X, repeats, metrics) = self.teacher.simulated, self.simulation
+            answers = _predict(self.source.teacher, X)[0]
+            usual = np.full(len(repeats), True)
+        else:
+            scores, metrics, usual = self.teacher.measured, self.metrics, self.usual
+            answers = self.teacher.predictions[0][usual]
+        mean = np.repeat(answers.mean(axis=0, keepdims=True), len(usual), axis=0)
+        constant = [metric(mean, rows=usual) for metric in metrics]
         sizes = np.nan_to_num(np.abs(constant), posinf=0)
-        return np.fmax(np.abs(teacher), sizes) / 100
+        return np.fmax(np.abs([score.value for score in scores]), sizes) / 100
 
     @cached_property
     def simulation(self) -> tuple[Any, np.ndarray, list[Metric]]:
         """Synthetic rows, their positions repeated, and metrics on labels for those."""
-        source, rng = self.source, self.rng
+        source, rng, classes = self.source, self.rng, self.classes
         X = source.draw_usual(min(_SIMULATED_ROWS, 10 * source.n_rows), rng)
-        answers, classes = source.ask(X), source.teacher.classes
-        repeats = np.flatnonzero(np.isfinite(answers).all(axis=1))
-        if len(repeats) < count_rows(X):
-            X, answers = take_rows(X, repeats), answers[repeats]
+        answers = source.ask(X)
+        sound = np.isfinite(answers).all(axis=1)
+        if classes is None:
+            # Strictly within, as the source cuts its answers to such limits.
+            sound &= within(answers[:, 0], self.limits) & ~np.isin(
+                answers[:, 0], source.limits
+            )
+        if not sound.all():
+            X, answers = take_rows(X, np.flatnonzero(sound)), answers[sound]
         repeats = np.repeat(np.arange(len(answers)), _LABELS_A_ROW)
         if classes is None:
-            # The teacher's errors, as often up as down, within the range of y.
-            errors = rng.choice(
-                self.rows.y - self.teacher.predictions[0], len(repeats) // 2
-            )
-            y = answers[repeats, 0] + np.outer(errors, [1, -1]).ravel()
-            y = y.clip(min(self.rows.y.min(), answers.min()), None)
+            y = self._simulated_targets(answers[repeats, 0])
         else:
             turns = np.tile(np.arange(_LABELS_A_ROW), len(answers))
             draws = (rng.random(len(answers))[repeats] + turns) / _LABELS_A_ROW
             codes = (answers.cumsum(axis=1)[repeats, :-1] < draws[:, None]).sum(axis=1)
-            y = classes[codes]
+            usual = ~stray_classes(source.answers)[codes]
+            y, repeats = classes[codes[usual]], repeats[usual]
         metrics = get_metrics(self.scoring, y, classes, X=take_rows(X, repeats))
         return X, repeats, metrics
+
+    def _simulated_targets(self, values: np.ndarray) -> np.ndarray:
+        """Add the teacher's errors, as often up as down, within the range of y."""
+        count, least = len(values) // 2, values.min()
+        if self.may_have_seen:
+            errors = self.rng.normal(0, _NOMINAL_NOISE * values.std(), count)
+        else:
+            y, predicted = self.rows.y, self.teacher.predictions[0]
+            errors = self.rng.choice((y - predicted)[self.usual], count)
+            least = min(least, y[self.usual].min())
+        return (values + np.outer(errors, [1, -1]).ravel()).clip(least, None)
 
 
 def _predict(model: CompactModel | Teacher, X: Any) -> tuple[np.ndarray, Any]:

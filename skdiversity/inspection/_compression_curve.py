@@ -29,7 +29,8 @@ class CompressionCurve(Versioned):
     models : list of CompactModel
         The student at each budget.
     scores : dict of str to ndarray of shape (n_sizes,)
-        For each metric, the students' scores on the validation rows.
+        For each metric, the students' scores on the validation rows. The last,
+        "fidelity", is their accuracy or R² against the teacher's predictions.
     standard_errors : dict of str to ndarray of shape (n_sizes,)
         For each metric, the standard error of each score's distance from the teacher's.
     teacher_scores : dict of str to float
@@ -37,9 +38,8 @@ class CompressionCurve(Versioned):
     teacher_bytes : float
         The size of the teacher's pickle, or NaN if it has none.
     teacher_may_have_seen : bool
-        Whether the teacher was frozen and no ``X_val`` given. If it was trained on X,
-        its scores are then too high. So are the students', and more so the larger they
-        are: the curve may rise where their scores on new rows do not.
+        Whether the teacher may have learnt the validation rows, as a frozen one may if
+        no ``X_val`` is given. Every score but "fidelity" is then NaN.
     """
 
     max_bytes: np.ndarray
@@ -49,6 +49,15 @@ class CompressionCurve(Versioned):
     teacher_scores: dict[str, float]
     teacher_bytes: float
     teacher_may_have_seen: bool
+
+    def _migrate(self, found: int) -> None:
+        super()._migrate(found)
+        if found < 3:  # which had no fidelity, and kept scores that could be inflated
+            unknown = np.full(len(self.models), np.nan)
+            names = ["fidelity", *(self.scores if self.teacher_may_have_seen else [])]
+            self.scores = self.scores | dict.fromkeys(names, unknown)
+            self.standard_errors = self.standard_errors | dict.fromkeys(names, unknown)
+            self.teacher_scores = self.teacher_scores | dict.fromkeys(names, np.nan)
 
     @property
     def n_bytes(self) -> np.ndarray:
@@ -116,7 +125,7 @@ def compression_curve(
     **fit_params : dict
         What the compressors' ``fit`` takes, such as ``sample_weight``, ``groups`` and
         ``X_unlabeled``. With a frozen teacher, pass rows that it has not seen as
-        ``X_val`` and ``y_val``.
+        ``X_val`` and ``y_val``, or only the students' fidelity is measured.
 
     Returns
     -------

@@ -79,7 +79,8 @@ class CompressionCurveDisplay(Versioned):
         ----------
         $ax
         metric : str, default=None
-            Which of the curve's metrics to draw; by default the first.
+            Which of the curve's metrics to draw. By default the first, or "fidelity"
+            if the teacher may have learnt the validation rows.
         name : str, default=None
             The teacher's name in the legend, to tell several curves apart.
         bands : bool, default=True
@@ -91,7 +92,16 @@ class CompressionCurveDisplay(Versioned):
             This display.
         """
         curve = self.curve
-        metric = next(iter(curve.scores)) if metric is None else metric
+        if metric is None:
+            metric = (
+                "fidelity" if curve.teacher_may_have_seen else next(iter(curve.scores))
+            )
+        if curve.teacher_may_have_seen and metric != "fidelity":
+            raise ValueError(
+                f"This curve has no honest {metric}, as the teacher may have learnt "
+                "the validation rows. Draw metric='fidelity', or compute the curve "
+                "with new rows as X_val and y_val."
+            )
         scores = curve.scores[check_option(metric, "metric", curve.scores)]
         ax = get_axes(ax)
         from matplotlib import ticker
@@ -103,9 +113,6 @@ class CompressionCurveDisplay(Versioned):
             student, teacher = f"student of {name}", name
         if np.isfinite(curve.teacher_bytes):
             teacher += f" ({size(float(f'{curve.teacher_bytes:.3g}'))} pickled)"
-        if curve.teacher_may_have_seen:
-            teacher += ", too high if trained on these rows"
-            student += ", then too high as well, more so when large"
 
         (line,) = ax.plot(curve.n_bytes, scores, label=literal(student), **style)
         level = ax.axhline(
@@ -138,7 +145,7 @@ class CompressionCurveDisplay(Versioned):
         bands: bool = True,
         **curve_options: Any,
     ) -> "CompressionCurveDisplay":
-        """Compute a model's compression curve and draw its first metric.
+        """Compute a model's compression curve and draw it.
 
         Parameters
         ----------

@@ -66,6 +66,17 @@ class Columns:
         read = {int(j): self.read[j] for j in sorted(positions)}
         return Columns(self.n_features, self.fingerprint, read)
 
+    def without_rare(self, tables: list[Any], least: int) -> "Columns":
+        """Return these columns without the categories of fewer than ``least`` rows."""
+        read = dict(self.read)
+        for j, column in self.read.items():
+            if column.kind == CATEGORY:
+                codes = np.concatenate([self.subset([j]).encode(X) for X in tables])
+                found, counts = np.unique(codes[codes >= 0], return_counts=True)
+                common = (column.categories[int(c)] for c in found[counts >= least])
+                read[j] = column._replace(categories=tuple(common))
+        return Columns(self.n_features, self.fingerprint, read)
+
     def describe(self, position: int) -> str:
         """Return a column's name for a message, or failing that its position."""
         name = self.read[position].name

@@ -192,6 +192,9 @@ def test_scores_are_those_of_the_validation_rows():
             roc_auc_score(z_test, model.predict_proba(Z_test)[:, 1])
         )
     assert not small.teacher_may_have_seen_
+    assert small.fidelity_ == pytest.approx(
+        small.score(Z_test, teacher.predict(Z_test))
+    )
 
 
 @pytest.mark.filterwarnings("error:.*falls short")
@@ -199,6 +202,39 @@ def test_a_fresh_teacher_is_scored_on_rows_that_it_did_not_learn():
     noise = np.random.default_rng(0).integers(2, size=len(Z))
     small = classifier(DecisionTreeClassifier()).fit(Z, noise)
     assert max(small.teacher_score_, small.student_score_) < 0.7
+
+
+def test_a_frozen_teacher_s_own_rows_give_fidelity_and_no_scores():
+    small = regressor(booster(), validation=TimeSeriesSplit(2), refit=False).fit(X, y)
+    assert np.isnan([small.teacher_score_, small.student_score_]).all()
+    by_hand = r2_score(booster().predict(X[400:]), small.predict(X[400:]))
+    assert small.fidelity_ == pytest.approx(by_hand)
+
+
+@pytest.mark.filterwarnings("ignore:.*falls short")
+@pytest.mark.parametrize("how", ["wrapped", "last step", "X_val", "X_val, one tree"])
+def test_other_ways_to_score_on_learnt_rows_give_nan(how):
+    model = DecisionTreeClassifier() if "tree" in how else RandomForestClassifier(10)
+    noisy = np.where(np.arange(len(z)) % 4, z, 1 - z)
+    teacher = FrozenEstimator(model.set_params(random_state=0).fit(Z, noisy))
+    held = {"X_val": Z, "y_val": noisy} if "X_val" in how else {}
+    if how == "wrapped":
+        teacher = FixedThresholdClassifier(teacher, threshold=0.4)
+    elif how == "last step":
+        teacher = make_pipeline(FunctionTransformer(), teacher)
+    small = classifier(teacher, 100).fit(Z, noisy, **held)
+    assert small.teacher_may_have_seen_
+    assert np.isnan([small.teacher_score_, small.student_score_]).all()
+
+
+def test_fidelity_chooses_the_size_whatever_the_labels():
+    small, blind = (
+        regressor(booster(), "auto", tolerance=0.03).fit(X, target)
+        for target in (y, 0 * y)
+    )
+    assert blind.n_bytes_ == pytest.approx(small.n_bytes_, rel=0.2)
+    assert np.isnan(small.size_search_["score"]).all()
+    assert small.score(X_test, booster().predict(X_test)) > 0.96
 
 
 def test_a_splitter_chooses_the_validation_rows():
@@ -295,7 +331,7 @@ def test_a_path_meets_each_budget():
     path = regressor(booster())._fit_path(X, y, [300, 80])
     assert path.max_bytes == [80, 300]
     assert [len(model.to_bytes()) <= 80 for model in path.models] == [True, False]
-    assert path.scores[0][0].value < path.scores[1][0].value
+    assert path.scores[0][-1].value < path.scores[1][-1].value
 
 
 @pytest.mark.parametrize(
@@ -369,7 +405,7 @@ def test_a_column_of_lists_is_named():
 def test_more_categories_than_the_budget_can_name(max_bytes, least):
     # x and the shop each explain half of the variance.
     rng = np.random.default_rng(0)
-    shops, x = rng.integers(300, size=3000), rng.normal(size=3000)
+    shops, x = rng.integers(300, size=4500), rng.normal(size=4500)
     target = rng.normal(size=300)[shops] + x
     rows = pd.DataFrame({"shop": [f"{shop * 7919:07}" for shop in shops], "x": x})
     encoder = make_column_transformer(
@@ -377,5 +413,5 @@ def test_more_categories_than_the_budget_can_name(max_bytes, least):
     )
     teacher = make_pipeline(encoder, LinearRegression()).fit(rows, target)
     small = regressor(FrozenEstimator(teacher), max_bytes, tolerance=0.03)
-    assert small.fit(rows[:2000], target[:2000]).n_bytes_ <= 4000
-    assert small.score(rows[2000:], target[2000:]) > least
+    assert small.fit(rows[:3500], target[:3500]).n_bytes_ <= 4000
+    assert small.score(rows[3500:], target[3500:]) > least

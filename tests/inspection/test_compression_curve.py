@@ -54,6 +54,8 @@ def test_scores_are_those_of_the_models_on_the_validation_rows(curve, teacher):
     for name, sign, metric in ("r2", 1, r2_score), ("$error_", -1, mean_absolute_error):
         own = [sign * metric(y_val, a, sample_weight=WEIGHTS) for a in answers]
         assert_allclose(table[name], own, rtol=1e-6)
+    follows = [r2_score(answers[-1], a, sample_weight=WEIGHTS) for a in answers]
+    assert_allclose(table["fidelity"], follows, rtol=1e-6)
     assert table["model"].tolist() == ["student", "student", "teacher"]
     assert curve.max_bytes.tolist() == [80, 400]
     assert curve.n_bytes[0] <= 80 < curve.n_bytes[1] <= 400
@@ -82,16 +84,21 @@ def test_the_plot_shows_the_curve_and_the_teacher(curve):
     assert len(display.ax_.collections) == 1
 
 
-def test_a_compressor_lends_its_settings_and_a_frozen_teacher_s_line_is_marked():
+def test_a_compressor_lends_its_settings_and_a_frozen_teacher_gives_fidelity():
     X, y = load_wine(return_X_y=True)
     forest = FrozenEstimator(RandomForestClassifier(5, random_state=0).fit(X, y))
     compressor = CompressedClassifier(forest, scoring="f1_macro")
     display = CompressionCurveDisplay.from_estimator(
         compressor, X, y, max_bytes=[100], random_state=0
     )
-    assert list(display.curve.scores) == ["f1_macro"]
-    assert "too high if trained" in display.lines_["teacher"].get_label()
-    assert "too high as well" in display.lines_["student"].get_label()
+    assert list(display.curve.scores) == ["f1_macro", "fidelity"]
+    assert np.isnan(display.curve.to_table()["f1_macro"]).all()
+    assert_array_equal(
+        display.lines_["student"].get_ydata(), display.curve.scores["fidelity"]
+    )
+    assert display.lines_["teacher"].get_ydata()[0] == 1
+    with pytest.raises(ValueError, match="no honest f1_macro"):
+        display.plot(metric="f1_macro")
     assert compressor.random_state is None
     assert not hasattr(compressor, "model_")
 

@@ -1,0 +1,43 @@
+"""The few rows that would otherwise decide a whole score, and so the student's size."""
+
+import numpy as np
+
+_GAP = 5  # times as far from the median as any other value
+_FEWEST_ROWS = 5  # of a class whose recall is to count
+
+
+def usual_range(values: np.ndarray, most: int) -> tuple[float, float]:
+    """Return limits that leave out at most ``most`` values, if a wide gap parts them.
+
+    A long tail has no such gap, and then the limits are infinite.
+    """
+    centre = np.median(values)
+    distances = np.sort(np.abs(values - centre))[::-1]
+    distances = distances[: min(most, len(values) // 20) + 1]
+    gaps = np.flatnonzero((distances[:-1] > _GAP * distances[1:]) & (distances[1:] > 0))
+    reach = 2 * distances[gaps[-1] + 1] if len(gaps) else np.inf
+    return centre - reach, centre + reach
+
+
+def answer_range(answers: np.ndarray, y: np.ndarray, most: int) -> tuple[float, float]:
+    """Return the usual range of a regressor's answers.
+
+    A teacher may spread an outlying target over the rows near it, leaving no gap. So
+    the range of y applies too, if nearly all the answers are within it.
+    """
+    own, targets = usual_range(answers, most), usual_range(y, most)
+    if within(answers, targets).mean() < 0.9:
+        return own
+    return max(own[0], targets[0]), min(own[1], targets[1])
+
+
+def within(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    """Tell which values are within the limits."""
+    return (limits[0] <= values) & (values <= limits[1])
+
+
+def stray_classes(proba: np.ndarray) -> np.ndarray:
+    """Tell which classes the teacher expects in very few rows, unlike the others."""
+    counts = proba.sum(axis=0)
+    stray = counts < min(_FEWEST_ROWS, counts.mean() / 4)
+    return stray & ((~stray).sum() > 1)
