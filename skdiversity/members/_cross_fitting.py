@@ -8,12 +8,15 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import get_tags
 
+from skdiversity._core.encoders import encoding_by_group
 from skdiversity._core.validation import count_rows, take_rows
 from skdiversity.members._members import Members
 from skdiversity.members._wrappers import transform_target
 
 
-def as_in_fit(members: Members, X: Any, y: np.ndarray) -> tuple[Members, Any]:
+def as_in_fit(
+    members: Members, X: Any, y: np.ndarray, groups: Any = None
+) -> tuple[Members, Any]:
     """Return members without steps, and X as they saw it, if a step cross-fitted it.
 
     On its training rows, such a step's ``transform`` leaks their labels. These are its
@@ -27,7 +30,8 @@ def as_in_fit(members: Members, X: Any, y: np.ndarray) -> tuple[Members, Any]:
         if _may_cross_fit(step):
             again = clone(step)
             try:
-                in_fit = again.fit_transform(rows, _target_of(number, members, y))
+                with encoding_by_group(again, groups):
+                    in_fit = again.fit_transform(rows, _target_of(number, members, y))
             except ValueError:  # too few rows for its folds, so not its own
                 return members, X
             if are_equal(again.transform(rows), plain) and not are_equal(in_fit, plain):

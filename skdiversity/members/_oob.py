@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_rows, check_weights, take_rows
 from skdiversity._sklearn_compat import MISROUTES_MISSING_VALUES, tree_structure
 from skdiversity.members._adapters import adapter_of, is_sampler, unwrap
@@ -27,8 +28,7 @@ def out_of_bag_mask(
     estimator : fitted forest or bagging
         Bare, or wrapped as :func:`get_members` allows.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        The training rows, in the order in which ``fit`` saw them. Behind an unseeded
-        TargetEncoder, the order cannot be checked.
+        The training rows, in the order in which ``fit`` saw them.
     y : array-like of shape (n_samples,)
         Their labels or targets.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -45,7 +45,8 @@ def out_of_bag_mask(
     ValueError
         If the rows drawn are unknown, X is visibly not the training rows, or
         coverage is thin: a pair of members shares no row, pairs share fewer than 10
-        on average, or a class is out of bag less than 5% of the time.
+        on average, or a class is out of bag less than 5% of the time. Also behind a
+        TargetEncoder, whose ``transform`` leaks each training row's target.
 
     References
     ----------
@@ -65,12 +66,27 @@ def out_of_bag_mask(
     members = get_members(estimator)
     X, labels = check_rows(X, y, regression=members.is_regression)
     weights = check_weights(sample_weight, len(labels))
+    if as_in_fit(members, X, labels)[0] is not members:
+        raise _refusal(
+            "a step such as TargetEncoder has learnt the target of every training row, "
+            "so the members' outputs on them are too good even out of bag"
+        )
+    return left_out(estimator, Rows(X, labels, weights))
+
+
+def left_out(estimator: Any, rows: Rows, *, trusted: bool = False) -> np.ndarray:
+    """Return the out-of-bag mask, for outputs on the rows as ``as_in_fit`` gives them.
+
+    ``trusted`` rows are known to be those that the ensemble has just learnt.
+    """
+    members, labels, weights = get_members(estimator), rows.y, rows.weights
     counted = np.full(len(labels), True) if weights is None else weights > 0
     drawn = drawn_rows(estimator, members)
-    bare, rows = as_in_fit(members, X, labels)
+    bare, X = as_in_fit(members, rows.X, labels, rows.groups if trusted else None)
     # An unseeded step knows its rows again, but draws other folds than in fit.
-    if not can_be_training_rows(bare, rows, drawn, counted) and (
-        bare is members or are_equal(rows, as_in_fit(members, X, labels)[1])
+    if not can_be_training_rows(bare, X, drawn, counted) and (
+        bare is members
+        or (not trusted and are_equal(X, as_in_fit(members, rows.X, labels)[1]))
     ):
         cause = "X is not the pool's training rows in their original order"
         if MISROUTES_MISSING_VALUES:

@@ -15,10 +15,12 @@ from sklearn.utils.metadata_routing import MetadataRouter
 
 from skdiversity._core.fitting import atomic, is_frozen, metadata_router, seeded_clone
 from skdiversity._core.parallel import draw_seeds
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_n_members, check_option, check_real
 from skdiversity._predictions import RULES, VALUE_RULES
 from skdiversity.members import Members
 from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
+from skdiversity.members._leakage import refitting, thawed
 from skdiversity.members._mixin import inherit_input_tags
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import (
@@ -36,7 +38,7 @@ from skdiversity.selection._scores import (
     warn_if_much_worse,
 )
 from skdiversity.selection._size import choose_size, ladder, path_sizes
-from skdiversity.selection._transform import EnsembleTransformerMixin
+from skdiversity.selection._transform import EnsembleTransformerMixin, are_unchanged
 
 Pruner = TypeVar("Pruner", bound="BasePruner")
 Selector = TypeVar("Selector", bound="BaseSelector")
@@ -130,10 +132,27 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         if members.steps:  # The user may refit a frozen Pipeline, steps and all.
             members = replace(members, steps=copy.deepcopy(members.steps))
         self._adopt(members)
+        self._cached_unchanged = are_unchanged(pool.members, members)
         self.selected_ = np.array(list(dict.fromkeys(indices.tolist())), dtype=np.intp)
         self.weights_ = members.total_weights
         self.pool_size_ = len(pool.members)
         self._say(f"Kept {len(members)} of {self.pool_size_} members")
+
+    def _fit_like(
+        self: Pruner, rows: Rows, seed: int, *, thaw: bool, **params: Any
+    ) -> Pruner:
+        """Fit a twin of this selector; ``thaw`` refits its frozen models too."""
+        twin = self._unfitted_copy()
+        params = {"n_members": self.n_members, "verbose": 0} | params
+        if self.random_state is not None and not isinstance(self.random_state, int):
+            params["random_state"] = seed
+        if not isinstance(self.validation, str | float):  # splits of other rows
+            params["validation"] = "auto"
+        vars(twin).update(params)
+        with refitting(thaw):
+            twin.estimator = thawed(self.estimator) if thaw else self.estimator
+            data = rows.X, rows.y, rows.weights
+            return twin.fit(*data, groups=rows.groups, **rows.metadata)
 
     def _unfitted_copy(self: Pruner) -> Pruner:
         """Return a copy on which a path is fitted. It shares the parameters."""
@@ -259,6 +278,14 @@ class BaseSelector(BasePruner):
         pool = self._fit_pool(*data, hold_back=isinstance(size, str), min_size=least)
         pool = replace(pool, outputs=pool.predict(self.n_jobs, warn=False))
         everyone = np.arange(len(pool.members))
+        if pool.needs_stand_in:
+            twin = self._fit_like(pool.training, pool.seed, thaw=True)
+            self.size_search_, size = twin.size_search_, twin._members.counts.sum()
+            kept = Candidate(everyone, pool.members.take(everyone))
+            if size < min(twin.pool_size_, len(everyone)):
+                kept = next(self._candidates(pool, [int(size)]))
+            self._keep(pool, *kept)
+            return self
         if pool.held_back is None:
             size = None if size is None else check_n_members(size, len(everyone), least)
             kept = next(self._candidates(pool, [size]))

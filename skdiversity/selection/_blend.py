@@ -26,10 +26,11 @@ from skdiversity._predictions import Predictions
 from skdiversity.ensemble._base import DOCS as ENSEMBLE_DOCS
 from skdiversity.ensemble._base import BasePool
 from skdiversity.members import Members
+from skdiversity.members._leakage import refuse_seen, why_seen_frozen
 from skdiversity.members._mixin import EnsembleMixin, RegressorEnsembleMixin
 from skdiversity.selection._blend_search import Blender, score
 from skdiversity.selection._blend_weights import DOCS
-from skdiversity.selection._folds import out_of_fold
+from skdiversity.selection._folds import Fold, out_of_fold
 from skdiversity.selection._pool import check_fit_rows
 
 Blend = TypeVar("Blend", bound="BaseBlend")
@@ -138,6 +139,12 @@ class BaseBlend(BasePool):
         classes = np.unique(rows.y) if is_classifier(self) else None
         # A scoring that cannot work is refused before any fit.
         blender.metric(Predictions(rows.y[:, None], classes, rows.y, rows.weights))
+        for name, model in models.items():
+            refuse_seen(
+                why_seen_frozen(model, rows.X, rows.y),
+                f"The model {name!r} holds a frozen one, which no fold can make forget "
+                "them. Pass it unfrozen, or blend on fresh rows.",
+            )
         fits = [partial(_fit_alone, *named) for named in models.items()]
         splits, running = rows.folds(self.cv), (self.n_jobs, self.memory)
         held, values, _ = out_of_fold(
@@ -221,11 +228,11 @@ def _fit_member(rows: Rows, classes: np.ndarray | None, model: Any) -> tuple[Any
     return fit_rows(for_codes(model, classes), replace(rows, y=codes)), True
 
 
-def _fit_alone(name: str, model: Any, rows: Rows) -> Members:
+def _fit_alone(name: str, model: Any, rows: Rows) -> Fold:
     # XGBoost refuses codes with gaps, so a fold that lacks a class has its own.
     classes = None if rows.regression else np.unique(rows.y)
     model, coded = _fit_member(rows, classes, model)
-    return Members([model], classes, encoded=coded, rule="mean", names=[name])
+    return Fold(Members([model], classes, encoded=coded, rule="mean", names=[name]))
 
 
 @documented

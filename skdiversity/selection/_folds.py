@@ -16,7 +16,15 @@ from skdiversity._core.validation import count_rows, take_rows
 from skdiversity._predictions import Predictions
 from skdiversity.members import Members
 
-Fit = Callable[[Rows], Members]
+
+class Fold(NamedTuple):
+    """What was fitted on one fold, and which of its members fill the columns."""
+
+    members: Members
+    columns: Any = slice(None)
+
+
+Fit = Callable[[Rows], Fold]
 
 
 class OutOfFold(NamedTuple):
@@ -53,7 +61,7 @@ def out_of_fold(
     rows: Rows,
     classes: np.ndarray | None,
     splits: list[Split],
-    n_jobs: int | None = None,
+    n_jobs: int | None = 1,
     memory: Any = None,
     *,
     with_votes: bool = True,
@@ -96,7 +104,7 @@ def member_outputs(members: Members, X: Any, classes: Any, with_votes: bool) -> 
 
 def _predict_fold(rows: Rows, classes: Any, with_votes: bool, job: tuple) -> tuple:
     fit, training, held = job
-    members = fit(rows.take(training))
+    members, columns = fit(rows.take(training))
     values, votes = member_outputs(
         members, take_rows(rows.X, held), classes, with_votes
     )
@@ -106,4 +114,4 @@ def _predict_fold(rows: Rows, classes: Any, with_votes: bool, job: tuple) -> tup
             f"The model {name!r} predicted NaN or infinite values on a fold. Mend it, "
             f"or leave it out with set_params({name}='drop')."
         )
-    return values, votes
+    return tuple(None if part is None else part[:, columns] for part in (values, votes))

@@ -1,5 +1,6 @@
 """Deal the rows out, to fitting, selecting and choosing the size; fit the pool."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -30,19 +31,26 @@ from skdiversity._core.validation import (
 )
 from skdiversity._predictions import Predictions
 from skdiversity.ensemble._base import BasePool
-from skdiversity.members import Members, get_members, out_of_bag_mask
+from skdiversity.members import Members, get_members
 from skdiversity.members._adapters import (
     needs_held_out_rows,
     selects_on_training_rows,
     unwrap,
 )
 from skdiversity.members._cross_fitting import as_in_fit
-from skdiversity.members._leakage import check_refit_rows, check_unseen, warn_if_perfect
+from skdiversity.members._leakage import (
+    check_refit_rows,
+    refuse_seen,
+    why_seen,
+    why_seen_frozen,
+)
+from skdiversity.members._oob import left_out
 from skdiversity.members._wrappers import decision_threshold
 from skdiversity.selection._criteria.space import SearchSpace
-from skdiversity.selection._folds import out_of_fold
+from skdiversity.selection._folds import Fold, out_of_fold
 
 _HOLD_OUT, _HOLD_BACK = 0.25, 0.2
+_PASS_FRESH = "Pass fresh rows as X_val and y_val, or pass the models unfrozen."
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +64,8 @@ class FittedPool:
 
     ``outputs`` are the members' on the selecting rows, once known. If the pool is
     ``cross_validated`` it has learnt from every row, so only these and
-    ``held_back_outputs``, which are out of fold, may score it.
+    ``held_back_outputs``, which are out of fold, may score it. A frozen pool that has
+    learnt all the rows has none to hold back, and ``needs_stand_in`` to choose a size.
     """
 
     estimator: Any
@@ -71,6 +80,7 @@ class FittedPool:
     held_back_outputs: Predictions | None = None
     cross_validated: bool = False
     splits: Sequence[Split] = ()  # of the training rows, if cross-validated
+    needs_stand_in: bool = False
 
     def predict(self, n_jobs: int | None = None, *, warn: bool = True) -> Predictions:
         """Return the members' outputs on the selecting rows.
@@ -86,15 +96,20 @@ class FittedPool:
         if (predictions := self.outputs) is None:
             X = rows.X
             if rows is self.training:
-                members, X = as_in_fit(members, X, rows.y)
+                members, X = as_in_fit(members, X, rows.y, rows.groups)
             predictions = members.predictions(
                 X, rows.y, rows.weights, self.mask, n_jobs=n_jobs
             )
             if members._packed and members._packed.is_pure:
                 predictions.read_proba = None  # votes say as much, and are far quicker
-        if warn and rows is self.training and self.mask is None:
-            unit = rows.y.var(axis=0).mean() if members.is_regression else 1
-            warn_if_perfect(predictions.errors / (unit or 1), predictions.n_samples)
+        may_be_seen = rows is self.training and self.mask is None
+        if warn and may_be_seen and (perfect := _perfect_members(predictions)):
+            warnings.warn(
+                f"{perfect}, so they look alike, and best. If these are their training "
+                "rows, select on others: validation=0.25, or fresh rows for a frozen "
+                "pool.",
+                stacklevel=2,
+            )
         return predictions
 
     def space(self, outputs: Predictions, n_jobs: int | None = None) -> SearchSpace:
@@ -166,7 +181,8 @@ def fit_pool(
 ) -> FittedPool:
     """Fit ``pool`` unless it is frozen; ``validation`` may also be the rows to use.
 
-    ``refits`` tells that the selecting rows will refit the pool's wrappers.
+    ``refits`` tells that the selecting rows will compare the members, and refit the
+    pool's wrappers. They are refused where having learnt them would mislead.
     """
     learns, frozen = not learns_nothing(pool), is_frozen(pool)
     if validation == "auto":
@@ -174,35 +190,82 @@ def fit_pool(
         validation = _HOLD_OUT if memorises else "train"
     if frozen:
         _check_known(get_members(pool), rows.y, "y")
+    seen = None
+    needs_fresh = hold_back or (refits and not selects_on_training_rows(pool))
+    if needs_fresh and not isinstance(validation, Rows):
+        seen = why_seen_frozen(pool, rows.X, rows.y)
+    stand_in = bool(seen and hold_back and not learns) and selects_on_training_rows(
+        pool
+    )
+    if hold_back and not stand_in:
+        refuse_seen(seen, f"They cannot show what a size loses. {_PASS_FRESH}")
+    if seen and _has_unlike_members(pool):
+        refuse_seen(seen, f"The member that memorises would look best. {_PASS_FRESH}")
+    hold_back &= not stand_in
+
     fit = check_memory(memory).cache(fit_rows)
     splits, validation = _cross_validation(pool if learns else None, rows, validation)
     if splits:
         return _cross_validated(pool, rows, splits, fit, hold_back, seed)
     held_back = None
+    if hold_back and not learns and validation == "oob":
+        raise ValueError(
+            f"Out-of-bag rows are a frozen pool's training rows. {_PASS_FRESH}"
+        )
     if hold_back and learns and isinstance(validation, str | Real):
         rows, held_back = rows.split(_HOLD_BACK, seed)
     training, selecting = _deal(rows, validation, seed)
-    if hold_back and held_back is None:
-        selecting, held_back = selecting.split(0.5, seed)
     if not frozen:
         pool = fit(pool, training)
 
     members = _two_or_more(pool)
     if isinstance(validation, Rows):
         _check_known(members, validation.y, "y_val")
-    elif hold_back and not learns:
-        fix = "n_members='auto' needs fresh rows: pass them as X_val and y_val."
-        if validation == "oob":
-            raise ValueError(
-                f"Out-of-bag rows are a frozen pool's training rows. {fix}"
-            )
-        check_unseen(pool, rows.X, rows.y, fix)
-    if refits and (not learns or selecting is training):
-        check_refit_rows(pool, selecting.X, selecting.y, known=learns)
-    mask = None
-    if validation == "oob":
-        mask = out_of_bag_mask(pool, rows.X, rows.y, sample_weight=rows.weights)
-    return FittedPool(pool, members, training, selecting, mask, held_back, seed, learns)
+        if needs_fresh:
+            fix = "X_val and y_val must be rows that it has not learnt."
+            refuse_seen(why_seen(pool, validation.X, validation.y), fix)
+    elif refits and (seen or (learns and selecting is training)):
+        check_refit_rows(pool, rows.X, rows.y, known=seen is None)
+        if seen and not selects_on_training_rows(pool):
+            perfect = _perfect_members(members.predictions(rows.X, rows.y))
+            refuse_seen(perfect and seen, f"{perfect}. {_PASS_FRESH}")
+    if hold_back and held_back is None:
+        selecting, held_back = selecting.split(0.5, seed)
+    mask = left_out(pool, rows, trusted=learns) if validation == "oob" else None
+    fitted = FittedPool(
+        pool, members, training, selecting, mask, held_back, seed, learns
+    )
+    return replace(fitted, needs_stand_in=stand_in)
+
+
+def _has_unlike_members(pool: Any) -> bool:
+    """Tell whether a pool lists models that differ in more than their seeds."""
+    if not is_named(pool):
+        return False
+    core = unwrap(pool, fitted=False)[1]
+    listed = getattr(core, "estimators", core)
+    models = [item[1] if isinstance(item, tuple) else item for item in listed]
+    models = [unwrap(model, fitted=False)[1] for model in models if model != "drop"]
+
+    def recipe(model: Any) -> str:
+        params = getattr(model, "get_params", dict)()
+        return repr(
+            [type(model), *(v for k, v in params.items() if "random_" not in k)]
+        )
+
+    return hasattr(core, "final_estimator") or len(set(map(recipe, models))) > 1
+
+
+def _perfect_members(predictions: Predictions) -> str:
+    """Describe the members whose errors on some rows are too few to select by."""
+    errors = predictions.errors
+    if predictions.classes is None:
+        errors = errors / (predictions.y_true.var(axis=0).mean() or 1)
+    perfect = int((errors < 1e-12).sum())
+    stands_out = perfect and np.median(errors) * predictions.n_samples >= 10
+    if 4 * perfect > len(errors) or stands_out:
+        return f"{perfect} of {len(errors)} members make no error on the selecting rows"
+    return ""
 
 
 def _cross_validation(pool: Any, rows: Rows, cv: Any) -> tuple[list[Split], Any]:
@@ -240,14 +303,14 @@ def _cross_validated(
     whole = fit(seeded_clone(pool, None), rows)
     members = _two_or_more(whole)
 
-    def fit_fold(training: Rows) -> Members:
+    def fit_fold(training: Rows) -> Fold:
         fold = get_members(fit(seeded_clone(pool, None), training))
         if fold.names != members.names:
             raise ValueError(
                 f"The pool has the members {fold.names} on a fold, and {members.names} "
                 "on all rows. Cross-validation needs the same ones: use a hold-out."
             )
-        return fold
+        return Fold(fold)
 
     found = out_of_fold(
         [fit_fold], len(members), rows, members.classes, splits

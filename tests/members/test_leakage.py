@@ -1,15 +1,22 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, make_blobs, make_classification
 from sklearn.ensemble import (
     AdaBoostClassifier,
     BaggingClassifier,
     ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
     RandomForestClassifier,
     VotingClassifier,
 )
-from sklearn.model_selection import TunedThresholdClassifierCV, train_test_split
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import (
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+    train_test_split,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -19,6 +26,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.ensemble import DiversityBoostingClassifier
 from skdiversity.inspection import diversity_report
+from skdiversity.members._leakage import why_seen
+from skdiversity.selection import BlendClassifier
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -121,3 +130,38 @@ def test_new_rows_fill_every_leaf_where_there_are_few_distinct_rows(seed):
     X, X_new, y, y_new = halves(X, (X.sum(axis=1) + (rng.rand(1200) < 0.1)) % 2)
     fitted = clone(ENSEMBLES["resampled rows"]).set_params(n_estimators=30).fit(X, y)
     assert diversity_report(fitted, X_new, y_new).warning is None
+
+
+TREE = DecisionTreeClassifier(random_state=0)
+MODELS = {
+    "tree": TREE,
+    "neighbours": make_pipeline(StandardScaler(), KNeighborsClassifier()),
+    "calibrated folds": CalibratedClassifierCV(TREE, cv=2),
+    "search": GridSearchCV(TREE, {"min_samples_leaf": [2, 3]}, cv=2),
+    "booster": HistGradientBoostingClassifier(max_iter=2, min_samples_leaf=5),
+    "booster that stops early": HistGradientBoostingClassifier(
+        max_iter=2, min_samples_leaf=5, early_stopping=True, random_state=0
+    ),
+}
+NOISY = halves(*make_classification(1000, 6, flip_y=0.3, random_state=0))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_any_fitted_model_is_looked_into(name):
+    X, X_new, y, y_new = NOISY
+    model = clone(MODELS[name]).fit(X, y)
+    other = clone(TREE).fit(X + 0.3, y)
+    for holder in (model, FrozenEstimator(model), [other, model]):
+        assert why_seen(holder, X, y)
+        assert why_seen(holder, X_new, y_new) is None
+
+
+def test_a_blend_refuses_a_frozen_model_inside_another_on_its_training_rows():
+    X, X_new, y, y_new = NOISY
+    scaler = StandardScaler().fit(X)
+    old = FrozenEstimator(clone(TREE).fit(scaler.transform(X), y))
+    inner = make_pipeline(FrozenEstimator(scaler), CalibratedClassifierCV(old, cv=2))
+    blend = BlendClassifier([("old", inner), ("bayes", GaussianNB())], cv=2)
+    with pytest.raises(ValueError, match=r"training rows.*'old' holds a frozen"):
+        blend.fit(X, y)
+    assert blend.fit(X_new, y_new).weights_[1] > 0

@@ -13,9 +13,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.tree import DecisionTreeClassifier
 
+from skdiversity._core.splitting import Rows
 from skdiversity.members import get_members, out_of_bag_mask, predict_members_proba
 from skdiversity.members._cross_fitting import as_in_fit
 from skdiversity.members._leakage import why_seen
+from skdiversity.members._oob import left_out
 from tests.pools import digits, fitted, forest
 
 X, y, X_test, y_test = digits()
@@ -129,7 +131,9 @@ def test_out_of_bag_rows_behind_a_target_encoder(seed):
     rows, labels = rng.integers(300, size=(600, 2)), rng.integers(2, size=600)
     encoder = make_column_transformer((TargetEncoder(random_state=seed), [0, 1]))
     pool = make_pipeline(encoder, forest(40, oob_score=True)).fit(rows, labels)
-    mask = out_of_bag_mask(pool, rows, labels)
+    with pytest.raises(ValueError, match=r"TargetEncoder.*too good even out of bag"):
+        out_of_bag_mask(pool, rows, labels)
+    mask = left_out(pool, Rows(rows, labels))
     bare, seen = as_in_fit(get_members(pool), rows, labels)
     probas = bare.predictions(seen, mask=mask).combine("mean")
     if seed is not None:

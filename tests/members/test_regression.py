@@ -259,7 +259,8 @@ def test_a_target_encoder_is_replayed_on_the_target_that_it_saw():
     pool = on_logs(inner).fit(ids, y)
     expected = clone(inner[0]).fit_transform(ids, np.log(y))
     assert_allclose(as_in_fit(get_members(pool), ids, y)[1], expected)
-    assert out_of_bag_mask(pool, ids, y).shape == (300, 20)
+    with pytest.raises(ValueError, match="TargetEncoder"):
+        out_of_bag_mask(pool, ids, y)
 
 
 @pytest.mark.parametrize(

@@ -198,7 +198,7 @@ def test_bad_rows_to_refit_on():
         kept.refit(X_val[y_val == "fine"], y_val[y_val == "fine"])
     with pytest.warns(UserWarning, match="rows of its rarest class"):
         kept.refit(X_val[:25], y_val[:25])
-    with pytest.warns(UserWarning, match="training rows.*far off"):
+    with pytest.raises(ValueError, match=r"training rows.*far off"):
         check_refit_rows(fitted("calibrated"), X, y, known=False)
     check_refit_rows(fitted("calibrated"), X_val, y_val, known=False)
     check_refit_rows(fitted("fixed"), X, y, known=True)

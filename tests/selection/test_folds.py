@@ -102,7 +102,7 @@ def test_sizes_and_warnings_go_by_out_of_fold_outputs():
     [
         ensemble.RandomForestClassifier(),
         ensemble.StackingClassifier(MODELS),
-        FrozenEstimator(clone(VOTE).fit(X, y)),
+        FrozenEstimator(clone(VOTE).fit(-X, y)),
     ],
 )
 def test_other_pools_are_refused(pool):

@@ -146,7 +146,7 @@ def test_a_calibration_is_refitted_on_held_out_rows():
     pool = CalibratedClassifierCV(forest(10), ensemble=False, cv=2)
     small = KappaPruner(pool, 3, tolerance=1, random_state=0).fit(X, y)
     assert 0 < small.predict_proba(X).min()  # three bare trees would often give 0
-    with pytest.warns(UserWarning, match="training rows. A calibration"):
+    with pytest.raises(ValueError, match=r"training rows.*A calibration"):
         small.set_params(validation="train").fit(X, y)
 
 

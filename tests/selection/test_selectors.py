@@ -219,15 +219,26 @@ def test_auto_size_scores_on_rows_that_the_pool_has_not_seen():
     assert selector.size_search_["pool_accuracy"] < 0.99
 
 
-@pytest.mark.parametrize("family", ["forest", "extra trees", "soft voting", "pipeline"])
-def test_auto_size_warns_of_a_frozen_pools_training_rows_in_any_order(family, recwarn):
+@pytest.mark.parametrize("family", ["extra trees", "soft voting", "stacking"])
+@pytest.mark.parametrize("size", ["auto", 2])
+def test_training_rows_that_would_mislead_are_refused_in_any_order(family, size):
+    with pytest.raises(ValueError, match=r"members' training rows.*X_val"):
+        KappaPruner(frozen(family), size).fit(X[::-1], y[::-1])
+    with pytest.raises(ValueError, match="members' training rows"):
+        KappaPruner(frozen(family), size).fit(X_test, y_test, X_val=X, y_val=y)
+    KappaPruner(frozen(family), size).fit(X, y, X_val=X_test, y_val=y_test)
+    KappaPruner(frozen(family), size).fit(X_test, y_test)
+
+
+@pytest.mark.parametrize("family", ["forest", "pipeline"])
+def test_a_stand_in_chooses_the_size_of_a_frozen_forest_on_its_training_rows(family):
     pool = frozen(family)
     if family == "pipeline":
         pool = make_pipeline(*(FrozenEstimator(fitted(family)[i]) for i in (0, 2)))
-    with pytest.warns(UserWarning, match="members' training rows"):
-        KappaPruner(pool, "auto").fit(X[::-1], y[::-1])
-    KappaPruner(pool, "auto").fit(X_test, y_test)
-    assert not any("training rows" in str(w.message) for w in recwarn)
+    pruner = KappaPruner(pool, "auto", tolerance=0.1, random_state=0).fit(X, y)
+    assert pruner.size_search_["pool_accuracy"] < 0.97 < pool.score(X, y)
+    assert 1 < len(pruner.estimators_) < 12
+    assert set(pruner.estimators_) < set(get_members(pool).estimators)
 
 
 @pytest.mark.parametrize("validation", ["auto", 0.3])
@@ -297,10 +308,13 @@ def test_columns_are_checked_even_if_the_frozen_pool_has_no_names():
         diversity(pruner, X[X.columns[::-1]], y)
 
 
-def test_one_member_that_memorised_the_selecting_rows_warns():
+def test_one_member_that_memorised_the_selecting_rows_is_refused():
     models = [tree(depth).fit(X, y) for depth in (2, 3, 3, 4, None)]
-    with pytest.warns(UserWarning, match="1 of 5 members"):
+    with pytest.raises(ValueError, match="memorises would look best"):
         OverproduceAndSelect(models, 2).fit(X, y)
+    mixed = PoolClassifier([("old", FrozenEstimator(models[-1])), ("new", tree())])
+    with pytest.raises(ValueError, match="memorises would look best"):
+        OverproduceAndSelect(mixed, 1).fit(X, y)
 
 
 def test_kl_pruning_never_replays_boosting_on_other_rows():
