@@ -191,7 +191,9 @@ def _in_model(
     if isinstance(model, BaseDecisionTree):
         return (trees or LeafCensus(y, regresses(model))).add(model, X)
     if isinstance(model, CalibratedClassifierCV):
-        return why_seen(wrapped_models(model)[0], X, y)
+        trees = LeafCensus(y, regression=False)
+        found = (_in_model(fold, X, y, trees) for fold in wrapped_models(model))
+        return next(filter(None, found), None)
     return (
         stored_rows(model, X) if _as_ensemble(model) is None else why_seen(model, X, y)
     )

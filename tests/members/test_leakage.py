@@ -136,7 +136,7 @@ TREE = DecisionTreeClassifier(random_state=0)
 MODELS = {
     "tree": TREE,
     "neighbours": make_pipeline(StandardScaler(), KNeighborsClassifier()),
-    "calibrated folds": CalibratedClassifierCV(TREE, cv=2),
+    "calibrated folds": CalibratedClassifierCV(TREE),
     "search": GridSearchCV(TREE, {"min_samples_leaf": [2, 3]}, cv=2),
     "booster": HistGradientBoostingClassifier(max_iter=2, min_samples_leaf=5),
     "booster that stops early": HistGradientBoostingClassifier(
