@@ -68,8 +68,6 @@ def as_array(values: Any, name: str, *, gaps: bool = False) -> np.ndarray:
         if gaps and len(set(map(type, items.flat))) > 1:
             return items
         factorize(items, name)
-    if hasattr(values, "get_columns") and array.dtype.kind in "OU":  # so does polars
-        union([c.drop_nulls()[:1].to_numpy() for c in values.get_columns()], name)
     return array
 
 

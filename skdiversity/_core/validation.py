@@ -78,9 +78,17 @@ def check_n_members(n_members: Any, pool_size: int, low: int = 1) -> int:
 
 
 def check_weights(
-    weights: Any, count: int, name: str = "sample_weight", per: str = "row"
+    weights: Any,
+    count: int,
+    name: str = "sample_weight",
+    per: str = "row",
+    *,
+    signed: bool = False,
 ) -> np.ndarray | None:
-    """Return ``count`` finite, non-negative float64 weights, or None for None."""
+    """Return ``count`` finite, non-negative float64 weights, or None for None.
+
+    If ``signed``, some may be negative as long as their sum is positive.
+    """
     if weights is None:
         return None
     try:
@@ -92,7 +100,9 @@ def check_weights(
             f"{name} has shape {weights.shape}, expected ({count},). "
             f"Pass one weight per {per}."
         )
-    if not np.isfinite(weights).all() or (weights < 0).any():
+    if not np.isfinite(weights).all() or (
+        (weights < 0).any() and not (signed and weights.sum() > 0)
+    ):
         raise ValueError(
             f"{name} holds NaN, infinite or negative values. "
             f"Use a weight of 0 to leave a {per} out."

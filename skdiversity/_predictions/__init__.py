@@ -1,6 +1,6 @@
 """The members' outputs, and the one way to combine them."""
 
-from skdiversity._predictions._answers import read_answers
+from skdiversity._predictions._answers import Answers, read_answers
 from skdiversity._predictions._combine import (
     RULES,
     TIE_TOLERANCE,
@@ -21,11 +21,14 @@ from skdiversity._predictions._container import (
     column_classes,
 )
 from skdiversity._predictions._mixups import check_comparable
+from skdiversity._predictions._names import by_name, names_of
+from skdiversity._predictions._read import read_classes, read_numbers, read_table
 from skdiversity._predictions._values import (
     VALUE_RULES,
     WEIGHTED_VALUE_RULES,
     as_reals,
     combine_values,
+    has_fractions,
 )
 
 __all__ = [
@@ -35,9 +38,11 @@ __all__ = [
     "VOTE_RULES",
     "WEIGHTED_RULES",
     "WEIGHTED_VALUE_RULES",
+    "Answers",
     "Predictions",
     "Table",
     "as_reals",
+    "by_name",
     "check_comparable",
     "check_ensemble_shape",
     "check_predictions",
@@ -46,8 +51,13 @@ __all__ = [
     "combine",
     "combine_probas",
     "combine_values",
+    "has_fractions",
+    "names_of",
     "plurality",
     "read_answers",
+    "read_classes",
+    "read_numbers",
+    "read_table",
     "vote_shares",
     "winners",
 ]

@@ -1,31 +1,101 @@
-"""A user's table in which some members did not answer some rows."""
+"""The door for a user's table: a frame, a dict or an array, with or without gaps."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from skdiversity._core.labels import are_missing, as_array
+from skdiversity._core.labels import are_missing, as_array, keys
 from skdiversity._core.validation import check_mask, check_option
+from skdiversity._predictions._layout import check_layout, check_no_target
+from skdiversity._predictions._names import (
+    check_row_order,
+    class_columns,
+    find_classes,
+    in_column_order,
+    name_order,
+    names_of,
+)
 
 
-def read_answers(outputs: Any, mask: Any, name: str) -> tuple[np.ndarray, Any]:
-    """Return the outputs as an array, and the mask of the answers or None.
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """A user's table as an array, of which only the layout has been checked.
 
-    ``mask="notna"`` takes every cell that is not missing for an answer. A dict holds
-    each member's outputs under its name.
+    Parameters
+    ----------
+    values : (n_samples, n_members, ...) the members' outputs.
+    mask : (n_samples, n_members), True where a member answered, or None.
+    names : the members' names, if the table has any.
+    labels : the user's own, or the classes that name the columns of probabilities.
     """
-    if isinstance(outputs, Mapping):
-        values = as_array(list(outputs.values()), name, gaps=mask is not None)
-        values = values.swapaxes(0, min(1, values.ndim - 1))
+
+    values: np.ndarray
+    mask: Any = None
+    names: list[Any] | None = None
+    labels: Any = None
+
+
+def read_answers(
+    y_true: Any,
+    outputs: Any,
+    *,
+    mask: Any = None,
+    labels: Any = None,
+    regression: bool = False,
+    name: str = "y_pred",
+    **beside: Any,
+) -> Answers:
+    """Read a table while it still has its names and its index; later, do nothing.
+
+    ``mask="notna"`` takes every cell that is not missing for an answer. ``beside`` are
+    the call's other arguments that have an entry for each row.
+    """
+    if isinstance(outputs, Answers):
+        return outputs
+    check_row_order(y_true=y_true, **{name: outputs}, mask=mask, **beside)
+    names, gaps = names_of(outputs), mask is not None
+    if names is None or hasattr(outputs, "iloc"):
+        values = as_array(outputs, name, gaps=gaps)
     else:
-        values = as_array(outputs, name, gaps=mask is not None)
-    if mask is None or values.ndim < 2:
-        return values, None
-    if not isinstance(mask, str):
-        return values, check_mask(mask, values.shape[:2])
-    check_option(mask, "mask", ("notna",))
-    return values, ~are_missing(values).all(axis=tuple(range(2, values.ndim)))
+        parts = [outputs[member] for member in names]
+        order = next(filter(None, map(class_columns, parts)), None)
+        found = find_classes(parts, None if regression else y_true, labels)
+        if found is not None:
+            labels, order = found, keys(found)
+        order = class_columns(y_true) or order  # of several targets
+        values = _stack([in_column_order(part, order) for part in parts], name, gaps)
+    mask = _read_mask(mask, values, names) if gaps and values.ndim > 1 else None
+    if values.ndim == 2 and labels is None:
+        check_no_target(values, names, y_true, name)
+        check_layout(values, names, mask, regression, name)
+    return Answers(values, mask, names, labels)
+
+
+def _stack(parts: list[Any], name: str, gaps: bool) -> np.ndarray:
+    """Join the members' outputs along a second axis, and turn no number into text."""
+    arrays = [np.atleast_1d(as_array(part, name, gaps=gaps)) for part in parts]
+    if len(shapes := {array.shape for array in arrays}) != 1:
+        raise ValueError(
+            f"{name} is ragged or empty: the members' outputs have the shapes "
+            f"{sorted(shapes)}. Have each predict the same rows in the same form."
+        )
+    kinds = {array.dtype.kind for array in arrays}
+    is_mixed = len(kinds) > 1 and not kinds <= set("biuf")
+    return np.stack(arrays, dtype=object if is_mixed else None).swapaxes(0, 1)
+
+
+def _read_mask(mask: Any, values: np.ndarray, names: list[Any] | None) -> np.ndarray:
+    if isinstance(mask, str):
+        check_option(mask, "mask", ("notna",))
+        return ~are_missing(values).all(axis=tuple(range(2, values.ndim)))
+    if (given := names_of(mask)) is None:
+        return check_mask(mask, values.shape[:2])
+    order = name_order(given, names, "mask")
+    if isinstance(mask, Mapping):
+        mask = _stack(list(mask.values()), "mask", gaps=False)
+    return check_mask(mask, values.shape[:2])[:, order]
 
 
 def first_answer(values: np.ndarray, mask: np.ndarray) -> np.ndarray:

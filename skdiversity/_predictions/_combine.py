@@ -1,5 +1,6 @@
 """Rules that turn the members' outputs into the ensemble's."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,14 @@ from skdiversity._core.validation import (
     check_proba,
     check_weights,
 )
-from skdiversity._predictions._answers import filled, first_answer, read_answers
+from skdiversity._predictions._answers import (
+    Answers,
+    filled,
+    first_answer,
+    read_answers,
+)
+from skdiversity._predictions._mixups import check_spelling
+from skdiversity._predictions._names import by_name, is_named
 from skdiversity._predictions._values import (
     VALUE_RULES,
     WEIGHTED_VALUE_RULES,
@@ -46,7 +54,7 @@ def combine(
     ----------
     outputs : array-like of shape (n_samples, n_members) or \
             (n_samples, n_members, n_classes)
-        Labels or regression values, or class probabilities.
+        Labels or regression values, or class probabilities; also as a frame or a dict.
     rule : {"plurality", "weighted_vote", "mean", "product", "min", "max", \
             "median", "weighted_median"}, default="plurality"
         The two votes take labels or probabilities. "mean" and "median" take
@@ -56,9 +64,11 @@ def combine(
         Under "product", a probability of zero counts as the smallest float, so the
         class with the fewest vetoes wins. Where "min" or "median" is zero for every
         class, the row falls back to "mean".
-    weights : array-like of shape (n_members,), default=None
+    weights : array-like of shape (n_members,), Series or dict, default=None
         Required by "weighted_vote", optional for "mean", "weighted_median" and
-        "product" (as exponents), and refused by the other rules.
+        "product" (as exponents), and refused by the other rules. Weights with names,
+        as :func:`~skdiversity.selection.blend_weights` returns them, are matched to
+        the table's names. Only a mean of values without gaps takes negative ones.
     labels : array-like of shape (n_classes,), default=None
         The classes in order of precedence: a tied vote goes to the first, whatever
         the rounding of its weights. By default they are sorted.
@@ -94,17 +104,31 @@ def combine(
     >>> combine(votes, mask="notna", unanswered="?").tolist()
     ['dog', '?']
     """
-    values, answered = read_answers(outputs, mask, "outputs")
+    answers = read_answers(
+        None,
+        outputs,
+        mask=mask,
+        labels=labels,
+        regression=rule in VALUE_RULES,
+        name="outputs",
+    )
+    values, answered = answers.values, answers.mask
+    is_blend = rule == "mean" and is_named(weights)
+    if is_blend and values.shape[2:] == (1,):  # as networks predict
+        values = values[:, :, 0]
     if values.ndim not in (2, 3) or values.size == 0:
         raise ValueError(
             f"outputs has shape {values.shape}. Pass labels of shape (n_samples, "
             "n_members) or probabilities of shape (n_samples, n_members, n_classes)."
         )
-    real = values.ndim == 2 and values.dtype.kind in "fO" and labels is None
+    kinds = "iufO" if is_blend else "fO"
+    real = values.ndim == 2 and values.dtype.kind in kinds and labels is None
     regression = rule == "weighted_median" or (real and rule in VALUE_RULES)
-    checked = check_rule(rule, weights, values.shape[1], regression)
+    weights = by_name(weights, answers.names, "weights")
+    signed = regression and rule == "mean" and answered is None
+    checked = check_rule(rule, weights, values.shape[1], regression, signed=signed)
     if answered is None:
-        return _combine(values, rule, checked, labels, None, regression)
+        return _combine(replace(answers, values=values), rule, checked, regression)
     nobody = ~(answered if checked is None else answered[:, checked > 0]).any(axis=1)
     if nobody.any() and isinstance(unanswered, str) and unanswered == "raise":
         raise ValueError(
@@ -114,7 +138,7 @@ def combine(
     if not answered.any():
         return np.full((len(values), *values.shape[2:]), unanswered)
     values = filled(values, answered, first_answer(values, answered))
-    combined = _combine(values, rule, checked, labels, answered, regression)
+    combined = _combine(replace(answers, values=values), rule, checked, regression)
     if not nobody.any():
         return combined
     if family(unanswered) != family(combined.flat[0]):  # numpy might make all text
@@ -123,13 +147,9 @@ def combine(
 
 
 def _combine(
-    values: np.ndarray,
-    rule: str,
-    weights: np.ndarray | None,
-    labels: Any,
-    mask: np.ndarray | None,
-    regression: bool,
+    answers: Answers, rule: str, weights: np.ndarray | None, regression: bool
 ) -> np.ndarray:
+    values, labels, mask = answers.values, answers.labels, answers.mask
     if regression:
         return combine_values(as_reals(values, "outputs"), rule, weights, mask)
     if values.ndim == 3:
@@ -145,12 +165,18 @@ def _combine(
             f"{VALUE_RULES}."
         )
     classes = factorize(values, "outputs")[1] if labels is None else as_classes(labels)
+    if labels is None:
+        check_spelling(None, classes, values, answers.names)
     codes = encode(values, classes, "outputs")
     return classes[winners(vote_shares(codes, len(classes), weights, mask))]
 
 
 def check_rule(
-    rule: Any, weights: Any, n_members: int, regression: bool = False
+    rule: Any,
+    weights: Any,
+    n_members: int,
+    regression: bool = False,
+    signed: bool = False,
 ) -> np.ndarray | None:
     """Check a rule with its weights, and return the weights."""
     weighted = WEIGHTED_VALUE_RULES if regression else WEIGHTED_RULES
@@ -165,7 +191,7 @@ def check_rule(
         raise ValueError(
             f"rule={rule!r} takes no weights. Drop them, or use one of {weighted}."
         )
-    return check_weights(weights, n_members, "weights", per="member")
+    return check_weights(weights, n_members, "weights", per="member", signed=signed)
 
 
 def winners(shares: np.ndarray, tolerance: float = TIE_TOLERANCE) -> np.ndarray:

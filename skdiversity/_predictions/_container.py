@@ -31,8 +31,8 @@ from skdiversity._predictions._mixups import (
     are_listed,
     check_comparable,
     check_seen,
+    check_spelling,
     seen_in,
-    warn_if_values,
 )
 from skdiversity._predictions._values import as_reals, combine_values
 
@@ -246,9 +246,17 @@ class Table:
     ) -> None:
         self.kind = kind
         self.member_weights: np.ndarray | None = None
-        self.labels = None if labels is None else as_classes(labels)
-        values, self.mask = read_answers(y_pred, mask, "y_pred")
-        self.values = values
+        answers = read_answers(
+            y_true,
+            y_pred,
+            mask=mask,
+            labels=labels,
+            regression=kind == "regression",
+            sample_weight=sample_weight,
+        )
+        self.values = values = answers.values
+        self.mask, self.names = answers.mask, answers.names
+        self.labels = None if answers.labels is None else as_classes(answers.labels)
         _check_axes(values.shape, kind, self.labels)
         self.y_true = y = as_truth(y_true, kind == "regression")
         check_ensemble_shape(values.shape, None if y is None else len(y))
@@ -305,10 +313,15 @@ class Table:
     def check_labels(self) -> None:
         """Refuse codes for labels and the like, once all the rows have been taken."""
         true, said = union(self._true, "y_true"), union(self._predicted, "y_pred")
+        self.check_spelling()
         if true is not None and keys(true) != keys(said):
             check_seen(self.seen(), self.labels)
-        if said is not None and self.labels is None:
-            warn_if_values(said)
+
+    def check_spelling(self) -> None:
+        """Refuse one label in two spellings, once all the rows have been taken."""
+        if self._predicted and self.labels is None:
+            true, said = union(self._true, "y_true"), union(self._predicted, "y_pred")
+            check_spelling(true, said, self.values, self.names)
 
 
 def check_predictions(
@@ -324,9 +337,17 @@ def check_predictions(
 
     The classes are ``labels``, or else all those of ``y_true`` and ``y_pred``, sorted.
     """
-    values, mask = read_answers(y_pred, mask, "y_pred")
+    answers = read_answers(
+        y_true,
+        y_pred,
+        mask=mask,
+        labels=labels,
+        regression=regression,
+        sample_weight=sample_weight,
+    )
+    values, labels = answers.values, answers.labels
     kind = "regression" if regression else "proba" if values.ndim == 3 else "label"
-    table = Table(y_true, values, kind, labels, sample_weight, mask)
+    table = Table(y_true, answers, kind, sample_weight=sample_weight)
     if regression:
         return table.read()
     y, classes = table.y_true, table.labels

@@ -1,15 +1,16 @@
-"""Refuse predictions that cannot be the true labels, such as a tree's codes.
+"""Refuse outputs that are not what they would be read as, such as a tree's codes.
 
 What is ``seen`` of some rows is plain data, which the accumulator stores: the sorted
 "true" and "predicted" classes, and a "confusion" that counts how they met.
 """
 
 import math
-import warnings
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
 from skdiversity._core.labels import SAMPLE_CELLS, family, keys, show_labels, union
 
@@ -60,16 +61,75 @@ def check_seen(seen: Seen, labels: np.ndarray | None) -> None:
         check_comparable(seen["true"], seen["predicted"], seen["confusion"])
 
 
-def warn_if_values(predicted: np.ndarray) -> None:
-    """Warn of many classes held as floats, which is how a regressor predicts counts."""
-    if predicted.dtype.kind == "f" and len(predicted) > _MANY_CLASSES:
-        warnings.warn(
-            f"y_pred holds {len(predicted)} different whole numbers as floats, which "
-            "are read as classes. If regressors predicted them, use a measure for "
-            "regression, such as error_correlation. If they are classes, pass them as "
-            "integers or list them in labels=.",
-            stacklevel=2,
-        )
+def check_spelling(
+    true: np.ndarray | None,
+    predicted: np.ndarray,
+    values: np.ndarray,
+    names: list[Any] | None,
+) -> None:
+    """Refuse labels that differ only in case or in the spaces around them.
+
+    Such labels are real, as the letters "a" and "A" are, if the truth has a pair of
+    them, or if most members use both spellings of several.
+    """
+    if not isinstance(predicted[0], str):
+        return
+    truth = [] if true is None else [t for t in keys(true) if isinstance(t, str)]
+    twins = _twins([*truth, *keys(predicted)])
+    if not twins or _twins(truth):
+        return
+    used = [{v for v in own.tolist() if isinstance(v, str)} for own in values.T]
+    if 2 * sum(len(_twins(own)) > 2 for own in used) > len(used):
+        return
+    usual, *_, odd = sorted(
+        twins[0], key=lambda t: (t not in truth, -sum(t in own for own in used))
+    )
+    members = [names[j] if names else j for j, own in enumerate(used) if odd in own]
+    raise ValueError(
+        f"The members {show_labels(members)} write {odd!r} where {usual!r} is usual. "
+        "Labels that differ in case or in spaces would count as different classes. "
+        "Spell them alike, as with .str.strip().str.lower(), or list both in labels=."
+    )
+
+
+def _twins(labels: Iterable[str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for label in sorted(set(labels)):
+        groups[" ".join(label.casefold().split())].append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def look_like_values(y: Any, values: np.ndarray, mask: np.ndarray | None) -> bool:
+    """Tell whether whole numbers behave as a regression's do, and not as classes.
+
+    They are many, seldom exactly right, and near the truth when wrong. Without ``y``,
+    the next member stands in for it.
+    """
+    n_rows, n_members = values.shape
+    rows = np.arange(SAMPLE_CELLS) * n_rows // SAMPLE_CELLS
+    cells = np.unique(rows * n_members + np.arange(SAMPLE_CELLS) % n_members)
+    rows, members = np.divmod(cells, n_members)
+    others = (members + 1) % n_members
+    said, true = values[rows, members], values[rows, others] if y is None else y[rows]
+    if mask is not None:
+        answered = mask[rows, members] & (mask[rows, others] | (y is not None))
+        said, true = said[answered], true[answered]
+    if any(family(label) != "numbers" for label in [*said[:1], *true[:1]]):
+        return False
+    wrong = said != true
+    if len(np.union1d(said, true)) <= _MANY_CLASSES or wrong.mean() < 0.6:
+        return False
+    a, b = (rankdata(side[wrong]) - (wrong.sum() + 1) / 2 for side in (said, true))
+    least = max(0.25, 3 / np.sqrt(min(wrong.sum(), n_rows)))
+    return bool(a @ b > least * np.linalg.norm(a) * np.linalg.norm(b))
+
+
+def either_task_error(fix: str) -> ValueError:
+    return ValueError(
+        "y_pred holds many different whole numbers that are seldom equal but often "
+        f"near, so they may be classes or the values of a regression. For values, {fix}"
+        ". For classes, list them in labels=."
+    )
 
 
 def are_listed(truth: np.ndarray, labels: np.ndarray | None) -> bool:

@@ -31,6 +31,13 @@ def as_reals(values: Any, name: str) -> np.ndarray:
     return values
 
 
+def has_fractions(values: np.ndarray) -> bool:
+    """Tell whether any number in an array of any type is not whole."""
+    if values.dtype == object:  # as a frame with columns of several types gives
+        return any(isinstance(v, float) and v % 1 > 0 for v in values[:1000].flat)
+    return values.dtype.kind == "f" and bool((np.abs(np.modf(values)[0]) > 0).any())
+
+
 def combine_values(
     values: np.ndarray,
     rule: str,

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option, check_real
+from skdiversity._predictions import by_name
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import (
     Ensemble,
@@ -205,6 +206,7 @@ class AccuracyDiversityDisplay(Versioned):
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         pos_label: Any = None,
+        mask: Any = None,
         name: str | None = None,
         **plot_options: Any,
     ) -> "AccuracyDiversityDisplay":
@@ -220,6 +222,9 @@ class AccuracyDiversityDisplay(Versioned):
         measure, baseline, scoring, sample_weight : as for :meth:`from_estimator`
             The horizontal axis, the single model, the score, and row weights.
         $labels
+        mask : "notna", or list or dict of masks, default=None
+            Where the members answered, with one mask for each table in `y_preds`. See
+            :ref:`report_mask`.
         name : str, default=None
             The family's name in the legend.
         $plot_options
@@ -231,10 +236,20 @@ class AccuracyDiversityDisplay(Versioned):
         """
         require_matplotlib()
         names, items = _split(y_preds)
-        if hasattr(y_preds, "columns") or any(np.ndim(p) < 2 for p in items[:1]):
+        if hasattr(y_preds, "columns") or any(
+            np.ndim(p) < 2 and not isinstance(p, Mapping) for p in items[:1]
+        ):
             raise ValueError(
                 "y_preds must hold one (n_samples, n_members) table for each ensemble. "
                 "Put a single table in a list."
+            )
+        masks = [mask] * len(items)
+        if not (mask is None or isinstance(mask, str)):
+            masks = list(by_name(mask, names, "mask"))
+        if len(masks) != len(items):
+            raise ValueError(
+                f"mask must be 'notna', or hold one mask for each of the {len(items)} "
+                f"tables in y_preds; got {len(masks)}."
             )
         read = (
             read_predictions(
@@ -245,8 +260,9 @@ class AccuracyDiversityDisplay(Versioned):
                 sample_weight=sample_weight,
                 labels=labels,
                 pos_label=pos_label,
+                mask=own,
             )
-            for item in items
+            for item, own in zip(items, masks, strict=True)
         )
         display = cls._from_ensemble(
             read, measure, baseline, scoring, names=names, name=name

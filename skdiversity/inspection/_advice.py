@@ -7,6 +7,7 @@ from scipy.special import stdtrit
 
 from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._blend import N_FOLDS
+from skdiversity.inspection._ensemble import are_named, tie_order
 from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._scorers import as_errors, score_sign, score_title
 from skdiversity.inspection._uncertainty import ALPHA
@@ -58,6 +59,10 @@ def advise(
     elif not report.accuracy and rule == "mean" and is_own_rule:
         advice += _on_common_error(report)
     return advice + few
+
+
+def _in_order(names: list[str]) -> list[str]:
+    return [names[k] for k in tie_order(names)]
 
 
 def _values(report: Findings, name: str) -> list[float]:
@@ -175,9 +180,10 @@ def _on_blend(report: Findings) -> Iterator[str]:
         get, go = ("gets", "go") if len(idle) == 1 else ("get", "all go")
         yield (
             f"{len(idle):,} of the {len(table['member']):,} members {get} no weight in "
-            f"that blend, and can {go}: {listed(idle, 3)}."
+            f"that blend, and can {go}: {listed(_in_order(idle), 3)}."
         )
-    if groups := [f"({listed(group, 3)})" for group in blend["near_copies"]]:
+    copies = {own[0]: own for own in map(_in_order, blend["near_copies"])}
+    if groups := [f"({listed(copies[first], 3)})" for first in _in_order([*copies])]:
         yield f"Near copies, so that one of each group will do: {listed(groups, 3)}."
 
 
@@ -202,8 +208,8 @@ def _on_missed_class(report: Findings, votes: bool) -> Iterator[str]:
 
 def _on_size(report: Findings) -> Iterator[str]:
     """Call the ensemble redundant only if it looks so in every score that is read."""
-    # Among a handful of members, the order is an accident and each has its own line.
-    if len(report.members["member"]) < 10:
+    # Among a handful of members, or named ones, which come first is an accident.
+    if len(names := report.members["member"]) < 10 or are_named(names):
         return
     found = [_size_verdict(report, name) for name in report._details["read"]]
     if verdicts := [verdict for verdict in found if verdict]:
@@ -252,8 +258,9 @@ def _on_members(report: Findings) -> Iterator[str]:
     sizes = [gap(name, _values(report, name)[0], abs(e)).lstrip("+") for e in effect]
     # Among many members, a real effect can still be too small to act on.
     matters = np.abs(effect) >= _small_loss(report, name) / 5
-    clear = np.flatnonzero(matters & table["beyond_chance"])
-    clear = clear[np.argsort(-np.abs(effect[clear]), kind="stable")]
+    order = tie_order(names)
+    clear = order[(matters & table["beyond_chance"])[order]]
+    clear = clear[np.argsort(-np.abs(effect[clear]).round(12), kind="stable")]
     help_, harm = (
         [f"{names[i]} ({sizes[i]})" for i in clear if sign * effect[i] > 0]
         for sign in (1, -1)
@@ -280,13 +287,14 @@ def _on_constant_members(report: Findings, constant: list[str]) -> Iterator[str]
     flat = report._details["flat"]
     if flat:
         yield (
-            f"Constant, with the same output on every row: {listed(flat)}. Such a "
-            "member only shifts the ensemble towards its own guess."
+            f"Constant, with the same output on every row: "
+            f"{listed(_in_order(flat))}. Such a member only shifts the ensemble "
+            "towards its own guess."
         )
     if vary := sorted({*constant} - {*flat}, key=constant.index):
         yield (
-            f"Constant in label only: {listed(vary, 3)}. The probabilities do vary, so "
-            "such a member can still help an average."
+            f"Constant in label only: {listed(_in_order(vary), 3)}. The probabilities "
+            "do vary, so such a member can still help an average."
         )
 
 

@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from skdiversity._core.memory import BATCH
 from skdiversity._predictions import Predictions
-from skdiversity.inspection._ensemble import Ensemble
+from skdiversity.inspection._ensemble import Ensemble, tie_order
 from skdiversity.inspection._redundancy import rms_differences
 from skdiversity.inspection._scorers import get_scorers
 from skdiversity.metrics import get_measure
@@ -58,13 +58,15 @@ def find_blend(ensemble: Ensemble, scoring: Any, rng: Any) -> dict[str, Any]:
     blender = Blender(scoring, n_steps=N_STEPS)
     metric = blender.metric(p)
     blender = replace(blender, method="exact" if metric.kind in _CONVEX else "greedy")
-    weights, everyone = blender.weights(p), np.arange(p.n_members)
+    order = tie_order(names)
+    in_order = p.take(members=order)  # so that which copy gets weight is no accident
+    weights = blender.weights(in_order)[np.argsort(order)]
     whole, lost = score(metric, blended(p, weights)), np.zeros(p.n_members)
     for k in np.flatnonzero(weights):
-        others = p.take(members=np.delete(everyone, k))
+        others = p.take(members=order[order != k])
         lost[k] = whole - score(metric, blended(others, blender.weights(others)))
     folds = KFold if ensemble.is_regression else StratifiedKFold
-    gain = blender.gain(p, folds(N_FOLDS, shuffle=True, random_state=rng))
+    gain = blender.gain(in_order, folds(N_FOLDS, shuffle=True, random_state=rng))
     alone = get_scorers(ensemble, {metric.name: metric.scorer})[0].scores(p)
     closest, correlation, groups = _near_copies(p, ensemble.combined())
     return {

@@ -7,8 +7,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 
-from skdiversity._core.labels import encode
+from skdiversity._core.labels import encode, keys
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import (
     as_rows,
@@ -23,8 +25,9 @@ from skdiversity._predictions import (
     check_predictions,
     winners,
 )
-from skdiversity.members import get_members
-from skdiversity.members._adapters import adapter_of
+from skdiversity.members import Members, get_members
+from skdiversity.members._adapters import adapter_of, unwrap
+from skdiversity.members._middle import up_to_ensemble
 from skdiversity.members._wrappers import (
     decision_threshold,
     fitted_wrappers,
@@ -114,12 +117,15 @@ def read_estimator(
     *,
     needs_y: bool = True,
 ) -> Ensemble:
-    """Run a fitted ensemble's members on X."""
-    members = get_members(estimator)
+    """Run a fitted ensemble's members on X.
+
+    If later steps of a Pipeline predict from the members, they are its combiner.
+    """
+    members = get_members(head := up_to_ensemble(estimator))
     if len(members) < 2:
         raise ValueError(
-            "This ensemble has one member, and diversity needs at least two. "
-            "(Boosting stops at a member that makes no training error.)"
+            "This ensemble has one member, and diversity needs at least two."
+            + _why_one_member(unwrap(head)[1])
         )
     if y is None and not needs_y:
         X = as_rows(X)
@@ -159,12 +165,54 @@ def read_estimator(
         X=X,
         given_weights=w,
     )
+    if head is not estimator and _predicts_like(estimator, members):
+        ensemble = _combined_by(estimator, ensemble)
     if threshold is not None and members.needs_proba:
         votes = [
             ensemble.decide(predictions.proba(rows)) for rows in predictions.chunks()
         ]
         ensemble.predictions = replace(predictions, values=np.concatenate(votes))
     return ensemble
+
+
+def _why_one_member(model: Any) -> str:
+    if isinstance(model, AdaBoostClassifier | AdaBoostRegressor):
+        return " Boosting stops at a member that makes no training error."
+    if hasattr(model, "selected_") or hasattr(model, "weights_"):
+        return " Examine the models that it chose from, as a list or an ensemble."
+    return ""
+
+
+def _predicts_like(pipeline: Any, members: Members) -> bool:
+    """Tell whether a Pipeline's last step has the task of the members before it."""
+    if members.is_regression:
+        return is_regressor(pipeline)
+    return is_classifier(pipeline) and set(keys(pipeline.classes_)) == set(
+        keys(members.classes)
+    )
+
+
+def _combined_by(pipeline: Any, ensemble: Ensemble) -> Ensemble:
+    """Take the whole Pipeline's answers for the ensemble's own."""
+    X, p = ensemble.X, ensemble.predictions
+
+    def predict() -> np.ndarray:
+        said = np.asarray(pipeline.predict(X))
+        if p.classes is None:
+            return said.reshape(p.values[:, 0].shape)
+        return encode(said, p.classes)
+
+    def predict_proba() -> np.ndarray:
+        columns = encode(p.classes, pipeline.classes_)
+        return np.asarray(pipeline.predict_proba(X))[:, columns]
+
+    has_proba = hasattr(pipeline, "predict_proba")
+    return replace(
+        ensemble,
+        is_own_rule=False,
+        predict=cache(predict),
+        predict_proba=cache(predict_proba) if has_proba else None,
+    )
 
 
 def check_pairs_fit(ensemble: Ensemble) -> None:
@@ -205,6 +253,18 @@ def warn_if_labels_say_little(ensemble: Ensemble, fix: str) -> None:
             f"labels show little. Compare their probabilities, with {fix}.",
             stacklevel=5,
         )
+
+
+def are_named(names: list[str]) -> bool:
+    """Tell whether members have names, which makes their order an accident."""
+    return not all(map(str.isdigit, names))
+
+
+def tie_order(names: list[str]) -> np.ndarray:
+    """Return the order in which members win ties: by name, or else by position."""
+    return (
+        np.argsort(names, kind="stable") if are_named(names) else np.arange(len(names))
+    )
 
 
 def check_names(names: Any, count: int) -> list[str]:

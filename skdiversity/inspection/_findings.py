@@ -27,6 +27,8 @@ from skdiversity.inspection._scores import (
 )
 from skdiversity.metrics import get_measure
 
+_NOT_SCORES = {"of", "member", "weight", "n_members", "class", "n_samples", "share"}
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Findings:
@@ -138,6 +140,16 @@ def find(
             "flat": [names[k] for k in np.flatnonzero(flat)],
         },
     }
+
+
+def withhold_scores(report: Findings) -> None:
+    """Replace with NaN every figure that says how well something predicts."""
+    tables = [report.accuracy, report.members, report.growth, report.classes]
+    tables += [table for own in report.scores.values() for table in own.values()]
+    for table in tables:
+        for key in table.keys() - _NOT_SCORES:
+            table[key] = [False if key == "beyond_chance" else np.nan] * len(table[key])
+    report.good_diversity = report.bad_diversity = np.nan
 
 
 def _compare_pairs(

@@ -24,6 +24,7 @@ from skdiversity.inspection._projection import ProjectionSpaceDisplay
 from skdiversity.inspection._scorers import RMSE, as_errors, score_sign, score_title
 from skdiversity.inspection._sections import Section, all_measures, sections, summary
 
+_MATRIX = "Who agrees with whom"
 _MOST_MAPPED = 300
 # Scoped to the report and in inherited colours, so as to suit any notebook's theme.
 _STYLE = """<style>
@@ -86,6 +87,8 @@ def draw_plots(report: Findings) -> str:
     narrow: list[str] = []
     wide: list[str] = []  # plots of many names, which need the whole page
     for title, caption, plot, n_names in _plots(report):
+        if report.warning is not None and title != _MATRIX:  # the others show scores
+            continue
         size = np.multiply((5.6, 4.2), room_for(n_names))
         figure = import_module("matplotlib.figure").Figure(size, layout="constrained")
         plot(figure.add_subplot())
@@ -151,7 +154,7 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
             0,
         )
     yield (
-        "Who agrees with whom",
+        _MATRIX,
         "Dark blocks are groups of similar members." + sampled(len(names)),
         DiversityMatrixDisplay(matrix, measure=measure, names=names).plot,
         len(names),

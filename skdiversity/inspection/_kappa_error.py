@@ -32,6 +32,7 @@ from skdiversity.inspection._plotting import (
 from skdiversity.inspection._scorers import RMSE, member_errors, one_scorer
 from skdiversity.inspection._tables import read_predictions
 from skdiversity.members._adapters import unwrap
+from skdiversity.members._middle import up_to_ensemble
 from skdiversity.metrics import Measure, get_measure
 from skdiversity.selection._front import front_pairs
 from skdiversity.theory import kappa_error_bound
@@ -258,7 +259,7 @@ class KappaErrorDisplay(Versioned):
         require_matplotlib()
         ensemble = read_estimator(estimator, X, y, sample_weight, n_jobs)
         if name is None and not isinstance(estimator, list | tuple):
-            name = type(unwrap(estimator)[1]).__name__
+            name = type(unwrap(up_to_ensemble(estimator))[1]).__name__
         return cls._from_ensemble(
             ensemble, measure, scoring, selected, name, n_jobs
         ).plot(**plot_options)
@@ -276,6 +277,7 @@ class KappaErrorDisplay(Versioned):
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         pos_label: Any = None,
+        mask: Any = None,
         names: Any = None,
         name: str | None = None,
         **plot_options: Any,
@@ -290,6 +292,7 @@ class KappaErrorDisplay(Versioned):
         $error_scoring
         $sample_weight
         $labels
+        $mask
         names, name : as for the class
             The members' names (by default a frame's columns), and the ensemble's.
         $plot_options
@@ -308,6 +311,7 @@ class KappaErrorDisplay(Versioned):
             sample_weight=sample_weight,
             labels=labels,
             pos_label=pos_label,
+            mask=mask,
             names=names,
         )
         return cls._from_ensemble(ensemble, measure, scoring, selected, name).plot(
@@ -348,7 +352,7 @@ def _kappa(measure: Any) -> Measure:
 def _as_indices(selected: Any, n_members: int) -> np.ndarray | None:
     if selected is None:
         return None
-    selector = unwrap(selected)[1]
+    selector = unwrap(up_to_ensemble(selected))[1]
     if getattr(selector, "pool_size_", n_members) != n_members:
         raise ValueError(
             f"The selector chose from a pool of {selector.pool_size_}, and this "

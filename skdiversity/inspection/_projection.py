@@ -231,6 +231,7 @@ class ProjectionSpaceDisplay(Versioned):
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         pos_label: Any = None,
+        mask: Any = None,
         names: Any = None,
         **plot_options: Any,
     ) -> "ProjectionSpaceDisplay":
@@ -244,6 +245,7 @@ class ProjectionSpaceDisplay(Versioned):
         $error_scoring
         $sample_weight
         $labels
+        $mask
         $names
         $plot_options
 
@@ -261,6 +263,7 @@ class ProjectionSpaceDisplay(Versioned):
             sample_weight=sample_weight,
             labels=labels,
             pos_label=pos_label,
+            mask=mask,
             names=names,
         )
         return cls._from_ensemble(ensemble, scoring).plot(**plot_options)

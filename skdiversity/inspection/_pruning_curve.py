@@ -19,7 +19,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_n_members
 from skdiversity.members._adapters import needs_held_out_rows, regresses, unwrap
-from skdiversity.members._leakage import check_unseen
+from skdiversity.members._leakage import why_seen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.scoring._metric import named_scorers
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
@@ -188,9 +188,11 @@ def pruning_curve(
         n_members = _sizes(n_members, planned)
 
     rows = check_fit_rows(whole, X, y, sample_weight, groups, {})
-    if is_frozen(estimator):
-        advice = "Every score is too good. Pass fresh rows, or the pool unfrozen."
-        check_unseen(estimator, rows.X, rows.y, advice)
+    if is_frozen(estimator) and (why := why_seen(estimator, rows.X, rows.y)):
+        raise ValueError(
+            f"These rows look like the members' training rows: {why}. Every score "
+            "would be too good. Pass fresh rows, or the pool unfrozen."
+        )
     splitter = check_cv(cv, rows.y, classifier=not regression)
     splits = list(splitter.split(rows.X, rows.y, rows.groups))
     jobs = zip(splits, draw_seeds(random_state, len(splits)), strict=True)

@@ -10,6 +10,7 @@ from sklearn.model_selection import check_cv
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
 from skdiversity.inspection._docs import with_shared_docs
+from skdiversity.inspection._ensemble import best_guess
 from skdiversity.inspection._plotting import (
     fit_labels,
     get_axes,
@@ -170,6 +171,7 @@ class PruningCurveDisplay(Versioned):
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         pos_label: Any = None,
+        mask: Any = None,
         **plot_options: Any,
     ) -> "PruningCurveDisplay":
         """Select on some rows of the members' predictions, and score on the others.
@@ -189,6 +191,7 @@ class PruningCurveDisplay(Versioned):
             What to select on and to score; by default accuracy, or R².
         $sample_weight
         $labels
+        $mask
         $plot_options
 
         Returns
@@ -204,6 +207,7 @@ class PruningCurveDisplay(Versioned):
             sample_weight=sample_weight,
             labels=labels,
             pos_label=pos_label,
+            mask=mask,
         )
         predictions, pool_size = read.predictions, len(read.names)
         regression, scorer = read.is_regression, one_scorer(read, scoring)
@@ -224,8 +228,13 @@ class PruningCurveDisplay(Versioned):
                     sample_weight=rows.sample_weight,
                     labels=rows.classes,
                     regression=regression,
+                    mask=rows.mask,
+                    out_of_bag=False,
                 )
-            shares = predictions.take(members=kept).combine(read.rule)
+            chosen = predictions.take(members=kept)
+            shares = chosen.combine(read.rule)
+            if chosen.mask is not None:
+                shares[~chosen.mask.any(axis=1)] = best_guess(predictions.take(train))
             return scorer.metric(shares, rows=np.isin(np.arange(len(y)), test))
 
         listed = [searches] if isinstance(searches, str) else searches

@@ -1,5 +1,6 @@
 """One call that says how an ensemble's members differ, and what to do about it."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,14 @@ from skdiversity.inspection._advice import advise
 from skdiversity.inspection._blend import find_blend, is_quick, why_no_blend
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import Ensemble, read_estimator
-from skdiversity.inspection._findings import Findings, find
+from skdiversity.inspection._findings import Findings, find, withhold_scores
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._notes import notes
 from skdiversity.inspection._sections import as_text
 from skdiversity.inspection._tables import read_predictions
 from skdiversity.members._adapters import unwrap
-from skdiversity.members._leakage import check_unseen
+from skdiversity.members._leakage import why_seen
+from skdiversity.members._middle import up_to_ensemble
 
 
 @with_shared_docs
@@ -40,7 +42,8 @@ class DiversityReport(Findings, Versioned):
     n_samples : int
         Number of rows, without those of weight zero.
     warning : str or None
-        Why the rows look like the members' training rows, if they do.
+        Why the rows look like the members' training rows, if they do. Every score is
+        then NaN.
     advice, notes : list of str
         What the numbers suggest, and what limits them.
     scoring : str
@@ -134,8 +137,8 @@ class DiversityReport(Findings, Versioned):
         rule : str, default=None
             As in :func:`~skdiversity.members.combine`. By default labels vote, and
             probabilities and values are averaged.
-        weights : array-like of shape (n_members,), default=None
-            The members' weights under that rule.
+        weights : array-like of shape (n_members,), Series or dict, default=None
+            The members' weights under that rule, matched by name if they have names.
         y_ensemble : array-like of shape (n_samples[, n_classes]), default=None
             The ensemble's own answers, if no rule gives them. `rule` then stands
             in for it wherever members are left out.
@@ -269,8 +272,10 @@ def diversity_report(
 ) -> DiversityReport:
     """Tell whether an ensemble is redundant, which members matter, and what to try.
 
-    It warns if the rows look like those that the members learnt from. If you have
-    only the members' predictions, use :meth:`DiversityReport.from_predictions`.
+    On rows that the members seem to have learnt from, it warns and gives no scores. If
+    the ensemble is a middle step of a Pipeline, the later steps are its combiner. If
+    you have only the members' predictions, use
+    :meth:`DiversityReport.from_predictions`.
 
     Parameters
     ----------
@@ -313,12 +318,20 @@ def diversity_report(
     * Combining pays: the ensemble beats its best member ...
     """
     ensemble = read_estimator(estimator, X, y, sample_weight, n_jobs)
+    head = up_to_ensemble(estimator)
     is_list = isinstance(estimator, list | tuple)
-    name = "a list of models" if is_list else type(unwrap(estimator)[1]).__name__
-    advice = "On such rows scores are too good, and diversity is not that of new rows."
+    name = "a list of models" if is_list else type(unwrap(head)[1]).__name__
+    if head is not estimator and not ensemble.is_own_rule:
+        name += f", then {type(unwrap(estimator)[1]).__name__}"
     given = ensemble.predictions
     votes = given.values if ensemble.threshold is None else None  # as they were fitted
-    warning = check_unseen(estimator, ensemble.X, given.y_true, advice, votes)
+    warning = None
+    if why := why_seen(head, ensemble.X, given.y_true, votes):
+        warning = (
+            f"These rows look like the members' training rows: {why}. Scores would be "
+            "too good, so they are NaN, and the diversity is not that of new rows."
+        )
+        warnings.warn(warning, stacklevel=2)
     return _build(ensemble, name, scoring, random_state, n_jobs, warning)
 
 
@@ -346,6 +359,8 @@ def _build(
         **find(ensemble, scoring, rng, n_jobs),
         blend=find_blend(ensemble, scoring, rng) if blend else {},
     )
+    if warning is not None:
+        withhold_scores(report)
     report.notes = list(notes(report, ensemble))
     report.advice = advise(report, ensemble.is_own_rule, ensemble.rule, scoring is None)
     return report

@@ -163,7 +163,10 @@ def member_errors(ensemble: Ensemble, scorer: Scorer) -> tuple[np.ndarray, str]:
         raise ValueError(
             f"The {title} is undefined on these rows. Pass rows of every class."
         )
-    return as_errors(scorer.name, scores)
+    errors, name = as_errors(scorer.name, scores)
+    return errors, name + " (guessing in gaps)" * (
+        ensemble.predictions.mask is not None
+    )
 
 
 def as_errors(name: str, scores: np.ndarray) -> tuple[np.ndarray, str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from skdiversity._core.memory import BATCH
 from skdiversity._predictions import VOTE_RULES, Predictions, winners
-from skdiversity.inspection._ensemble import Ensemble, best_guess
+from skdiversity.inspection._ensemble import Ensemble, best_guess, tie_order
 from skdiversity.inspection._scorers import RMSE, AccuracyScorer, Scorer, get_scorers
 from skdiversity.inspection._subsets import growth_sizes, subset_predictions
 from skdiversity.inspection._uncertainty import ALPHA
@@ -118,7 +118,8 @@ def _score(
 ) -> tuple[Scores, dict[str, Any]]:
     predictions, combined = ensemble.predictions, ensemble.combined()
     value, members = scorer.own_score(ensemble), scorer.scores(predictions)
-    best = int(np.nan_to_num(members, nan=-np.inf).argmax())
+    merit, order = np.nan_to_num(members, nan=-np.inf), tie_order(ensemble.names)
+    best = int(order[merit[order].argmax()])
     whole = first.take(members=[-1])
     shortfall, p_first = scorer.compare(whole, first)
     contribution, p_member = scorer.compare(whole, without)
@@ -157,7 +158,7 @@ def _score(
     elif lead < 0 and p_best < ALPHA / len(members):
         tests["verdict"] = "worse"
     elif isinstance(scorer, AccuracyScorer):
-        picked = _picked_member(scorer, predictions, row_order)
+        picked = _picked_member(scorer, predictions, row_order, order)
         (lead,), (p_picked,) = scorer.compare(combined, picked)
         if lead > 0 and p_picked < ALPHA:
             tests |= {"verdict": "pays", "picked": value - float(lead)}
@@ -175,14 +176,17 @@ def _constant_guess(predictions: Predictions) -> Predictions:
 
 
 def _picked_member(
-    scorer: AccuracyScorer, predictions: Predictions, order: np.ndarray
+    scorer: AccuracyScorer,
+    predictions: Predictions,
+    order: np.ndarray,
+    members: np.ndarray,
 ) -> Predictions:
     """Answer on each fold of the rows with the member that is best on the others."""
     folds, w = np.array_split(order, _N_FOLDS), scorer.weights / scorer.weights.sum()
     errors = np.array(
         [np.einsum("i,ij->j", w[rows], predictions.wrong[rows]) for rows in folds]
     )
-    picks = (errors.sum(axis=0) - errors).round(12).argmin(axis=1)
+    picks = members[(errors.sum(axis=0) - errors)[:, members].round(12).argmin(axis=1)]
     codes = np.empty_like(predictions.codes[:, :1])
     for rows, pick in zip(folds, picks, strict=True):
         codes[rows, 0] = predictions.codes[rows, pick]

@@ -34,13 +34,22 @@ def summary(report: Findings) -> str:
 
 def sections(report: Findings) -> list[Section]:
     notes = [Section("Notes", report.notes)] if report.notes else []
+    scores = []
+    if report.warning is None:
+        scores = [
+            _scores(report),
+            *([_classes(report)] if report._details["is_imbalanced"] else []),
+            *(
+                [_blend(report)]
+                if report.blend
+                else [_growth(report), _members(report)]
+            ),
+        ]
     return [
         Section("What to do next", report.advice),
         Section("How the members differ", list(_readings(report))),
         *notes,
-        _scores(report),
-        *([_classes(report)] if report._details["is_imbalanced"] else []),
-        *([_blend(report)] if report.blend else [_growth(report), _members(report)]),
+        *scores,
         _pairs(report),
     ]
 
@@ -92,7 +101,7 @@ def _readings(report: Findings) -> Iterator[str]:
             },
         )
         yield point("error_correlation", f"two members' errors {errs}")
-        if abstain:
+        if abstain or report.warning:
             return
         errors = report._details["distances"][-1, :-2].astype(np.float64) ** 2
         weights = np.take(report.members["weight"], report._details["paired"])
@@ -125,7 +134,7 @@ def _readings(report: Findings) -> Iterator[str]:
         f"two members give different labels on "
         f"{percent(value['label_disagreement'])} of the rows",
     )
-    if is_soft:
+    if is_soft or report.warning:
         return
     errors = 1 - np.array(report.members["accuracy"])
     if abstain:

@@ -9,6 +9,7 @@ from skdiversity._core.docs import shared_docs
 from skdiversity._core.labels import as_array
 from skdiversity._core.validation import count_rows, take_rows
 from skdiversity.members._members import Members, get_members
+from skdiversity.members._middle import up_to_ensemble
 from skdiversity.metrics._batches import measure_batches
 from skdiversity.metrics._measure import REGRESSION_MEASURES, Measure, measure_for
 
@@ -45,7 +46,7 @@ def predict_members(estimator: Any, X: Any, *, n_jobs: int | None = None) -> np.
     >>> predict_members(forest, [[1]]).tolist()
     [['yes', 'yes', 'yes']]
     """
-    return get_members(estimator).predict_members(X, n_jobs=n_jobs)
+    return get_members(up_to_ensemble(estimator)).predict_members(X, n_jobs=n_jobs)
 
 
 @shared_docs()
@@ -81,7 +82,7 @@ def predict_members_proba(
     >>> predict_members_proba(forest, [[1]]).shape
     (1, 3, 2)
     """
-    return get_members(estimator).predict_members_proba(X, n_jobs=n_jobs)
+    return get_members(up_to_ensemble(estimator)).predict_members_proba(X, n_jobs=n_jobs)
 
 
 def measure_of(members: Members, measure: Any) -> Measure:
@@ -149,7 +150,7 @@ def diversity(
     >>> diversity(forest, [[0], [1]], ["no", "yes"], "double_fault")
     0.0
     """
-    members = get_members(estimator)
+    members = get_members(up_to_ensemble(estimator))
     found = measure_of(members, measure)
     if len(members) < 2:
         raise ValueError(

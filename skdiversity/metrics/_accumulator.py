@@ -1,15 +1,17 @@
 """Measures over rows that arrive in chunks."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.labels import as_classes, keys
+from skdiversity._core.labels import as_classes, keys, show_labels
 from skdiversity._core.storage import Versioned
-from skdiversity._predictions import read_answers
+from skdiversity._predictions import Answers, read_answers
 from skdiversity._predictions._mixups import check_seen, join_seen
+from skdiversity._predictions._names import name_order
 from skdiversity.metrics._measure import (
     FORMULAS,
     MEASURES,
@@ -19,7 +21,7 @@ from skdiversity.metrics._measure import (
     check_undefined,
     formula_for,
     get_measure,
-    read_table,
+    table_for,
 )
 from skdiversity.metrics._statistics import Overlap, Statistic, add_rows
 
@@ -83,6 +85,8 @@ class DiversityAccumulator(Versioned):
     def _migrate(self, found: int) -> None:
         if found < 2 and self._state:
             self._state = {"masked": False} | self._state
+        if found < 3 and self._state:
+            self._state = {"members": None} | self._state
 
     @property
     def n_samples_seen_(self) -> int:
@@ -104,7 +108,8 @@ class DiversityAccumulator(Versioned):
             True labels or targets. None will do for the measures that ignore them.
         y_pred : array-like of shape (n_samples, n_members)
             The label or value from each member. Class probabilities, or several
-            outputs, go on a third axis. Members keep their order from chunk to chunk.
+            outputs, go on a third axis. From chunk to chunk, members are matched by
+            name in a frame or a dict, and otherwise by position.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows, on one scale across the chunks.
         mask : array-like of bool of shape (n_samples, n_members) or "notna", \
@@ -117,19 +122,29 @@ class DiversityAccumulator(Versioned):
         DiversityAccumulator
             This accumulator.
         """
-        outputs, answered = read_answers(y_pred, mask, "y_pred")
+        names = self.measures or self._state.get("measures")
+        answers = read_answers(
+            y_true,
+            y_pred,
+            mask=mask,
+            labels=self.labels,
+            regression=names is not None and REGISTRY[names[0]].output == "regression",
+            sample_weight=sample_weight,
+        )
+        answers = _in_order(answers, self._state.get("members"))
+        outputs, answered = answers.values, answers.mask
         if _adds_nothing(y_true, outputs, sample_weight, answered):
             return self
-        names = self.measures or self._state.get("measures")
         if names is None:
             names = _allowed(y_true is not None, proba=outputs.ndim == 3)
         for name in names:
             check_truth(REGISTRY[name], y_true)
         first = REGISTRY[names[0]]
-        rows = read_table(first, y_true, outputs, self.labels, sample_weight, answered)
+        rows = table_for(first, y_true, answers, None, sample_weight, None)
         self._check_alike(outputs.shape[1:], masked := answered is not None)
         statistics = [kind(outputs.shape[1]) for kind in _kinds(names, masked).values()]
         add_rows(rows, statistics, self.n_jobs)
+        rows.check_spelling()
         seen = rows.seen()
         if len(outputs) >= _TELLING_ROWS and self.labels is None:
             check_seen(seen, None)
@@ -137,6 +152,7 @@ class DiversityAccumulator(Versioned):
             {
                 "measures": names,
                 "shape": outputs.shape[1:],
+                "members": answers.names and [str(name) for name in answers.names],
                 "masked": masked,
                 "n_samples": len(outputs),
                 "seen": seen,
@@ -179,6 +195,12 @@ class DiversityAccumulator(Versioned):
         ):
             raise ValueError("The accumulators differ in labels. Give both the same.")
         self._check_alike(other._state["shape"], other._state["masked"])
+        members = self._state.get("members"), other._state["members"]
+        if all(members) and members[0] != members[1]:
+            raise ValueError(
+                f"The accumulators have the members {show_labels(members[0])} and "
+                f"{show_labels(members[1])}. Give both the same columns, in one order."
+            )
         return self._absorb(other._state)
 
     def result(
@@ -250,6 +272,17 @@ class DiversityAccumulator(Versioned):
             }
         self._state = new
         return self
+
+
+def _in_order(answers: Answers, members: list[str] | None) -> Answers:
+    """Put a chunk's named members in the order of the first chunk's."""
+    if answers.names is None or members is None:
+        return answers
+    order = name_order([str(name) for name in answers.names], members, "y_pred")
+    if order == sorted(order):
+        return answers
+    mask = None if answers.mask is None else answers.mask[:, order]
+    return replace(answers, values=answers.values[:, order], mask=mask, names=members)
 
 
 def _name(measure: Any) -> str:

@@ -12,6 +12,7 @@ from skdiversity._core.labels import as_array, as_labels, encode
 from skdiversity._core.memory import batches
 from skdiversity._core.validation import check_option, check_proba, check_weights
 from skdiversity._predictions import (
+    Answers,
     as_reals,
     check_predictions,
     column_classes,
@@ -127,7 +128,7 @@ def bias_variance_diversity(
     if loss == "zero_one":
         n_trials, n_samples, n_members = outputs.shape
         wide = outputs.transpose(1, 0, 2).reshape(n_samples, -1)
-        votes = check_predictions(y, wide, labels=labels)
+        votes = check_predictions(y, Answers(wide, labels=labels))
         y, codes = votes.truth, votes.codes.reshape(-1, n_trials, n_members)
         outputs = codes.transpose(1, 0, 2)
         split = partial(_zero_one, n_classes=votes.n_classes)

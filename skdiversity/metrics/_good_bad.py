@@ -9,6 +9,7 @@ from skdiversity._core.labels import as_labels, encode, factorize, positions, re
 from skdiversity._core.validation import check_weights
 from skdiversity._predictions import Table, plurality, vote_shares, winners
 from skdiversity._predictions._mixups import check_seen, seen_in
+from skdiversity._predictions._names import check_row_order
 from skdiversity.metrics._statistics import check_sums, row_chunks
 
 
@@ -80,7 +81,8 @@ def good_bad_diversity(
     GoodBadDiversity(good=0.125, bad=0.0)
     """
     y = as_labels(y_true, "y_true")
-    table = Table(y, y_pred, "label", labels, sample_weight, mask)
+    check_row_order(y_true=y_true, y_pred=y_pred, y_ensemble=y_ensemble)
+    table = Table(y_true, y_pred, "label", labels, sample_weight, mask)
     combined = None if y_ensemble is None else _as_combined(y_ensemble, y, table.labels)
     check_sums(weights := table.sample_weight)
     weights = np.broadcast_to(1.0, len(y)) if weights is None else weights

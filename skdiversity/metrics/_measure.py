@@ -17,7 +17,14 @@ from numpy.typing import ArrayLike
 from skdiversity._core.docs import shared_docs
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import check_flag, check_option, check_weights
-from skdiversity._predictions import Predictions, Table, read_answers
+from skdiversity._predictions import (
+    Predictions,
+    Table,
+    by_name,
+    has_fractions,
+    read_answers,
+)
+from skdiversity._predictions._mixups import either_task_error, look_like_values
 from skdiversity.metrics._statistics import (
     FEWER_MEMBERS,
     Formula,
@@ -276,7 +283,7 @@ def _other_task(measure: Measure, evidence: str) -> ValueError:
     )
 
 
-def read_table(
+def table_for(
     measure: Measure,
     y_true: Any,
     y_pred: Any,
@@ -286,20 +293,34 @@ def read_table(
 ) -> Table:
     """Check a user's arrays for a measure."""
     check_truth(measure, y_true)
-    values, mask = read_answers(y_pred, mask, "y_pred")
+    answers = read_answers(
+        y_true,
+        y_pred,
+        mask=mask,
+        labels=labels,
+        regression=measure.output == "regression",
+        sample_weight=sample_weight,
+    )
+    values, mask = answers.values, answers.mask
     head = np.atleast_1d(values)[:64]  # the rest is checked as it is read
     head = head if mask is None else head[mask[:64]]
     if measure.output == "regression":
         if head.dtype.kind in "OUST" and str in map(type, head.ravel().tolist()):
             raise _other_task(measure, "y_pred holds text")
-    elif measure.output != "proba" and values.ndim == 2 and _has_fractions(head):
+    elif measure.output != "proba" and values.ndim == 2 and has_fractions(head):
         evidence = "y_pred holds continuous values. Turn any probabilities into labels"
         raise _other_task(measure, evidence)
-    return Table(y_true, values, measure.output, labels, sample_weight, mask)
-
-
-def _has_fractions(values: np.ndarray) -> bool:
-    return values.dtype.kind == "f" and bool((np.abs(np.modf(values)[0]) > 0).any())
+    table = Table(y_true, answers, measure.output, sample_weight=sample_weight)
+    # Integers are taken at the measure's word, and so are those that gaps made floats.
+    if (
+        measure.output in ("oracle", "label")
+        and values.dtype.kind == "f"
+        and mask is None
+        and table.labels is None
+        and look_like_values(table.y_true, values, None)
+    ):
+        raise either_task_error("use a measure such as error_correlation")
+    return table
 
 
 def _evaluate(
@@ -315,10 +336,11 @@ def _evaluate(
 ) -> float:
     """What a call of a measure does. Its parameters are those of the functions."""
     check_undefined(undefined)
-    table = read_table(measure, y_true, y_pred, labels, sample_weight, mask)
+    table = table_for(measure, y_true, y_pred, labels, sample_weight, mask)
     if table.mask is not None and table.mask.all():
         table.mask = None
     n_members = table.values.shape[1]
+    weights = by_name(weights, table.names, "weights")
     table.member_weights = check_weights(weights, n_members, "weights", "member")
     return measure_value(measure, table, n_jobs, undefined)
 
@@ -376,7 +398,7 @@ def measure_matrix(
         return formula.matrix(sums, undefined, n_jobs)
     own, matrix = _OwnFunction(measure, predictions, undefined), np.empty(shape)
     for i, j in combinations_with_replacement(range(len(matrix)), 2):
-        if not (overlap := own.overlap(i, j)) and undefined != "nan":
+        if not (overlap := own.overlap(i, j)) and undefined == "convention":
             raise no_common_row(i, j)
         matrix[i, j] = matrix[j, i] = own.pair(i, j) if overlap else np.nan
     return matrix

@@ -273,8 +273,12 @@ class Formula(NamedTuple):
         return np.where(sums.overlap[i, j] > 0, values, apart)
 
     def matrix(self, sums: Statistic, undefined: str, n_jobs: int | None) -> np.ndarray:
-        """Return the value for each pair."""
-        if undefined != "nan":
+        """Return the value for each pair.
+
+        Inside the library, ``undefined="strangers"`` gives NaN only to the pairs that
+        share no row.
+        """
+        if undefined == "convention":
             check_overlap(sums)
         matrix = np.empty((sums.n_members,) * 2)
 

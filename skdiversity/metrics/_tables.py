@@ -11,12 +11,13 @@ from skdiversity._core.labels import as_classes, as_labels, encode, union
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import check_weights
 from skdiversity._predictions import Table
+from skdiversity._predictions._names import check_row_order
 from skdiversity.metrics._measure import (
     Measure,
     check_undefined,
     get_measure,
     measure_matrix,
-    read_table,
+    table_for,
 )
 from skdiversity.metrics._oracle_pairs import OraclePairs
 from skdiversity.metrics._statistics import (
@@ -112,7 +113,7 @@ def pairwise_diversity(
     entry = get_measure(measure)
     entry.check_pairwise()
     check_undefined(undefined)
-    table = read_table(entry, y_true, y_pred, labels, sample_weight, mask)
+    table = table_for(entry, y_true, y_pred, labels, sample_weight, mask)
     return measure_matrix(entry, table, n_jobs, undefined)
 
 
@@ -159,8 +160,8 @@ def pair_counts(
     >>> [int(cell[0, 1]) for cell in counts]
     [2, 1, 0, 1]
     """
-    y = as_labels(y_true, "y_true")
-    rows = Table(y, y_pred, "label", labels, sample_weight, mask)
+    as_labels(y_true, "y_true")  # refuses None
+    rows = Table(y_true, y_pred, "label", labels, sample_weight, mask)
     shape = (rows.values.shape[1],) * 2
     n_tables = 5 if sample_weight is None and mask is None else 8
     check_fits(shape, 8 * n_tables, "The tables of all pairs", FEWER_MEMBERS)
@@ -217,6 +218,7 @@ def coincidence_matrix(
     array([[1., 1.],
            [0., 1.]])
     """
+    check_row_order(y_first=y_first, y_second=y_second, sample_weight=sample_weight)
     first, second = as_labels(y_first, "y_first"), as_labels(y_second, "y_second")
     if not 0 < len(first) == len(second):
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, r2_score
 
 from skdiversity._core.labels import factorize
 from skdiversity._sklearn_compat import safe_indexing, scorer_parts
@@ -39,6 +39,18 @@ def get_metrics(
         Metric(name, scorer, y_true, classes, sample_weight, X)
         for name, scorer in named_scorers(scoring).items()
     ]
+
+
+def task_of(scoring: Any) -> str | None:
+    """Return "classes" or "values" if the leading scorer is one of scikit-learn's."""
+    if scoring is None:
+        return None
+    scorer = next(iter(named_scorers(scoring).values()))
+    module = getattr((scorer_parts(scorer) or [scorer])[0], "__module__", None) or ""
+    # d2_log_loss_score and d2_brier_score live among the classifiers' metrics.
+    if module == r2_score.__module__:
+        return "values"
+    return "classes" if module.startswith("sklearn.metrics") else None
 
 
 def named_scorers(scoring: Any) -> dict[str, Any]:

@@ -91,8 +91,9 @@ def make_diversity_scorer(measure: Any) -> DiversityScorer:
     """Make a scorer for which greater always means more diverse.
 
     It works on every ensemble that :func:`~skdiversity.members.get_members` accepts,
-    plain scikit-learn ensembles and Pipelines included. A measure for classifiers
-    refuses regressors, whatever they predict, and the other way round.
+    plain scikit-learn ensembles and Pipelines included, where the ensemble may be a
+    middle step. A measure for classifiers refuses regressors, whatever they predict,
+    and the other way round.
 
     Parameters
     ----------

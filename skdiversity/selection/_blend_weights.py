@@ -7,9 +7,15 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
 from skdiversity._core.docs import shared_docs
-from skdiversity._predictions import Predictions
+from skdiversity._predictions import (
+    Predictions,
+    has_fractions,
+    read_answers,
+    read_numbers,
+)
+from skdiversity._predictions._names import check_row_order
+from skdiversity.scoring._metric import task_of
 from skdiversity.selection._blend_search import Blender
-from skdiversity.selection._blend_table import read_table
 
 DOCS = {
     "table": """
@@ -164,6 +170,7 @@ def blend_gain(
     >>> round(result.gain, 1)  # from an R² of 0.75 to 0.95
     0.2
     """
+    check_row_order(y_true=y_true, y_pred=y_pred, groups=groups)
     blender, table, _ = _prepare(y_true, y_pred, **options)
     return blender.gain(table, cv, None if groups is None else np.asarray(groups))
 
@@ -179,12 +186,19 @@ def _prepare(
     sample_weight: Any = None,
     **search: Any,
 ) -> tuple[Blender, Predictions, list[Any] | None]:
-    table, names = read_table(
+    task = task_of(scoring)
+    answers = read_answers(
         y_true,
         y_pred,
-        scoring=scoring,
-        pos_label=pos_label,
         labels=labels,
+        regression=task == "values" or has_fractions(np.atleast_1d(y_true)),
+        sample_weight=sample_weight,
+    )
+    table = read_numbers(
+        y_true,
+        answers,
+        task,
+        pos_label=pos_label,
         sample_weight=sample_weight,
         rank=rank,
     )
@@ -194,4 +208,4 @@ def _prepare(
             "Ranks are not probabilities. With rank=True, use scoring='roc_auc' or "
             "'average_precision'."
         )
-    return blender, table, names
+    return blender, table, answers.names

@@ -87,7 +87,7 @@ def kappa_error_front(
     [1, 2]
     """
     predictions = check_table(
-        y_true, y_pred, regression, labels=labels, sample_weight=sample_weight
+        y_true, y_pred, regression, scoring, labels=labels, sample_weight=sample_weight
     )
     check_option(frontier, "frontier", FRONTIERS)
     pool_size = predictions.n_members

@@ -24,6 +24,7 @@ def kappa_pruning(
     *,
     precomputed: bool = False,
     sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
 ) -> np.ndarray:
     """Keep the members of the pairs with the lowest kappa.
 
@@ -44,6 +45,8 @@ def kappa_pruning(
         Whether ``y_pred`` is a symmetric matrix of kappas. Its diagonal is ignored.
     sample_weight : array-like of shape (n_samples,), default=None
         The rows' weights.
+    labels : array-like, default=None
+        All the classes, if the data alone leave them in doubt.
 
     Returns
     -------
@@ -70,7 +73,7 @@ def kappa_pruning(
     """
     if not check_flag(precomputed, "precomputed"):
         kappas = pairwise_diversity(
-            None, y_pred, measure="label_kappa", sample_weight=sample_weight
+            None, y_pred, "label_kappa", sample_weight=sample_weight, labels=labels
         )
     elif sample_weight is None:
         kappas = _check_kappas(y_pred)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.metrics import get_scorer_names
 
 from skdiversity._core.labels import as_array, as_labels
 from skdiversity._core.validation import (
@@ -21,8 +22,19 @@ from skdiversity._predictions import (
     VALUE_RULES,
     VOTE_RULES,
     Predictions,
+    by_name,
     check_predictions,
     check_rule,
+    has_fractions,
+    names_of,
+    read_answers,
+    read_classes,
+)
+from skdiversity.scoring._metric import task_of
+from skdiversity.selection._criteria.gaps import (
+    chance_guesses,
+    first_strangers,
+    looks_drawn,
 )
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._docs import with_shared_docs
@@ -45,6 +57,7 @@ def select_members(
     labels: ArrayLike | None = None,
     regression: bool = False,
     mask: ArrayLike | None = None,
+    out_of_bag: bool | str = "auto",
     kinds: ArrayLike | None = None,
     genotypes: ArrayLike | None = None,
     distributions: ArrayLike | None = None,
@@ -84,16 +97,22 @@ def select_members(
     rule : str, default="auto"
         How a subset predicts, as in :func:`~skdiversity.members.combine`. "auto" is
         the mean for probabilities and values, and a vote for labels.
-    member_weights : array-like of shape (pool_size,), default=None
-        The members' weights under that rule.
+    member_weights : array-like of shape (pool_size,), Series or dict, default=None
+        The members' weights under that rule, matched by name if they have names.
     sample_weight : array-like of shape (n_samples,), default=None
         The rows' weights.
     labels : array-like of shape (n_classes,), default=None
         The classes, in the order of the probabilities' columns; a tied vote goes to
         the first. By default they are sorted.
     $regression
-    mask : array-like of bool of shape (n_samples, pool_size), default=None
-        True where a row is out of bag for a member. Other outputs are not used.
+    mask : array-like of bool of shape (n_samples, pool_size) or "notna", default=None
+        True where a member answered, or where a row is out of bag for it; "notna"
+        takes missing values for abstentions. Other outputs are not used.
+    out_of_bag : bool or "auto", default="auto"
+        If True, the members could have answered every row, so a subset is scored only
+        on the rows where it has a voter. If False they abstained, and the other rows
+        get a guess at chance level. "auto" is True only if the mask looks drawn at
+        random, alike for every member. See :ref:`search_mask`.
     kinds : array-like of shape (pool_size,), default=None
         Each member's model type, for "best_in_class".
     genotypes : array-like of shape (pool_size, n_hyperparameters), default=None
@@ -135,26 +154,30 @@ def select_members(
     >>> select_members(y_true, y_pred, 3).tolist()
     [0, 2, 3]
     """
-    method = Method(
-        search, criterion, search_params, check_flag(regression, "regression")
+    predictions = check_table(
+        y_true,
+        y_pred,
+        regression,
+        scoring,
+        criterion=criterion,
+        labels=labels,
+        sample_weight=sample_weight,
+        mask=mask,
     )
+    method = Method(search, criterion, search_params, predictions.kind == "regression")
     if scoring is not None and not method.takes_scoring:
         raise ValueError(
             f"scoring={scoring!r} would go unused with search={search!r} and "
             f"criterion={criterion!r}. Use search='forward' and criterion='auto'."
         )
-    predictions = check_table(
-        y_true,
-        y_pred,
-        regression,
-        labels=labels,
-        sample_weight=sample_weight,
-        mask=mask,
-    )
+    names = names_of(y_pred)
+    member_weights = by_name(member_weights, names, "member_weights")
     space = _make_space(predictions, rule, member_weights, n_jobs)
+    if predictions.mask is not None and not _is_out_of_bag(predictions, out_of_bag):
+        space = replace(space, guesses=chance_guesses(space))
     pool_size, size = space.pool_size, None
     member_info: dict[str | None, Any] = {
-        "kinds": _check_kinds(kinds, pool_size),
+        "kinds": _check_kinds(by_name(kinds, names, "kinds"), pool_size),
         "genotypes": _check_genotypes(genotypes, pool_size),
         "distributions": _check_distributions(distributions, pool_size),
     }
@@ -169,18 +192,44 @@ def select_members(
 
 
 def check_table(
-    y_true: Any, y_pred: Any, regression: Any, **options: Any
+    y_true: Any,
+    y_pred: Any,
+    regression: Any,
+    scoring: Any,
+    *,
+    criterion: Any = "auto",
+    sample_weight: Any = None,
+    **options: Any,
 ) -> Predictions:
-    """Check the outputs that a user passes to select from."""
-    y = None if y_true is None else as_array(y_true, "y_true")
-    if y is None or not check_flag(regression, "regression"):
-        if y is not None and y.dtype.kind == "f" and np.nansum(np.modf(y)[0] ** 2):
-            raise ValueError(
-                "y_true holds continuous values where class labels are expected. For "
-                "regressors, set regression=True."
-            )
-        y_true = as_labels(y_true, "y_true")
-    return check_predictions(y_true, y_pred, regression=regression, **options)
+    """Check the outputs that a user passes to select from.
+
+    A scoring or a criterion for regression says as much as ``regression=True``.
+    """
+    if y_true is None:
+        as_labels(y_true, "y_true")  # refuses it
+    y, task = np.atleast_1d(as_array(y_true, "y_true")), task_of(scoring)
+    if isinstance(criterion, str) and criterion != "auto":
+        task = task_of(criterion) if criterion in get_scorer_names() else "classes"
+    is_continuous = has_fractions(y)
+    answers = read_answers(
+        y_true,
+        y_pred,
+        regression=check_flag(regression, "regression") or is_continuous,
+        sample_weight=sample_weight,
+        **options,
+    )
+    if regression or (task == "values" and answers.labels is None):
+        return check_predictions(
+            y, answers, sample_weight=sample_weight, regression=True
+        )
+    if is_continuous:
+        raise ValueError(
+            "y_true holds continuous values where class labels are expected. For "
+            "regressors, set regression=True."
+        )
+    return read_classes(
+        y, answers, task, sample_weight=sample_weight, for_values="set regression=True"
+    )
 
 
 def _make_space(
@@ -200,27 +249,25 @@ def _make_space(
             f"n_classes), got shape {predictions.values.shape}. Pass those, use a "
             "vote, or for regressors set regression=True."
         )
-    if (mask := predictions.mask) is not None:
-        _check_overlap(mask & (predictions.row_weights > 0)[:, None])
     pool_size = predictions.n_members
     weights = check_weights(weights, pool_size, "member_weights", "member")
     weights = check_rule(rule, weights, pool_size, regression)
     return SearchSpace(predictions, rule, weights, n_jobs)
 
 
-def _check_overlap(mask: np.ndarray) -> None:
-    """Refuse a mask under which some pair of members shares no row."""
-    bits = np.packbits(mask.T, axis=1)
-    for member, own in enumerate(bits):
-        # Nearly every pair meets within the first rows; read on for the rest.
-        doubtful = np.flatnonzero(~(bits[:, :16] & own[:16]).any(axis=1))
-        apart = doubtful[~(bits[doubtful] & own).any(axis=1)]
-        if len(apart):
-            raise ValueError(
-                f"Members {member} and {apart[0]} share no out-of-bag row of positive "
-                "weight, so they cannot be compared. Select on more rows, or on "
-                "held-out rows without a mask."
-            )
+def _is_out_of_bag(predictions: Predictions, out_of_bag: Any) -> bool:
+    """Tell if the mask marks out-of-bag rows, of which every pair must share some."""
+    assert predictions.mask is not None
+    mask = predictions.mask[predictions.row_weights > 0]
+    if isinstance(out_of_bag, str) and out_of_bag == "auto":
+        return looks_drawn(mask) and first_strangers(mask) is None
+    if check_flag(out_of_bag, "out_of_bag") and (pair := first_strangers(mask)):
+        raise ValueError(
+            f"Members {pair[0]} and {pair[1]} share no out-of-bag row of positive "
+            "weight, so they cannot be compared. Select on more rows, or on "
+            "held-out rows without a mask."
+        )
+    return bool(out_of_bag)
 
 
 def _check_kinds(kinds: Any, pool_size: int) -> np.ndarray | None:

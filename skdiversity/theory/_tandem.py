@@ -8,6 +8,7 @@ from scipy.optimize import brentq, minimize
 from scipy.special import rel_entr
 
 from skdiversity._core.validation import check_real, check_weights
+from skdiversity._predictions import by_name, names_of
 from skdiversity.metrics import pair_counts
 
 _TINY = np.finfo(np.float64).tiny
@@ -79,7 +80,8 @@ def tandem_bound(
     """
     delta = check_real(delta, "delta", 0, 1, ends="()")
     T, n = _tandem_losses(y_true, y_pred, mask, labels)
-    w, prior = _shares(weights, len(T), "weights"), _shares(prior, len(T), "prior")
+    w = _shares(weights, y_pred, len(T), "weights")
+    prior = _shares(prior, y_pred, len(T), "prior")
     return min(1.0, 4 * _invert_kl(w @ T @ w, _complexity(w, prior, n, delta) / n))
 
 
@@ -131,7 +133,7 @@ def tandem_weights(
     """
     delta = check_real(delta, "delta", 0, 1, ends="()")
     T, n = _tandem_losses(y_true, y_pred, mask, labels)
-    weights = _shares(prior, len(T), "prior")
+    weights = _shares(prior, y_pred, len(T), "prior")
     allowed = np.flatnonzero(weights)
     T = T[np.ix_(allowed, allowed)]
     weights[allowed] = _minimise(T, n, weights[allowed], delta)
@@ -147,7 +149,8 @@ def _tandem_losses(
     return counts.d / shared, float(shared.min())
 
 
-def _shares(weights: Any, n_members: int, name: str) -> np.ndarray:
+def _shares(weights: Any, y_pred: Any, n_members: int, name: str) -> np.ndarray:
+    weights = by_name(weights, names_of(y_pred), name)
     weights = check_weights(weights, n_members, name, per="member")
     weights = np.ones(n_members) if weights is None else weights / weights.max()
     return weights / weights.sum()

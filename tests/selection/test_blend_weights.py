@@ -165,7 +165,9 @@ def test_exact_log_loss_of_models_that_are_sure_and_wrong():
     table = np.where(y[:, None], right, 1 - right)
     proba = np.stack([1 - table, table], axis=2)
     assert_allclose(
-        blend_weights(y, proba, method="exact"), [0.999, 0.001, 0], atol=1e-9
+        blend_weights(y, proba, method="exact", labels=[0, 1]),
+        [0.999, 0.001, 0],
+        atol=1e-9,
     )
 
 
@@ -208,7 +210,7 @@ def test_ranks_ignore_each_model_s_scale():
 
 def test_names_are_kept_and_rows_go_by_position():
     expected = dict(zip(NAMES, blend_weights(BINARY, POSITIVE), strict=True))
-    frame = pd.DataFrame(POSITIVE, np.arange(N)[::-1], NAMES)
+    frame = pd.DataFrame(POSITIVE, N + np.arange(N)[::-1], NAMES)
     for table in frame, frame.astype("Float64"):
         assert blend_weights(pd.Series(BINARY), table).to_dict() == expected
     columns = dict(zip(NAMES, POSITIVE.T, strict=True))
@@ -223,7 +225,7 @@ def test_names_are_kept_and_rows_go_by_position():
 def test_classes_in_any_order():
     words, expected = np.array(["good", "bad"])[BINARY], blend_weights(BINARY, POSITIVE)
     assert_allclose(blend_weights(words, POSITIVE, pos_label="bad"), expected)
-    with pytest.warns(UserWarning, match="pos_label='bad'"):
+    with pytest.raises(ValueError, match="pos_label='bad'"):
         blend_weights(words, POSITIVE)
     options = {"scoring": "roc_auc_ovo", "n_steps": 2}
     found = blend_weights(THREE, PROBA[:, :, [2, 0, 1]], labels=[2, 0, 1], **options)
@@ -253,7 +255,7 @@ FRAME = pd.DataFrame(POSITIVE, columns=NAMES)
         (BINARY, POSITIVE.T, {}, "transposed"),
         (BINARY, POSITIVE[:, 0], {}, "at least two models"),
         (BINARY, np.c_[1 - FRAME["a"], FRAME["a"]], {}, "one model's predict_proba"),
-        (BINARY, FRAME.assign(id=range(N)), {}, r"outside \[0, 1\] in .*'id'"),
+        (BINARY, FRAME.assign(id=range(N)), {}, "column 'id' .* like an id"),
         (BINARY, FRAME.assign(id="row"), {}, "no model's"),
         (BINARY, FRAME.assign(c=FRAME["c"].shift()), {}, "NaN .*'c'"),
         (BINARY, FRAME.shift().astype("Float64"), {}, "NaN"),
@@ -338,6 +340,11 @@ def test_one_reversed_model_is_named():
         (1 - BINARY, table, {"pos_label": 0}, 0),
         (BINARY, both, {}, 1),
     ]:
-        with pytest.warns(UserWarning, match=rf"columns \['b'\], .* of {label} is"):
+        # Once the class is named, a reversed model is merely a bad one.
+        expected = pytest.warns if options else pytest.raises
+        with expected(
+            UserWarning if options else ValueError,
+            match=rf"columns \['b'\], .* of {label} is",
+        ):
             blend_weights(y, given, **options)
     blend_weights(BINARY, table.assign(b=0.3))

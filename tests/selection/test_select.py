@@ -188,7 +188,11 @@ def test_refused_before_any_data(arguments, message):
         (3, {"member_weights": np.ones(7)}, "takes no weights"),
         (3, {"sample_weight": np.ones(3)}, "one weight per row"),
         (3, {"mask": np.ones((40, 7))}, "boolean"),
-        (3, {"mask": np.eye(40, 7, dtype=bool)}, "share no out-of-bag row"),
+        (
+            3,
+            {"mask": np.eye(40, 7, dtype=bool), "out_of_bag": True},
+            "share no out-of-bag row",
+        ),
     ],
 )
 def test_refused_arguments(n_members, options, message):

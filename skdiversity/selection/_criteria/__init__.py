@@ -67,7 +67,8 @@ def by_scoring(space: SearchSpace, scoring: Any, X: Any = None) -> Criterion:
         scoring, given.y_true, given.classes, sample_weight=given.sample_weight, X=X
     )[0]
     if space.is_regression:
-        return UnitFree(by_regression_metric(space, metric))
+        build = by_regression_metric if space.guesses is None else direct.ByMetric
+        return UnitFree(build(space, metric))
     kind = metric.kind
     if kind in ("roc_auc", "average_precision"):
         guess = np.ones((given.n_samples, given.n_classes))
@@ -76,7 +77,7 @@ def by_scoring(space: SearchSpace, scoring: Any, X: Any = None) -> Criterion:
                 f"{metric.name} is undefined on the selecting rows, which lack a "
                 "class. Select on more rows, or by another score."
             )
-    if kind is None or not space.is_additive:
+    if kind is None or not space.is_additive or space.guesses is not None:
         return direct.ByMetric(space, metric)
     if kind in ("roc_auc", "average_precision"):
         return Ranking(space, kind, metric.positive)
@@ -92,7 +93,7 @@ def by_scoring(space: SearchSpace, scoring: Any, X: Any = None) -> Criterion:
 def _by_loss(space: SearchSpace, name: str) -> Criterion:
     if name == "accuracy":
         return by_scoring(space, name)
-    if space.is_additive:
+    if space.is_additive and space.guesses is None:
         return brier(space) if name == "brier" else LogLoss(space)
     row_loss = direct.row_brier if name == "brier" else direct.row_log_loss
     return direct.MeanLoss(space, row_loss)

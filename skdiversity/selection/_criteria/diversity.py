@@ -15,9 +15,9 @@ def by_measure(space: SearchSpace, measure: Measure) -> Criterion:
         return PairwiseDiversity(space, measure)
     if space.predictions.mask is not None:
         raise ValueError(
-            f"criterion={measure.name!r} needs all members on the same rows, and few "
-            "rows are out of bag for all. Use a pairwise measure, or select on "
-            "held-out rows."
+            f"criterion={measure.name!r} needs all members on the same rows, and the "
+            "mask gives each its own. Use a pairwise measure, or select on rows "
+            "without a mask."
         )
     if statistic_of(measure) is RightCounts:
         return OracleDiversity(space, measure)

@@ -1,7 +1,7 @@
 """The subsets that can be chosen: the members' outputs, and how they combine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from skdiversity._core.memory import check_fits
 from skdiversity._predictions import TIE_TOLERANCE, VOTE_RULES, Predictions, winners
+from skdiversity._predictions._answers import filled
 from skdiversity.metrics import Measure, get_measure
 from skdiversity.metrics._measure import measure_matrix
 from skdiversity.selection._criteria.sparse import Residuals, sparse_residuals
@@ -20,6 +21,8 @@ class SearchSpace:
     """A pool's predictions, with the rule and weights by which a subset predicts.
 
     With a ``threshold``, it says the second of two classes from that probability up.
+    If members abstain, ``guesses`` has its output for each row, in case none answers.
+    Without them, a mask marks out-of-bag rows, and rows with no voter are not scored.
     """
 
     predictions: Predictions
@@ -27,6 +30,7 @@ class SearchSpace:
     member_weights: np.ndarray | None = None
     n_jobs: int | None = None
     threshold: float | None = None
+    guesses: np.ndarray | None = None
 
     @property
     def pool_size(self) -> int:
@@ -81,10 +85,18 @@ class SearchSpace:
 
         For regressors it is the squared error, in units of the best one's.
         """
+        given = self.predictions
+        if self.guesses is not None:
+            guess = self.guesses if self.is_regression else winners(self.guesses)
+            own = given.values if self.is_regression else given.codes
+            own = filled(own, np.asarray(given.mask), guess[:, None])
+            given = replace(given, values=own, mask=None)
         if self.is_regression:
-            errors = self.predictions.errors
+            errors = given.errors
             return errors / errors.min(where=errors > 0, initial=np.finfo(float).max)
-        truth = self.predictions.truth
+        if self.guesses is not None:
+            return given.errors
+        truth = given.truth
         return 1 - self.votes.match_rates(np.arange(len(truth)), truth)
 
     def winners(self, shares: np.ndarray) -> np.ndarray:
@@ -113,6 +125,15 @@ class SearchSpace:
         return chosen
 
     def pairwise(self, measure: Any) -> np.ndarray:
-        """Return a pairwise measure's (L, L) matrix, on each pair's shared rows."""
+        """Return a pairwise measure's (L, L) matrix, on each pair's shared rows.
+
+        Members that abstain may share none. Such a pair gets the others' median.
+        """
         measure = get_measure(measure)
-        return measure_matrix(measure, self.outputs_for(measure), self.n_jobs)
+        given = self.outputs_for(measure)
+        if self.guesses is None:
+            return measure_matrix(measure, given, self.n_jobs)
+        matrix = measure_matrix(measure, given, self.n_jobs, "strangers")
+        pairs = matrix[np.triu_indices(len(matrix), 1)]
+        known = pairs[~np.isnan(pairs)]
+        return np.where(np.isnan(matrix), np.median(known) if len(known) else 0, matrix)

@@ -12,7 +12,7 @@ from skdiversity.selection._criteria.space import SearchSpace
 
 
 class Combiner:
-    """Predicts for any subset by the space's rule, out of bag if there is a mask."""
+    """Predicts for any subset by the space's rule, from what the mask leaves."""
 
     def __init__(self, space: SearchSpace) -> None:
         self.space = space
@@ -20,7 +20,15 @@ class Combiner:
         self._added: list[int] = []
 
     def shares(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows where a subset has a voter, and its outputs there."""
+        """Return the rows on which a subset is scored, and its outputs there."""
+        rows, shares = self._where_answered(members)
+        if self.space.guesses is None:
+            return rows, shares
+        everywhere = self.space.guesses.copy()
+        everywhere[rows] = shares
+        return np.arange(len(everywhere)), everywhere
+
+    def _where_answered(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
         space, given = self.space, self.space.predictions
         if not space.is_regression:
             return (self._summed if space.is_additive else self._combined)(members)
@@ -91,8 +99,8 @@ class Subset(BaseEstimator):
     def _refuse_mask(self) -> None:
         if self._predictions.mask is not None:
             raise ValueError(
-                "The criterion reads every member's output on every row, and out of "
-                "bag only some of those are honest. Select on held-out rows, or name "
+                "The criterion reads every member's output on every row, and the "
+                "mask hides some of those. Select on rows without a mask, or name "
                 "a pairwise measure as the criterion."
             )
 

@@ -12,6 +12,7 @@ import numpy as np
 from skdiversity._core.memory import check_fits
 from skdiversity.selection._criteria.base import Criterion
 from skdiversity.selection._criteria.brier import VoteBrier
+from skdiversity.selection._criteria.direct import MeanLoss, row_brier
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._ties import exceeds, lowest, ranking
 
@@ -44,6 +45,8 @@ class SearchRun:
 
     @cached_property
     def _tie_breaker(self) -> Criterion:
+        if self.space.guesses is not None:
+            return MeanLoss(self.space, row_brier)
         same = type(self.criterion) is VoteBrier
         return self.criterion if same else VoteBrier(self.space)
 

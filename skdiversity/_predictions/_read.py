@@ -1,22 +1,33 @@
-"""Read a blender's table: rows by models, of probabilities or of predicted values."""
+"""Tell what a user's table holds: labels, probabilities or a regression's values.
+
+``task`` is what the caller's other arguments say: "classes", "values", or None.
+"""
 
 import warnings
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 from scipy.stats import rankdata
-from sklearn import metrics
 
-from skdiversity._core.labels import as_array, as_labels, factorize, keys, show_labels
+from skdiversity._core.labels import (
+    are_missing,
+    as_array,
+    as_labels,
+    factorize,
+    keys,
+    show_labels,
+)
 from skdiversity._core.validation import check_flag, check_weights
-from skdiversity._predictions import (
+from skdiversity._predictions._answers import Answers, filled, first_answer
+from skdiversity._predictions._container import (
     Predictions,
     check_ensemble_shape,
     check_predictions,
 )
-from skdiversity._sklearn_compat import scorer_parts
-from skdiversity.scoring._metric import named_scorers
+from skdiversity._predictions._mixups import either_task_error, look_like_values
+from skdiversity._predictions._values import as_reals, has_fractions
 
 _MOST_ROWS = 5000  # about as many are read to tell if a model is reversed
 _AS_VALUES = "For a regression, pass one of its scorings, such as scoring='r2'."
@@ -28,20 +39,78 @@ _AS_CLASSES = (
 
 def read_table(
     y_true: Any,
-    y_pred: Any,
+    answers: Answers,
+    task: str | None,
     *,
-    scoring: Any = None,
     pos_label: Any = None,
-    labels: Any = None,
+    sample_weight: Any = None,
+) -> Predictions:
+    """Check any table. Whole numbers are labels, unless the task is values."""
+    values, mask = answers.values, answers.mask
+    if mask is not None:
+        values = filled(values, mask, first_answer(values, mask))
+        answers = replace(answers, values=values)
+    if task == "values" or (
+        values.ndim == 3
+        and np.shape(y_true)[1:] == values.shape[2:] != (1,)
+        and not _are_shares(values)
+    ):
+        return check_predictions(
+            y_true, answers, sample_weight=sample_weight, regression=True
+        )
+    if values.ndim == 2 and has_fractions(values):
+        if y_true is not None:
+            return read_numbers(
+                y_true, answers, task, pos_label=pos_label, sample_weight=sample_weight
+            )
+        values = as_reals(values, "y_pred")
+        if values.min() < 0 or values.max() > 1:
+            raise ValueError(
+                "y_pred holds regression values, whose errors need y_true."
+            )
+        answers = replace(answers, values=np.stack([1 - values, values], axis=2))
+    return read_classes(y_true, answers, task, sample_weight=sample_weight)
+
+
+def read_classes(
+    y_true: Any,
+    answers: Answers,
+    task: str | None,
+    *,
+    sample_weight: Any = None,
+    for_values: str = "pass a scoring such as 'r2'",
+) -> Predictions:
+    """Check a table of labels, or of every class's probability."""
+    table = check_predictions(y_true, answers, sample_weight=sample_weight)
+    if table.kind == "proba":
+        if table.n_classes == 2 and y_true is not None:
+            positive = table.values[:, :, 1]
+            _check_direction(table.truth == 1, positive, table.classes, answers)
+    elif (
+        task is None
+        and answers.labels is None
+        and look_like_values(table.y_true, answers.values, answers.mask)
+    ):
+        raise either_task_error(for_values)
+    return table
+
+
+def read_numbers(
+    y_true: Any,
+    answers: Answers,
+    task: str | None,
+    *,
+    pos_label: Any = None,
     sample_weight: Any = None,
     rank: bool = False,
-) -> tuple[Predictions, list[Any] | None]:
-    """Return the checked table, with sorted classes, and its models' names if any.
+) -> Predictions:
+    """Check a table of probabilities, whose classes come out sorted, or of values.
 
-    A table with two axes holds values if the scoring is a regression's or ``y_true``
-    has over two distinct numbers. Otherwise it holds the probability of ``pos_label``.
+    A table with two axes holds values if that is the task or ``y_true`` has over two
+    distinct numbers. Otherwise it holds the probability of ``pos_label``.
     """
-    values, names = _as_numbers(y_pred)
+    answers = replace(answers, values=_as_numbers(answers.values))
+    values, names = answers.values, answers.names
     y = as_array(y_true, "y_true")
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if y.ndim != 1:
@@ -63,56 +132,43 @@ def read_table(
                 "rank and pos_label are for a table of one class's probabilities. Pass "
                 "y_pred[:, :, 1], or name the classes of the last axis in labels=."
             )
-        table = _of_classes(y, values, labels, weights)
-        if table.n_classes == 2:
-            _warn_of_reversed(
-                table.truth, table.values[:, :, 1], table.classes[1:], names
-            )
-        return table, names
-    if labels is not None:
+        return _of_classes(y, answers, weights)
+    if answers.labels is not None:
         raise ValueError(
             "labels names the last axis of class probabilities, and y_pred has only "
             "two axes. Name the class that its columns are about with pos_label=."
         )
     _warn_of_target(y, values, names)
-    regresses = scores_values(scoring)
-    if not regresses:
-        if holds_labels(y, values):
+    if task != "values":
+        if _holds_labels(y, values):
             raise ValueError(
                 "y_pred holds class labels, and a blend needs probabilities. "
                 f"{_AS_CLASSES} To choose voters, use select_members. {_AS_VALUES}"
             )
         if pos_label is not None or _has_classes(y, values):
-            return _of_positive(y, values, names, pos_label, rank, weights), names
+            return _of_positive(y, answers, pos_label, rank, weights)
     if rank or pos_label is not None:
         raise ValueError(
             "rank and pos_label are for two classes, and this is a regression. Leave "
             "them out."
         )
-    return Predictions(values, None, _as_targets(y), weights), names
+    return Predictions(values, None, _as_targets(y), weights, answers.mask)
 
 
-def holds_labels(y: np.ndarray, values: np.ndarray) -> bool:
-    """Tell whether a table of numbers holds only whole numbers that occur in ``y``."""
-    return bool(
-        y.dtype.kind in "biuf"
-        and (values[:100] % 1 == 0).all()
-        and np.isin(values, y[y % 1 == 0]).all()
-    )
+def _holds_labels(y: np.ndarray, values: np.ndarray) -> bool:
+    """Tell whether a table holds whole numbers that all occur in y, or mostly are y."""
+    if y.dtype.kind not in "biuf" or has_fractions(values[:100]):
+        return False
+    is_known = np.isin(values, y[y % 1 == 0])
+    are_hits = (values == y[:, None]) & (values != np.median(y * 1.0))
+    return bool(is_known.all() or (is_known.mean() > 0.9 and are_hits.mean() > 0.5))
 
 
-def _as_numbers(y_pred: Any) -> tuple[np.ndarray, list[Any] | None]:
-    names = list(y_pred.columns) if hasattr(y_pred, "columns") else None
-    if isinstance(y_pred, Mapping):
-        names = list(y_pred)
-        columns = [as_array(column, "y_pred") for column in y_pred.values()]
-        if len(shapes := {column.shape for column in columns}) != 1:
-            raise ValueError(
-                f"The models' predictions have the shapes {sorted(shapes)}. Have each "
-                "predict the same rows in the same form."
-            )
-        y_pred = np.stack(columns, axis=1)
-    values = as_array(y_pred, "y_pred")
+def _are_shares(values: np.ndarray) -> bool:
+    return values.dtype.kind in "biuf" and np.allclose(values[:100].sum(axis=2), 1)
+
+
+def _as_numbers(values: np.ndarray) -> np.ndarray:
     if values.shape[2:] == (1,):  # as networks predict
         values = values[:, :, 0]
     if values.ndim not in (2, 3) or values.shape[1] < 2:
@@ -120,12 +176,12 @@ def _as_numbers(y_pred: Any) -> tuple[np.ndarray, list[Any] | None]:
             f"y_pred has shape {values.shape}. Pass a row for each sample and a column "
             "for each of at least two models, and any classes on a third axis."
         )
-    if values.dtype.kind == "O" and hasattr(y_pred, "isna"):  # float() refuses pd.NA
-        values = np.where(y_pred.isna(), np.nan, values)
+    if values.dtype.kind == "O":  # float() refuses pd.NA
+        values = np.where(are_missing(values), np.nan, values)
     try:
         if values.dtype.kind not in "biufO":
             raise TypeError(f"its type is {values.dtype}")
-        return values.astype(np.float64, copy=False), names
+        return values.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"y_pred must hold probabilities or predicted values: {error}. Drop "
@@ -137,16 +193,6 @@ def _name(flags: np.ndarray, names: list[Any] | None) -> str:
     """Name the models that have a flag set in some row."""
     found = np.unique(np.nonzero(flags)[1]).tolist()
     return f"the columns {show_labels([names[i] for i in found] if names else found)}"
-
-
-def scores_values(scoring: Any) -> bool:
-    """Tell whether the leading scorer is one of scikit-learn's for regression."""
-    if scoring is None:
-        return False
-    scorer = next(iter(named_scorers(scoring).values()))
-    function = (scorer_parts(scorer) or [scorer])[0]
-    # d2_log_loss_score and d2_brier_score live among the classifiers' metrics.
-    return getattr(function, "__module__", None) == metrics.r2_score.__module__
 
 
 def _has_classes(y: np.ndarray, values: np.ndarray) -> bool:
@@ -186,26 +232,49 @@ def _warn_of_target(y: np.ndarray, values: np.ndarray, names: Any) -> None:
         )
 
 
-def _warn_of_reversed(
-    is_positive: np.ndarray, values: np.ndarray, label: np.ndarray, names: Any
+def _check_direction(
+    is_second: np.ndarray,
+    values: np.ndarray,
+    classes: np.ndarray,
+    answers: Answers,
+    pos_label: Any = None,
 ) -> None:
-    """Warn of models whose correlation with the truth is negative beyond chance."""
+    """Refuse probabilities of the second class that are higher on the first's rows.
+
+    Once the user has named the class, such a model is merely a bad one.
+    """
     step = max(1, len(values) // _MOST_ROWS)
-    truth, values = is_positive[::step] * 1.0, values[::step]
+    truth, values = is_second[::step] * 1.0, values[::step]
+    if (mask := answers.mask) is not None:  # a gap is evidence of nothing
+        sums = np.where(mask[::step], values, 0).sum(axis=0)
+        values = np.where(mask[::step], values, sums / mask[::step].sum(axis=0).clip(1))
+    values = np.column_stack([values, values.mean(axis=1)])
     truth, values = truth - truth.mean(), values - values.mean(axis=0)
-    limit = max(0.1, 5 / np.sqrt(len(truth))) * np.linalg.norm(truth)
-    flags = truth @ values < -limit * np.linalg.norm(values, axis=0)
-    if flags.any():
-        warnings.warn(
-            f"In {_name(flags[None], names)}, what is read as the probability of "
-            f"{keys(label)[0]!r} is lowest on that class's rows. Check that every "
-            "model gives the classes in the same order, which is sorted by default.",
-            stacklevel=4,
-        )
+    # A t test of each model's correlation with the truth, and of their mean's.
+    degrees = max(1, len(truth) - 2)
+    t = stdtrit(degrees, [1e-6] * (values.shape[1] - 1) + [1e-3])
+    limit = np.minimum(-0.1, t / np.sqrt(degrees + t**2)) * np.linalg.norm(truth)
+    # A constant model, left out row by row, is reversed too, by 1 / n_samples.
+    flags = truth @ values < np.minimum(limit * np.linalg.norm(values, axis=0), -0.3)
+    if not flags.any():
+        return
+    first, second = keys(classes)
+    where = f"In {_name(flags[None, :-1], answers.names)}" * bool(flags[:-1].any())
+    fault = (
+        f"{where or 'In y_pred'}, what is read as the probability of {second!r} is "
+        f"higher on the rows of {first!r}."
+    )
+    if pos_label is not None or answers.labels is not None:
+        warnings.warn(f"{fault} Check which class each model gives.", stacklevel=5)
+        return
+    fix = "name the classes of the last axis, in their order, in labels="
+    if answers.values.ndim == 2:
+        fix = f"name it: pos_label={first!r}, or pos_label={second!r} if it is meant so"
+    raise ValueError(f"{fault} Have every model give the same class, and {fix}.")
 
 
-def _of_classes(y: Any, values: np.ndarray, labels: Any, weights: Any) -> Predictions:
-    table = check_predictions(y, values, labels=labels, sample_weight=weights)
+def _of_classes(y: Any, answers: Answers, weights: Any) -> Predictions:
+    table = read_classes(y, answers, "classes", sample_weight=weights)
     if (table.truth == table.n_classes).any():
         lacking = np.unique(table.y_true[table.truth == table.n_classes])
         raise ValueError(
@@ -215,12 +284,14 @@ def _of_classes(y: Any, values: np.ndarray, labels: Any, weights: Any) -> Predic
     order = np.argsort(table.classes)  # as a scorer expects them
     if (order == np.arange(len(order))).all():
         return table
-    return Predictions(values[:, :, order], table.classes[order], table.y_true, weights)
+    values = answers.values[:, :, order]
+    return Predictions(values, table.classes[order], table.y_true, weights)
 
 
 def _of_positive(
-    y: Any, values: np.ndarray, names: Any, pos_label: Any, rank: bool, weights: Any
+    y: Any, answers: Answers, pos_label: Any, rank: bool, weights: Any
 ) -> Predictions:
+    values, names = answers.values, answers.names
     y = as_labels(y, "y_true")
     codes, classes = factorize(y, "y_true")
     if len(classes) != 2:
@@ -246,16 +317,8 @@ def _of_positive(
             "Pass probabilities, or blend other scores for AUC with rank=True. "
             f"{_AS_VALUES}"
         )
-    mean = values.mean(axis=1)
-    if pos_label is None and mean[codes == 1].mean() < mean[codes == 0].mean():
-        first, second = keys(classes)
-        warnings.warn(
-            f"y_pred is read as the probability of {second!r}, but is higher on the "
-            f"rows of {first!r}. If it is that class's, pass pos_label={first!r}.",
-            stacklevel=4,
-        )
-    else:
-        _warn_of_reversed(codes == positive, values, classes[[positive]], names)
+    pair = classes[[1 - positive, positive]]
+    _check_direction(codes == positive, values, pair, answers, pos_label)
     proba = np.empty((*values.shape, 2))
     proba[:, :, positive], proba[:, :, 1 - positive] = values, 1 - values
-    return Predictions(proba, classes, y, weights)
+    return Predictions(proba, classes, y, weights, answers.mask)
