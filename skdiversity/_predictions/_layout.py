@@ -33,11 +33,13 @@ def check_layout(
     if n_columns > _MOST_COLUMNS:  # too wide for a list of votes, and ids show sooner
         rows = rows[:: -(-len(rows) // 256)]
     sample = values[np.ix_(rows, members)]
+    if sample.dtype.kind in "biu":
+        n_values = int(sample.max()) - int(sample.min()) + 1
+        if 2 * n_values**2 < len(rows):  # too few to tell the rows apart, even in pairs
+            return
     answered = ~are_missing(sample)
     if mask is not None:
         answered &= mask[np.ix_(rows, members)]
-    if sample.dtype.kind in "biu" and int(sample.max()) - int(sample.min()) < 5:
-        return
     try:
         columns = {
             j: column[present].tolist()

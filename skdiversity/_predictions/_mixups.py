@@ -116,8 +116,12 @@ def look_like_values(y: Any, values: np.ndarray, mask: np.ndarray | None) -> boo
         said, true = said[answered], true[answered]
     if any(family(label) != "numbers" for label in [*said[:1], *true[:1]]):
         return False
+    found, counts = np.unique([said, true], return_counts=True)
+    if len(found) <= _MANY_CLASSES:
+        return False
     wrong = said != true
-    if len(np.union1d(said, true)) <= _MANY_CLASSES or wrong.mean() < 0.6:
+    # Counts and ratings are often zero, and agreeing on that shows nothing.
+    if wrong.sum() < 0.6 * (wrong | (true != found[counts.argmax()])).sum():
         return False
     a, b = (rankdata(side[wrong]) - (wrong.sum() + 1) / 2 for side in (said, true))
     least = max(0.25, 3 / np.sqrt(min(wrong.sum(), n_rows)))

@@ -11,7 +11,6 @@ from typing import Any
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv
 
 from skdiversity._core.fitting import is_frozen
 from skdiversity._core.parallel import draw_seeds, run_jobs
@@ -137,7 +136,8 @@ def pruning_curve(
         Counts, or fractions of the pool. By default 2, 3, 5, 10, 20, 50 and so on.
     cv : int or splitter, default=None
         As in :func:`~sklearn.model_selection.cross_validate`; by default five
-        folds, stratified for classifiers.
+        folds, stratified for classifiers. A number of folds keeps copies of a row
+        together, and refuses rows whose order would make the folds unlike.
     scoring : str, callable, list or dict, default=None
         As :func:`~sklearn.metrics.check_scoring` takes it; by default accuracy, or R².
         The default forward search optimises it, or the first of several.
@@ -193,8 +193,7 @@ def pruning_curve(
             f"These rows look like the members' training rows: {why}. Every score "
             "would be too good. Pass fresh rows, or the pool unfrozen."
         )
-    splitter = check_cv(cv, rows.y, classifier=not regression)
-    splits = list(splitter.split(rows.X, rows.y, rows.groups))
+    splits = rows.folds(5 if cv is None else cv)
     jobs = zip(splits, draw_seeds(random_state, len(splits)), strict=True)
     fold = partial(
         _run_fold, whole, methods, rows, n_members, planned, [*scorers.values()]

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv
 
+from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
 from skdiversity.inspection._docs import with_shared_docs
@@ -213,7 +213,8 @@ class PruningCurveDisplay(Versioned):
         regression, scorer = read.is_regression, one_scorer(read, scoring)
         y = predictions.y_true if regression else predictions.truth
         sizes = _sizes(n_members, pool_size)
-        folds = list(check_cv(cv, y, classifier=not regression).split(y, y))
+        rows = Rows(np.arange(len(y)), y, regression=regression)
+        folds = rows.folds(5 if cv is None else cv)
 
         def score(search: str | None, size: int, train: Any, test: Any) -> float:
             kept: Any = np.arange(size)

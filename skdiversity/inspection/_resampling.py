@@ -12,7 +12,7 @@ from skdiversity._core.fitting import fit_rows, is_frozen, seeded_clone
 from skdiversity._core.labels import factorize
 from skdiversity._core.memory import check_fits
 from skdiversity._core.parallel import draw_seeds, run_jobs
-from skdiversity._core.splitting import Rows, hold_out
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import (
     check_count,
     check_option,
@@ -116,7 +116,8 @@ def estimate_bias_variance_diversity(
     weights = check_weights(sample_weight, len(labels))
     codes, classes = factorize(np.zeros(len(labels)) if regression else labels, "y")
     split_seed, *seeds = draw_seeds(random_state, 1 + n_trials)
-    train, test = hold_out(codes, test_size, split_seed)
+    rows = Rows(X, labels, weights, regression=regression)
+    train, test = rows.hold_out(test_size, split_seed)
     strata = [train[codes[train] == code] for code in range(len(classes))]
     data = (X, labels, weights, strata, test)
     trial = partial(_trial, estimator, data, loss != "zero_one")

@@ -87,8 +87,8 @@ def test_bad_input(options, message):
         pruning_curve(forest(), X, y, **options)
 
 
-def test_a_frozen_pool_on_its_training_rows_warns():
-    with pytest.warns(UserWarning, match="Every score is too good"):
+def test_a_frozen_pool_on_its_training_rows_is_refused():
+    with pytest.raises(ValueError, match="Every score is too good"):
         pruning_curve(FrozenEstimator(fitted("forest")), X, y, selectors=[], cv=2)
 
 
