@@ -106,8 +106,8 @@ def look_like_values(y: Any, values: np.ndarray, mask: np.ndarray | None) -> boo
     the next member stands in for it.
     """
     n_rows, n_members = values.shape
-    rows = np.arange(SAMPLE_CELLS) * n_rows // SAMPLE_CELLS
-    cells = np.unique(rows * n_members + np.arange(SAMPLE_CELLS) % n_members)
+    turns = np.arange(SAMPLE_CELLS * (1 if mask is None else 16))  # most may be gaps
+    cells = np.unique(turns * n_rows // len(turns) * n_members + turns % n_members)
     rows, members = np.divmod(cells, n_members)
     others = (members + 1) % n_members
     said, true = values[rows, members], values[rows, others] if y is None else y[rows]

@@ -11,6 +11,7 @@ from skdiversity._sklearn_compat import MISROUTES_MISSING_VALUES, tree_structure
 from skdiversity.members._adapters import adapter_of, is_sampler, unwrap
 from skdiversity.members._cross_fitting import are_equal, as_in_fit
 from skdiversity.members._members import Members, get_members
+from skdiversity.members._middle import up_to_ensemble
 from skdiversity.members._wrappers import holds_folds
 from skdiversity.metrics import pair_counts
 
@@ -63,7 +64,7 @@ def out_of_bag_mask(
     >>> print(out_of_bag_mask(forest, X, y).mean().round(1))
     0.4
     """
-    members = get_members(estimator)
+    members = get_members(estimator := up_to_ensemble(estimator))
     X, labels = check_rows(X, y, regression=members.is_regression)
     weights = check_weights(sample_weight, len(labels))
     if as_in_fit(members, X, labels)[0] is not members:

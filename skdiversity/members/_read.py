@@ -82,7 +82,9 @@ def predict_members_proba(
     >>> predict_members_proba(forest, [[1]]).shape
     (1, 3, 2)
     """
-    return get_members(up_to_ensemble(estimator)).predict_members_proba(X, n_jobs=n_jobs)
+    return get_members(up_to_ensemble(estimator)).predict_members_proba(
+        X, n_jobs=n_jobs
+    )
 
 
 def measure_of(members: Members, measure: Any) -> Measure:

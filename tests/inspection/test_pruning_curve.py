@@ -88,7 +88,7 @@ def test_bad_input(options, message):
 
 
 def test_a_frozen_pool_on_its_training_rows_is_refused():
-    with pytest.raises(ValueError, match="Every score is too good"):
+    with pytest.raises(ValueError, match="Every score would be too good"):
         pruning_curve(FrozenEstimator(fitted("forest")), X, y, selectors=[], cv=2)
 
 

@@ -130,7 +130,7 @@ def test_several_scores_and_a_rare_class_named_in_words():
         average_precision_score(y, proba[:, :, 1].mean(axis=1))
     )
     with pytest.raises(ValueError, match="pos_label"):
-        from_predictions(words, proba, scoring="f1")
+        from_predictions(words, proba[:, :, ::-1], scoring="f1")
 
 
 def test_a_blend_that_cuts_log_loss_is_not_called_one_model():
