@@ -21,7 +21,7 @@ WORDS = np.array(["low", "mid", "top"])[THREE]
 PAIRS = np.column_stack([VALUES, COUNTS])
 GAPS = np.where(_rng.rand(*X.shape) < 0.1, np.nan, X)
 SPARSE = csr_matrix(np.where(abs(X) < 0.4, 0, X))
-TEXT = pd.DataFrame(GAPS, columns=["a", "b", "c", "d d"]).assign(
+TEXT = pd.DataFrame(GAPS, columns=["a", "b", "c", "d é"]).assign(
     kind=np.array(list("qsprut"))[2 * THREE + _rng.randint(6, size=240) // 3 - TWO],
     side=np.where(X[:, 1] > 0, "left", "right"),
 )

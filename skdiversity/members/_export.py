@@ -69,8 +69,12 @@ def to_sklearn(estimator: Any) -> Any:
     >>> to_sklearn(get_members(forest).take([7, 2, 4]))
     RandomForestClassifier(n_estimators=3)
     """
+    members = get_members(estimator)
+    if members.booster and members.booster.is_native:
+        # A copy of LightGBM's Booster would forget its best iteration.
+        members = members.take(np.arange(len(members)))
     copies: dict[int, Any] = {}
-    model = copy.deepcopy(plain_model(get_members(estimator)), copies)
+    model = copy.deepcopy(plain_model(members), copies)
     for part in copies.values():
         if type(part).__module__.split(".")[0] == "skdiversity":
             raise _refusal(

@@ -1,5 +1,6 @@
 """The view of a gradient booster, against each library's own predictions."""
 
+import json
 import pickle
 from functools import cache
 
@@ -80,6 +81,7 @@ def test_some_trees_leaves_in_batches_are_those_of_all(name):
 
 
 @every_case
+@pytest.mark.filterwarnings("ignore:Cannot compute class probabilities")
 def test_rebuilding_every_round_reproduces_the_model_and_leaves_it_alone(name):
     model, rows = fitted(name)
     before, booster = own_prediction(model, rows), read_booster(model)
@@ -121,3 +123,22 @@ def test_any_tree_can_stand_in_any_slot_and_the_result_is_saved(name, tmp_path):
 def test_shap_values_sum_to_the_new_predictions(name):
     rows, (booster, parts, small) = fitted(name)[1], shuffled(name)
     assert_allclose(own_shap(small, rows), added_up(booster, rows, *parts), **CLOSE)
+
+
+def test_a_root_holds_the_mean_of_its_new_leaves():
+    roots = {
+        "lgbm-mono": lambda m: (
+            m.booster_.trees_to_dataframe().query("node_depth == 1")["value"].iloc[1]
+        ),
+        "xgb-mono": lambda m: json.loads(m.get_booster().save_raw("json"))["learner"][
+            "gradient_booster"
+        ]["model"]["trees"][1]["base_weights"][0],
+        "gb-sparse": lambda m: (
+            m.learning_rate * m.estimators_[1, 0].tree_.value[0, 0, 0]
+        ),
+        "hist-mono": lambda m: m._predictors[1][0].nodes["value"][0],
+    }
+    for name, root in roots.items():
+        booster, (rounds, values, _), small = shuffled(name)
+        reached = booster.leaves(fitted(name)[1], rounds[1])
+        assert root(small) == pytest.approx(values[1][0][reached].mean(), abs=1e-5)

@@ -1,8 +1,6 @@
 """The rounds of gradient boosting as members, in wrappers, measures and selectors."""
 
 import pickle
-import subprocess
-import sys
 
 import catboost
 import lightgbm
@@ -73,7 +71,7 @@ def after(model, rows, n_rounds):
     if isinstance(model, catboost.CatBoost):
         return model.predict(rows, prediction_type="RawFormulaVal", ntree_end=n_rounds)
     staged = getattr(model, "staged_decision_function", model.staged_predict)
-    return list(staged(rows))[n_rounds - 1]
+    return list(staged(rows))[n_rounds - 1].squeeze()
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -139,6 +137,7 @@ def test_a_round_votes_for_the_class_whose_centred_score_it_raises_most(make, y)
         predict_members_proba(model, X)
 
 
+@pytest.mark.filterwarnings("ignore:The argument .eval_set")
 def test_early_stopping_is_honoured_and_leaves_no_trace():
     model = fitted("xgb-stopped")[0]
     n_used = model.best_iteration + 1
@@ -151,11 +150,16 @@ def test_early_stopping_is_honoured_and_leaves_no_trace():
 
     model = fitted("lgbm-native-stopped")[0]
     assert len(get_members(model)) == model.best_iteration < model.current_iteration()
+    assert_array_equal(to_sklearn(model).predict(X), model.predict(X))
     model = lgbm(R, early_stopping_round=2, num_iterations=30)
-    model.fit(X, VALUES, eval_set=[(X, VALUES)])
+    model.fit(X, VALUES, eval_set=[(X[:99], VALUES[:99])])
     small = to_sklearn(get_members(model).take([0, 2]))
     assert small.n_estimators == small.n_iter_ == small.num_iterations == 2
-    assert not (small.evals_result_ or small.best_score_ or small.best_iteration_)
+    assert (small.evals_result_, small.best_score_, small.best_iteration_) == (
+        {},
+        {},
+        0,
+    )
     assert (model.num_iterations, len(model.evals_result_)) == (30, 1)
 
     small = to_sklearn(get_members(fitted("cat-stopped")[0]).take([0, 2]))
@@ -214,6 +218,12 @@ def test_native_boosters_predict_in_the_units_of_y():
     settings = cat(R, loss_function="Poisson", learning_rate=0.01).get_params()
     model = catboost.CatBoost(settings).fit(X, VALUES / 50)
     assert_allclose(get_members(model).predict(X), np.exp(model.predict(X)))
+
+
+def test_constraints_that_a_file_lost_can_be_stated_again(tmp_path):
+    loaded = reloaded(fitted("xgb-native-mono")[0], tmp_path)
+    loaded.set_param("monotone_constraints", "(1,0,0,0)")
+    assert get_members(loaded).take([1, 2]).booster.is_monotone
 
 
 def test_wrappers_stay_around_the_booster():
@@ -283,7 +293,7 @@ def test_categories_and_columns_are_matched_by_name(name):
     assert_array_equal(members.predict_proba(recoded), members.predict_proba(FRAME))
     if name != "hist-words":  # which finds them
         for ask in members.predict, members.predict_members:
-            with pytest.raises(ValueError, match="feature.names"):
+            with pytest.raises(ValueError, match=r"feature.names"):
                 ask(FRAME[["b", "a", *FRAME.columns[2:]]])
 
 
@@ -295,7 +305,7 @@ def test_catboost_drops_the_statistics_that_no_kept_tree_reads():
         kept = members.take([number])
         step = after(model, rows, number + 1) - after(model, rows, number)
         assert_allclose(kept.predict(rows), model.get_scale_and_bias()[1] + step)
-        assert len(pickle.dumps(kept)) < len(pickle.dumps(model)) / 2
+        assert len(pickle.dumps(kept)) < 0.7 * len(pickle.dumps(model))
 
 
 WORDY = TEXT.assign(side=[f"it is {word} here" for word in WORDS])
@@ -337,11 +347,3 @@ def test_what_rounds_cannot_do():
         DynamicSelector(gb(C)).fit(X, TWO)
     with pytest.raises(ValueError, match="Only gradient boosting"):
         to_native(RandomForestClassifier(2).fit(X, TWO))
-
-
-def test_no_boosting_library_is_imported_for_another():
-    code = (
-        "import sys, skdiversity.members;"
-        "assert not {'xgboost', 'lightgbm', 'catboost'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -107,7 +107,7 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
     @cached_property
     def _weights(self) -> list[float]:
         drops = self._saved["learner"]["gradient_booster"].get("weight_drop")
-        return np.float32(drops or [1] * len(self._leaves)).tolist()
+        return np.array(drops or [1] * len(self._leaves), np.float32).tolist()
 
     @cached_property
     def trees(self) -> list[Tree]:
@@ -118,9 +118,10 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
                 self._forest["tree_info"][number],
             )
             if not _has_vectors(tree):
-                values = np.float32(tree["split_conditions"])[leaves, None]
+                values = np.array(tree["split_conditions"], np.float32)[leaves, None]
             elif "leaf_weights" in tree and "sum_hessian" in tree:
-                table = np.float32(tree["leaf_weights"]).reshape(-1, self.n_scores)
+                table = np.array(tree["leaf_weights"], np.float32)
+                table = table.reshape(-1, self.n_scores)
                 values, score = table[np.take(tree["right_children"], leaves)], None
             else:
                 raise self.refusal(
