@@ -10,6 +10,7 @@ from skdiversity._core.memory import batches
 from skdiversity._core.parallel import run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import count_rows, take_rows
+from skdiversity._synthetic.dependence import Dependence
 from skdiversity._synthetic.neighbours import find_neighbours
 from skdiversity._synthetic.rows import (
     Synthesizer,
@@ -17,7 +18,6 @@ from skdiversity._synthetic.rows import (
     guide_forest,
     origin_chances,
 )
-from skdiversity.compression._dependence import Dependence
 from skdiversity.compression._outliers import answer_range
 from skdiversity.compression._teacher import Teacher, at_cutoff, find_cutoff
 from skdiversity.tree._columns import Columns

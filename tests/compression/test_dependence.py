@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
+from skdiversity._synthetic.dependence import Dependence
 from skdiversity.compression import CompressedRegressor
-from skdiversity.compression._dependence import Dependence
 from skdiversity.tree._columns import Columns
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*falls short")

@@ -1,4 +1,4 @@
-"""Which columns a teacher's answers depend on, found by asking it.
+"""Which columns a model's answers depend on, found by asking it.
 
 The suspect columns of a real row are all replaced by those of a donor. If the answer
 changes, bisection finds two rows that differ in one column and get different answers.
