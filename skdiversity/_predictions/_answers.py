@@ -64,7 +64,8 @@ def read_answers(
         found = find_classes(parts, None if regression else y_true, labels)
         if found is not None:
             labels, order = found, keys(found)
-        order = class_columns(y_true) or order  # of several targets
+        elif len(targets := class_columns(y_true) or []) > 1:
+            order = targets
         values = _stack([in_column_order(part, order) for part in parts], name, gaps)
     mask = _read_mask(mask, values, names) if gaps and values.ndim > 1 else None
     if values.ndim == 2 and labels is None:
@@ -86,7 +87,7 @@ def _stack(parts: list[Any], name: str, gaps: bool) -> np.ndarray:
     return np.stack(arrays, dtype=object if is_mixed else None).swapaxes(0, 1)
 
 
-def _read_mask(mask: Any, values: np.ndarray, names: list[Any] | None) -> np.ndarray:
+def _read_mask(mask: Any, values: np.ndarray, names: list[Any] | None) -> Any:
     if isinstance(mask, str):
         check_option(mask, "mask", ("notna",))
         return ~are_missing(values).all(axis=tuple(range(2, values.ndim)))

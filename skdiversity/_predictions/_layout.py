@@ -122,7 +122,7 @@ def _repeats(counts: Counter) -> int:
     return sum(count * (count - 1) for count in counts.values()) // 2
 
 
-def _are_strangers(column: int, counts: dict[int, Counter]) -> bool:
+def _are_strangers(column: Any, counts: dict[Any, Counter]) -> bool:
     """Tell whether the other members together use far fewer labels than this one."""
     others = set().union(*(own for j, own in counts.items() if j != column))
     return len(counts[column]) >= max(_FEWEST_IDS, 2 * len(others))

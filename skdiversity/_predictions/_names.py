@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity._core.labels import as_classes, as_labels, factorize, keys, show_labels
+from skdiversity._core.labels import as_array, as_classes, factorize, keys, show_labels
 
 
 def names_of(table: Any) -> list[Any] | None:
@@ -62,12 +62,14 @@ def class_columns(frame: Any) -> list[Any] | None:
 def find_classes(outputs: list[Any], y_true: Any, labels: Any) -> np.ndarray | None:
     """Return the classes that the columns of the models' frames name, if they do."""
     names = next(filter(None, map(class_columns, outputs)), None)
-    if names is None or (labels is None and np.ndim(y_true) != 1):
+    if names is None or len(names) < 2:
         return None
-    if labels is None:
-        known = factorize(as_labels(y_true, "y_true"), "y_true")[1]
-    else:
+    if labels is not None:
         known = as_classes(labels)
+    elif y_true is not None and np.shape(y_true)[1:] in ((), (1,)):
+        known = factorize(as_array(y_true, "y_true").ravel(), "y_true")[1]
+    else:
+        return None
     if _spelt(keys(known)) == _spelt(names):
         return known
     # The rows may lack a class.

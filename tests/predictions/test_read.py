@@ -125,7 +125,8 @@ def test_class_columns_go_by_name(form):
     good = form(pd.DataFrame({"yes": p, "no": 1 - p}))
     flat = form(pd.DataFrame({"no": [0.6] * N, "yes": [0.4] * N}))
     table = {"good": good, "flat": flat}
-    assert blend_weights(WORDS[Y], table) == {"good": 1, "flat": 0}
+    for y in WORDS[Y], pd.DataFrame({"y": WORDS[Y]}):
+        assert blend_weights(y, table) == {"good": 1, "flat": 0}
     mean = combine(table, "mean", labels=["no", "yes"])
     assert_allclose(mean[:, 1], (p + 0.4) / 2)
 
