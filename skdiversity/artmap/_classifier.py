@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skdiversity._core.docs import shared_docs
 from skdiversity._core.fitting import atomic
 from skdiversity._core.labels import as_labels, encode, factorize, union
-from skdiversity._core.splitting import hold_out
+from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import (
     check_count,
@@ -189,7 +189,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
             validation = self._check_validation(X_val, y_val)
         elif (share := self.validation_fraction) is not None:
             share = check_real(share, "validation_fraction", 0, 1, ends="()")
-            kept, held = hold_out(codes, share, trainer.rng)
+            kept, held = Rows(X, codes).hold_out(share, trainer.rng)
             validation, X, codes = (X[held], codes[held]), X[kept], codes[kept]
         if isinstance(self.max_epochs, str):
             check_option(self.max_epochs, "max_epochs", ["auto"])

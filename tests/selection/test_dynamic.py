@@ -19,6 +19,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_circles, make_classification
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
     BaggingClassifier,
     HistGradientBoostingClassifier,
@@ -214,6 +215,9 @@ def test_rows_that_the_members_learnt_are_refused():
         DynamicSelector(FrozenEstimator(pool())).fit(rows, labels)
     with pytest.raises(ValueError, match="look like the members' training rows"):
         DynamicSelector(pool()).fit(rows, labels, X_val=rows, y_val=labels)
+    partly = PoolClassifier([("old", FrozenEstimator(pool())), ("new", GaussianNB())])
+    with pytest.raises(ValueError, match="look like the members' training rows"):
+        DynamicSelector(partly).fit(rows, labels)
     with pytest.raises(ValueError, match="rows that they learnt"):
         DynamicSelector(POOLS["probabilities"], validation="train").fit(rows, labels)
 
@@ -329,10 +333,42 @@ def test_text_times_and_gaps_become_features():
         ]
     )
     for make in (pd.DataFrame, pl.DataFrame):
-        scaling = fit_scaling(make(columns))
+        # A category counts if five rows hold it.
+        often = {name: [*values] * 5 for name, values in columns.items()}
+        scaling = fit_scaling(make(often | {"day": np.tile(days, 5)}), np.arange(4))
         assert_allclose(scale(scaling, make(columns)), expected, atol=1e-9)
         unseen = scale(scaling, make(columns | {"town": list("wxyz")}))
         assert not unseen[:, 3:].any()
+
+
+def test_no_category_of_fewer_than_five_rows_is_named():
+    frame = pd.DataFrame({"town": ["common"] * 5 + ["scarce"] * 4 + [None] * 5})
+    scaling = fit_scaling(frame, np.arange(1))
+    assert b"scarce" not in pickle.dumps(scaling)
+    assert scale(scaling, frame).tolist() == [[0, 1]] * 5 + [[0, 0]] * 4 + [[1, 0]] * 5
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
+@pytest.mark.parametrize("trees", [False, True])
+def test_a_column_that_no_member_reads_plays_no_part(trees, form):
+    wide = np.column_stack([np.arange(len(X)) * (np.arange(len(X)) >= 200), X])
+    if trees:  # the column is constant in their training rows
+        members = clone(pool()).fit(wide[TRAIN], y[TRAIN])
+    else:
+        dropper = make_column_transformer(("drop", [0]), remainder="passthrough")
+        models = [LogisticRegression(C=c, solver="newton-cg") for c in (1e-3, 1)]
+        named = [(str(m.C), make_pipeline(dropper, m)) for m in models]
+        members = VotingClassifier(named).fit(wide[TRAIN], y[TRAIN])
+    model = DynamicSelector(FrozenEstimator(members)).fit(form(wide[VAL]), y[VAL])
+    right = predict_members(members, wide[VAL]) == y[VAL, None]
+    regions = [nearest(SCALED[VAL], row, 7)[1] for row in SCALED[TEST]]
+    assert_allclose(model.competence(form(wide[TEST])), right[regions].mean(axis=1))
+
+
+def test_members_that_read_no_column():
+    members = [DummyClassifier(strategy="constant", constant=c) for c in range(3)]
+    model = DynamicSelector([m.fit(X, y) for m in members], "ola").fit(X[VAL], y[VAL])
+    assert (model.predict(X) == np.bincount(y[VAL][:7]).argmax()).all()
 
 
 def test_a_pipeline_around_the_pool_feeds_the_search_too():
@@ -488,21 +524,20 @@ def test_copies_do_not_flatter_a_guess(method, named):
 
 def test_a_supervised_preprocessor_does_not_flatter_a_guess():
     rng = np.random.default_rng(0)
-    rows, coins = rng.normal(size=(400, 100)), rng.integers(2, size=400)
-    forest = FrozenEstimator(clone(pool()).fit(rows[:200], coins[:200]))
-    model = DynamicSelector(forest, "lca", preprocessor=LinearDiscriminantAnalysis())
-    assert model.fit(rows[200:], coins[200:]).validation_scores_["accuracy"] < 0.6
+    rows, coins = rng.normal(size=(200, 100)), rng.integers(2, size=200)
+    sides = [DummyClassifier(strategy="constant", constant=c) for c in (0, 1)]
+    members = [member.fit(rows, coins) for member in sides]
+    model = DynamicSelector(members, "ola", preprocessor=LinearDiscriminantAnalysis())
+    assert model.fit(rows, coins).validation_scores_["accuracy"] < 0.6
 
 
 def test_members_that_learnt_a_row_in_another_fold_do_not_flatter_a_guess():
     rng = np.random.default_rng(0)
-    rows, coins = rng.normal(size=(1000, 1)), rng.integers(2, size=1000)
+    rows, coins = rng.normal(size=(1500, 3)), rng.integers(3, size=1500)
     models = [("nearest", KNeighborsClassifier(1)), ("bayes", GaussianNB())]
     models += [("tree", DecisionTreeClassifier(random_state=0))]
-    model = DynamicSelector(
-        VotingClassifier(models), "ola", n_neighbors=1, validation=5
-    )
-    assert model.fit(rows, coins).validation_scores_["accuracy"] < 0.55
+    model = DynamicSelector(VotingClassifier(models), "a_posteriori", validation=5)
+    assert model.fit(rows, coins).validation_scores_["accuracy"] < 1 / 3 + 0.04
     supervised = make_pipeline(LinearDiscriminantAnalysis(), VotingClassifier(models))
     model.set_params(estimator=supervised).fit(rows, coins)
     assert np.isnan(model.validation_scores_["accuracy"])

@@ -38,7 +38,12 @@ from skdiversity.members._adapters import (
     unwrap,
 )
 from skdiversity.members._cross_fitting import as_in_fit
-from skdiversity.members._leakage import why_seen
+from skdiversity.members._leakage import (
+    holds_fitted,
+    refuse_seen,
+    why_seen,
+    why_seen_frozen,
+)
 from skdiversity.members._mixin import inherit_input_tags
 from skdiversity.members._wrappers import fitted_wrappers
 from skdiversity.selection._docs import with_shared_docs
@@ -49,7 +54,7 @@ from skdiversity.selection._dynamic.comparison import (
     scoring_splits,
 )
 from skdiversity.selection._dynamic.competence import N_PROFILES
-from skdiversity.selection._dynamic.features import fit_scaling, scale
+from skdiversity.selection._dynamic.features import fit_scaling, scale, used_columns
 from skdiversity.selection._dynamic.methods import Method
 from skdiversity.selection._dynamic.record import Points, Record, asked_rows
 from skdiversity.selection._dynamic.regions import SPACES
@@ -66,15 +71,19 @@ _HOLD_OUT = 0.25
 
 
 class Validation(NamedTuple):
-    """Validation rows, their X after the pool's steps, and the members' outputs."""
+    """Validation rows, their X after the pool's steps, and the members' outputs.
+
+    ``used`` are the columns of that X on which members depend, for "scale".
+    """
 
     rows: Rows
     inner: Any
     outputs: Predictions
+    used: Any
 
     def take(self, at: np.ndarray) -> "Validation":
         inner = take_rows(self.inner, at)
-        return Validation(self.rows.take(at), inner, self.outputs.take(at))
+        return Validation(self.rows.take(at), inner, self.outputs.take(at), self.used)
 
 
 @with_shared_docs
@@ -101,8 +110,9 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         Number of validation rows in a row's region.
     preprocessor : {"scale", "passthrough"} or transformer, default="scale"
         The features in which neighbours are found; the members never see them. "scale"
-        standardizes numbers, puts the mean in their gaps and one-hot encodes text. It
-        and "passthrough" start from the output of the pool's Pipeline steps, if any. A
+        takes the columns on which some member depends, standardizes numbers, puts the
+        mean in their gaps and one-hot encodes text. "passthrough" takes all columns as
+        they are. Both start from the output of the pool's Pipeline steps, if any. A
         transformer is cloned, and fitted on the validation rows as you passed them.
     neighbors : estimator, default=None
         The search for the region, by default
@@ -243,13 +253,15 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         outputs = self._validation_outputs(pool, method)
         fed, X = members, rows.X
         if pool.cross_validated:  # so the pool's steps have learnt these rows
-            fed, X = as_in_fit(members, X, rows.y)
+            fed, X = as_in_fit(members, X, rows.y, rows.groups)
         inner = as_rows(fed._inputs._preprocess(X))
         if rows.weights is not None:
             counted = np.flatnonzero(rows.weights)
             rows, inner = rows.take(counted), take_rows(inner, counted)
         self.n_neighbors_ = self._count_neighbors(outputs.n_samples)
-        seen = Validation(rows, inner, outputs)
+        scales = SPACES[method.region] == "features" and self.preprocessor == "scale"
+        used = used_columns(members, inner) if scales else None
+        seen = Validation(rows, inner, outputs, used)
         self._learn(seen)
         splits = scoring_splits(rows, pool.splits, self.n_neighbors_ + 1)
         if pool.cross_validated and any(needs_y(step) for _, step in fed.steps):
@@ -317,13 +329,14 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         )
         _refuse_wrappers(fitted_wrappers(fitted.members.wrappers))
         held, given = fitted.selecting, fixed or isinstance(validation, Rows)
-        if given and (why := why_seen(fitted.estimator, held.X, held.y)):
-            raise ValueError(
-                f"The validation rows look like the members' training rows: {why}. "
-                "Members that overfit would look the most competent. Pass rows that "
-                "the pool has not seen, or pass it unfitted to have some held out."
-            )
-        if fitted.learnt:
+        refuse_seen(
+            why_seen(fitted.estimator, held.X, held.y)
+            if given
+            else why_seen_frozen(pool, rows.X, rows.y),
+            "Members that overfit would look the most competent. Pass rows that the "
+            "pool has not seen, or pass it unfitted to have some held out.",
+        )
+        if not holds_fitted(pool):  # so it is ours to change
             forget_row_weights(fitted.members.parent)
         return fitted
 
@@ -369,7 +382,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         elif not isinstance(self.preprocessor, str):
             self._preprocessor = clone(self.preprocessor).fit(rows.X, rows.y)
         elif self.preprocessor == "scale":
-            self._preprocessor = fit_scaling(seen.inner)
+            self._preprocessor = fit_scaling(seen.inner, seen.used)
         points, search = self._placed(seen), (self.neighbors, self.n_jobs)
         record = Record.fit(method, k, points, *search)
         if method.competence == "meta":
@@ -407,7 +420,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
             if isinstance(self.preprocessor, str):
                 raise
             ours = None  # the user's transformer needs more rows, or every category
-        rows, _, outputs = seen.take(asked)
+        rows, _, outputs, _ = seen.take(asked)
         answer = answering(pool, rows.X, outputs, self.n_jobs)
         pools = answer(Candidate(np.arange(len(pool.members)), pool.members))
         return compare_with_pool(rows, self.classes_, ours, pools, self.scoring)
