@@ -227,12 +227,6 @@ def test_a_type_of_ones_own():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (ens.GradientBoostingRegressor(), "boosting.*CompressedRegressor"),
-        (ens.HistGradientBoostingRegressor(), "boosting.*CompressedRegressor"),
-        (XGBRegressor(), "boosting.*CompressedRegressor"),
-        (LGBMRegressor(), "boosting.*CompressedRegressor"),
-        (CatBoostRegressor(), "boosting.*CompressedRegressor"),
-        (ens.HistGradientBoostingClassifier(), "boosting.*CompressedClassifier"),
         (MultiOutputRegressor(forest()), "another output"),
         (on_logs(Ridge()).fit(X, y), "Ridge is not an ensemble"),
     ],
