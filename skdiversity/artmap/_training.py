@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skdiversity._core.dependence import originals
 from skdiversity.artmap import _calibration
 from skdiversity.artmap._kernels import Rule
 from skdiversity.artmap._network import Network
 
 _STAGES = 2  # the rows that calibrate are scored, then learnt, in this many turns
+_FEW_REPEATS = 0.1  # a share of the rows that is too small to sway the calibration
 
 
 @dataclass
@@ -53,12 +55,14 @@ class Trainer:
     def _first_epoch(self, X: np.ndarray, y: np.ndarray) -> None:
         """Learn every row. Until they are learnt, the last ones serve as a hold-out."""
         order = self._order(len(X))
-        start = max(len(X) // 2, len(X) - _calibration.WINDOW)
-        self._learn(X, y, order[:start])
-        for rows in np.array_split(order[start:], min(_STAGES, len(X) - start)):
+        new = _first_sightings(X, y, order)
+        held, start = new[max(len(new) // 2, len(new) - _calibration.WINDOW) :], 0
+        for places in np.array_split(held, min(_STAGES, len(held))):
+            self._learn(X, y, order[start : places[0]])
+            start = places[0]
             if self.network.count:
-                self._calibrate(X, y, rows)
-            self._learn(X, y, rows)
+                self._calibrate(X, y, order[places])
+        self._learn(X, y, order[start:])
 
     def _order(self, n: int) -> np.ndarray:
         return self.rng.permutation(n) if self.shuffle else np.arange(n)
@@ -76,3 +80,12 @@ class Trainer:
     def _count_errors(self, X: np.ndarray, y: np.ndarray) -> int:
         predicted = self.network.map(self.network.predict, X, np.empty_like(y))
         return int(np.count_nonzero(predicted != y))
+
+
+def _first_sightings(X: np.ndarray, y: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Return the places in ``order`` of the rows that are no copy of an earlier one."""
+    # Telling copies from natural repeats takes as long as training, so count first.
+    keys = np.einsum("nd,d->n", X, np.random.RandomState(0).random_sample(X.shape[1]))
+    if len(np.unique(keys)) > (1 - _FEW_REPEATS) * len(X):
+        return np.arange(len(X))
+    return np.sort(np.unique(originals(X, y)[order], return_index=True)[1])

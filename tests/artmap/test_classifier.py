@@ -439,3 +439,12 @@ def test_blocks_about_half_full(count):
     assert model.n_categories_ == count
     assert model.predict(rows).tolist() == expected
     assert model.predict_proba(rows).argmax(axis=1).tolist() == expected
+
+
+def test_copies_of_rows_do_not_make_it_sure_of_a_coin():
+    rng = np.random.default_rng(0)
+    rows, coins = rng.random((900, 8)), rng.integers(2, size=900)
+    model = FuzzyARTMAPClassifier(random_state=0)
+    model.fit(rows[:400].repeat(3, axis=0), coins[:400].repeat(3))
+    given = model.predict_proba(rows[400:])[np.arange(500), coins[400:]]
+    assert -np.log(given).mean() < np.log(2) + 0.05
