@@ -128,8 +128,8 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
                     "has vector leaves in the layout of an older XGBoost",
                     "Upgrade XGBoost, or use multi_strategy='one_output_per_tree'.",
                 )
-            values = values.astype(np.float64) * self._weights[number]
-            trees.append(Tree(score, values, np.take(tree["sum_hessian"], leaves)))
+            scaled = values.astype(np.float64) * self._weights[number]
+            trees.append(Tree(score, scaled, np.take(tree["sum_hessian"], leaves)))
         return trees
 
     @cached_property
