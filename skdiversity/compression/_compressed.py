@@ -92,7 +92,8 @@ class _BaseCompressed(Versioned, BaseEstimator):
             Row weights, for the teacher, the student and the scores.
         X_val : array-like, sparse matrix or frame, default=None
             Rows to score on, in place of `validation`. Nothing learns from them. Pass
-            them with a frozen teacher if you can: without them its scores are NaN.
+            them with a frozen teacher if you can: without them its scores are NaN. If
+            most of them are copies of rows of X, `validation` is used after all.
         y_val : array-like, default=None
             Their targets.
         sample_weight_val : array-like, default=None
@@ -221,7 +222,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
             fix = "Raise max_bytes, or pass 'auto'."
             if self.size_search_ is not None or 2 * self.n_bytes_ < int(self.max_bytes):
                 fix = (
-                    "More bytes would not help. Pass more rows, as X_unlabeled, or "
+                    "More bytes would help little. Pass more rows, as X_unlabeled, or "
                     "turn free text into columns of numbers before this estimator."
                 )
             if run.may_have_seen:

@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
+from skdiversity._core.dependence import originals
 from skdiversity._core.fitting import check_metadata, is_frozen
 from skdiversity._core.labels import as_classes, factorize
 from skdiversity._core.splitting import Rows
@@ -19,6 +20,7 @@ from skdiversity._core.validation import (
     check_weights,
     count_rows,
 )
+from skdiversity._synthetic.rows import concatenate
 from skdiversity.tree._columns import as_table
 
 
@@ -65,12 +67,21 @@ def check_inputs(
         if validation[0] is None or validation[1] is None:
             raise ValueError("X_val and y_val go together. Pass both, or neither.")
         held = Rows(*_check_rows(compressor, *validation, "_val"))
+        held = None if _repeats(rows, held) else held
     if X_unlabeled is not None and count_rows(X_unlabeled):
         X_unlabeled = _check_X(compressor, X_unlabeled, "X_unlabeled")
     else:
         X_unlabeled = None
     classes = _classes(compressor.estimator, y) if is_classifier(compressor) else None
     return rows, held, X_unlabeled, classes
+
+
+def _repeats(rows: Rows, held: Rows) -> bool:
+    """Tell whether most validation rows are copies of rows that the student learns."""
+    if type(rows.X) is not type(held.X):
+        return False
+    first = originals(concatenate(rows.X, held.X), np.append(rows.y, held.y))
+    return bool(np.mean(first[len(rows.y) :] < len(rows.y)) > 0.5)
 
 
 def _check_X(compressor: Any, X: Any, name: str) -> Any:

@@ -1,7 +1,6 @@
 """One compression, from checked rows to a model and what it lost."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
 from skdiversity.compression._source import Source
 from skdiversity.compression._student import Student, constant_model
-from skdiversity.compression._teacher import fit_teacher, holds_frozen_model
+from skdiversity.compression._teacher import fit_teacher, knows_targets
 from skdiversity.compression._validation import Validation
 from skdiversity.members._leakage import why_seen
 from skdiversity.scoring._metric import Estimate
@@ -146,13 +145,10 @@ class Run:
 
     def _may_have_seen(self, teacher: Any) -> bool:
         """Tell whether the fitted teacher may have learnt the validation rows."""
-        came_fitted = holds_frozen_model(self.estimator)
-        if self.held is None or not came_fitted:
-            return came_fitted
-        for pool in teacher, [teacher]:
-            with suppress(TypeError, ValueError):  # from a model that it cannot read
-                return why_seen(pool, self.held.X, self.held.y) is not None
-        return False
+        if not knows_targets(self.estimator):
+            return False
+        held = self.held
+        return held is None or why_seen(teacher, held.X, held.y) is not None
 
     def _ask_about_held_out_rows(self) -> None:
         try:

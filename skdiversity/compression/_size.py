@@ -10,6 +10,8 @@ from skdiversity.compression._validation import Scored, Validation
 
 _FIRST_STEP, _LARGEST = 128, 2**20  # bytes
 _LEAST_LEVEL_SIZE = 2048  # below this, a student that stops gaining may yet start again
+# Bytes times outputs, to which time is proportional. More work must gain more.
+_MUCH_WORK = 2**18
 
 
 class Trial(NamedTuple):
@@ -30,7 +32,8 @@ def choose_size(
     """Double the student until it is within tolerance; return the choice and all tried.
 
     It may never be, as the teacher may be beyond trees. So the search also ends when
-    doubling stops paying, and the largest student then stands in for the teacher.
+    doubling stops paying, and the largest student then stands in for the teacher. To
+    pay, it must gain more if it takes long, or if a rare class makes the scores noisy.
     """
     may_have_seen = validation.may_have_seen
 
@@ -53,7 +56,9 @@ def choose_size(
             # Simulated gains fall by about 0.7 with each doubling, so those to come add
             # up to the last two. Real ones halve, which leaves a third of that.
             to_come = last.lead_over(trials[-3:][0].scored).clip(0)
-            level = to_come <= tolerance / (1 if may_have_seen else 2)
+            effort = size * student.source.answers.shape[1] / _MUCH_WORK
+            worthwhile = max(validation.slack, effort) - (0 if may_have_seen else 0.5)
+            level = to_come <= worthwhile * tolerance
             if is_full or (level | (best.lead_over(last) <= tolerance)).all():
                 to_come /= 1 if may_have_seen else 3
                 best, margin = last, (tolerance - to_come).clip(0)

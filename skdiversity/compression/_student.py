@@ -17,7 +17,7 @@ from skdiversity.tree._trees import Tree
 
 _REAL_WEIGHT = 3.0  # of an average real row, a synthetic one's being 1
 _ROWS = 800  # synthetic ones, for each root of a byte
-_MANY_CLASSES = 26  # a row costs time for each class, so beyond this there are fewer
+_MANY_CLASSES = 30  # a row costs time for each class, so beyond this there are fewer
 _PASSES = 2
 _SMOOTHING = 1e-5  # keeps the logit of a certain teacher finite
 _NAMES_SHARE = 0.04  # of the file, up to which the columns' names are kept

@@ -18,6 +18,7 @@ from skdiversity._core.fitting import (
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_proba, count_rows, take_rows
+from skdiversity.members._leakage import holds_fitted
 
 _TYPICAL_MARGIN = 3.0  # in logits: what a decision function's median lead is taken for
 _PROBE_ROWS = 2000
@@ -98,12 +99,15 @@ def fit_teacher(
     return Teacher(estimator, classes)
 
 
-def holds_frozen_model(estimator: Any) -> bool:
-    """Tell whether any part of a teacher comes fitted, and may have learnt targets."""
-    return is_frozen(estimator) or any(
-        isinstance(part, FrozenEstimator)
-        and (hasattr(part, "predict") or get_tags(part).target_tags.required)
-        for part in estimator.get_params().values()
+def knows_targets(estimator: Any) -> bool:
+    """Tell whether a teacher comes with a fitted model, or a fitted target encoder."""
+    return (
+        is_frozen(estimator)
+        or holds_fitted(estimator)
+        or any(
+            isinstance(part, FrozenEstimator) and get_tags(part).target_tags.required
+            for part in estimator.get_params().values()
+        )
     )
 
 

@@ -100,7 +100,7 @@ class Scored:
         """
         if self.validation.may_have_seen:
             lost = self.lead_over(other) * self.validation.real_share
-            return np.where(lost > limits, lost, 0)
+            return np.where(lost > limits * self.validation.slack, lost, 0)
         if not (_differences(self.measured, other.measured)[0] > limits).any():
             return np.zeros(len(limits))
         lost, (measured, error) = self.lead_over(other), self._measured_lead_over(other)
@@ -191,6 +191,22 @@ class Validation:
         constant = [metric(mean, rows=usual) for metric in metrics]
         sizes = np.nan_to_num(np.abs(constant), posinf=0)
         return np.fmax(np.abs([score.value for score in scores]), sizes) / 100
+
+    @cached_property
+    def slack(self) -> float:
+        """The factor, at least 1, by which rare classes make scores less certain.
+
+        On few rows of a class, a student that follows its teacher ever more closely
+        learns only its noise. The factor is the variance of balanced accuracy over that
+        with equal classes, but at most its standard error in half points.
+        """
+        if self.classes is None:
+            return 1.0
+        answers = self.source.answers
+        counts = answers.sum(axis=0)[~stray_classes(answers)].clip(1)
+        imbalance = counts.mean() * np.mean(1 / counts)
+        error = 0.5 * np.sqrt(np.sum(1 / counts)) / len(counts)
+        return float(np.clip(error / 0.005, 1, imbalance))
 
     @cached_property
     def simulation(self) -> tuple[Any, np.ndarray, list[Metric]]:

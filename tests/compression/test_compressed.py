@@ -200,8 +200,9 @@ def test_scores_are_those_of_the_validation_rows():
 @pytest.mark.filterwarnings("error:.*falls short")
 def test_a_fresh_teacher_is_scored_on_rows_that_it_did_not_learn():
     noise = np.random.default_rng(0).integers(2, size=len(Z))
-    small = classifier(DecisionTreeClassifier()).fit(Z, noise)
-    assert max(small.teacher_score_, small.student_score_) < 0.7
+    for held in {}, {"X_val": Z[:300], "y_val": noise[:300]}:
+        small = classifier(DecisionTreeClassifier()).fit(Z, noise, **held)
+        assert max(small.teacher_score_, small.student_score_) < 0.7
 
 
 def test_a_frozen_teacher_s_own_rows_give_fidelity_and_no_scores():
@@ -222,7 +223,7 @@ def test_other_ways_to_score_on_learnt_rows_give_nan(how):
         teacher = FixedThresholdClassifier(teacher, threshold=0.4)
     elif how == "last step":
         teacher = make_pipeline(FunctionTransformer(), teacher)
-    small = classifier(teacher, 100).fit(Z, noisy, **held)
+    small = classifier(teacher, 100).fit(Z_test, z_test, **held)
     assert small.teacher_may_have_seen_
     assert np.isnan([small.teacher_score_, small.student_score_]).all()
 

@@ -1,11 +1,15 @@
 """A few dirty rows change neither the size that "auto" chooses nor the quality."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from sklearn.datasets import make_friedman1
+from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
+from sklearn.metrics import get_scorer
+from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.compression import CompressedClassifier, CompressedRegressor
 from skdiversity.compression._outliers import usual_range
@@ -58,3 +62,22 @@ def test_a_stray_label():
     usual = small.fit(X, labels).n_bytes_
     labels[0] = 2
     assert small.fit(X, labels).n_bytes_ < 4.5 * usual
+
+
+@pytest.mark.filterwarnings("error:.*falls short")
+def test_a_rare_class_does_not_make_auto_chase_noise():
+    rows, labels = make_classification(6000, 6, weights=[0.95], random_state=0)
+    forest = RandomForestClassifier(20, random_state=0).fit(rows[:2000], labels[:2000])
+    small = CompressedClassifier(FrozenEstimator(forest), random_state=0)
+    small.fit(rows[:2000], labels[:2000])
+    assert small.size_search_["max_bytes"].max() < 5000
+    auc = partial(get_scorer("roc_auc"), X=rows[2000:], y_true=labels[2000:])
+    assert auc(small) > auc(forest) - 0.01
+
+
+def test_more_classes_than_the_search_for_a_split_heeds():
+    rows = np.indices((7, 7)).reshape(2, -1).T.repeat(6, axis=0)
+    labels = rows @ [7, 1]
+    teacher = FrozenEstimator(DecisionTreeClassifier().fit(rows, labels))
+    small = CompressedClassifier(teacher, 1000, random_state=0).fit(rows, labels)
+    assert small.score(rows, labels) == 1
