@@ -100,13 +100,11 @@ def _tune(wrapper: Any, model: Any, rows: Rows) -> Any:
     requests = get_routing_for_object(scorer).score.requests
     tuned = copy.copy(wrapper)
     if needed := [k for k, asked in requests.items() if asked and k != "sample_weight"]:
-        warnings.warn(
-            f"The threshold stays as it was tuned for the whole pool, as its scorer "
-            f"needs {needed}. To tune it anew, put it around the selector.",
-            stacklevel=5,
+        raise ValueError(
+            "The pool's threshold must be tuned anew for the kept members, and its "
+            f"scorer needs {needed}. Put the TunedThresholdClassifierCV around the "
+            "selector, not around its pool."
         )
-        tuned.best_score_ = np.nan
-        return tuned
     fresh = clone(wrapper).set_params(estimator=model, cv="prefit", refit=False)
     fresh.set_params(
         scoring=scorer, n_jobs=None, thresholds=_thresholds(wrapper, model, rows.X)

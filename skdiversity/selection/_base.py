@@ -37,7 +37,12 @@ from skdiversity.selection._scores import (
     warn_if_class_lost,
     warn_if_much_worse,
 )
-from skdiversity.selection._size import choose_size, ladder, path_sizes
+from skdiversity.selection._size import (
+    choose_size,
+    ladder,
+    path_sizes,
+    without_outliers,
+)
 from skdiversity.selection._transform import EnsembleTransformerMixin, are_unchanged
 
 Pruner = TypeVar("Pruner", bound="BasePruner")
@@ -295,7 +300,7 @@ class BaseSelector(BasePruner):
         sizes = ladder(len(everyone), least)
         chosen, self.size_search_ = choose_size(
             sizes,
-            self._candidates(pool, sizes),
+            self._candidates(without_outliers(pool, self.scoring), sizes),
             pool.members,
             pool.held_back,
             tolerance=self.tolerance,

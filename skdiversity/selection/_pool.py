@@ -102,8 +102,9 @@ class FittedPool:
             )
             if members._packed and members._packed.is_pure:
                 predictions.read_proba = None  # votes say as much, and are far quicker
-        may_be_seen = rows is self.training and self.mask is None
-        if warn and may_be_seen and (perfect := _perfect_members(predictions)):
+        # A bagged member that never errs is right out of bag too.
+        warn &= rows is self.training and not selects_on_training_rows(self.estimator)
+        if warn and self.mask is None and (perfect := _perfect_members(predictions)):
             warnings.warn(
                 f"{perfect}, so they look alike, and best. If these are their training "
                 "rows, select on others: validation=0.25, or fresh rows for a frozen "

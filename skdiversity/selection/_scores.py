@@ -81,6 +81,8 @@ def answering(
 def has_rare_class(y: np.ndarray) -> bool:
     """Tell if a class is so small that accuracy would not show its loss."""
     counts = np.unique(y, return_counts=True)[1]
+    if np.count_nonzero(counts > 1) > 1:  # A third class of one row is a stray label.
+        counts = counts[counts > 1]
     return counts.min() < counts.mean() / 4
 
 

@@ -2,20 +2,29 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_count, check_n_members
+from skdiversity._core.validation import check_count, check_n_members, take_rows
 from skdiversity.members import Members
 from skdiversity.scoring._metric import Estimate, Metric
+from skdiversity.selection._fidelity import Fidelity, can_calibrate
+from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._scores import SAFE_SIZE, Candidate, answers, metrics_on
 
 # Standard errors added to a measured loss: a one-sided bound of 90%.
 _MARGIN = 1.28
+# A loss that fidelity predicts counts so many times, as it rests on a calibration.
+_CAUTION = 1.5
 _MEANS_OVER_ROWS = ("accuracy", "brier", "log_loss")
+# An outlier lies beyond the middle 96% of the targets by so many times their range.
+_FENCE, _MOST_OUTLIERS = 2, 0.1
 
 
 def path_sizes(sizes: Any, pool_size: int, min_size: int = 1) -> list[int]:
@@ -54,12 +63,13 @@ def choose_size(
     """Return the smallest candidate shown to be within ``tolerance``, and the scores.
 
     There is one candidate a size, with its ensemble in ``members``. None is returned
-    for the whole pool. It warns if ``rows`` are too few to tell. ``answer`` gives a
-    candidate's ``answers`` on them, if its members cannot.
+    for the whole pool. In a score that is too noisy on ``rows``, fidelity to the pool
+    decides; it warns if they are too few even for that. ``answer`` gives a candidate's
+    ``answers`` on them, if its members cannot.
     """
     answer = answer or (lambda candidate: answers(candidate.members, rows.X, n_jobs))
     trials = _Trials(pool, rows, scoring, answer)
-    thin, one_row = _thin_classes(trials.metrics, rows, pool.classes, tolerance)
+    thin, one_row = _thin_classes(trials.metrics, trials.rows, pool.classes, tolerance)
     least = min(SAFE_SIZE, len(pool) // 2) if thin else 1
     passed: list[bool] = []
     place, chosen = None, None
@@ -68,6 +78,12 @@ def choose_size(
         say(f"{size} members lose {trials.describe(step)}")
         noise = np.maximum(_MARGIN * trials.errors[step], one_row)
         bounds = trials.losses[step] + noise
+        # Fidelity speaks where the labels can neither show the loss nor rule it out.
+        unsure = (noise > tolerance / 2) & (trials.losses[step] - noise <= tolerance)
+        if size >= least and (unsure & (bounds > tolerance)).any():
+            bounds = np.where(
+                unsure, np.fmin(bounds, _CAUTION * trials.expected()), bounds
+            )
         passed.append(size >= least and _within(bounds, tolerance))
         if (place := _first_to_hold(sizes, passed)) is None:
             chosen = None
@@ -80,7 +96,7 @@ def choose_size(
         why = f"one row counts for more than that ({', '.join(thin[:5])})"
     else:
         why = _why_noise_decided(trials, sizes, kept, tolerance)
-    if why and passed:
+    if why and passed and not np.isfinite(trials.expected()).all():
         warnings.warn(
             f"n_members='auto' kept {kept or len(pool)} of {len(pool)} members, and "
             f"its {len(rows.y)} validation rows are too few to tell a loss of "
@@ -99,19 +115,23 @@ class _Trials:
     def __init__(
         self, pool: Members, rows: Rows, scoring: Any, answer: Callable[[Any], Any]
     ) -> None:
-        self._answer = answer
+        self._answer, self._scoring, self._classes = answer, scoring, pool.classes
+        self._typical = _typical_rows(pool, rows)
+        self.rows = rows = rows.take(self._typical)
         self.metrics = metrics_on(rows, scoring, pool.classes)
         also = [] if pool.is_regression else metrics_on(rows, "accuracy", pool.classes)
         self._listed = {metric.name: metric for metric in also + self.metrics}
         self._scores: list[list[float]] = []  # the pool's come first
         self.goals = self._estimates(Candidate(np.arange(len(pool)), pool))
+        self._of_pool = self._latest
         pairs = zip(self.metrics, self.goals, strict=True)
         # Against a pool with no error at all, any loss is too much.
         self._units = np.array([m.unit(goal.value) or 1e-100 for m, goal in pairs])
         self.losses = self.errors = np.zeros((0, len(self.metrics)))
 
     def _estimates(self, candidate: Any) -> list[Estimate]:
-        answer = self._answer(candidate)
+        answer = tuple(take_rows(a, self._typical) for a in self._answer(candidate))
+        self._latest = answer
         self._scores.append([metric(*answer) for metric in self._listed.values()])
         return [metric.estimate(*answer) for metric in self.metrics]
 
@@ -121,6 +141,19 @@ class _Trials:
         losses, errors = np.transpose(found) / self._units
         self.losses = np.vstack([self.losses, losses])
         self.errors = np.vstack([self.errors, errors])
+
+    @cached_property
+    def _fidelity(self) -> Fidelity | None:
+        if can_calibrate(self.rows, self._classes):
+            with suppress(ValueError):  # as from a scorer that takes no weights
+                return Fidelity(self.rows, self._scoring, self._classes, self._of_pool)
+        return None
+
+    def expected(self) -> np.ndarray:
+        """Return the losses that the latest candidate's fidelity predicts, or NaN."""
+        if self._fidelity is None:
+            return np.full(len(self.metrics), np.nan)
+        return self._fidelity.losses(self._latest) / self._units
 
     def describe(self, step: int) -> str:
         found = zip(self.metrics, self.losses[step], self.errors[step], strict=True)
@@ -134,6 +167,45 @@ class _Trials:
         return table | {
             f"se_{m.name}": e for m, e in zip(self.metrics, errors, strict=True)
         }
+
+
+def without_outliers(pool: FittedPool, scoring: Any) -> FittedPool:
+    """Give a regression's outliers no weight in the search for members."""
+    outputs = pool.outputs
+    takes_weights = scoring is None or isinstance(scoring, str)
+    if outputs is None or not takes_weights or not _has_own_values(pool.members):
+        return pool
+    if (typical := _are_typical(pool.selecting.y, outputs.values)).all():
+        return pool
+    weights = typical * (
+        1.0 if outputs.sample_weight is None else outputs.sample_weight
+    )
+    return replace(pool, outputs=replace(outputs, sample_weight=weights))
+
+
+def _has_own_values(pool: Members) -> bool:
+    """Tell whether each member predicts the target, and not a correction to it."""
+    return pool.is_regression and pool.boosting != "gradient"
+
+
+def _typical_rows(pool: Members, rows: Rows) -> np.ndarray:
+    """Return the positions of the rows but for a regression's outliers."""
+    if not pool.is_regression:
+        return np.arange(len(rows.y))
+    predict = pool.predict_members if _has_own_values(pool) else pool.predict
+    return np.flatnonzero(_are_typical(rows.y, predict(rows.X)))
+
+
+def _are_typical(y: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Tell where no target or answer is so wild as to decide a squared error alone."""
+    low, high = np.quantile(y, [0.02, 0.98], axis=0)
+    reach = np.where(high > low, (_FENCE + 0.5) * (high - low), np.inf)
+    typical = np.full(len(y), True)
+    for table in (y, values):
+        far = (np.abs(table - (low + high) / 2) > reach).reshape(len(y), -1).any(axis=1)
+        if far.mean() <= _MOST_OUTLIERS:
+            typical &= ~far
+    return typical
 
 
 def _why_noise_decided(
@@ -183,6 +255,8 @@ def _thin_classes(
         counts = {"rows": len(y)}
     else:
         counts = {f"rows of class {c!r}": np.sum(y == c) for c in classes.tolist()}
+        if np.count_nonzero(list(counts.values())) > 1:  # Absent ones are stray labels.
+            counts = {name: n for name, n in counts.items() if n}
     worth = {name: 1 / max(n * len(counts), 1) for name, n in counts.items()}
     thin = [f"{name}: {n}" for name, n in counts.items() if worth[name] > tolerance]
     return thin, sorted(worth.values())[len(worth) // 2]

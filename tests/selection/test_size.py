@@ -1,14 +1,20 @@
 """n_members="auto", and the warnings of a selection that loses much."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from skdiversity.members import predict_members_proba
+from skdiversity._core.splitting import Rows
+from skdiversity.members import get_members, predict_members_proba
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
+from skdiversity.selection._fidelity import Fidelity
+from skdiversity.selection._scores import answers
 from skdiversity.selection._size import _first_to_hold
 from tests.pools import digits, fitted, forest, tree
 
@@ -78,13 +84,14 @@ def test_a_handful_of_rare_rows_warns_and_keeps_the_pool():
 
 def test_noise_that_hides_a_smaller_size_warns():
     # Some members err on one tenth of the rows, and the others on another. One
-    # member is as good as the pool, but 200 rows cannot show that.
+    # member is as good as the pool, but 200 rows cannot show that. Nor can fidelity,
+    # to a scorer that takes no weights.
     truth = np.arange(400) % 2
     tenth = np.arange(400)[:, None] // 4 % 10
     rows = np.c_[truth[:, None] ^ (tenth == [0, 1]), np.arange(400) // 2 % 2]
     models = [tree(1).fit(rows, rows[:, column]) for column in (0, 1, 1, 1, 0)]
     selector = OverproduceAndSelect(
-        models, "auto", search="early_stopping", scoring="accuracy"
+        models, "auto", search="early_stopping", scoring=lambda m, X, y: m.score(X, y)
     )
     with pytest.warns(UserWarning, match=r"size 1 may do, losing 0.000 \+/- 0.0[234]"):
         selector.fit(rows, truth, groups=rows[:, 2])
@@ -110,3 +117,46 @@ def test_training_rows_that_cannot_show_the_loss_warn(pool):
 def test_losing_to_the_first_members_warns():
     with pytest.warns(UserWarning, match="the pool's first 3 scores"):
         KappaPruner(FrozenEstimator(fitted("adaboost")), 3).fit(*digits()[:2])
+
+
+@pytest.mark.parametrize("selector", [KappaPruner, OverproduceAndSelect])
+def test_fidelity_finds_a_size_where_rare_rows_are_too_few(selector):
+    small = selector(FROZEN, "auto", tolerance=0.04, random_state=0)
+    small.fit(X[3000:3800], y[3000:3800])  # some 20 rare rows choose the size
+    assert len(small.estimators_) < 50
+    assert auc(small) > auc(POOL) - 0.04
+
+
+def test_fidelity_predicts_the_loss_that_many_labels_show():
+    rows, few = Rows(X[3000:4000], y[3000:4000]), get_members(POOL).take(range(5))
+    scoring, answer = ["neg_brier_score", "roc_auc"], partial(answers, n_jobs=None)
+    fidelity = Fidelity(rows, scoring, POOL.classes_, answer(get_members(POOL), rows.X))
+    pool, own = (model.predict_proba(X[4000:])[:, 1] for model in (POOL, few))
+    brier = np.mean((own - y[4000:]) ** 2 - (pool - y[4000:]) ** 2)
+    ranking = roc_auc_score(y[4000:], pool) - roc_auc_score(y[4000:], own)
+    expected = fidelity.losses(answer(few, rows.X))
+    assert_allclose(expected[0], brier, rtol=0.2)
+    assert ranking < expected[1] < 3 * ranking  # flipped labels hide a part of the loss
+
+
+@pytest.mark.parametrize("row", range(3))
+def test_an_outlying_target_leaves_the_size_alone(row):
+    X, y = make_friedman1(800, noise=1, random_state=0)
+    pool = FrozenEstimator(
+        RandomForestRegressor(30, random_state=0).fit(X[:300], y[:300])
+    )
+    selector = OverproduceAndSelect(pool, "auto", random_state=0)
+    clean = len(selector.fit(X[300:], y[300:]).estimators_)
+    y[300 + row] = 1e6
+    assert (
+        3
+        < clean
+        == pytest.approx(len(selector.fit(X[300:], y[300:]).estimators_), abs=2)
+    )
+
+
+def test_a_stray_label_leaves_the_size_alone():
+    X, y = make_classification(1500, 5, class_sep=3, flip_y=0, random_state=0)
+    y[0] = 7
+    selector = OverproduceAndSelect(forest(40), "auto", random_state=0).fit(X, y)
+    assert len(selector.estimators_) <= 5

@@ -1,0 +1,97 @@
+"""Judge an ensemble by its fidelity to the pool, where the labels are too noisy to.
+
+Thirty rows of a rare class cannot show a loss of 0.01 in AUC. But they can calibrate
+the pool, and the loss that its probabilities then predict draws on every row.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from skdiversity._core.labels import encode
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import take_rows
+from skdiversity.selection._scores import metrics_on
+
+_FEWEST_ROWS, _FEWEST_OF_A_CLASS = 100, 10
+_N_LABELS = 100_000  # that are drawn for all the rows together
+_FLOOR = 0.02  # a probability of zero from a hundred trees is none, spread over classes
+_SQUARED_ERRORS = ("r2", "mse", "rmse")
+
+
+def can_calibrate(rows: Rows, classes: np.ndarray | None) -> bool:
+    """Tell whether there are rows enough, in all and in the median class."""
+    counts = np.unique(rows.y, return_counts=True)[1]
+    if classes is not None and (
+        len(counts) < 2 or np.sort(counts)[(len(counts) - 1) // 2] < _FEWEST_OF_A_CLASS
+    ):
+        return False
+    return len(rows.y) >= _FEWEST_ROWS
+
+
+class Fidelity:
+    """The loss to expect in each metric, if targets scatter about the pool's answer.
+
+    ``pool`` is that answer on the ``rows``, as ``answers`` gives it.
+    """
+
+    def __init__(self, rows: Rows, scoring: Any, classes: Any, pool: tuple) -> None:
+        if classes is None:  # Each residual comes with both signs.
+            self._places = np.tile(np.arange(len(rows.y)), 2)
+            y, shares = np.concatenate([rows.y, 2 * pool[0] - rows.y]), 1.0
+        else:
+            proba = _calibrated(pool[0], encode(rows.y, classes), rows.weights)
+            self._places, codes, shares = _drawn_labels(proba)
+            y = classes[codes]
+        rows = rows.take(self._places)
+        weights = shares * (np.ones(len(y)) if rows.weights is None else rows.weights)
+        self._metrics = metrics_on(
+            replace(rows, y=y, weights=weights), scoring, classes
+        )
+        self._goals = self._scores(pool)
+
+    def losses(self, answer: tuple) -> np.ndarray:
+        """Return what an ensemble with this answer would lose, or NaN."""
+        return self._goals - self._scores(answer)
+
+    def _scores(self, answer: tuple) -> np.ndarray:
+        answer = tuple(take_rows(part, self._places) for part in answer)
+        return np.array(
+            [
+                metric(*answer)
+                if metric.classes is not None or metric.kind in _SQUARED_ERRORS
+                else np.nan
+                for metric in self._metrics
+            ]
+        )
+
+
+def _calibrated(proba: np.ndarray, codes: np.ndarray, weights: Any) -> np.ndarray:
+    """Return ``softmax(a * log(proba) + b)``, with a and b fitted to the labels.
+
+    A standard normal prior on ``a - 1`` and on b keeps rare classes from deciding them.
+    """
+    logs = np.log(proba + _FLOOR / proba.shape[1])
+    truth = codes[:, None] == np.arange(proba.shape[1])
+    weights = np.ones(len(codes)) if weights is None else weights / weights.mean()
+
+    def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        fitted = log_softmax((1 + theta[0]) * logs + theta[1:], axis=1)
+        slopes = weights[:, None] * (np.exp(fitted) - truth)
+        gradient = np.r_[np.sum(slopes * logs), slopes.sum(axis=0)] + theta
+        return theta @ theta / 2 - weights @ fitted[truth], gradient
+
+    theta = minimize(loss, np.zeros(1 + proba.shape[1]), jac=True, method="L-BFGS-B").x
+    return softmax((1 + theta[0]) * logs + theta[1:], axis=1)
+
+
+def _drawn_labels(proba: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Draw labels for each row systematically; return rows, classes and shares."""
+    n_draws = max(10, _N_LABELS // len(proba))
+    start = np.random.RandomState(0).random_sample((len(proba), 1))
+    counts = np.diff(np.floor(proba.cumsum(axis=1) * n_draws + start), prepend=0)
+    places, codes = np.nonzero(counts)
+    return places, codes, counts[places, codes] / n_draws
