@@ -42,7 +42,15 @@ def expected_failures(estimator):
     checks = [
         f"check_sample_weight_equivalence_on_{k}_data" for k in ("dense", "sparse")
     ]
-    return dict.fromkeys(checks, reason) if draws_rows else {}
+    failures = dict.fromkeys(checks, reason) if draws_rows else {}
+    if isinstance(estimator, ForestCompressor):
+        reason = "fit_transform is cross-fitted, and each fold regrows other trees."
+        checks = ["check_transformer_general", "check_transformer_data_not_an_array"]
+        failures |= dict.fromkeys(checks, reason)
+    if type(estimator).__name__ == "BlendRegressor":
+        reason = "The check regresses on rows that are sorted by their target."
+        failures["check_positive_only_tag_during_fit"] = reason
+    return failures
 
 
 def test_no_estimator_escapes_the_checks():

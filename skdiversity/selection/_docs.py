@@ -20,7 +20,8 @@ _BLOCKS = {
         tolerance : float, default=0.01
             With ``n_members="auto"``, how much of each score may be lost. The smallest
             size is kept that is within it, allowing for noise, and stays so up to twice
-            that size; or else the whole pool. A warning tells if the rows are too few.
+            that size; or else the whole pool. Where the labels are too noisy to tell,
+            fidelity to the pool decides.
             For a regression's error, it is a share of the pool's. See :ref:`auto_size`.
     """,
     "validation": """

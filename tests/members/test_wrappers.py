@@ -158,16 +158,15 @@ def test_a_threshold_is_tuned_anew_to_the_best_of_all(metric, weights):
     assert to_sklearn(kept).best_score_ == pytest.approx(best)
 
 
-def test_a_threshold_whose_scorer_needs_metadata_stays_with_a_warning():
+def test_a_threshold_whose_scorer_needs_metadata_is_refused():
     def gain(y_true, y_pred, amount):
         return np.sum(amount * (y_true == y_pred))
 
     with config_context(enable_metadata_routing=True):
         scorer = make_scorer(gain).set_score_request(amount=True)
         pool = tuned(FOREST, scoring=scorer).fit(X, y, amount=np.arange(300))
-    with pytest.warns(UserWarning, match="needs .'amount'"):
-        kept = get_members(pool).take([0, 1]).refit(X_val, y_val)
-    assert to_sklearn(kept).best_threshold_ == pool.best_threshold_
+    with pytest.raises(ValueError, match=r"needs .'amount'.*around the selector"):
+        get_members(pool).take([0, 1]).refit(X_val, y_val)
 
 
 @pytest.mark.parametrize(
