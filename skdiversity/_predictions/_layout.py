@@ -26,7 +26,7 @@ def check_layout(
     members = np.arange(n_columns)
     if names is None and n_columns > _MOST_COLUMNS:
         members = np.r_[members[: _MOST_COLUMNS // 2], members[-_MOST_COLUMNS // 2 :]]
-    rows = np.arange(n_rows)
+    rows = np.arange(min(n_rows, _MOST_ROWS))
     if n_rows > _MOST_ROWS:  # whole runs, as the votes on an item often stand together
         starts = np.linspace(0, n_rows - 256, _MOST_ROWS // 256).astype(np.intp)
         rows = (starts[:, None] + np.arange(256)).ravel()

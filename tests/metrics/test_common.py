@@ -178,7 +178,7 @@ def test_array_layouts(measure, tmp_path):
 def test_data_frames(measure):
     y, outputs = make_input(measure)
     expected, names = measure.function(y, outputs), np.array(["x", "yy", "zzz"])
-    backwards = np.arange(len(y))[::-1]
+    backwards = -np.arange(len(y))
     for truth, frame in (
         (pd.Series(y, backwards, "Int64"), pd.DataFrame(outputs).astype("Int64")),
         (pd.Categorical(names[y]), pd.DataFrame(names[outputs]).astype("category")),
