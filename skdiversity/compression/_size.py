@@ -56,8 +56,8 @@ def choose_size(
             # Simulated gains fall by about 0.7 with each doubling, so those to come add
             # up to the last two. Real ones halve, which leaves a third of that.
             to_come = last.lead_over(trials[-3:][0].scored).clip(0)
-            effort = size * student.source.answers.shape[1] / _MUCH_WORK
-            worthwhile = max(validation.slack, effort) - (0 if may_have_seen else 0.5)
+            worthwhile = max(validation.slack, _effort(student))
+            worthwhile -= 0 if may_have_seen else 0.5
             level = to_come <= worthwhile * tolerance
             if is_full or (level | (best.lead_over(last) <= tolerance)).all():
                 to_come /= 1 if may_have_seen else 3
@@ -69,8 +69,12 @@ def choose_size(
     index = len(trials) - 1
     while index and is_within(trials[index - 1], best, margin):
         index -= 1
-    if index:
+    if index and _effort(trials[index].student) <= 1:
         smaller = trials[index - 1].student.copy()
         trials.insert(index, attempt(smaller, int(smaller.size * np.sqrt(2))))
         index += not is_within(trials[index], best, margin)
     return trials[index], trials
+
+
+def _effort(student: Student) -> float:
+    return student.size * student.source.answers.shape[1] / _MUCH_WORK

@@ -95,7 +95,7 @@ class Student:
         """Return how many synthetic rows suit this size: more for more leaves."""
         n_real, n_features = self.source.values.shape
         wanted = _ROWS * np.sqrt(self.size) * min(1, np.sqrt(30 / n_features))
-        wanted *= min(1, _MANY_CLASSES / self.source.answers.shape[1])
+        wanted *= min(1, _MANY_CLASSES / self.source.answers.shape[1]) ** 1.5
         return min(wanted, n_real * min(n_real, 400), 500_000)
 
     def _add_rows(self, n_synthetic: int) -> None:

@@ -19,7 +19,6 @@ from skdiversity._core.jit import inline, intrinsic, kernel
 
 LANES = 8  # rows of several outputs are padded to a multiple of this many numbers
 L2 = 1.0
-MOST_SEARCHED = 32  # outputs: of more, the search for a split heeds only so many
 # How a feature's bins may be divided. Its last bin is that of missing values. Among
 # categories, the one before is that of all levels without a bin, and always goes left.
 ORDERED, ORDERED_OR_MISSING, CATEGORIES = range(3)
@@ -234,23 +233,6 @@ def _add_bin(sums: np.ndarray, histogram: np.ndarray, place: int, k: int) -> Non
 
 
 @kernel
-def _telling_outputs(histogram: np.ndarray, n_outputs: int, count: int) -> np.ndarray:
-    """Return the histogram of the outputs that would gain most from a leaf a bin."""
-    gains = np.zeros(n_outputs, np.float32)
-    for sums in histogram:
-        for c in range(n_outputs):
-            gains[c] += sums[2 * c] ** 2 / (abs(sums[2 * c + 1]) + np.float32(L2))
-    kept = np.empty((len(histogram), 2 * count), np.float32)
-    for i in range(count):
-        c = gains.argmax()
-        gains[c] = -1
-        for place in range(len(histogram)):
-            kept[place, 2 * i] = histogram[place, 2 * c]
-            kept[place, 2 * i + 1] = histogram[place, 2 * c + 1]
-    return kept
-
-
-@kernel
 def _best_split(
     histogram: np.ndarray,
     offsets: np.ndarray,
@@ -261,9 +243,7 @@ def _best_split(
     right: np.ndarray,
 ) -> tuple[float, int]:
     """Return the best split's net gain and feature, and mark its bins in ``right``."""
-    k = 1 if n_outputs is None else min(n_outputs, MOST_SEARCHED)
-    if n_outputs is not None and n_outputs > k:
-        histogram = _telling_outputs(histogram, n_outputs, k)
+    k = 1 if n_outputs is None else n_outputs
     total, left = np.zeros(histogram.shape[1]), np.zeros(histogram.shape[1])
     for place in range(offsets[1]):
         _add_bin(total, histogram, place, k)

@@ -9,7 +9,6 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifi
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.metrics import get_scorer
-from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.compression import CompressedClassifier, CompressedRegressor
 from skdiversity.compression._outliers import usual_range
@@ -73,11 +72,3 @@ def test_a_rare_class_does_not_make_auto_chase_noise():
     assert small.size_search_["max_bytes"].max() < 5000
     auc = partial(get_scorer("roc_auc"), X=rows[2000:], y_true=labels[2000:])
     assert auc(small) > auc(forest) - 0.01
-
-
-def test_more_classes_than_the_search_for_a_split_heeds():
-    rows = np.indices((7, 7)).reshape(2, -1).T.repeat(6, axis=0)
-    labels = rows @ [7, 1]
-    teacher = FrozenEstimator(DecisionTreeClassifier().fit(rows, labels))
-    small = CompressedClassifier(teacher, 1000, random_state=0).fit(rows, labels)
-    assert small.score(rows, labels) == 1
