@@ -47,7 +47,7 @@ class _GroupedEncoder(TargetEncoder):
         regression = self.target_type_ == "continuous"
         rows = Rows(X, y, groups=self._groups, regression=regression)
         if isinstance(self.cv, int | np.integer):
-            return rows.shuffled_folds(self.cv, 0)
+            return rows.shuffled_folds(int(self.cv), 0)
         if getattr(self.cv, "shuffle", False) and "Group" not in type(self.cv).__name__:
             return rows.shuffled_folds(self.cv.n_splits, 0)
         return rows.folds(self.cv)
@@ -62,7 +62,7 @@ def unfitted_encoders(estimator: Any) -> list[TargetEncoder]:
 
 
 @contextmanager
-def encoding_by_group(estimator: Any, groups: np.ndarray | None) -> Iterator[None]:
+def encoding_by_group(estimator: Any, groups: Any) -> Iterator[None]:
     """Make the encoders in an unfitted clone keep groups whole, while it is fitted."""
     encoders = [] if groups is None else unfitted_encoders(estimator)
     if not encoders or len(np.unique(groups)) < 2:

@@ -94,12 +94,13 @@ def stored_rows(model: Any, X: Any) -> str | None:
     rows = np.ascontiguousarray(X, dtype=np.float64)
     distinct = {row.tobytes() for row in rows}
     # Where rows repeat one another, new ones repeat the training rows too.
-    if len(rows) < 50 or len(distinct) < 0.98 * len(rows):
+    if len(rows) < 50 or len(distinct) < 0.8 * len(rows):
         return None
     if is_knn:
         sample = take_rows(X, np.arange(0, len(rows), -(-count_rows(X) // _MOST_ROWS)))
         gaps = model.kneighbors(sample, min(2, model.n_samples_fit_))[0]
-        if np.mean(gaps[:, 0] < 1e-3 * gaps[:, -1]) > 0.5:
+        # Of new rows that repeat by chance, under 40% match just one stored row.
+        if np.mean(gaps[:, 0] < 1e-3 * gaps[:, -1]) > 0.7:
             return "a nearest-neighbour member has most of them stored"
     elif np.mean([row.tobytes() in distinct for row in vectors]) > 0.9:
         return "they include a member's support vectors"
@@ -130,7 +131,8 @@ def fills_first_tree(booster: Any, X: Any, n_classes: int) -> str | None:
     found = np.bincount(booster.leaves(X, [0])[:, 0], minlength=len(cover))
     expected = found.sum() * cover[cover > 0] / cover.sum()
     # Stratified rows match the class counts too, and rare leaves by being empty.
-    freedom = np.count_nonzero(expected >= 1) - n_classes
+    n_parts = n_classes if booster.trees[0].score is None else min(n_classes, 2)
+    freedom = np.count_nonzero(expected >= 1) - n_parts
     chi_square = np.sum((found[cover > 0] - expected) ** 2 / expected)
     if freedom >= 6 and chdtr(freedom, chi_square) < 1e-7:
         return "they fill the leaves of a booster's first tree as its training rows did"

@@ -52,6 +52,7 @@ Selector = TypeVar("Selector", bound="BaseSelector")
 class BasePruner(EnsembleTransformerMixin, BaseEstimator):
     """Stands in for a pool with fewer members. ``fit`` is the subclass's to write."""
 
+    size_search_: dict[str, Any]
     estimator: Any
     n_members: Any
     scoring: Any = None
@@ -153,7 +154,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
             params["random_state"] = seed
         if not isinstance(self.validation, str | float):  # splits of other rows
             params["validation"] = "auto"
-        vars(twin).update(params)
+        twin.__dict__.update(params)
         with refitting(thaw):
             twin.estimator = thawed(self.estimator) if thaw else self.estimator
             data = rows.X, rows.y, rows.weights

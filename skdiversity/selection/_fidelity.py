@@ -41,7 +41,7 @@ class Fidelity:
     def __init__(self, rows: Rows, scoring: Any, classes: Any, pool: tuple) -> None:
         if classes is None:  # Each residual comes with both signs.
             self._places = np.tile(np.arange(len(rows.y)), 2)
-            y, shares = np.concatenate([rows.y, 2 * pool[0] - rows.y]), 1.0
+            y, shares = np.concatenate([rows.y, 2 * pool[0] - rows.y]), np.ones(1)
         else:
             proba = _calibrated(pool[0], encode(rows.y, classes), rows.weights)
             self._places, codes, shares = _drawn_labels(proba)

@@ -249,7 +249,7 @@ def _has_unlike_members(pool: Any) -> bool:
     models = [unwrap(model, fitted=False)[1] for model in models if model != "drop"]
 
     def recipe(model: Any) -> str:
-        params = getattr(model, "get_params", dict)()
+        params: dict[str, Any] = getattr(model, "get_params", dict)()
         return repr(
             [type(model), *(v for k, v in params.items() if "random_" not in k)]
         )
