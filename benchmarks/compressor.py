@@ -37,8 +37,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
-from skdiversity.compression import ForestCompressor
 from skdiversity.members import get_members, to_sklearn
+from skdiversity.selection import ForestCompressor
 
 MODELS = {"pool": "Pool", "first": "First-k", "small": "Compressed"}
 RARE_METRICS = ("AUC", "Average precision", "Balanced accuracy")

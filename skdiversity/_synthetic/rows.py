@@ -86,14 +86,22 @@ class Synthesizer:
 
     def draw(self, origins: np.ndarray, rng: np.random.Generator) -> Any:
         """Return a synthetic row near each of these real ones."""
+        return self.move(origins, rng)[0]
+
+    def move(
+        self, origins: np.ndarray, rng: np.random.Generator, swaps: float = _SWAP
+    ) -> tuple[Any, np.ndarray, np.ndarray]:
+        """Return the rows of ``draw``, with each one's neighbour ``a`` and ``step``.
+
+        ``swaps`` is the mean share of cells that are taken from neighbours.
+        """
         n, n_near = len(origins), self.neighbours.shape[1]
         a, b, c = self.neighbours[origins, rng.integers(n_near, size=(3, n))]
         step, jitter = _STEP * rng.random(n), _JITTER * rng.standard_normal(n)
         if sparse.issparse(self.X):
-            return cross_sparse(
-                self.X, np.array([origins, a]), step, int(rng.integers(2**31))
-            )
-        swap = 2 * _SWAP * rng.random(n)
+            seed = int(rng.integers(2**31))
+            return cross_sparse(self.X, np.array([origins, a]), step, seed), a, step
+        swap = 2 * swaps * rng.random(n)
         donors = np.tile(origins, (self.values.shape[1], 1))
         for j, own in enumerate(donors):
             if j in self.nearest:
@@ -105,7 +113,7 @@ class Synthesizer:
             near = np.flatnonzero(rng.random(n) < swap)
             which = rng.integers(n_near, size=len(near))
             own[near] = self.neighbours[origins[near], which]
-        return _gather(self.X, donors)
+        return _gather(self.X, donors), a, step
 
 
 def cross_sparse(X: Any, parents: np.ndarray, step: np.ndarray, seed: int) -> Any:

@@ -15,11 +15,6 @@ from skdiversity.tree._nodes import Nodes, round_down
 _UNEXPLAINED = 0.03  # of the rows, or of the variance
 
 
-def depth_limit(members: Members) -> int | None:
-    """Return the ``max_depth`` that the trees were grown under."""
-    return members.estimators[0].max_depth
-
-
 def leaf_sizes(members: Members, index: int) -> np.ndarray:
     """Return how many distinct training rows each leaf of one tree had."""
     tree = tree_structure(members.estimators[index])

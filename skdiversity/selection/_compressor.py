@@ -1,7 +1,8 @@
 """The estimator that distils a pool of trees into a small random forest."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.base import is_regressor
 
 from skdiversity._core.docs import shared_docs
 from skdiversity._core.fitting import atomic
+from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import (
     as_rows,
     check_columns,
@@ -18,13 +20,30 @@ from skdiversity._core.validation import (
     check_real,
     count_rows,
 )
+from skdiversity.members._cross_fitting import as_in_fit
+from skdiversity.members._flatten import tree_members
+from skdiversity.members._leakage import check_refit_rows, refuse_seen, why_seen
+from skdiversity.members._wrappers import is_outdated
 from skdiversity.scoring._metric import named_scorers
 from skdiversity.selection._base import BasePruner
 from skdiversity.selection._docs import with_shared_docs
-from skdiversity.selection._refine.trees.checking import Checked, CheckedCompression
-from skdiversity.selection._refine.trees.distiller import Distiller
-from skdiversity.selection._size import path_sizes
+from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._refine.trees.refiner import ForestRefiner, Refined
+from skdiversity.selection._refine.trees.stand_in import fit_stand_in
+from skdiversity.selection._refine.trees.trial import (
+    Comparison,
+    Trial,
+    first_k,
+    may_have_learnt,
+    needs_fresh_rows,
+    split_for_trial,
+)
+from skdiversity.selection._scores import Candidate
+from skdiversity.selection._select import select_members
+from skdiversity.selection._size import choose_size, ladder, path_sizes, typical_rows
 
+_FEWEST_ROWS = 30  # on which a comparison is worth making
+_SELECTING_ROWS, _SELECTING_CELLS = 2000, 2**22
 _SEE_RARE_LABELS = "balanced_accuracy", "f1", "recall"
 
 _with_arguments = shared_docs(
@@ -105,8 +124,7 @@ class ForestCompressor(BasePruner):
     validation : {"auto", "train", "oob"}, float or splitter, default="auto"
         "auto" and "train" hold nothing out from the pool, and select trees on
         synthetic rows (of a boosted pool, the first are taken); "oob" selects out of
-        bag. A fraction or a splitter holds rows out, to score the result on. If
-        nothing needs scoring, those rows select the trees, which learn from them too.
+        bag. A fraction or a splitter holds rows out, to score the result on.
     combiner : str, default="auto"
         The rule, as in :func:`~skdiversity.members.combine`, that gives the pool's
         answers; "auto" is its own. The kept trees are always averaged.
@@ -139,7 +157,7 @@ class ForestCompressor(BasePruner):
     Examples
     --------
     >>> from sklearn.datasets import load_wine
-    >>> from skdiversity.compression import ForestCompressor
+    >>> from skdiversity.selection import ForestCompressor
     >>> X, y = load_wine(return_X_y=True)
     >>> ForestCompressor(n_members=10, random_state=0).fit(X, y).to_sklearn()
     RandomForestClassifier(n_estimators=10)
@@ -211,15 +229,25 @@ class ForestCompressor(BasePruner):
             This compressor.
         """
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
-        job = self._start(data, X_unlabeled)
-        if isinstance(self.n_members, str):
-            result, self.size_search_ = job.smallest(self.tolerance)
+        pool, options = self._start(data, X_unlabeled)
+        size, trial, has_X_val = self.n_members, None, X_val is not None
+        if isinstance(size, str):
+            options["ignores_outliers"] = True  # as the search's scores do
+            trial = self._trial(pool, *split_for_trial(pool), has_X_val)
+            typical = typical_rows(trial.pool.members, trial.fresh)
+            trial = replace(trial, fresh=trial.fresh.take(typical))
+            size = self._smallest(trial, options)
+        if size is None:
+            everyone = np.arange(len(pool.members))
+            forest, comparison = Refined(everyone, pool.members.take(everyone)), None
+            self._record(forest, None, None)
         else:
-            size = check_n_members(self.n_members, len(job.given.members))
-            result = next(job.at_sizes([size]))
-        self._record(result)
-        self._keep(job.given, result.forest.indices, result.forest.members)
-        if result.comparison and (loss := result.comparison.loss(self.tolerance)):
+            sizes = [check_n_members(size, len(pool.members))]
+            forest, comparison = next(
+                self._checked(pool, sizes, options, has_X_val, trial)
+            )
+        self._keep(pool, forest.indices, forest.members)
+        if comparison and (loss := comparison.loss(self.tolerance)):
             warnings.warn(
                 f"The {len(self.estimators_)} trees score clearly less than their "
                 f"pool: {loss}. Keep more (n_members='auto' finds how many), or "
@@ -266,37 +294,158 @@ class ForestCompressor(BasePruner):
         draft, path = self._unfitted_copy(), {}
         path_sizes(sizes, 2)  # refuses a bad list before the pool is fitted
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
-        job = draft._start(data, X_unlabeled)
-        counts = path_sizes(sizes, len(job.given.members))
-        for size, result in zip(counts, job.at_sizes(counts), strict=False):
-            draft._record(result)
-            indices, members = result.forest[:2]
-            path[size] = draft._copy_keeping(size, job.given, indices, members)
+        pool, options = draft._start(data, X_unlabeled)
+        counts = path_sizes(sizes, len(pool.members))
+        checked = draft._checked(pool, counts, options, X_val is not None)
+        for size, (forest, _) in zip(counts, checked, strict=False):
+            path[size] = draft._copy_keeping(size, pool, forest.indices, forest.members)
         return path
 
-    def _start(self, data: tuple[Any, ...], X_unlabeled: Any) -> CheckedCompression:
-        """Check the settings and fit's arguments, and fit the pool unless frozen."""
-        distiller = self._distiller()
-        if not isinstance(self.check, bool | np.bool_):
-            raise ValueError(f"check must be True or False; got {self.check!r}.")
+    def _start(
+        self, data: tuple[Any, ...], X_unlabeled: Any
+    ) -> tuple[FittedPool, dict[str, Any]]:
+        """Return the pool, fitted unless frozen, and the options of its refiner."""
+        options = self._check_options()
         pool = self._fit_pool(
             *data, hold_back=False, auto_validation="train", refits=False
         )
-        return CheckedCompression(
-            distiller,
-            pool,
-            self._check_unlabeled(X_unlabeled),
-            check=self.check,
-            scoring=self.scoring,
-            memory=self.memory,
-            has_X_val=data[4] is not None,
+        options["unlabeled"] = self._check_unlabeled(X_unlabeled)
+        return replace(pool, members=tree_members(pool.members)), options
+
+    def _forests(
+        self, pool: FittedPool, sizes: list[int], options: dict[str, Any]
+    ) -> Iterator[Refined]:
+        """Choose trees and refine them, for each of the ascending sizes."""
+        refiner = ForestRefiner(pool, n_jobs=self.n_jobs, say=self._say, **options)
+        # A boosted stand-in may have stopped sooner than its pool.
+        order = self._choose(pool, refiner, min(sizes[-1], len(pool.members)))
+        for size in sizes:
+            yield refiner.refine(order[:size])
+
+    def _choose(
+        self, pool: FittedPool, refiner: ForestRefiner, size: int
+    ) -> np.ndarray:
+        """Order the trees to start from, by forward selection on squared error."""
+        trees, data = refiner.bare, refiner.data
+        if pool.mask is not None:
+            rows, trees = pool.training, pool.members
+            trees, X = as_in_fit(trees, rows.X, rows.y)
+            y, weights = rows.y, rows.weights
+        elif trees.boosting or refiner.lacking.any():
+            # Boosting's first trees complement one another. Where the rows lack a
+            # class, the trees that forget it would look best.
+            return np.arange(size)
+        else:  # No tree has learnt the synthetic rows.
+            affordable = _SELECTING_CELLS // (len(trees) * data.targets.shape[1])
+            count = min(_SELECTING_ROWS, max(200, affordable))
+            sample = slice(data.n_real, data.n_real + count)
+            X, y = data.X[sample], data.scale.from_unit(data.targets[sample])
+            weights = data.weights[sample]
+            y = y if trees.is_regression else trees.classes[y.argmax(axis=1)]
+        return select_members(
+            y,
+            trees.predict_members(X, n_jobs=self.n_jobs),
+            size,
+            criterion="auto" if trees.is_regression else "brier",
+            regression=trees.is_regression,
+            labels=trees.classes,
+            sample_weight=weights,
+            mask=pool.mask,
         )
 
-    def _record(self, result: Checked) -> None:
-        forest, comparison, self.checked_on_ = result
+    def _smallest(self, trial: Trial, options: dict[str, Any]) -> int | None:
+        """Return the least size within the tolerance, or None for the whole pool."""
+        members = trial.pool.members
+        sizes = [n for n in ladder(len(members)) if 2 * n <= len(members)]
+        forests = self._forests(trial.pool, sizes, options)
+        chosen, self.size_search_ = choose_size(
+            sizes,
+            (Candidate(f.indices, trial.ready(f.members)) for f in forests),
+            trial.ready(members),
+            trial.scoring_rows,
+            tolerance=self.tolerance,
+            scoring=self.scoring,
+            n_jobs=self.n_jobs,
+            say=self._say,
+        )
+        return chosen and len(chosen.members)
+
+    def _checked(
+        self,
+        pool: FittedPool,
+        sizes: list[int],
+        options: dict[str, Any],
+        has_X_val: bool,
+        trial: Trial | None = None,
+    ) -> Iterator[tuple[Refined, Comparison | None]]:
+        """Yield each size's forest, or first-k if that beats it, and record how."""
+        twins = forests = list(self._forests(pool, sizes, options))
+        if trial is None and (sizes[0] < len(pool.members) or options["to_labels"]):
+            trial = self._optional_trial(pool, has_X_val)
+        if trial and not trial.is_final:
+            twins = list(self._forests(trial.pool, sizes, options))
+        for forest, (indices, twin, *_) in zip(forests, twins, strict=True):
+            comparison = trial.compare(twin) if trial and self.check else None
+            if trial and comparison and comparison.falls_back:
+                scores = comparison.describe("first_k", "compressed")
+                self._say(f"Keeping the first trees, which score {scores}")
+                size = len(forest.members)
+                forest = Refined(np.arange(size), first_k(pool.members, size))
+                twin = first_k(trial.pool.members, len(indices))
+            members, rows = forest.members, pool.selecting
+            if trial:
+                members = trial.calibrate(members, twin)
+            elif any(map(is_outdated, members.wrappers)):
+                known = pool.learnt and rows is pool.training
+                check_refit_rows(pool.estimator, rows.X, rows.y, known=known)
+                members = members.refit(rows.X, rows.y, rows.weights)
+            self._record(forest, trial, comparison)
+            yield forest._replace(members=members), comparison
+
+    def _optional_trial(self, pool: FittedPool, has_X_val: bool) -> Trial | None:
+        """Return the trial, if one is called for and the rows allow it."""
+        wraps = needs_fresh_rows(pool.members)
+        if not (self.check or wraps):
+            return None
+        try:
+            rows, fresh = split_for_trial(pool)
+            if len(fresh.y) >= _FEWEST_ROWS or wraps:
+                return self._trial(pool, rows, fresh, has_X_val)
+            why = f"It would have only {len(fresh.y)} rows to score on."
+        except (TypeError, ValueError) as error:  # a class too small to sample, say
+            if has_X_val:
+                raise
+            why = f"The trial on part of the rows failed: {error}"
+        warnings.warn(
+            f"The compressed forest was not compared with its pool. {why} Pass fresh "
+            "rows as X_val and y_val, or set check=False.",
+            stacklevel=5,
+        )
+        return None
+
+    def _trial(
+        self, pool: FittedPool, rows: Rows, fresh: Rows, has_X_val: bool
+    ) -> Trial:
+        """Return the pool or, if it may have learnt the ``fresh`` rows, a stand-in."""
+        members, is_final = pool.members, fresh is pool.selecting
+        if has_X_val:
+            advice = "X_val and y_val must be rows that it has not learnt."
+            refuse_seen(why_seen(pool.estimator, fresh.X, fresh.y), advice)
+        elif not is_final if pool.learnt else may_have_learnt(pool):
+            self._say(f"Fitting a stand-in for the pool on {len(rows.y)} rows")
+            members, is_final = fit_stand_in(pool, rows, self.memory), False
+            members._prepare(fresh.X)  # Its steps may refuse rows that they lacked.
+        pool = replace(pool, members=members, training=rows, selecting=rows, mask=None)
+        return Trial(pool, fresh, is_final, self.scoring, self.n_jobs)
+
+    def _record(
+        self, forest: Refined, trial: Trial | None, comparison: Comparison | None
+    ) -> None:
         self.regrown_, self.contrast_ = forest.regrown, forest.contrast
-        self.scores_ = comparison.scores() if comparison else None
-        self.fell_back_ = comparison.falls_back if comparison else False
+        self.scores_, self.checked_on_, self.fell_back_ = None, None, False
+        if trial and comparison:
+            self.scores_, self.fell_back_ = comparison.scores(), comparison.falls_back
+            self.checked_on_ = "validation" if trial.is_final else "trial"
 
     def _migrate(self, found: int) -> None:
         super()._migrate(found)
@@ -314,8 +463,10 @@ class ForestCompressor(BasePruner):
         except ValueError as error:
             raise ValueError(f"X_unlabeled must have X's columns. {error}") from error
 
-    def _distiller(self) -> Distiller:
-        """Check the compressor's own settings."""
+    def _check_options(self) -> dict[str, Any]:
+        """Check the compressor's own settings, and return them as the refiner's."""
+        if not isinstance(self.check, bool | np.bool_):
+            raise ValueError(f"check must be True or False; got {self.check!r}.")
         check_option(self.target, "target", ("pool", "labels"))
         regrow = contrast = None
         if isinstance(self.regrow, bool | np.bool_):
@@ -328,12 +479,15 @@ class ForestCompressor(BasePruner):
             check_option(self.contrast, "contrast", ("auto",))
         else:
             contrast = check_real(self.contrast, "contrast", 0, 1, ends="(]")
-        to_labels = self.target == "labels"
         if is_regressor(self) and contrast not in (None, 1):
             raise ValueError(
                 "contrast flattens probabilities, and a regressor has none. Leave it "
                 "at 'auto'."
             )
         first = next(iter(named_scorers(self.scoring or "balanced_accuracy")))
-        leans = not is_regressor(self) and any(w in first for w in _SEE_RARE_LABELS)
-        return Distiller(to_labels, regrow, contrast, leans, self.n_jobs, self._say)
+        return {
+            "to_labels": self.target == "labels",
+            "regrow": regrow,
+            "contrast": contrast,
+            "favours_rare": any(word in first for word in _SEE_RARE_LABELS),
+        }

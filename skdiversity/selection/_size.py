@@ -116,7 +116,7 @@ class _Trials:
         self, pool: Members, rows: Rows, scoring: Any, answer: Callable[[Any], Any]
     ) -> None:
         self._answer, self._scoring, self._classes = answer, scoring, pool.classes
-        self._typical = _typical_rows(pool, rows)
+        self._typical = typical_rows(pool, rows)
         self.rows = rows = rows.take(self._typical)
         self.metrics = metrics_on(rows, scoring, pool.classes)
         also = [] if pool.is_regression else metrics_on(rows, "accuracy", pool.classes)
@@ -188,7 +188,7 @@ def _has_own_values(pool: Members) -> bool:
     return pool.is_regression and pool.boosting != "gradient"
 
 
-def _typical_rows(pool: Members, rows: Rows) -> np.ndarray:
+def typical_rows(pool: Members, rows: Rows) -> np.ndarray:
     """Return the positions of the rows but for a regression's outliers."""
     if not pool.is_regression:
         return np.arange(len(rows.y))
@@ -196,13 +196,19 @@ def _typical_rows(pool: Members, rows: Rows) -> np.ndarray:
     return np.flatnonzero(_are_typical(rows.y, predict(rows.X)))
 
 
-def _are_typical(y: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Tell where no target or answer is so wild as to decide a squared error alone."""
+def are_outliers(table: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Tell which rows of a table hold a value far beyond nearly all of y."""
     low, high = np.quantile(y, [0.02, 0.98], axis=0)
     reach = np.where(high > low, (_FENCE + 0.5) * (high - low), np.inf)
+    far = np.abs(table - (low + high) / 2) > reach
+    return far.reshape(len(table), -1).any(axis=1)
+
+
+def _are_typical(y: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Tell where no target or answer is so wild as to decide a squared error alone."""
     typical = np.full(len(y), True)
     for table in (y, values):
-        far = (np.abs(table - (low + high) / 2) > reach).reshape(len(y), -1).any(axis=1)
+        far = are_outliers(table, y)
         if far.mean() <= _MOST_OUTLIERS:
             typical &= ~far
     return typical

@@ -15,6 +15,7 @@ from sklearn.ensemble import (
     AdaBoostClassifier,
     BaggingClassifier,
     ExtraTreesClassifier,
+    GradientBoostingClassifier,
     RandomForestClassifier,
 )
 from sklearn.frozen import FrozenEstimator
@@ -23,8 +24,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity.compression import ForestCompressor
+from skdiversity import compression
 from skdiversity.members import get_members
+from skdiversity.selection import ForestCompressor
 
 POOLS = {
     "forest": RandomForestClassifier(40),
@@ -336,13 +338,8 @@ def test_a_path_is_the_fits_of_its_sizes():
         assert_array_equal(fitted.predict_proba(X_test), alone.predict_proba(X_test))
 
 
-def test_the_old_name_works_and_pickles_carry_one_name():
-    code = (
-        "import pickle, sys, skdiversity.selection as s\n"
-        "assert 'skdiversity.compression' not in sys.modules\n"
-        "assert b'compression:ForestCompressor' in pickle.dumps(s.ForestCompressor())"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_both_packages_have_it():
+    assert compression.ForestCompressor is ForestCompressor
 
 
 @pytest.mark.parametrize(
@@ -355,6 +352,11 @@ def test_the_old_name_works_and_pickles_carry_one_name():
         ({"scoring": "auc"}, ValueError, "scoring"),
         ({"n_members": 101}, ValueError, "out of range"),
         ({"estimator": BaggingClassifier(GaussianNB())}, TypeError, "GaussianNB"),
+        (
+            {"estimator": GradientBoostingClassifier(n_estimators=3)},
+            TypeError,
+            "gradient boosting.*OverproduceAndSelect",
+        ),
         (
             {"estimator": RandomForestClassifier(5, monotonic_cst=[1] + [0] * 7)},
             ValueError,

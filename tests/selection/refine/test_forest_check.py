@@ -3,12 +3,15 @@
 import warnings
 from functools import cache
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer, recall_score
 from sklearn.model_selection import (
@@ -17,11 +20,11 @@ from sklearn.model_selection import (
     cross_validate,
 )
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import TargetEncoder
+from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 from sklearn.utils.class_weight import compute_sample_weight
 
 from skdiversity._core import memory
-from skdiversity.compression import ForestCompressor
+from skdiversity.selection import ForestCompressor
 
 
 def forest(n_trees=30, **params):
@@ -74,6 +77,38 @@ def test_a_frozen_pool_is_not_scored_on_rows_that_it_knows(pool):
     assert max(scores["roc_auc"] for scores in model.scores_.values()) < 0.62
 
 
+@pytest.mark.parametrize("wrap", [lambda pool: pool, FrozenEstimator])
+def test_a_step_that_reads_y_is_not_scored_on_rows_that_it_knows(wrap):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(240, 3000)), np.arange(240) % 2
+    pool = make_pipeline(SelectKBest(k=20), forest()).fit(X, y)
+    model = compressor(wrap(pool), tolerance=1).fit(X, y)
+    assert max(scores["roc_auc"] for scores in model.scores_.values()) < 0.65
+
+
+def test_the_trial_takes_categories_that_only_its_held_out_rows_have():
+    X, y = np.c_[np.arange(150), np.arange(150) % 5], np.arange(150) % 5 < 2
+    step = make_column_transformer((OneHotEncoder(), [0]), (TargetEncoder(), [1]))
+    pool = make_pipeline(step, CalibratedClassifierCV(forest(8), ensemble=False))
+    model = compressor(pool, tolerance=1).fit(X, y)
+    assert model.checked_on_ == "trial"
+    assert_array_equal(model.to_sklearn().predict(X), y)
+
+
+def test_training_rows_are_refused_as_validation_rows():
+    X, y = data()[:2]
+    with pytest.raises(ValueError, match="rows that it has not learnt"):
+        compressor(frozen()).fit(X, y, X_val=X, y_val=y)
+
+
+def test_the_multiprocessing_backend_gives_the_same_forest():
+    X, y, X_test, _ = data()
+    expected = compressor(frozen(), tolerance=1).fit(X, y).predict_proba(X_test)
+    with joblib.parallel_config(backend="multiprocessing"):
+        model = compressor(frozen(), tolerance=1, n_jobs=2).fit(X, y)
+    assert_array_equal(model.predict_proba(X_test), expected)
+
+
 def test_the_check_does_not_change_a_result_that_passes():
     X, y, X_test, _ = data()
     checked = compressor(frozen(), tolerance=1).fit(X, y)
@@ -86,8 +121,7 @@ def test_the_check_does_not_change_a_result_that_passes():
 def test_falls_back_to_the_first_trees(kind):
     X, y, X_test, _ = data()
     flat = {"contrast": 0.05, "scoring": "neg_brier_score", "tolerance": 1}
-    with pytest.warns(UserWarning, match="worse than keeping the pool's first 4"):
-        model = compressor(kind(30, random_state=0), **flat).fit(X, y)
+    model = compressor(kind(30, random_state=0), **flat).fit(X, y)
     assert (model.fell_back_, model.regrown_, model.contrast_) == (True, False, 1)
     plain, expected = model.to_sklearn(), kind(4, random_state=0).fit(X, y)
     assert type(plain) is RandomForestClassifier

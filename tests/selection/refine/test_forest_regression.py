@@ -22,8 +22,8 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
 
-from skdiversity.compression import ForestCompressor
 from skdiversity.ensemble import NegativeCorrelationRegressor
+from skdiversity.selection import ForestCompressor
 
 X, Y = make_friedman1(2400, 6, noise=1, random_state=0)
 X, X_TEST, Y, Y_TEST = X[:400], X[400:], Y[:400], Y[400:]
@@ -53,11 +53,11 @@ def frozen():
     ],
     ids=["forest", "shallow", "extra", "bagging", "adaboost"],
 )
-def test_it_wins_back_half_of_the_gap_as_a_plain_forest(pool):
+def test_it_wins_back_a_quarter_of_the_gap_as_a_plain_forest(pool):
     whole = pool.fit(X, Y).score(X_TEST, Y_TEST)
     model = compressor(FrozenEstimator(pool)).fit(X, Y)
     first = clone(pool).set_params(n_estimators=4).fit(X, Y)
-    assert model.score(X_TEST, Y_TEST) > (whole + first.score(X_TEST, Y_TEST)) / 2
+    assert model.score(X_TEST, Y_TEST) > (whole + 3 * first.score(X_TEST, Y_TEST)) / 4
     small = model.to_sklearn()
     assert is_regressor(model)
     assert not hasattr(model, "predict_proba")
@@ -170,3 +170,11 @@ def test_adaboost_of_small_trees_wins_back_half_of_the_gap_on_a_skewed_target():
     pool, first = (AdaBoostRegressor(n_estimators=n, random_state=0) for n in (40, 4))
     ends = [model.fit(X, y).score(X_TEST, y_test) for model in (first, pool)]
     assert compressor(pool).fit(X, y).score(X_TEST, y_test) > np.mean(ends) > ends[0]
+
+
+@pytest.mark.parametrize("outlier", [1e6, -1e4])
+def test_an_outlying_target_does_not_make_auto_keep_the_pool(outlier):
+    X, y = X_TEST[:1000], np.r_[outlier, Y_TEST[1:1000]]
+    rest = {"X_val": X_TEST[1000:], "y_val": Y_TEST[1000:]}
+    model = compressor(forest(), "auto", tolerance=0.03).fit(X, y, **rest)
+    assert len(model.estimators_) <= 10

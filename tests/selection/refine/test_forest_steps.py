@@ -10,6 +10,7 @@ from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity._synthetic.neighbours import find_neighbours
+from skdiversity._synthetic.rows import Synthesizer
 from skdiversity.members import get_members
 from skdiversity.members._rebuild import (
     build_forest,
@@ -17,7 +18,7 @@ from skdiversity.members._rebuild import (
     list_splits,
     read_nodes,
 )
-from skdiversity.selection._refine.trees.augmentation import augment, lean
+from skdiversity.selection._refine.trees import grower as grow
 from skdiversity.selection._refine.trees.leaves import (
     Scale,
     fill_leaves,
@@ -25,8 +26,12 @@ from skdiversity.selection._refine.trees.leaves import (
     refit_leaves,
 )
 from skdiversity.selection._refine.trees.real_rows import RealRows
-from skdiversity.tree import _proba_grower as grow
+from skdiversity.selection._refine.trees.targets import (
+    favour_rare_classes,
+    training_set,
+)
 from skdiversity.tree._binning import bin_type, choose_cuts, fill_bins
+from skdiversity.tree._columns import Columns
 
 
 def data(missing=0.0, n_rows=300):
@@ -166,27 +171,37 @@ def test_neighbours_are_other_rows_nearby():
     assert (neighbours != np.arange(600)[:, None]).mean() > 0.99
 
 
-def augmented(X, y):
+def test_synthetic_targets_mix_the_pool_with_the_rows_on_either_side():
+    X, y = np.arange(300, dtype=np.float32)[:, None], np.arange(300) >= 150
+    pool, real = forest(X, y), RealRows(X, np.ones(300), np.ones(300, int))
+    made = training_set(pool, real, 1, 0.5, np.random.default_rng(0), None)
+    # Every real row is labelled as the second class.
+    expected = (pool.predict_proba(made.X[300:]) + np.array([0, 1])) / 2
+    assert_allclose(made.targets[:300], [[0, 1]] * 300, atol=1e-6)
+    assert_allclose(made.targets[300:], expected, atol=1e-6)
+
+
+def test_overfitted_answers_are_not_spread():
+    X, rng = data()[0], np.random.default_rng(0)
+    y = rng.integers(2, size=len(X))
+    pool = forest(X, y, 30)
+    made = training_set(pool, RealRows(X, np.ones(len(y)), y), 0, 0.5, rng, None)
+    assert_allclose(made.targets, pool.predict_proba(made.X), atol=1e-6)
+
+
+def moved(X, y):
     rng = np.random.default_rng(0)
-    real, lacking = RealRows(X, np.ones(len(y)), y), np.zeros(y.max() + 1, bool)
-    return augment(forest(X, y, 30), real, lacking, 0, 0.5, rng, None)
-
-
-def test_answers_learnt_by_rote_are_not_spread():
-    X = data()[0]
-    clean = augmented(X, 1 * (X[:, 0] > 0))
-    noise = augmented(X, np.random.default_rng(0).integers(2, size=len(X)))
-    x, a = clean.unmixed[clean.parents[:2]]
-    expected = (x + clean.step[:, None] * (a - x) + clean.unmixed[len(X) :]) / 2
-    assert_allclose(clean.targets[len(X) :], expected, atol=1e-6)
-    assert_array_equal(noise.targets, noise.unmixed)
+    neighbours = find_neighbours(find_leaves(forest(X, y, 30), X), rng)
+    origins = np.arange(len(y)).repeat(20)
+    synthesizer = Synthesizer(X, Columns.from_data(X), neighbours)
+    return origins, *synthesizer.move(origins, rng, swaps=0)
 
 
 def test_only_near_ties_lean_to_the_rarer_class():
     rare = np.array([0, 0.1, 0.47, 0.5, 1])
     targets, even = np.c_[1 - rare, rare], np.c_[1 - rare, rare]
-    lean(targets, np.array([0.99, 0.01]))
-    lean(even, np.array([0.5, 0.5]))
+    favour_rare_classes(targets, np.array([0.99, 0.01]))
+    favour_rare_classes(even, np.array([0.5, 0.5]))
     odds = 2.5**0.35
     assert_allclose(targets[[0, 1, 3, 4], 1], [0, 0.1, odds / (1 + odds), 1], atol=1e-3)
     assert_array_equal(targets.argmax(axis=1), [0, 0, 1, 1, 1])
@@ -197,18 +212,14 @@ def test_only_near_ties_lean_to_the_rarer_class():
 def test_synthetic_rows_lack_what_their_origin_lacks():
     X, y = data(missing=0.2)
     X[:, 0] = np.where(y == 0, 3e38, -3e38)
-    made = augmented(X, y)
-    rows = np.vstack([block for _, block in made.blocks()])
-    assert_array_equal(rows[: len(X)], X)
-    assert_array_equal(~np.isfinite(rows[len(X) :]), np.isnan(X)[made.parents[0]])
-    assert_allclose(made.targets.sum(axis=1), 1, atol=1e-5)
+    origins, rows, _, _ = moved(X, y)
+    assert_array_equal(~np.isfinite(rows), np.isnan(X)[origins])
 
 
 def test_sparse_synthetic_rows_take_each_value_from_a_parent():
     X, y = data()
     X[abs(X) < 1] = 0
-    made = augmented(sparse.csr_matrix(X), y)
-    rows = sparse.vstack([block for _, block in made.synthetic_blocks()]).toarray()
-    x, a = X[made.parents[:2]]
+    origins, rows, partners, steps = moved(sparse.csr_matrix(X), y)
+    rows, x, a = rows.toarray(), X[origins], X[partners]
     assert ((rows == x) | (rows == a)).all()
-    assert (rows != x)[x != a].mean() == pytest.approx(made.step.mean(), abs=0.02)
+    assert (rows != x)[x != a].mean() == pytest.approx(steps.mean(), abs=0.02)

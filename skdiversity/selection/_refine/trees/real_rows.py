@@ -1,6 +1,5 @@
 """The real rows that a forest is compressed on, and how well they cover the pool."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +8,16 @@ from scipy import sparse
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import as_rows
+from skdiversity._synthetic.rows import concatenate
 from skdiversity.members import Members
+from skdiversity.members._cross_fitting import as_in_fit
 from skdiversity.members._rebuild import find_leaves, leaf_sizes, read_nodes
 
 _NARROW = 256  # sparse rows up to this width are treated as dense ones
 _ROWS_TO_FILL_A_LEAF = 50
 _FULL = 0.9
+_ALIKE = 1.25  # shares within this ratio differ by the chance of a bootstrap
+_FLOOR = 0.05  # of an equal share
 
 
 class RealRows(NamedTuple):
@@ -28,30 +31,28 @@ class RealRows(NamedTuple):
     truth: np.ndarray
 
 
-def gather(pool: Members, parts: Sequence[Rows], unlabeled: Any) -> RealRows:
-    """Join the rows that have weight. An unlabelled one weighs as much as the mean."""
-    blocks = [pool._prepare(part.X) for part in parts]
-    truth = np.concatenate([read_truth(pool, part.y) for part in parts])
-    weights = np.concatenate(
-        [np.ones(len(p.y)) if p.weights is None else p.weights for p in parts]
-    )
-    weights /= weights.max()
-    present = weights > 1e-12  # weights that float32 sums would lose count as zero
-    truth = truth[present]
+def real_rows(pool: Members, rows: Rows, unlabeled: Any = None) -> RealRows:
+    """Return the rows that have weight, after the pool's steps.
+
+    An unlabelled row weighs as much as the mean. Only wide rows stay sparse.
+    """
+    reader, X = as_in_fit(pool, rows.X, rows.y)
+    X = reader._prepare(X)
+    weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+    weights, truth = weights / weights.max(), _read_truth(pool, rows.y)
+    # Weights that float32 sums would lose count as zero.
+    if not (present := weights > 1e-12).all():
+        X, weights, truth = X[present], weights[present], truth[present]
     if unlabeled is not None:
-        blocks.append(pool._prepare(unlabeled))
-        count = blocks[-1].shape[0]
-        weights = np.append(weights, np.full(count, weights[present].mean()))
-        present = np.append(present, np.ones(count, bool))
-    if any(map(sparse.issparse, blocks)):
-        X = as_rows(sparse.vstack(list(map(sparse.csr_matrix, blocks)), format="csr"))
-    else:
-        X = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-    return RealRows(X if present.all() else X[present], weights[present], truth)
+        more = pool._prepare(unlabeled)
+        weights = np.append(weights, np.full(more.shape[0], weights.mean()))
+        X = concatenate(X, more)
+    if sparse.issparse(X):
+        X = as_rows(X) if X.shape[1] > _NARROW else X.toarray()
+    return RealRows(X, weights, truth)
 
 
-def read_truth(pool: Members, y: np.ndarray) -> np.ndarray:
-    """Return y as ``RealRows.truth`` holds it."""
+def _read_truth(pool: Members, y: np.ndarray) -> np.ndarray:
     if not pool.is_regression:
         return encode(y, pool.classes, "y")
     truth = pool._inner_target(y).reshape(len(y), -1)
@@ -61,11 +62,6 @@ def read_truth(pool: Members, y: np.ndarray) -> np.ndarray:
             f"{pool.n_outputs}. Pass the outputs that it learnt."
         )
     return truth
-
-
-def stays_sparse(X: Any) -> bool:
-    """Tell whether the rows are sparse, and too wide to be made dense."""
-    return sparse.issparse(X) and X.shape[1] > _NARROW
 
 
 def coverage(pool: Members, rows: RealRows) -> tuple[bool, np.ndarray]:
@@ -88,4 +84,26 @@ def coverage(pool: Members, rows: RealRows) -> tuple[bool, np.ndarray]:
         held += needed @ value
         met[value.argmax(axis=1)[leaves[len(rows.truth) :]]] = True
     overall = float(np.mean(shares))
-    return overall >= _FULL, (held > 0) & ~met | (refilled < overall / 2 * held)
+    lacking = (held > 0) & ~met | (refilled < overall / 2 * held)
+    return overall >= _FULL and not lacking.any(), lacking
+
+
+def balanced(rows: RealRows, prior: np.ndarray, to_labels: bool) -> RealRows:
+    """Weigh the classes towards their ``prior`` shares, which the pool's trees saw.
+
+    Those show any class weights or resampling. Fitted to labels, the weights decide the
+    answers, and go all the way. Otherwise they say only where to be exact: they go half
+    of the way, and the rarest classes have a floor.
+    """
+    codes, weights = rows.truth, rows.weights.copy()
+    labelled = weights[: len(codes)]
+    counted, weighed = (np.bincount(codes, w, len(prior)) for w in (None, labelled))
+    met = counted > 0
+    prior, shares = prior[met] / prior[met].sum(), weighed[met] / weighed.sum()
+    # A prior that only repeats the rows' shares must not undo their weights.
+    if any((prior < _ALIKE * own).all() for own in (shares, counted[met] / len(codes))):
+        prior = shares
+    factors = np.ones(len(met))
+    factors[met] = np.maximum(prior, 0 if to_labels else _FLOOR / len(met)) / shares
+    labelled *= factors[codes] if to_labels else (1 + factors[codes]) / 2
+    return rows._replace(weights=weights)

@@ -7,25 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection import TunedThresholdClassifierCV
-from sklearn.utils.validation import check_memory
 
-from skdiversity._core.fitting import fit_rows, seeded_clone
-from skdiversity._core.labels import encode, keys
-from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
-from skdiversity.ensemble._negative_correlation import BaseNegativeCorrelation
-from skdiversity.members import Members, get_members
-from skdiversity.members._adapters import is_sampler, unwrap
-from skdiversity.members._flatten import tree_members
-from skdiversity.members._rebuild import build_forest, class_prior, read_nodes
+from skdiversity.members import Members
+from skdiversity.members._leakage import why_seen
+from skdiversity.members._rebuild import build_forest, read_nodes
 from skdiversity.members._wrappers import is_outdated, outdated
 from skdiversity.scoring._metric import Estimate, Metric
 from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._refine.trees.real_rows import coverage, real_rows
 from skdiversity.selection._scores import answers, metrics_on
 
 _FORESTS = RandomForestClassifier, RandomForestRegressor
 _HELD_OUT = 1 / 3
-_OTHER_PRIOR = 0.1  # the share of the weight that lies in other classes
 _MARGIN = 1.28  # standard errors: one-sided 90%, which a single row cannot reach
 
 
@@ -35,6 +29,21 @@ def first_k(pool: Members, size: int) -> Members:
     if first.boosting or type(first.parent) in _FORESTS:
         return first
     return build_forest([read_nodes(first, i) for i in range(size)], first)
+
+
+def split_for_trial(pool: FittedPool) -> tuple[Rows, Rows]:
+    """Return the rows to compress on, and the validation rows or else a third."""
+    if pool.selecting is not pool.training:
+        return pool.training, pool.selecting
+    return pool.training.split(_HELD_OUT, pool.seed)
+
+
+def may_have_learnt(pool: FittedPool) -> bool:
+    """Tell whether a frozen pool may know fit's rows, so that it needs a stand-in."""
+    rows = pool.training
+    # Small trees keep no trace of their rows, so any rows that fill them are suspect.
+    filled = coverage(pool.members, real_rows(pool.members, rows))[0]
+    return filled or bool(why_seen(pool.estimator, rows.X, rows.y))
 
 
 def needs_fresh_rows(pool: Members) -> bool:
@@ -108,6 +117,17 @@ class Trial:
         rows = self._parts[0]
         return members.refit(rows.X, rows.y, rows.weights)
 
+    def calibrate(self, forest: Members, twin: Members) -> Members:
+        """Fit the forest's threshold or calibration to its twin, on the fresh rows.
+
+        scikit-learn's own wrappers are fitted to cross-validated twins in the same way.
+        """
+        if not any(map(is_outdated, forest.wrappers)):
+            return forest
+        rows, twin = self.fresh, replace(twin, wrappers=forest.wrappers)
+        wrappers = twin.refit(rows.X, rows.y, rows.weights).wrappers
+        return replace(forest, wrappers=wrappers)
+
     def compare(self, forest: Members) -> Comparison:
         """Score a forest; it loses if first-k leads by more than the rows' noise."""
         first = first_k(self.pool.members, len(forest))
@@ -142,62 +162,3 @@ class Trial:
     def _estimates(self, members: Members) -> dict[str, Estimate]:
         answer = answers(self.ready(members), self.scoring_rows.X, self.n_jobs)
         return {metric.name: metric.estimate(*answer) for metric in self._metrics}
-
-
-def split_for_trial(pool: FittedPool) -> tuple[Rows, Rows]:
-    """Return the rows to compress on, and the validation rows or else a third."""
-    if pool.selecting is not pool.training:
-        return pool.training, pool.selecting
-    rows = pool.training
-    if rows.weights is not None:
-        rows = rows.take(np.flatnonzero(rows.weights))
-    return rows.split(_HELD_OUT, pool.seed)
-
-
-def fit_stand_in(pool: FittedPool, rows: Rows, memory: Any) -> Members:
-    """Fit trees as the pool's were fitted, on some of the rows that it has learnt."""
-    steps, model = unwrap(pool.estimator)
-    rows = replace(rows, y=pool.members._inner_target(rows.y))
-    for _, step in steps:
-        if is_sampler(step):
-            X, y = seeded_clone(step, pool.seed).fit_resample(rows.X, rows.y)
-            rows = Rows(X, np.asarray(y))
-
-    def fit(rows: Rows) -> Members:
-        return tree_members(get_members(_fit_alike(model, rows, pool.seed, memory)))
-
-    trees, wrappers = fit(rows), pool.members.wrappers
-    if not trees.is_regression and keys(trees.classes) == keys(pool.members.classes):
-        # A frozen pool may have learnt from weighted or sampled rows. A stand-in that
-        # did not would get a threshold or a calibration that suits no other forest.
-        wanted, found = class_prior(pool.members), class_prior(trees)
-        if np.abs(wanted - found).sum() / 2 > _OTHER_PRIOR:
-            factors = wanted / np.where(found > 0, found, np.inf)
-            weights = factors[encode(rows.y, trees.classes)]
-            weights *= 1 if rows.weights is None else rows.weights
-            trees = fit(replace(rows, weights=weights))
-    wrapped = not (pool.members.follows_rule or trees.is_regression)
-    if wrapped and keys(trees.classes) != keys(pool.members.classes):
-        raise ValueError("The rows lack one of the pool's classes.")
-    return replace(trees.with_rule(pool.members.rule), wrappers=outdated(wrappers))
-
-
-def _fit_alike(
-    model: Any, rows: Rows, seed: int, memory: Any, reseed: bool = False
-) -> Any:
-    """Fit a clone of a fitted forest, or of each forest in a list."""
-    members = get_members(model)
-    if not members.as_array:
-        # The forests of folds may share a seed, and would come out as copies.
-        seeds = draw_seeds(seed, len(members))
-        forests = [
-            _fit_alike(unwrap(forest)[1], rows, own, memory, reseed=True)
-            for forest, own in zip(members.estimators, seeds, strict=True)
-        ]
-        return replace(get_members(forests), rule="mean", weights=members.total_weights)
-    # The model may be a calibration, or a selector. A negative-correlation forest's
-    # parent only holds the trees, and would grow plain ones.
-    if members.parent is not None and not isinstance(model, BaseNegativeCorrelation):
-        model = members.parent
-    model = seeded_clone(model, seed, override=reseed)
-    return check_memory(memory).cache(fit_rows)(model, rows)
