@@ -236,7 +236,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
 
 
 class BaseSelector(BasePruner):
-    """Keeps some of a pool's members as they are: those that ``_choose`` names."""
+    """Keeps the members that ``_choose`` names, as ``_refiner`` makes them."""
 
     def _check_method(self) -> int:
         """Refuse bad values of the subclass's parameters; return the least size."""
@@ -249,6 +249,12 @@ class BaseSelector(BasePruner):
     def _refiner(self, pool: FittedPool) -> Callable[[np.ndarray], Members]:
         """Return what makes an ensemble of the members at some positions."""
         return pool.members.take
+
+    def _positions(
+        self, pool: FittedPool, sizes: list[Any], refine: Any
+    ) -> Iterator[np.ndarray]:
+        """Yield as ``_choose`` does, for a search that works with the refiner."""
+        return self._choose(pool, sizes)
 
     @atomic
     @with_shared_docs
@@ -282,7 +288,8 @@ class BaseSelector(BasePruner):
         least, size = self._check_method(), self.n_members
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
         pool = self._fit_pool(*data, hold_back=isinstance(size, str), min_size=least)
-        pool = replace(pool, outputs=pool.predict(self.n_jobs, warn=False))
+        if not pool.members.booster:  # Its rounds' outputs score no ensemble.
+            pool = replace(pool, outputs=pool.predict(self.n_jobs, warn=False))
         everyone = np.arange(len(pool.members))
         if pool.needs_stand_in:
             twin = self._fit_like(pool.training, pool.seed, thaw=True)
@@ -362,6 +369,6 @@ class BaseSelector(BasePruner):
 
     def _candidates(self, pool: FittedPool, sizes: list[Any]) -> Iterator[Candidate]:
         rows, refine = pool.selecting, self._refiner(pool)
-        for indices in self._choose(pool, sizes):
+        for indices in self._positions(pool, sizes, refine):
             kept = refine(indices)
             yield Candidate(indices, kept.refit(rows.X, rows.y, rows.weights))

@@ -10,6 +10,16 @@ _BLOCKS = {
             fitted one in :class:`~sklearn.frozen.FrozenEstimator` to use it as it is;
             ``fit``'s rows then do the selecting.
     """,
+    "refine": """
+        refine : {"auto", "weights", "leaves", "trees"} or None, default="auto"
+            How the kept members make up for the dropped ones. None leaves them as they
+            are, as the papers do. "weights" fits a non-negative weight for each.
+            "leaves" fits all the leaves of the kept trees jointly, and "trees" also
+            regrows them, as :class:`ForestCompressor` does. "auto" is "leaves" for
+            boosted trees, "weights" for other boosted members and under monotone
+            constraints, and None for other pools or another `combiner`. See
+            :ref:`refining`.
+    """,
     "scoring": """
         scoring : str, scorer, callable, list or dict, default=None
             What must not be lost, as :func:`~sklearn.metrics.check_scoring` takes it.
@@ -86,9 +96,11 @@ _BLOCKS = {
         selected_ : ndarray of shape (n_kept,)
             The kept members' positions in the pool, in order of choice.
         weights_ : ndarray of shape (n_kept,)
-            Their weights: each one's own, times the number of times it was chosen.
+            Their weights: each one's own, times the number of times it was chosen, or
+            those that ``refine="weights"`` fitted. Refitted leaves all weigh 1.
         estimators_ : list of estimators
-            The kept members, in the same order.
+            The kept members, in the same order. For rounds of gradient boosting, and
+            AdaBoost's refitted trees, these are their numbers in :meth:`to_sklearn`.
         pool_size_ : int
             Number of members that the pool had.
         size_search_ : dict

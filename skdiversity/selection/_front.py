@@ -13,11 +13,11 @@ from skdiversity._core.validation import check_n_members, check_option
 from skdiversity._predictions import Predictions
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._measure import measure_matrix
-from skdiversity.selection._base import BaseSelector
 from skdiversity.selection._criteria import by_scoring
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._refine.selector import RefiningSelector
 from skdiversity.selection._select import check_table
 from skdiversity.selection._ties import TOLERANCE, levels
 
@@ -92,16 +92,19 @@ def kappa_error_front(
     check_option(frontier, "frontier", FRONTIERS)
     pool_size = predictions.n_members
     size = None if n_members is None else check_n_members(n_members, pool_size)
-    return _peel(predictions, _errors(predictions, scoring), size, frontier)
+    errors = _errors(predictions, scoring)
+    return _peel(predictions, likeness(predictions), errors, size, frontier)
 
 
 @with_shared_docs
-class ParetoKappaErrorSelector(BaseSelector):
+class ParetoKappaErrorSelector(RefiningSelector):
     """Keep the members of the pairs on the front of the kappa-error plot.
 
     These are the pairs that no other beats on both agreement and mean error, as in
     :func:`kappa_error_front`. With `scoring`, that score takes the error's place.
     For regressors, the axes are the correlation of errors and the squared error.
+    For the rounds of a gradient-boosted regressor, they are the correlation of what the
+    two add, and the squared error of each when it is rescaled to fit y.
 
     Parameters
     ----------
@@ -111,6 +114,7 @@ class ParetoKappaErrorSelector(BaseSelector):
         fraction of the pool, successive fronts are taken until it is reached.
     frontier : {"pareto", "hull"}, default="pareto"
         All the pairs that are not dominated, or only those on the convex hull.
+    $refine
     $scoring
     $tolerance
     $validation
@@ -142,6 +146,7 @@ class ParetoKappaErrorSelector(BaseSelector):
         n_members: float | str | None = None,
         *,
         frontier: str = "pareto",
+        refine: str | None = "auto",
         scoring: Any = None,
         tolerance: float = 0.01,
         validation: Any = "auto",
@@ -155,6 +160,7 @@ class ParetoKappaErrorSelector(BaseSelector):
         self.estimator = estimator
         self.n_members = n_members
         self.frontier = frontier
+        self.refine = refine
         self.scoring = scoring
         self.tolerance = tolerance
         self.validation = validation
@@ -166,14 +172,23 @@ class ParetoKappaErrorSelector(BaseSelector):
         self.verbose = verbose
 
     def _check_method(self) -> int:
+        self._check_refine()
         check_option(self.frontier, "frontier", FRONTIERS)
         return 2
 
     def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
         predictions = pool.predict(self.n_jobs)
         errors = _errors(predictions, self.scoring, pool.selecting.X)
-        order = _peel(predictions, errors, sizes[-1], self.frontier, self.n_jobs)
+        alike = likeness(predictions, rounds=pool.members.booster is not None)
+        order = _peel(predictions, alike, errors, sizes[-1], self.frontier, self.n_jobs)
         return (order[:size] for size in sizes)
+
+
+def likeness(predictions: Predictions, *, rounds: bool = False) -> str:
+    """Name the measure on the plot's kappa axis; ``rounds`` are gradient boosting's."""
+    if predictions.kind != "regression":
+        return "label_kappa"
+    return "value_correlation" if rounds else "error_correlation"
 
 
 def _errors(predictions: Predictions, scoring: Any, X: Any = None) -> np.ndarray:
@@ -193,6 +208,7 @@ def _errors(predictions: Predictions, scoring: Any, X: Any = None) -> np.ndarray
 
 def _peel(
     predictions: Predictions,
+    alike: str,
     errors: np.ndarray,
     size: int | None,
     frontier: str,
@@ -201,7 +217,6 @@ def _peel(
     """Return the first front's members, or ``size`` from successive fronts."""
     pool_size = predictions.n_members
     check_fits((pool_size, pool_size), 56, "The table of pairs", "Use a smaller pool.")
-    alike = "error_correlation" if predictions.kind == "regression" else "label_kappa"
     kappa = squareform(
         measure_matrix(get_measure(alike), predictions, n_jobs), checks=False
     )

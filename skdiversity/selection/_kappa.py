@@ -11,9 +11,9 @@ from skdiversity._core.validation import check_flag, check_n_members
 from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
 from skdiversity.metrics import get_measure, pairwise_diversity
 from skdiversity.metrics._measure import measure_matrix
-from skdiversity.selection._base import BaseSelector
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._refine.selector import RefiningSelector
 from skdiversity.selection._ties import levels, lowest, ranking
 
 
@@ -87,18 +87,19 @@ def kappa_pruning(
 
 
 @with_shared_docs
-class KappaPruner(BaseSelector):
+class KappaPruner(RefiningSelector):
     """Keep the members of the pairs that agree least (Margineantu and Dietterich).
 
     Pairs are taken in ascending order of label kappa, as in :func:`kappa_pruning`.
-    Accuracy plays no part, so on boosted pools this can lose badly. It refuses
-    regressors, which have no kappa.
+    Accuracy plays no part, so the members of a boosted pool need `refine` to work
+    together again. It refuses regressors, which have no kappa.
 
     Parameters
     ----------
     $estimator
     n_members : int, float or "auto", default=0.1
         How many members to keep (two or more), or what fraction of the pool.
+    $refine
     $scoring
     $tolerance
     $validation
@@ -129,6 +130,7 @@ class KappaPruner(BaseSelector):
         estimator: Any = None,
         n_members: float | str = 0.1,
         *,
+        refine: str | None = "auto",
         scoring: Any = None,
         tolerance: float = 0.01,
         validation: Any = "auto",
@@ -141,6 +143,7 @@ class KappaPruner(BaseSelector):
     ) -> None:
         self.estimator = estimator
         self.n_members = n_members
+        self.refine = refine
         self.scoring = scoring
         self.tolerance = tolerance
         self.validation = validation
@@ -152,6 +155,7 @@ class KappaPruner(BaseSelector):
         self.verbose = verbose
 
     def _check_method(self) -> int:
+        self._check_refine()
         if regresses(self._pool()):
             check_is_ensemble(unwrap(self._pool(), fitted=False)[1])
             raise ValueError(

@@ -5,18 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from skdiversity._core.validation import check_option
 from skdiversity.members import get_members, member_genotypes
 from skdiversity.members._adapters import regresses, unwrap
 from skdiversity.members._distributions import sample_distributions
 from skdiversity.members._hyperparameters import member_kinds
-from skdiversity.selection._base import BaseSelector
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import FittedPool
-from skdiversity.selection._search import Method
+from skdiversity.selection._refine import Refiner
+from skdiversity.selection._refine.rounds import RoundRefiner
+from skdiversity.selection._refine.selector import RefiningSelector
+from skdiversity.selection._search import SEARCHES, Method
+
+_PURSUIT = "matching_pursuit"
+_MAY_PURSUE = ("auto", _PURSUIT)
 
 
 @with_shared_docs
-class OverproduceAndSelect(BaseSelector):
+class OverproduceAndSelect(RefiningSelector):
     """Fit a large pool, and search it for a small ensemble.
 
     It is a classifier or a regressor, as its pool is. Any search of
@@ -28,14 +34,18 @@ class OverproduceAndSelect(BaseSelector):
     n_members : int, float, "auto" or None, default=0.1
         How many members to pick, or what fraction of the pool. None leaves it to the
         search's own stopping rule.
-    search : str, default="forward"
-        A search or an ordering; see :func:`select_members`.
+    search : str, default="auto"
+        A search or an ordering of :func:`select_members`, or "matching_pursuit". That
+        is for boosted trees that are refined: it adds the round whose refitted leaves
+        best explain what the rounds so far do not. "auto" is matching pursuit for such
+        pools, unless a `criterion` or `search_params` is given, and else "forward".
     criterion : str, scorer or callable, default="auto"
         What the search optimises; see :func:`select_members`. "auto" is `scoring`, or
         without one the search's natural criterion: for forward search, the Brier score.
         For regressors it is R², which is to say the squared error.
     search_params : dict, default=None
         The search's own options.
+    $refine
     $scoring
     $tolerance
     $validation
@@ -69,9 +79,10 @@ class OverproduceAndSelect(BaseSelector):
         estimator: Any = None,
         n_members: float | str | None = 0.1,
         *,
-        search: str = "forward",
+        search: str = "auto",
         criterion: Any = "auto",
         search_params: dict[str, Any] | None = None,
+        refine: str | None = "auto",
         scoring: Any = None,
         tolerance: float = 0.01,
         validation: Any = "auto",
@@ -87,6 +98,7 @@ class OverproduceAndSelect(BaseSelector):
         self.search = search
         self.criterion = criterion
         self.search_params = search_params
+        self.refine = refine
         self.scoring = scoring
         self.tolerance = tolerance
         self.validation = validation
@@ -98,15 +110,39 @@ class OverproduceAndSelect(BaseSelector):
         self.verbose = verbose
 
     def _method(self) -> Method:
-        return Method(
-            self.search, self.criterion, self.search_params, regresses(self._pool())
-        )
+        search = "forward" if self.search in _MAY_PURSUE else self.search
+        regression = regresses(self._pool())
+        return Method(search, self.criterion, self.search_params, regression)
 
     def _check_method(self) -> int:
+        self._check_refine()
+        check_option(self.search, "search", (*_MAY_PURSUE, *SEARCHES))
         method = self._method()
         if self.n_members is None:
             method.check_stops()
+        if self.search == _PURSUIT and not self._leaves_search_free():
+            raise ValueError(
+                f"search={_PURSUIT!r} takes no criterion or search_params, and has no "
+                "stopping rule. Leave those out, and set n_members to a size or 'auto'."
+            )
         return method.min_size
+
+    def _leaves_search_free(self) -> bool:
+        is_auto = isinstance(self.criterion, str) and self.criterion == "auto"
+        return is_auto and not self.search_params and self.n_members is not None
+
+    def _positions(
+        self, pool: FittedPool, sizes: list[Any], refine: Refiner
+    ) -> Iterator[np.ndarray]:
+        pursues = self.search in _MAY_PURSUE and self._leaves_search_free()
+        if pursues and isinstance(refine, RoundRefiner):
+            return refine.matching_pursuit(sizes)
+        if self.search == _PURSUIT:
+            raise ValueError(
+                f"search={_PURSUIT!r} needs a gradient booster that is refined, or "
+                "AdaBoost of trees with refine='leaves'. Use search='auto'."
+            )
+        return self._choose(pool, sizes)
 
     def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
         method, X = self._method(), pool.selecting.X

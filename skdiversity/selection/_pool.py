@@ -45,6 +45,7 @@ from skdiversity.members._leakage import (
     why_seen_frozen,
 )
 from skdiversity.members._oob import left_out
+from skdiversity.members._rounds import as_models_of_y
 from skdiversity.members._wrappers import decision_threshold
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._folds import Fold, out_of_fold
@@ -100,6 +101,8 @@ class FittedPool:
             predictions = members.predictions(
                 X, rows.y, rows.weights, self.mask, n_jobs=n_jobs
             )
+            if members.booster and members.is_regression:
+                predictions = as_models_of_y(predictions)
             if members._packed and members._packed.is_pure:
                 predictions.read_proba = None  # votes say as much, and are far quicker
         # A bagged member that never errs is right out of bag too.

@@ -16,6 +16,7 @@ from skdiversity.scoring import DiversityScorer
 from skdiversity.scoring._metric import Metric, get_metrics
 from skdiversity.selection._criteria.subset import Combiner
 from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._transform import are_unchanged
 
 # A loss of score that is worth a warning, whatever size the user asked for.
 _MUCH = 0.05
@@ -72,7 +73,15 @@ def answering(
     space = pool.space(replace(outputs, mask=None))
 
     def answer(candidate: Candidate) -> tuple[np.ndarray, Any]:
-        shares = Combiner(space).shares(candidate.indices.tolist())[1]
+        kept, own = candidate.members, space
+        if not (pool.cross_validated or are_unchanged(members, kept)):
+            return answers(kept, X, n_jobs)
+        positions = list(dict.fromkeys(candidate.indices.tolist()))
+        if kept.weights is not None:  # They may have been refitted.
+            weights = members.total_weights.copy()
+            weights[positions] = kept.weights * members.counts[positions]
+            own = replace(space, rule=kept.rule, member_weights=weights)
+        shares = Combiner(own).shares(candidate.indices.tolist())[1]
         return shares, None if space.is_regression else space.winners(shares)
 
     return answer

@@ -1,1 +1,101 @@
-"""Refit the kept members, so that they make up for the dropped ones."""
+"""Refit the kept members, so that they make up for the dropped ones.
+
+Boosted trees become a small booster (``rounds``), and averaged trees a small forest
+(``trees``). Members of any other kind can only be given new ``weights``.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skdiversity.members import Members
+from skdiversity.members._families.boosters.voting_trees import VotingTrees
+from skdiversity.members._flatten import tree_members
+from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._refine.rounds import (
+    FreeLeaves,
+    RoundRefiner,
+    WeightedRounds,
+)
+from skdiversity.selection._refine.transfer import (
+    imitation_loss,
+    label_loss,
+    transfer_rows,
+)
+from skdiversity.selection._refine.trees import forest_refiner
+from skdiversity.selection._refine.weights import reweighted
+
+REFINEMENTS = ("auto", "weights", "leaves", "trees")
+Refiner = Callable[[np.ndarray], Members]
+
+
+def natural_refinement(members: Members) -> str | None:
+    """Return what ``refine="auto"`` stands for."""
+    if not members.boosting:
+        return None
+    if members.booster:
+        return "weights" if members.booster.is_monotone else "leaves"
+    try:
+        tree_members(members)
+    except (TypeError, ValueError):  # other members, or monotone trees
+        return "weights"
+    return "leaves"
+
+
+def get_refiner(
+    pool: FittedPool,
+    refine: str | None,
+    scoring: Any,
+    n_jobs: int | None,
+    say: Callable[[str], None],
+) -> Refiner:
+    """Return what makes an ensemble of the pool's members at any positions."""
+    members = pool.members
+    if refine is None:
+        return members.take
+    if booster := members.booster:
+        _check_rounds(booster, refine)
+        say("Finding the leaves of real and synthetic rows")
+        rows = transfer_rows(members, booster, pool.training, pool.seed)
+        kind = FreeLeaves if refine == "leaves" else WeightedRounds
+        return RoundRefiner(members, booster, kind(imitation_loss(booster, rows)))
+    if refine == "weights":
+        outputs = pool.predict(n_jobs, warn=False)
+        return partial(reweighted, members, outputs, scoring, pool.selecting.X)
+    bare = _as_trees(members, refine)
+    if refine == "leaves" and members.boosting:
+        trees = VotingTrees(bare)
+        say("Finding the leaves of real and synthetic rows")
+        rows = transfer_rows(bare, trees, pool.training, pool.seed)
+        return RoundRefiner(members, trees, FreeLeaves(label_loss(trees, rows)))
+    regrow = None if refine == "trees" else False
+    return forest_refiner(pool, regrow=regrow, n_jobs=n_jobs, say=say)
+
+
+def _as_trees(members: Members, refine: str) -> Members:
+    try:
+        if len(trees := tree_members(members)) == len(members):
+            return trees
+    except TypeError:
+        pass
+    raise ValueError(
+        f"refine={refine!r} needs a pool whose members are decision trees, such as a "
+        "forest or AdaBoost. Use refine='weights' or None or, to make one forest of "
+        "several, ForestCompressor."
+    )
+
+
+def _check_rounds(booster: Any, refine: str) -> None:
+    if refine == "trees":
+        raise ValueError(
+            "refine='trees' regrows scikit-learn's decision trees as a forest, and "
+            "this pool is gradient boosting. Use refine='auto', or grow new trees with "
+            "CompressedClassifier or CompressedRegressor."
+        )
+    if refine == "leaves" and booster.is_monotone:
+        raise ValueError(
+            "refine='leaves' would break this booster's monotone constraints. Use "
+            "refine='weights', as 'auto' does, which keeps them."
+        )

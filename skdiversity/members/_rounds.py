@@ -1,0 +1,24 @@
+"""Give the rounds of a gradient-boosted regressor an error against y."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skdiversity._predictions import Predictions
+
+
+def as_models_of_y(rounds: Predictions) -> Predictions:
+    """Shift and stretch what each round adds, as least squares on y would.
+
+    A round's squared error is then the variance of y that it does not explain alone. No
+    round is turned over, so the correlations between them stay as they were.
+    """
+    weights = rounds.row_weights / rounds.row_weights.sum()
+    y = rounds.y_true.reshape(rounds.n_samples, 1, -1)
+    added = np.atleast_3d(rounds.values)
+    added, mean = added - np.tensordot(weights, added, 1), np.tensordot(weights, y, 1)
+    covariance = np.einsum("n,nlk,nk->lk", weights, added, (y - mean)[:, 0])
+    variance = np.einsum("n,nlk,nlk->lk", weights, added, added)
+    added *= np.abs(covariance) / np.where(variance > 0, variance, 1)
+    added += mean
+    return replace(rounds, values=added.reshape(rounds.values.shape))

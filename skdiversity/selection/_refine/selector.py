@@ -1,0 +1,37 @@
+"""The parameter ``refine`` of the selectors."""
+
+from typing import Any
+
+from skdiversity._core.validation import check_option
+from skdiversity.selection._base import BaseSelector
+from skdiversity.selection._pool import FittedPool
+from skdiversity.selection._refine import (
+    REFINEMENTS,
+    Refiner,
+    get_refiner,
+    natural_refinement,
+)
+
+
+class RefiningSelector(BaseSelector):
+    """Refits the members that it keeps, as its parameter ``refine`` says."""
+
+    refine: str | None
+
+    def _check_refine(self) -> None:
+        if self.refine is None:
+            return
+        check_option(self.refine, "refine, unless None,", REFINEMENTS)
+        if self.refine != "auto" and self.combiner != "auto":
+            raise ValueError(
+                f"refine={self.refine!r} and combiner={self.combiner!r} both say how "
+                "the kept members are combined. Leave one of them at 'auto'."
+            )
+
+    def _refiner(self, pool: FittedPool) -> Refiner:
+        refine: Any = self.refine
+        if refine == "auto":
+            refine = (
+                natural_refinement(pool.members) if self.combiner == "auto" else None
+            )
+        return get_refiner(pool, refine, self.scoring, self.n_jobs, self._say)
