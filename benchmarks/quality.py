@@ -1,4 +1,4 @@
-"""Test accuracy of every selector, beside first-k, the full pool and ExtraTrees.
+"""Test accuracy of every unrefined selector, beside first-k, the pool and ExtraTrees.
 
 Each data set is split 70/30, stratified. Gains are points of test accuracy over
 first-k on the same split, averaged over splits and then over data sets. Times are
@@ -113,7 +113,11 @@ def run_split(folder, data, pool_name, seed):
         validation = "oob" if rows == "out of bag" else "train"
         kept = min(k, len(pool.estimators_))
         selector = SELECTORS[method](
-            FrozenEstimator(pool), kept, validation=validation, random_state=seed
+            FrozenEstimator(pool),
+            kept,
+            refine=None,
+            validation=validation,
+            random_state=seed,
         )
         record(method, *timed_fit(selector, X, y), rows)
 

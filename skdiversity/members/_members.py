@@ -213,9 +213,10 @@ class Members(Versioned):
 
     @property
     def has_proba(self) -> bool:
-        """Whether every member has ``predict_proba``."""
-        return not self.is_regression and all(
-            hasattr(member, "predict_proba") for member in self.estimators
+        """Whether every member gives probabilities."""
+        return not self.is_regression and (
+            self.boosting == "gradient"
+            or all(hasattr(member, "predict_proba") for member in self.estimators)
         )
 
     @property

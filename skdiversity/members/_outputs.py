@@ -205,8 +205,4 @@ class RoundOutputs(Outputs):
         return added[..., 0] if self.width == 1 else added
 
     def probas(self, X: Any, n_jobs: int | None) -> np.ndarray:
-        raise ValueError(
-            "A round of gradient boosting corrects the rounds before it, and has no "
-            "probabilities of its own. Use the rounds' votes: predict_members, or a "
-            "label or oracle measure."
-        )
+        return self.booster.probas(X, self.rounds)

@@ -319,6 +319,11 @@ class BaseSelector(BasePruner):
                 pool, pool.held_back.X, pool.held_back_outputs, self.n_jobs
             ),
         )
+        if pool.redrawn:  # These were no scores on true targets.
+            found = self.size_search_.items()
+            self.size_search_ = {
+                k: v if k == "n_members" else v * np.nan for k, v in found
+            }
         self._keep(pool, *(chosen or (everyone, pool.members.take(everyone))))
         return self
 

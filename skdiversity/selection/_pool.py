@@ -67,6 +67,8 @@ class FittedPool:
     ``cross_validated`` it has learnt from every row, so only these and
     ``held_back_outputs``, which are out of fold, may score it. A frozen pool that has
     learnt all the rows has none to hold back, and ``needs_stand_in`` to choose a size.
+    A gradient booster often cannot be fitted again, so its held-back rows get targets
+    that are ``redrawn`` from its own answers.
     """
 
     estimator: Any
@@ -82,6 +84,7 @@ class FittedPool:
     cross_validated: bool = False
     splits: Sequence[Split] = ()  # of the training rows, if cross-validated
     needs_stand_in: bool = False
+    redrawn: bool = False
 
     def predict(self, n_jobs: int | None = None, *, warn: bool = True) -> Predictions:
         """Return the members' outputs on the selecting rows.
@@ -103,8 +106,9 @@ class FittedPool:
             )
             if members.booster and members.is_regression:
                 predictions = as_models_of_y(predictions)
-            if members._packed and members._packed.is_pure:
-                predictions.read_proba = None  # votes say as much, and are far quicker
+            # Pure leaves' votes say as much, and rounds are compared by theirs.
+            if members.booster or (members._packed and members._packed.is_pure):
+                predictions.read_proba = None
         # A bagged member that never errs is right out of bag too.
         warn &= rows is self.training and not selects_on_training_rows(self.estimator)
         if warn and self.mask is None and (perfect := _perfect_members(predictions)):
@@ -234,12 +238,29 @@ def fit_pool(
             perfect = _perfect_members(members.predictions(rows.X, rows.y))
             refuse_seen(perfect and seen, f"{perfect}. {_PASS_FRESH}")
     if hold_back and held_back is None:
+        shared = selecting is training  # which a refinement learns from
         selecting, held_back = selecting.split(0.5, seed)
+        training = selecting if shared else training
+    if redraws := stand_in and members.booster is not None:
+        training, held_back = training.split(_HOLD_BACK, seed)
+        selecting, held_back = training, redrawn(members, held_back, seed)
     mask = left_out(pool, rows, trusted=learns) if validation == "oob" else None
     fitted = FittedPool(
         pool, members, training, selecting, mask, held_back, seed, learns
     )
-    return replace(fitted, needs_stand_in=stand_in)
+    return replace(fitted, needs_stand_in=stand_in and not redraws, redrawn=redraws)
+
+
+def redrawn(pool: Members, rows: Rows, seed: int) -> Rows:
+    """Return the rows with new targets, which scatter about the pool's answers."""
+    chance, y = np.random.default_rng(seed).random(len(rows.y)), pool.predict(rows.X)
+    if pool.is_regression:
+        errors = ((rows.y - y).T * np.sign(chance - 0.5)).T
+        y = (y + errors).clip(rows.y.min(axis=0), rows.y.max(axis=0))
+    elif pool.combines_proba:
+        limits = pool.predict_proba(rows.X).cumsum(axis=1)[:, :-1]
+        y = pool.classes[(limits <= chance[:, None]).sum(axis=1)]
+    return replace(rows, y=y)
 
 
 def _has_unlike_members(pool: Any) -> bool:

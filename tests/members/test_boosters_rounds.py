@@ -79,7 +79,7 @@ def test_the_ensemble_predicts_as_its_library_does(name):
     (model, rows), y = fitted(name), CASES[name].y
     members = pickle.loads(pickle.dumps(get_members(FrozenEstimator(model))))
     assert members.boosting == "gradient"
-    assert not members.has_proba
+    assert members.has_proba != members.is_regression
     raw = own_raw(model, rows)
     assert_array_equal(members.decision_function(rows), raw.squeeze())
     if members.is_regression:
@@ -133,8 +133,9 @@ def test_a_round_votes_for_the_class_whose_centred_score_it_raises_most(make, y)
     expected = np.unique(y)[step.argmax(axis=1) if step.ndim > 1 else (step > 0) * 1]
     assert_array_equal(predict_members(model, X)[:, 4], expected)
     assert_array_equal(predict_members(model, X[:1])[:, 4], expected[:1])
-    with pytest.raises(ValueError, match="no probabilities of its own"):
-        predict_members_proba(model, X)
+    logits = step if step.ndim > 1 else np.column_stack([0 * step, step])
+    found = predict_members_proba(model, X)[:, 4]
+    assert_allclose(found, softmax(logits, axis=1), atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:The argument .eval_set")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from skdiversity.members import Members
+from skdiversity.members._adapters import needs_held_out_rows
 from skdiversity.members._families.boosters.voting_trees import VotingTrees
 from skdiversity.members._flatten import tree_members
 from skdiversity.selection._pool import FittedPool
@@ -69,7 +70,10 @@ def get_refiner(
         trees = VotingTrees(bare)
         say("Finding the leaves of real and synthetic rows")
         rows = transfer_rows(bare, trees, pool.training, pool.seed)
-        return RoundRefiner(members, trees, FreeLeaves(label_loss(trees, rows)))
+        # A calibration or threshold needs rows whose labels the leaves have not learnt.
+        spares = pool.selecting is pool.training and needs_held_out_rows(pool.estimator)
+        loss = label_loss(trees, rows, use_labels=not spares)
+        return RoundRefiner(members, trees, FreeLeaves(loss))
     regrow = None if refine == "trees" else False
     return forest_refiner(pool, regrow=regrow, n_jobs=n_jobs, say=say)
 

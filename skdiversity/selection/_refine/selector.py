@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from skdiversity._core.validation import check_option
 from skdiversity.selection._base import BaseSelector
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._refine import (
@@ -21,7 +20,10 @@ class RefiningSelector(BaseSelector):
     def _check_refine(self) -> None:
         if self.refine is None:
             return
-        check_option(self.refine, "refine, unless None,", REFINEMENTS)
+        if not (isinstance(self.refine, str) and self.refine in REFINEMENTS):
+            raise ValueError(
+                f"Unknown refine {self.refine!r}. Choose one of {REFINEMENTS}, or None."
+            )
         if self.refine != "auto" and self.combiner != "auto":
             raise ValueError(
                 f"refine={self.refine!r} and combiner={self.combiner!r} both say how "

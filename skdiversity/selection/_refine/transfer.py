@@ -103,7 +103,7 @@ def imitation_loss(booster: Any, transfer: Transfer) -> Loss:
     return SquaredLoss(table, raw, weights, table.values)
 
 
-def label_loss(booster: Any, transfer: Transfer) -> Loss:
+def label_loss(booster: Any, transfer: Transfer, *, use_labels: bool) -> Loss:
     """Return the loss against y, with synthetic rows that the pool helps to label.
 
     AdaBoost's members have one vote each, so free leaves can fit y better than the pool
@@ -119,9 +119,9 @@ def label_loss(booster: Any, transfer: Transfer) -> Loss:
         truth = (codes == np.arange(len(members.classes))[:, None])[-len(raw) :]
         weights = weights * class_factors(codes, weights, class_prior(members))[codes]
     share = min(1, n_real / booster.n_training_rows)
-    target[:, :n_real] = truth
-    synthetic = target[:, n_real:]
-    synthetic += _LABEL_SHARE * share * (truth[:, origins] - synthetic)
+    if use_labels:
+        target[:, :n_real], synthetic = truth, target[:, n_real:]
+        synthetic += _LABEL_SHARE * share * (truth[:, origins] - synthetic)
     each = _SYNTHETIC_WEIGHT * n_real / share / len(origins)
     weights = np.append(weights, each * (weights / transfer.weights)[origins])
     kind = SquaredLoss if members.is_regression else LogLoss

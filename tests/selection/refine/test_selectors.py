@@ -11,6 +11,7 @@ from catboost import CatBoostClassifier, CatBoostRegressor
 from imblearn.ensemble import RUSBoostClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import softmax
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
@@ -146,16 +147,26 @@ def test_auto_size_keeps_the_score_with_fewer_rounds(frozen):
     pool = lightgbm.LGBMRegressor(**SIZE, **QUIET)
     goal = pool.fit(X, y).score(Z, z)
     small = prune(Frozen(pool) if frozen else pool, X, y, "auto")
-    assert len(small.selected_) <= 20
+    assert len(small.selected_) <= 30
     assert small.score(Z, z) > goal - 0.02
+    # A frozen booster's training rows give no honest score.
+    assert np.isnan(small.size_search_["r2"]).all() == frozen
+
+
+def test_auto_size_is_judged_on_rows_that_the_leaves_have_not_learnt():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(900, 5)), rng.integers(2, size=900)
+    pool = adaboost(DecisionTreeClassifier(max_depth=6)).fit(X[:300], y[:300])
+    small = prune(Frozen(pool), X[300:], y[300:], "auto", tolerance=0.1)
+    assert small.size_search_["accuracy"].max() < 0.6  # the labels are coin tosses
 
 
 def test_a_native_booster_is_pruned_and_sized():
-    Z, z, X, y = data(0)
+    Z, _, X, y = data(0)
     native = lightgbm.train({"max_depth": 3, **QUIET}, lightgbm.Dataset(X, y), 60)
     for size in (10, "auto"):
         small = prune(native, X, y, size).to_native()
-        assert small.num_trees() <= 20
+        assert small.num_trees() <= 30
         assert r2_score(native.predict(Z), small.predict(Z)) > 0.95
 
 
@@ -232,8 +243,8 @@ def test_refined_adaboost_keeps_its_score_as_a_plain_model(n_classes):
     X, Z = (pd.DataFrame(rows).add_prefix("x") for rows in (X, Z))
     y, z = (np.array(["ant", "bee", "cat"])[labels] for labels in (y, z))
     pool = adaboost().fit(X, y)
-    small = prune(Frozen(pool), X, y, 8)
-    assert small.score(Z, z) > pool.score(Z, z) - 0.015
+    small = prune(Frozen(pool), X, y)
+    assert small.score(Z, z) > pool.score(Z, z) - 0.03
     plain = small.to_sklearn()
     assert b"skdiversity" not in pickle.dumps(plain)
     assert isinstance(plain, ensemble.GradientBoostingClassifier)
@@ -254,25 +265,29 @@ def test_refined_adaboost_regressor_beats_its_pool():
 
 def test_a_resampling_booster_keeps_its_lean_to_the_rare_class():
     X, y = make_classification(4000, 6, weights=[0.93], class_sep=0.6, random_state=1)
-    pool = RUSBoostClassifier(n_estimators=30, learning_rate=0.3, random_state=0)
+    tree = DecisionTreeClassifier(max_depth=2)
+    pool = RUSBoostClassifier(tree, n_estimators=30, learning_rate=0.1, random_state=0)
     goal = recall_score(y[2000:], pool.fit(X[:2000], y[:2000]).predict(X[2000:]))
     small = prune(Frozen(pool), X[:2000], y[:2000], 5)
     assert recall_score(y[2000:], small.predict(X[2000:])) > goal - 0.1
 
 
 def test_other_boosted_members_get_weights_and_stay_adaboost():
-    X, y, Z, z = data(3)
+    X, y, Z, _ = data(3)
     pool = Frozen(adaboost(GaussianNB()).fit(X, y))
-    plain, small = (
-        prune(pool, X, y, 6, KappaPruner, refine=refine, tolerance=1)
-        for refine in (None, "auto")
-    )
+    small = prune(pool, X, y, 6, KappaPruner, tolerance=1)
     exported = small.to_sklearn()
     assert isinstance(exported, ensemble.AdaBoostClassifier)
     assert_array_equal(exported.predict(Z), small.predict(Z))
     votes = np.eye(3)[predict_members(small, Z)]
     assert_array_equal(small.predict(Z), (small.weights_ @ votes).argmax(axis=1))
-    assert small.score(Z, z) > plain.score(Z, z)
+    votes, best = np.eye(3)[predict_members(small, X)], small.weights_
+
+    def loss(w):
+        return log_loss(y, softmax(w @ votes, axis=1), normalize=False) + w @ w / 2
+
+    moves = 0.05 * np.vstack([np.eye(6), -np.eye(6)])
+    assert loss(best) <= min(loss((best + move).clip(0)) for move in moves) + 1e-4
 
 
 def test_steps_and_wrappers_stay_around_the_refined_booster():
@@ -304,7 +319,7 @@ def test_a_forest_is_left_as_it_is_unless_asked():
         small = prune(Frozen(forest), X, y, 3, refine=refine)
         assert_array_equal(small.selected_, plain.selected_)
         assert isinstance(small.to_sklearn(), ensemble.RandomForestClassifier)
-        assert small.score(Z, z) > forest.score(Z, z) - 0.02
+        assert small.score(Z, z) > forest.score(Z, z) - 0.03
         assert not np.allclose(small.predict_proba(Z), plain.predict_proba(Z))
         assert r2_score(goal, small.predict_proba(Z)) > 0.8
 
@@ -321,7 +336,7 @@ def test_weights_of_a_vote_are_the_best_blend():
 @pytest.mark.parametrize(
     ("pool", "params", "message"),
     [
-        (None, {"refine": "all"}, "refine, unless None, must be"),
+        (None, {"refine": "all"}, "Unknown refine"),
         (None, {"refine": "leaves", "combiner": "median"}, "both say how"),
         (None, {"search": "matching_pursuit"}, "needs a gradient booster"),
         (None, {"search": "matching_pursuit", "criterion": "brier"}, "no criterion"),

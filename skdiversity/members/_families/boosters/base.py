@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
@@ -217,6 +218,20 @@ class Booster:
             several = self.n_scores > 1
             votes[column, rows] = own[:, :n_classes].argmax(1) if several else own.T > 0
         return votes.T
+
+    def probas(self, X: Any, rounds: Sequence[int]) -> np.ndarray:
+        """Return the (n_rows, n_rounds, n_classes) softmax of what each round adds.
+
+        These are the probabilities to which the round alone would move even ones. Its
+        vote is the largest.
+        """
+        n_classes = len(self.classes)
+        logits = np.zeros((count_rows(X), len(rounds), n_classes))
+        for rows, column, own in self._added(X, rounds, centred=True):
+            logits[rows, column, -self.n_scores :] = (
+                self.link_scale * own[:, :n_classes]
+            )
+        return softmax(logits, axis=2)
 
     def _added(
         self, X: Any, rounds: Sequence[int], *, centred: bool
