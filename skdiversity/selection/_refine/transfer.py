@@ -22,7 +22,7 @@ from skdiversity.selection._refine.losses import (
     probabilities,
 )
 from skdiversity.selection._refine.table import LeafTable
-from skdiversity.selection._refine.trees.augmentation import class_factors
+from skdiversity.selection._refine.trees.real_rows import RealRows, balanced
 from skdiversity.tree._columns import Columns, as_table
 
 _MOST_ROWS = 100_000  # real ones, and as many synthetic
@@ -117,7 +117,8 @@ def label_loss(booster: Any, transfer: Transfer, *, use_labels: bool) -> Loss:
         codes = encode(y, members.classes, "y")
         target = probabilities(raw)
         truth = (codes == np.arange(len(members.classes))[:, None])[-len(raw) :]
-        weights = weights * class_factors(codes, weights, class_prior(members))[codes]
+        real = RealRows(None, weights, codes)
+        weights = balanced(real, class_prior(members), to_labels=True).weights
     share = min(1, n_real / booster.n_training_rows)
     if use_labels:
         target[:, :n_real], synthetic = truth, target[:, n_real:]
