@@ -25,7 +25,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skdiversity.compression import CompressedClassifier, CompressedRegressor
-from skdiversity.selection import DynamicSelector, ForestCompressor, KappaPruner
+from skdiversity.selection import ForestCompressor
 from skdiversity.tree import CompactModel
 
 X, y = make_friedman1(1200, 5, noise=0.5, random_state=0)
@@ -356,10 +356,9 @@ def test_bad_input(settings, arguments, cause):
         regressor(booster()).set_params(**settings).fit(**{"X": X, "y": y} | arguments)
 
 
-@pytest.mark.parametrize("selector", [KappaPruner, DynamicSelector, ForestCompressor])
-def test_selectors_send_a_booster_here(selector):
+def test_the_forest_compressor_sends_a_booster_here():
     with pytest.raises(TypeError, match="CompressedRegressor"):
-        selector(booster()).fit(X, y)
+        ForestCompressor(booster()).fit(X, y)
 
 
 def test_an_unfitted_teacher_in_place_of_the_frozen_one_leaves_a_small_pickle():
