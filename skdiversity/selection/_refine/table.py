@@ -92,12 +92,17 @@ def _sum_by_leaf(
     per_row: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    # Rows in turn often share a leaf. With four sums, none waits for the last addition.
+    sums = np.zeros((out.shape[2], 4))
     for number in range(trees.shape[0]):
         for term in range(trees.shape[1]):
             reached, source = leaves[trees[number, term]], per_row[scores[term]]
-            sums = out[number, term]
             for row in range(len(reached)):
-                sums[reached[row]] += source[row]
+                sums[reached[row], row & 3] += source[row]
+            for leaf in range(len(sums)):
+                for part in range(4):
+                    out[number, term, leaf] += sums[leaf, part]
+                    sums[leaf, part] = 0
 
 
 @kernel

@@ -71,7 +71,9 @@ def transfer_rows(members: Members, booster: Any, rows: Rows, seed: int) -> Tran
         proba = probabilities(booster.link_scale * table.full_raw()).T
         proba = np.c_[1 - proba, proba] if booster.n_scores == 1 else proba
         chances = origin_chances(proba, weights, neighbours)
-    origins = np.sort(rng.choice(len(kept), count, p=chances))
+    # Like rows in turn: trees are quicker on paths that they have just taken.
+    order = np.lexsort(guides[:4])
+    origins = order[np.sort(rng.choice(len(kept), count, p=chances[order]))]
 
     leaves = np.empty(shape, real.dtype)
     leaves[:, : len(kept)], synthetic = real, leaves[:, len(kept) :]
