@@ -79,7 +79,8 @@ class ForestCompressor(BasePruner):
     probabilities, or values within the pool's range, so :meth:`to_sklearn` gives a
     plain ``RandomForestClassifier`` or ``RandomForestRegressor``, within the pool's own
     steps and wrappers. If the pool's first trees score better, they are kept instead.
-    The task is the pool's. See :doc:`/compressor`.
+    The task is the pool's. To prune a gradient booster, use
+    :class:`OverproduceAndSelect`. See :doc:`/compressor`.
 
     Parameters
     ----------
@@ -136,8 +137,8 @@ class ForestCompressor(BasePruner):
         For ``"compressed"``, ``"first_k"`` and ``"pool"``, a dict of scores by name.
         None if nothing was compared.
     checked_on_ : {"validation", "trial"} or None
-        Whether these scores are of the very models, on the validation rows, or of
-        their like, made from two thirds of the rows.
+        Whether these scores are of the final models, on the validation rows, or of
+        clones that were fitted on two thirds of the rows.
     fell_back_ : bool
         Whether the pool's first trees were kept, as they scored better.
     regrown_ : bool
@@ -431,7 +432,7 @@ class ForestCompressor(BasePruner):
         if has_X_val:
             advice = "X_val and y_val must be rows that it has not learnt."
             refuse_seen(why_seen(pool.estimator, fresh.X, fresh.y), advice)
-        elif not is_final if pool.learnt else may_have_learnt(pool):
+        elif (not is_final) if pool.learnt else may_have_learnt(pool):
             self._say(f"Fitting a stand-in for the pool on {len(rows.y)} rows")
             members, is_final = fit_stand_in(pool, rows, self.memory), False
             members._prepare(fresh.X)  # Its steps may refuse rows that they lacked.

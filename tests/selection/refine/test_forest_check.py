@@ -153,7 +153,7 @@ def test_a_column_that_needs_many_cuts(kind):
     y = rng.integers(2, size=600)[level]
     model = compressor(forest(12), 3, check=False).fit(X[:6000], y[:6000])
     first = forest(3).fit(X[:6000], y[:6000])
-    assert model.score(X[6000:], y[6000:]) > first.score(X[6000:], y[6000:]) - 0.01
+    assert model.score(X[6000:], y[6000:]) > first.score(X[6000:], y[6000:]) - 0.005
 
 
 @pytest.mark.parametrize("kind", ["plain", "weighted", "balanced"])

@@ -105,6 +105,12 @@ class TreeFitter:
         self._refit_leaves(trees, leaves, residuals, ridges)
         return Fit(trees, residuals, regrown=False)
 
+    def strays(self, fit: Fit) -> bool:
+        """Tell whether new trees are twice as far from the pool as the kept ones."""
+        before = self._start(self.data.answers)[2]
+        after = fit.residuals + (self.data.answers - self.data.targets)
+        return self._loss(after) > 2 * self._loss(before)
+
     def backfit(self) -> Fit:
         """Regrow each kept tree against the rest, and take the new one if it is better.
 

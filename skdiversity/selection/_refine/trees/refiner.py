@@ -92,7 +92,8 @@ class ForestRefiner:
         real = real_rows(trees, pool.training, unlabeled)
         _check_room(bare, real.X, regrow)
         covered, self.lacking = coverage(bare, real)
-        is_weak = underfit(bare)
+        is_weak, is_plain = underfit(bare), not (bare.boosting or to_labels)
+        self.may_keep_splits = is_plain and regrow is None
         # Least squares would spread an outlier from its own leaves to all around them.
         ignores_outliers &= bare.is_regression and bool(
             are_outliers(value_range(bare), real.truth).any()
@@ -102,7 +103,6 @@ class ForestRefiner:
             gains = not bare.is_regression or to_labels or is_weak
             gains &= not ignores_outliers  # new trees would have no leaves for them
             regrow = covered and gains and not sparse.issparse(real.X)
-        is_plain = not (bare.boosting or to_labels)
         self.backfits = is_plain and is_weak and covered and contrast in (None, 1)
         label_share = 0.0
         if to_labels:
@@ -140,6 +140,10 @@ class ForestRefiner:
             fit = fitter.backfit()
         else:
             fit = fitter.fit(self.contrast)
+            # Trees that are all but exact, as on a column of ids, cannot be bettered.
+            is_optional = self.may_keep_splits and fit.regrown and fit.contrast == 1
+            if is_optional and fitter.strays(fit):
+                fit = fitter.refit(self.data.answers)
         for tree in fit.trees:
             tree.value = self.data.scale.from_unit(tree.value)
         forest = build_forest(fit.trees, kept)

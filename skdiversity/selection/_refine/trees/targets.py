@@ -28,11 +28,15 @@ _LEAN, _LEANS_MOST_AT = 0.35, 2.5  # an exponent, and a ratio of the classes' sh
 
 @dataclass(eq=False)
 class TrainingSet:
-    """``n_real`` real rows, then synthetic ones, with targets on a unit ``scale``."""
+    """``n_real`` real rows, then synthetic ones, with targets on a unit ``scale``.
+
+    ``answers`` are the pool's own, of which ``targets`` may be only a part.
+    """
 
     X: Any
     n_real: int
     weights: np.ndarray
+    answers: np.ndarray
     targets: np.ndarray
     scale: Scale
 
@@ -108,7 +112,7 @@ def training_set(
         targets[n_real:] += inherited * (between(targets) - targets[n_real:])
     weights = weights * (_REAL_WEIGHT / weights.mean())
     weights = np.concatenate([weights, np.ones(count)], dtype=np.float32)
-    return TrainingSet(X, n_real, weights, targets, scale)
+    return TrainingSet(X, n_real, weights, answers, targets, scale)
 
 
 def _with_synthetic(
