@@ -1,9 +1,10 @@
 """
-The main job: measure, compress, compare, export
-================================================
+The main job: prune a booster
+=============================
 
-A forest of 200 trees reads handwritten digits. We ask how its trees differ, fit it into
-a thousandth of its bytes, see what that cost, and export the result.
+A gradient booster of 200 rounds tells odd handwritten digits from even ones. We ask how
+its rounds differ, keep a tenth of them, and get back a plain scikit-learn model. The
+same code prunes XGBoost, LightGBM, CatBoost, AdaBoost or a forest.
 """
 
 # %%
@@ -13,72 +14,79 @@ import pickle
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import train_test_split
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_selection import VarianceThreshold
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import Pipeline
 
-from skdiversity.compression import CompressedClassifier, ForestCompressor
-from skdiversity.inspection import PruningCurveDisplay, diversity_report, pruning_curve
-from skdiversity.tree import CompactModel
+from skdiversity.inspection import KappaErrorDisplay, diversity_report
+from skdiversity.members import to_sklearn
+from skdiversity.scoring import diversity_scorers, refit_within
+from skdiversity.selection import (
+    KappaPruner,
+    OverproduceAndSelect,
+    ParetoKappaErrorSelector,
+)
 
-X, y = load_digits(return_X_y=True)
-X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
-forest = RandomForestClassifier(200, random_state=0).fit(X_train, y_train)
+X, digit = load_digits(return_X_y=True)
+X_train, X_test, y_train, y_test = train_test_split(X, digit % 2, random_state=0)
+booster = HistGradientBoostingClassifier(max_iter=200, learning_rate=0.05, max_depth=4)
+booster.fit(X_train, y_train)
 
 # %%
 # Measure
 # -------
-# Use rows that the trees have not seen. ``report.save("report.html")`` writes the same
+# Use rows that the booster has not seen. ``report.save("report.html")`` writes the same
 # with plots.
 
-report = diversity_report(forest, X_test, y_test)
-print(report)
+print(diversity_report(booster, X_test, y_test))
 
 # %%
-# Compress, and compare
-# ---------------------
-# ``FrozenEstimator`` keeps the forest from being fitted again. There are two ways down:
-# to a byte budget, or to a smaller scikit-learn forest. The rival that needs no work at
-# all is *first-k*: simply training fewer trees.
+# Each point of the kappa-error plot is a pair of rounds. Kappa pruning keeps the pairs
+# on the far left, and Pareto selection those on the lower left edge.
 
-frozen = FrozenEstimator(forest)
-tiny = CompressedClassifier(frozen, max_bytes=8000, random_state=0)
-tiny.fit(X_train, y_train)
-compressor = ForestCompressor(frozen, n_members=20, random_state=0)
-small = compressor.fit(X_train, y_train).to_sklearn()
-first_k = RandomForestClassifier(20, random_state=0).fit(X_train, y_train)
+KappaErrorDisplay.from_estimator(booster, X_test, y_test)
 
-for name, model, stored in [
-    ("200 trees", forest, pickle.dumps(forest)),
-    ("first 20 trees", first_k, pickle.dumps(first_k)),
-    ("compressed to 20 trees", small, pickle.dumps(small)),
-    ("compressed to 8 kB", tiny, tiny.model_.to_bytes()),
+# %%
+# Prune
+# -----
+# A selector is a Pipeline step. It fits the booster, keeps 20 rounds, and refits their
+# leaves to stand in for all 200. The search tries the three selectors, and takes the
+# most diverse of those that are within half a point of the best accuracy.
+
+kinds = KappaPruner, ParetoKappaErrorSelector, OverproduceAndSelect
+selectors = [kind(booster, n_members=20, random_state=0) for kind in kinds]
+search = GridSearchCV(
+    Pipeline([("columns", VarianceThreshold()), ("prune", selectors[0])]),
+    {"prune": selectors},
+    scoring={"accuracy": "accuracy", **diversity_scorers(["kappa"])},
+    refit=refit_within("accuracy", tolerance=0.005),
+    cv=3,
+).fit(X_train, y_train)
+
+found = search.cv_results_
+for kind, accuracy, neg_kappa in zip(
+    kinds, found["mean_test_accuracy"], found["mean_test_neg_kappa"], strict=True
+):
+    print(f"{kind.__name__:>24}: accuracy {accuracy:.3f}, kappa {-neg_kappa:.3f}")
+
+# %%
+# Compare, and export
+# -------------------
+# The export is a Pipeline around a ``HistGradientBoostingClassifier``, and loads
+# without skdiversity. The rival that needs no work at all is *first-k*: simply training
+# fewer rounds. :doc:`/which_selector` also has one whose learning rate is tuned.
+
+small = to_sklearn(search.best_estimator_)
+first_k = HistGradientBoostingClassifier(**booster.get_params() | {"max_iter": 20})
+first_k.fit(X_train, y_train)
+
+for name, model in [
+    ("200 rounds", booster),
+    ("the first 20", first_k),
+    ("pruned to 20", small),
 ]:
-    accuracy = model.score(X_test, y_test)
-    print(f"{name:>22}: {len(stored) / 1000:5.0f} kB, accuracy {accuracy:.3f}")
-
-# %%
-# One test row is a fifth of a point, so one split says little. The pruning curve
-# cross-validates a method at several sizes, as ``compression_curve`` does for budgets.
-
-curve = pruning_curve(
-    RandomForestClassifier(200),
-    X_train,
-    y_train,
-    selectors={"compressor": ForestCompressor(check=False)},
-    n_members=[3, 5, 10, 20],
-    random_state=0,
-)
-PruningCurveDisplay(curve).plot()
-
-# %%
-# Export
-# ------
-# The small forest's pickle loads without skdiversity. The 8 kB model ships as bytes
-# with no pickle inside, or as C (``to_c``) or ONNX (``to_onnx``).
-
-shipped = CompactModel.from_bytes(tiny.model_.to_bytes())
-same = (shipped.predict(X_test) == tiny.predict(X_test)).all()
-print(f"Exported {shipped}; predicts as the compressor does: {same}")
+    size, accuracy = len(pickle.dumps(model)) / 1000, model.score(X_test, y_test)
+    print(f"{name:>12}: {size:4.0f} kB, accuracy {accuracy:.3f}")
 
 plt.show()
