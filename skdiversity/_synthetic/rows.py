@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import rankdata
 from sklearn.ensemble import ExtraTreesRegressor
 
 from skdiversity.tree._columns import CATEGORY, Columns
@@ -69,14 +70,20 @@ class Synthesizer:
     So integers stay integers, and categories and text are those that occur. A number
     moves from the origin x to the value nearest ``x + step * (a - x) + jitter * (b -
     c)``, for three neighbours a, b and c. Any cell may instead be taken from a
-    neighbour. Sparse rows do only that, which keeps them as sparse.
+    neighbour. Sparse rows do only that, which keeps them as sparse. With ``by_rank``,
+    the formula applies to each column's ranks, so that outliers lengthen no step.
     """
 
-    def __init__(self, X: Any, columns: Columns, neighbours: np.ndarray) -> None:
+    def __init__(
+        self, X: Any, columns: Columns, neighbours: np.ndarray, by_rank: bool = False
+    ) -> None:
         self.X, self.neighbours = X, neighbours
         if sparse.issparse(X):
             return
         self.values = np.asfortranarray(columns.encode(X))
+        if by_rank:
+            ranks = rankdata(self.values, axis=0, nan_policy="omit")
+            self.values = np.asfortranarray(ranks, self.values.dtype)
         self.nearest = {}  # for each column of numbers: midpoints, and the rows between
         for j, column in columns.read.items():
             rows = np.flatnonzero(np.isfinite(self.values[:, j]))

@@ -89,7 +89,9 @@ def training_set(
     if not pool.is_regression:
         chances = origin_chances(answers, weights, neighbours)
     origins = rng.choice(n_real, count, p=chances)
-    X, partners, steps = _with_synthetic(X, neighbours, origins, rng)
+    # A pool's wild answers, far from any real row, would rule a squared error.
+    synthesizer = Synthesizer(X, Columns.from_data(X), neighbours, pool.is_regression)
+    X, partners, steps = _with_synthetic(synthesizer, origins, rng)
     answers = np.vstack([answers, ask(X[n_real:])])
 
     def between(values: np.ndarray) -> np.ndarray:
@@ -116,10 +118,10 @@ def training_set(
 
 
 def _with_synthetic(
-    X: Any, neighbours: np.ndarray, origins: np.ndarray, rng: np.random.Generator
+    synthesizer: Synthesizer, origins: np.ndarray, rng: np.random.Generator
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     """Return X and a row near each origin, with the rows it moved to and how far."""
-    synthesizer = Synthesizer(X, Columns.from_data(X), neighbours)
+    X = synthesizer.X
     n_blocks = 1 + len(origins) * cells_per_row(X) // _BLOCK_CELLS
     drawn = [
         synthesizer.move(own, rng, swaps=0) for own in np.array_split(origins, n_blocks)
