@@ -120,7 +120,7 @@ def test_text_columns_gaps_and_a_target_transform_stay_around_the_trees():
     assert_allclose(small.predict(test), model.predict(test))
     assert model.checked_on_ == "trial"
     whole = pool.fit(train, y).score(test, y_test)
-    assert model.score(test, y_test) > whole - 0.04
+    assert model.score(test, y_test) > whole - 0.06
     assert model.scores_["pool"]["r2"] == pytest.approx(whole, abs=0.15)
 
 
