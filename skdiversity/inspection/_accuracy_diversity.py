@@ -12,9 +12,11 @@ from skdiversity._predictions import by_name
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import (
     Ensemble,
+    answers_enough,
     check_names,
     measure_of,
     read_estimator,
+    warn_if_seen,
 )
 from skdiversity.inspection._plotting import (
     MOST_NAMED,
@@ -26,7 +28,8 @@ from skdiversity.inspection._plotting import (
     next_series,
     require_matplotlib,
 )
-from skdiversity.inspection._scorers import one_scorer, score_title
+from skdiversity.inspection._scorers import Scorer, one_scorer, score_title
+from skdiversity.inspection._scores import constant_guess
 from skdiversity.inspection._tables import read_predictions
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._measure import measure_value
@@ -159,6 +162,9 @@ class AccuracyDiversityDisplay(Versioned):
     ) -> "AccuracyDiversityDisplay":
         """Draw fitted ensembles, each under its own rule.
 
+        On rows that an ensemble seems to have learnt from, it warns, and the gain is
+        NaN.
+
         Parameters
         ----------
         estimator : fitted ensemble, or list or dict of them
@@ -167,10 +173,12 @@ class AccuracyDiversityDisplay(Versioned):
         $rows
         measure : str or callable, default="q_statistic"
             Any measure, or your own ``f(y_true, y_pred)``. For regressors, the
-            default stands for "error_correlation".
+            default stands for "error_correlation", or for "value_correlation" among
+            rounds of gradient boosting.
         baseline : {"mean", "best"} or float, default="mean"
             The single model: each ensemble's mean or best member, or the score
-            of a model that you fitted.
+            of a model that you fitted. A round of gradient boosting is no model, so
+            for boosters the default stands for a constant guess.
         scoring : str or callable, default=None
             The score in which the gain is taken; by default accuracy, or R².
         $sample_weight
@@ -187,10 +195,17 @@ class AccuracyDiversityDisplay(Versioned):
         require_matplotlib()
         many = isinstance(estimator, list | tuple | Mapping)
         names, items = _split(estimator if many else [estimator])
-        read = (read_estimator(item, X, y, sample_weight, n_jobs) for item in items)
+        seen = []
+
+        def read(item: Any) -> Ensemble:
+            ensemble = read_estimator(item, X, y, sample_weight, n_jobs)
+            seen.append(warn_if_seen(item, ensemble) is not None)
+            return ensemble
+
         display = cls._from_ensemble(
-            read, measure, baseline, scoring, names=names, name=name
+            map(read, items), measure, baseline, scoring, names=names, name=name
         )
+        display.gain[seen] = np.nan
         return display.plot(**plot_options)
 
     @classmethod
@@ -295,7 +310,8 @@ class AccuracyDiversityDisplay(Versioned):
         baseline : "mean", float or None, default="mean"
             The single model's score. "mean" is the mean member's accuracy, which
             follows from "disagreement" and "double_fault" if both were scored. None
-            draws the score itself.
+            draws the score itself. Pass that or a number for gradient boosters, whose
+            rounds are no models.
         name : str, default=None
             The family's name in the legend.
         $plot_options
@@ -349,23 +365,39 @@ class AccuracyDiversityDisplay(Versioned):
         scoring: Any,
         **names: Any,
     ) -> "AccuracyDiversityDisplay":
-        diversity, gain, title, over = [], [], "", "the single model"
+        diversity, gain, title, over = [], [], "", ""
         if isinstance(baseline, str):
-            over = _OVER[check_option(baseline, "baseline", _OVER)]
+            check_option(baseline, "baseline", _OVER)
         for ensemble in ensembles:
             scorer = one_scorer(ensemble, scoring)
-            if isinstance(baseline, str):
-                members = scorer.scores(ensemble.predictions)
-                single = members.mean() if baseline == "mean" else members.max()
-            else:
-                limits = (0, 1) if scorer.name == "accuracy" else ()
-                single = check_real(baseline, "baseline", *limits)
+            single, own = _single_model(ensemble, scorer, baseline)
+            if over not in ("", own) or (ensemble.has_rounds and baseline == "best"):
+                raise ValueError(
+                    "A round of gradient boosting is no model, so a booster has no "
+                    f"{baseline} member to gain over. Pass the score of a single model "
+                    "as baseline."
+                )
+            over = own
             measure = measure_of(ensemble, measure, "q_statistic")
             title = score_title(scorer.name)
             gain.append(scorer.own_score(ensemble) - single)
             diversity.append(measure_value(measure, ensemble.predictions))
         label = f"Gain in {title} over {over}"
         return cls(diversity, gain, measure=measure, gain_label=label, **names)
+
+
+def _single_model(
+    ensemble: Ensemble, scorer: Scorer, baseline: Any
+) -> tuple[float, str]:
+    """Return the score that a gain is taken over, and whose it is."""
+    p = ensemble.predictions
+    if not isinstance(baseline, str):
+        limits = (0, 1) if scorer.name == "accuracy" else ()
+        return check_real(baseline, "baseline", *limits), "the single model"
+    if ensemble.has_rounds:
+        return scorer.scores(constant_guess(p))[0], "a constant guess"
+    members = scorer.scores(p)[answers_enough(p)]
+    return members.mean() if baseline == "mean" else members.max(), _OVER[baseline]
 
 
 def _split(items: Any) -> tuple[list[Any] | None, list[Any]]:

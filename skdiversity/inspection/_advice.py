@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._blend import N_FOLDS
-from skdiversity.inspection._ensemble import are_named, tie_order
+from skdiversity.inspection._ensemble import Ensemble, are_named, tie_order
 from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._scorers import as_errors, score_sign, score_title
 from skdiversity.inspection._uncertainty import ALPHA
@@ -19,10 +19,19 @@ _TOLERANCE = 0.01
 _SHARE_OF_LEAD = 0.1
 _SHARE_OF_LOSS, _NEXT_TO_NOTHING = 0.02, 0.002
 _FEW_ROWS, _FEW_OF_A_CLASS = 100, 5
+_PRUNE = (
+    "To make it smaller, prune it with OverproduceAndSelect, which refits the rounds "
+    "that it keeps to make up for the others. pruning_curve shows what each size "
+    "scores, beside simply training fewer rounds."
+)
+_PRUNED = (
+    "It is pruned already, so do not cut it further by hand. To compare other sizes, "
+    "run pruning_curve on the original ensemble."
+)
 
 
 def advise(
-    report: Findings, is_own_rule: bool, rule: str, is_default: bool
+    report: Findings, ensemble: Ensemble, is_default: bool, is_pruned: bool
 ) -> list[str]:
     """Return the advice, most useful first. ``is_default`` if no scoring was given."""
     if report.warning is not None:
@@ -34,14 +43,20 @@ def advise(
         ]
     few = [f"{report.n_samples} rows settle little. Use more if you can."]
     few *= report.n_samples < _FEW_ROWS
-    missed = list(_on_missed_class(report, rule in VOTE_RULES))
+    rule, is_own_rule = ensemble.rule, ensemble.is_own_rule
+    votes = rule in VOTE_RULES and not ensemble.has_rounds
+    missed = list(_on_missed_class(report, votes))
     advice = list(_on_constant_guess(report, is_default))
+    prune = [_PRUNE] * bool(report._details["boosting"] and not is_pruned)
+    if ensemble.has_rounds:
+        growth = [_PRUNED] if is_pruned else _on_later_rounds(report)
+        return [*advice, *growth, *_on_idle_rounds(report), *prune, *missed, *few]
     if report.blend:  # its weights and near copies say more than what follows
         flat = _on_constant_members(report, report._details["flat"])
         return [*advice, *_on_blend(report), *_on_gain(report), *missed, *flat, *few]
     advice += [*_on_gain(report), *missed]
     if is_own_rule:
-        advice += [*_on_size(report), *_on_members(report)]
+        advice += [*_on_size(report), *prune, *_on_members(report)]
     else:
         advice.append(
             "To learn whether members can go, refit the combiner without them: "
@@ -249,6 +264,47 @@ def _size_verdict(report: Findings, name: str) -> tuple[tuple[int, ...], str] | 
             "could give on these rows. pruning_curve would tell more."
         )
     return (not enough, clear[at] and not enough, sizes[at]), text
+
+
+def _on_later_rounds(report: Findings) -> Iterator[str]:
+    """Say, in each score that is read, what the second half of the rounds does."""
+    read = report._details["read"]
+    for name in (n for n in report.scores if n in read or n == "neg_log_loss"):
+        sizes, score, shortfall, clear = report.scores[name]["growth"].values()
+        if np.isnan(shortfall).any():
+            continue
+        small, peak = _small_loss(report, name), int(np.argmax(score))
+        at = max(i for i, size in enumerate(sizes) if 2 * size <= sizes[-1])
+        if clear[peak] and -shortfall[peak] > small:
+            at, verdict = peak, "The later rounds overfit"
+        elif max(shortfall[at:]) <= small:
+            at = next(i for i in range(at + 1) if max(shortfall[i:]) <= small)
+            verdict = "The later rounds add little"
+        else:
+            at = next(i for i in range(at, len(sizes)) if shortfall[i] > small)
+            verdict = f"The later rounds {'still' if clear[at] else 'may still'} help"
+        some, all_ = shown(name, score[at], score[-1])
+        first = "round scores" if sizes[at] == 1 else f"{sizes[at]:,} score"
+        yield (
+            f"{verdict} in {score_title(name)}: the first {first} {some}, and all "
+            f"{sizes[-1]:,} score {all_}."
+            + " Reduce the number of rounds, or use early stopping."
+            * verdict.endswith("overfit")
+        )
+
+
+def _on_idle_rounds(report: Findings) -> Iterator[str]:
+    if flat := report._details["flat"]:
+        yield (
+            "These rounds add the same to every row, so they tell no rows apart: "
+            f"{listed(flat)}."
+        )
+    if copies := sum(len(group) - 1 for group in report.duplicates):
+        repeat = "round repeats" if copies == 1 else "rounds repeat"
+        yield (
+            f"{copies:,} {repeat} another's {report._details['copies_by']} on every "
+            "row. Their effects add up, so they can go only if the rest are refitted."
+        )
 
 
 def _on_members(report: Findings) -> Iterator[str]:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
@@ -27,7 +27,10 @@ from skdiversity._predictions import (
 )
 from skdiversity.members import Members, get_members
 from skdiversity.members._adapters import adapter_of, unwrap
+from skdiversity.members._leakage import why_seen
 from skdiversity.members._middle import up_to_ensemble
+from skdiversity.members._read import measure_of as measure_of_members
+from skdiversity.members._rounds import as_models_of_y
 from skdiversity.members._wrappers import (
     decision_threshold,
     fitted_wrappers,
@@ -55,6 +58,20 @@ class Ensemble:
     threshold: float | None = None  # the second class's share that wins, of two
     X: Any = None
     given_weights: np.ndarray | None = None  # of the rows, on the user's own scale
+    members: Members | None = None  # unless there are only predictions
+
+    @property
+    def has_rounds(self) -> bool:
+        """Whether the members are rounds of gradient boosting, which no rule joins."""
+        return self.members is not None and self.members.boosting == "gradient"
+
+    def as_models(self) -> "Ensemble":
+        """Let each round answer for y alone, as it does for the selectors."""
+        p = self.predictions
+        if not self.has_rounds:
+            return self
+        p = as_models_of_y(p) if self.is_regression else replace(p, read_proba=None)
+        return replace(self, predictions=p)
 
     @property
     def is_regression(self) -> bool:
@@ -164,6 +181,7 @@ def read_estimator(
         threshold=threshold,
         X=X,
         given_weights=w,
+        members=members,
     )
     if head is not estimator and _predicts_like(estimator, members):
         ensemble = _combined_by(estimator, ensemble)
@@ -173,6 +191,34 @@ def read_estimator(
         ]
         ensemble.predictions = replace(predictions, values=np.concatenate(votes))
     return ensemble
+
+
+def warn_if_seen(estimator: Any, ensemble: Ensemble) -> str | None:
+    """Warn if the rows look like the members' training rows, and return the text."""
+    given = ensemble.predictions
+    votes = given.values if ensemble.threshold is None else None  # as they were fitted
+    if not (
+        why := why_seen(up_to_ensemble(estimator), ensemble.X, given.y_true, votes)
+    ):
+        return None
+    warning = (
+        f"These rows look like the members' training rows: {why}. Scores would be "
+        "too good, so they are NaN, and the diversity is not that of new rows."
+    )
+    warnings.warn(warning, stacklevel=3)
+    return warning
+
+
+def answers_enough(predictions: Predictions) -> np.ndarray:
+    """Tell which members answer at least half as many rows as the most active one.
+
+    The score of any other is mostly that of the guess in its gaps, which under class
+    imbalance can beat every member that does answer.
+    """
+    if predictions.mask is None:
+        return np.ones(predictions.n_members, bool)
+    coverage = (predictions.row_weights @ predictions.mask).round(12)
+    return 2 * coverage >= coverage.max() - 1e-9
 
 
 def _why_one_member(model: Any) -> str:
@@ -224,7 +270,9 @@ def check_pairs_fit(ensemble: Ensemble) -> None:
 def measure_of(ensemble: Ensemble, measure: Any, default: str) -> Measure:
     """Look up a display's measure. Regressors have their own for its ``default``."""
     if ensemble.is_regression and measure == default:
-        measure = "error_correlation"
+        measure = "value_correlation" if ensemble.has_rounds else "error_correlation"
+    if ensemble.has_rounds:
+        return measure_of_members(cast(Members, ensemble.members), measure)
     return measure_for(measure, ensemble.is_regression)
 
 

@@ -1,6 +1,6 @@
 """The numbers in a report."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from skdiversity.inspection._redundancy import (
     disagreements,
     find_copies,
     rms_differences,
+    standardised,
 )
 from skdiversity.inspection._scores import (
     Scores,
@@ -55,6 +56,10 @@ class Findings:
     constant: list[str] = field(default_factory=list)
     blend: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def _has_rounds(self) -> bool:
+        return self._details["boosting"] == "gradient"
+
 
 def find(
     ensemble: Ensemble, scoring: Any, rng: np.random.RandomState, n_jobs: int | None
@@ -88,7 +93,15 @@ def find(
         }
 
     soft = details["tests"][lead]["reads_proba"] and ensemble.has_proba
-    original, constant, flat = find_copies(p, soft)
+    compared, copies_by = p, "probabilities" if soft else "labels"
+    if ensemble.is_regression:
+        copies_by = "values"
+    if ensemble.has_rounds and ensemble.is_regression:
+        compared = replace(p, values=standardised(p.values))
+        copies_by = "values, up to scale,"
+    elif ensemble.has_rounds:
+        copies_by = "votes"
+    original, constant, flat = find_copies(compared, soft)
     matrices, pair_columns = _compare_pairs(ensemble, paired, soft, orders[1], n_jobs)
     gaps, skip = -matrices["kappa"].round(12), flat
     if matrices["likeness"] == "label_kappa":
@@ -130,11 +143,8 @@ def find(
             **details,
             **matrices,
             "kappa": matrices["kappa"].astype(np.float32),
-            "copies_by": "values"
-            if ensemble.is_regression
-            else "probabilities"
-            if soft
-            else "labels",
+            "copies_by": copies_by,
+            "boosting": ensemble.members and ensemble.members.boosting,
             "paired": paired,
             "is_imbalanced": is_imbalanced(p),
             "flat": [names[k] for k in np.flatnonzero(flat)],
@@ -164,7 +174,9 @@ def _compare_pairs(
     "kappa" is the matrix of the measure that "likeness" names.
     """
     some, combined = ensemble.predictions.take(members=paired), ensemble.combined()
-    if ensemble.is_regression:
+    if ensemble.is_regression and ensemble.has_rounds:
+        likeness, distances, columns = "value_correlation", np.empty((0, 0)), {}
+    elif ensemble.is_regression:
         likeness, distances = "error_correlation", rms_differences(some, combined)
         columns = {"rms_difference": distances}
     else:

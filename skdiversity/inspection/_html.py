@@ -4,6 +4,7 @@ import base64
 import html
 import io
 from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -110,6 +111,15 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
     def sampled(count: int) -> str:
         return f" It shows {count:,} of the {size:,} members." * (count < size)
 
+    if report._has_rounds:
+        caption = "Where the line is flat, more rounds add little."
+        yield "The score as rounds join", caption, partial(_plot_growth, report), 0
+        alike = DiversityMatrixDisplay(
+            report._details["kappa"], measure=report._details["likeness"], names=names
+        )
+        caption = "Dark blocks are groups of similar rounds." + sampled(len(names))
+        yield _MATRIX, caption, alike.plot, len(names)
+        return
     shown = RMSE if report.scoring == "r2" and RMSE in report.scores else report.scoring
     scores = np.array(report.scores[shown]["members"]["score"])[paired]
     error, error_name = distances[-1, :-2], "error" if report.accuracy else "RMSE"
@@ -197,12 +207,16 @@ def _plot_growth(report: Findings, ax: Any) -> None:
         np.multiply(sign, tables["growth"]["score"]),
     )
     ensemble, mean, best, _ = np.multiply(sign, tables["summary"]["value"])
-    ax.plot(sizes, score, "o-", color=COLOURS[0], label="The first members")
+    kind = "rounds" if report._has_rounds else "members"
+    ax.plot(sizes, score, "o-", color=COLOURS[0], label=f"The first {kind}")
     ax.axhline(ensemble, color="k", lw=1, label="Ensemble")
-    ax.axhline(best, color=COLOURS[1], ls="--", label="Best member")
-    ax.axhline(mean, color="0.45", ls=":", label="Mean member")
+    if not report._has_rounds:
+        ax.axhline(best, color=COLOURS[1], ls="--", label="Best member")
+        ax.axhline(mean, color="0.45", ls=":", label="Mean member")
     ax.autoscale()
-    ax.set(xscale="log", xlabel="Members", ylabel=literal(score_title(report.scoring)))
+    ax.set(
+        xscale="log", xlabel=kind.title(), ylabel=literal(score_title(report.scoring))
+    )
     ticks = [size for size in sizes if 1.45 * size < sizes[-1]][:: 1 + len(sizes) // 12]
     ax.set_xticks([*ticks, sizes[-1]], [f"{size:,}" for size in [*ticks, sizes[-1]]])
     ax.set_xticks([], minor=True)

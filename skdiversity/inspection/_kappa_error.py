@@ -39,7 +39,7 @@ from skdiversity.theory import kappa_error_bound
 
 _MOST_DOTS, _MOST_NAMED_PAIRS = 10_000, 10
 _KAPPAS = ("label_kappa", "kappa")
-_CORRELATIONS = ("proba_correlation", "error_correlation")
+_CORRELATIONS = ("proba_correlation", "error_correlation", "value_correlation")
 _BOUND = "Kuncheva's bound"
 
 
@@ -52,6 +52,11 @@ class KappaErrorDisplay(Versioned):
     on one ``ax`` to compare them. Build it with :meth:`from_estimator` or
     :meth:`from_predictions`.
 
+    A round of gradient boosting has no error of its own. A classifier's is drawn with
+    the error of its votes, and a regressor's with the share of y's variance that it
+    leaves when rescaled to fit y. These are the axes on which
+    :class:`~skdiversity.selection.ParetoKappaErrorSelector` chooses.
+
     Parameters
     ----------
     kappa : array-like of shape (n_members, n_members)
@@ -61,8 +66,8 @@ class KappaErrorDisplay(Versioned):
     measure : str or callable, default="label_kappa"
         "label_kappa" compares the labels, and "kappa" right and wrong. Where a class
         is so rare that the labels hardly vary, use "proba_correlation". Regressors are
-        drawn with "error_correlation". Your own ``f(y_true, y_pred)`` is called on
-        each pair.
+        drawn with "error_correlation", and their gradient-boosted rounds with
+        "value_correlation". Your own ``f(y_true, y_pred)`` is called on each pair.
     selected : array-like of int, or fitted selector, default=None
         Members whose pairs are marked, or a selector that chose from this pool.
     names : list of str, default=None
@@ -202,7 +207,8 @@ class KappaErrorDisplay(Versioned):
         if bound and measure.key in _KAPPAS and self.error_name == "error":
             _draw_bound(ax, measure)
         ax.set_xlabel(measure_label(measure))
-        ax.set_ylabel(literal(f"Mean {self.error_name} of the pair"))
+        loss, *remark = self.error_name.partition(" (")
+        ax.set_ylabel(literal(f"Mean {loss} of the pair{''.join(remark)}"))
         ax.legend(fontsize="small", loc="best")
         fit_labels(ax)
         if not all(map(str.isdigit, self.names)):
@@ -329,8 +335,10 @@ class KappaErrorDisplay(Versioned):
         n_jobs: int | None = None,
     ) -> "KappaErrorDisplay":
         measure = _kappa(measure_of(ensemble, measure, "label_kappa"))
-        kappa = pair_matrix(ensemble, measure, n_jobs)
-        error, error_name = member_errors(ensemble, one_scorer(ensemble, scoring, RMSE))
+        compared = ensemble.as_models() if ensemble.is_regression else ensemble
+        kappa = pair_matrix(compared, measure, n_jobs)
+        scorer = one_scorer(ensemble, scoring, "r2" if ensemble.has_rounds else RMSE)
+        error, error_name = member_errors(ensemble, scorer)
         return cls(
             kappa,
             error,

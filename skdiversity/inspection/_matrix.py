@@ -179,7 +179,8 @@ class DiversityMatrixDisplay(Versioned):
             Their labels or targets, if the measure needs them.
         measure : str or callable, default="q_statistic"
             Any pairwise measure, or an ``f(y_true, y_pred)`` to call on each pair.
-            For regressors, the default stands for "error_correlation".
+            For regressors, the default stands for "error_correlation", or for
+            "value_correlation" among rounds of gradient boosting.
         $sample_weight
         $n_jobs
         $plot_options

@@ -32,6 +32,9 @@ def of_regressors(
     whole = replace(ensemble.predictions, member_weights=ensemble.weights)
     rows = []
     for name, m in REGRESSION_MEASURES.items():
+        # It says nothing of models of y, and the others say nothing of rounds.
+        if (name == "value_correlation") != ensemble.has_rounds:
+            continue
         p = whole.take(members=paired) if m.pairwise else whole
         value, direction = (
             measure_value(m, p, n_jobs),
@@ -53,6 +56,7 @@ def of_classifiers(
     margins, good, bad = {}, np.nan, np.nan
     if p.mask is None:
         margins = bootstrap_margins(p.wrong, p.row_weights, rng)
+    if p.mask is None and not ensemble.has_rounds:
         good, bad = good_bad_diversity(
             p.truth,
             p.codes,
@@ -62,9 +66,15 @@ def of_classifiers(
         )
     # Krippendorff's alpha reads a weight above 1 as that many rows.
     as_given = replace(p, sample_weight=ensemble.given_weights)
+    shares, classes = _accuracy(p, accuracy, margins), _classes(ensemble)
+    if ensemble.has_rounds:  # A round is neither right nor wrong.
+        for key in ("value", "low", "high"):
+            shares[key][1:] = [np.nan] * 3
+        for key in ("member_recall", "oracle_recall"):
+            classes[key] = [np.nan] * len(classes[key])
     return {
-        "accuracy": _accuracy(p, accuracy, margins),
-        "classes": _classes(ensemble),
+        "accuracy": shares,
+        "classes": classes,
         "measures": _measures(as_given, *orders, margins, n_jobs),
         "good_diversity": good,
         "bad_diversity": bad,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from skdiversity._predictions import VOTE_RULES
-from skdiversity.inspection._ensemble import Ensemble
+from skdiversity.inspection._ensemble import Ensemble, answers_enough
 from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._measures import MOST_PAIRED
 from skdiversity.inspection._scorers import score_title
@@ -17,13 +17,19 @@ _FEW_OF_A_CLASS = 20
 def notes(report: Findings, ensemble: Ensemble) -> Iterator[str]:
     if not ensemble.is_regression:
         yield from _on_rows(report, ensemble)
-    yield from _on_combining(report, ensemble)
+    yield from (_on_rounds if ensemble.has_rounds else _on_combining)(report, ensemble)
     if (mask := ensemble.predictions.mask) is not None:
         yield (
             "Where a member or a set of members does not answer, it is scored on a "
             "constant guess, so that all are scored on the same rows. Measures read "
             f"only answers. Rows with no answer: {(~mask.any(axis=1)).sum():,}."
         )
+        if quiet := np.flatnonzero(~answers_enough(ensemble.predictions)).tolist():
+            yield (
+                "A member that answers under half as many rows as the most active one "
+                "gets no score, since that would mostly be the guess's: "
+                f"{listed([ensemble.names[k] for k in quiet])}."
+            )
     tests = report._details["tests"]
     if sampled := [
         name for name in tests if tests[name]["n_samples"] < report.n_samples
@@ -61,6 +67,19 @@ def _on_rows(report: Findings, ensemble: Ensemble) -> Iterator[str]:
             f"There are few rows of the class {listed(few)}. A score that heeds rare "
             "classes swings with each of them."
         )
+
+
+def _on_rounds(report: Findings, ensemble: Ensemble) -> Iterator[str]:
+    if report.warning is not None:
+        return
+    for tables in report.scores.values():
+        whole, bare = tables["summary"]["value"][0], tables["growth"]["score"][-1]
+        if abs(whole - bare) > 1e-6 * abs(whole):
+            yield (
+                "The first rounds are scored without the calibration or the later "
+                "steps that follow the booster, so all of them differ from the whole."
+            )
+            return
 
 
 def _on_combining(report: Findings, ensemble: Ensemble) -> Iterator[str]:

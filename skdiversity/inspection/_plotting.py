@@ -107,7 +107,7 @@ def fit_labels(ax: Any, colorbar: Any = None) -> None:
     for label, length in labels:
         letters = max(20, int(length / (0.5 * label.get_size())))
         if len(text := label.get_text()) > letters:
-            parts = text.replace(" (", "\n(").splitlines()
+            parts = "\n(".join(text.rsplit(" (", 1)).splitlines()
             label.set_text("\n".join(textwrap.fill(part, letters) for part in parts))
     if (engine := figure.get_layout_engine()) is not None:
         engine.execute(figure)

@@ -51,6 +51,9 @@ class ProjectionSpaceDisplay(Versioned):
     the stress. A member that is far worse than the rest is listed there, out of view;
     and a truth that lies far from a crowd of members is shown only by its direction.
 
+    Rounds of gradient boosting are drawn as each would answer alone: a classifier's by
+    its votes, and a regressor's rescaled to fit y.
+
     Parameters
     ----------
     distances : array-like of shape (n_members + 2, n_members + 2)
@@ -275,6 +278,7 @@ class ProjectionSpaceDisplay(Versioned):
         check_pairs_fit(ensemble)
         scorer = one_scorer(ensemble, scoring, RMSE)
         error, name = member_errors(ensemble, scorer)
+        ensemble = ensemble.as_models()
         soft = ensemble.is_regression or (scorer.reads_proba and ensemble.has_proba)
         if not soft:
             warn_if_labels_say_little(ensemble, "a scoring such as 'neg_log_loss'")

@@ -17,6 +17,7 @@ from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_n_members
+from skdiversity.members import get_members
 from skdiversity.members._adapters import needs_held_out_rows, regresses, unwrap
 from skdiversity.members._leakage import why_seen
 from skdiversity.scoring import DiversityScorer
@@ -45,7 +46,8 @@ class PruningCurve(Versioned):
         Test scores for "first-k" and for each selector. NaN marks a size that a
         selector cannot give, or that a fold's pool did not reach.
     n_bytes : dict of str to ndarray of shape (n_sizes, n_folds)
-        The pickled size of the kept members, in the same layout.
+        The pickled size of the kept members, or of the booster that holds them, in the
+        same layout.
     pool_size : int
         Number of members in the full pool (the largest, if folds differ).
     pool_scores : ndarray of shape (n_folds,)
@@ -119,6 +121,9 @@ def pruning_curve(
     free: a selector is worth its cost only where it does better. The pool is fitted
     once a fold, and once more for each distinct hold-out that selectors ask for.
 
+    Of a boosted pool, selectors refit the members that they keep, unless their
+    ``refine`` is None. First-k refits nothing.
+
     Parameters
     ----------
     estimator : ensemble
@@ -131,7 +136,7 @@ def pruning_curve(
     selectors : dict of str to selector, or list of selectors, default=None
         Selectors with no ``estimator`` of their own; their ``n_members`` and
         ``random_state`` are set here. By default, forward search and, for classifiers,
-        kappa pruning.
+        kappa pruning. For boosted trees, that forward search is matching pursuit.
     n_members : list of int or float, default=None
         Counts, or fractions of the pool. By default 2, 3, 5, 10, 20, 50 and so on.
     cv : int or splitter, default=None
@@ -173,10 +178,9 @@ def pruning_curve(
     # A cut stack, a calibration and a tuned threshold are refitted on unseen rows.
     is_stack = hasattr(unwrap(estimator, fitted=False)[1], "final_estimator")
     refits = is_stack or needs_held_out_rows(estimator)
-    whole = OverproduceAndSelect(estimator, search="early_stopping", validation="train")
-    first_k = OverproduceAndSelect(
-        search="early_stopping", validation="auto" if refits else "train"
-    )
+    prefix = partial(OverproduceAndSelect, search="early_stopping", refine=None)
+    whole = prefix(estimator, validation="train")
+    first_k = prefix(validation="auto" if refits else "train")
     default = "r2" if (regression := regresses(estimator)) else "accuracy"
     scorers = named_scorers(default if scoring is None else scoring)
     leading = next(iter(scorers.values()))
@@ -295,7 +299,9 @@ def _run_fold(
 
     def outcome_of(kept: Any) -> list[float]:
         scores = [scorer(kept, test.X, test.y, **weights) for scorer in scorers]
-        return [*scores, pickled_bytes(kept.estimators_)]
+        members = get_members(kept)  # Rounds exist only inside their booster.
+        model = members.parent if members.booster else members.estimators
+        return [*scores, pickled_bytes(model)]
 
     with warnings.catch_warnings():  # the whole pool refits nothing on those rows
         warnings.filterwarnings("ignore", "These are the members' training rows")

@@ -53,6 +53,13 @@ def rms_differences(predictions: Predictions, combined: Predictions) -> np.ndarr
     return np.sqrt(np.where(squares > 1e-12 * sizes, squares, 0))  # copies coincide
 
 
+def standardised(values: np.ndarray) -> np.ndarray:
+    """Give each member's values one origin and scale, so that multiples coincide."""
+    values = values - values[0]
+    scale = np.abs(values).max(axis=0)
+    return (values / np.where(scale > 0, scale, 1)).round(6) + 0.0  # no -0.0
+
+
 def find_copies(
     predictions: Predictions, by_proba: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """One call that says how an ensemble's members differ, and what to do about it."""
 
-import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,14 +14,13 @@ from skdiversity._core.validation import check_flag
 from skdiversity.inspection._advice import advise
 from skdiversity.inspection._blend import find_blend, is_quick, why_no_blend
 from skdiversity.inspection._docs import with_shared_docs
-from skdiversity.inspection._ensemble import Ensemble, read_estimator
+from skdiversity.inspection._ensemble import Ensemble, read_estimator, warn_if_seen
 from skdiversity.inspection._findings import Findings, find, withhold_scores
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._notes import notes
 from skdiversity.inspection._sections import as_text
 from skdiversity.inspection._tables import read_predictions
 from skdiversity.members._adapters import unwrap
-from skdiversity.members._leakage import why_seen
 from skdiversity.members._middle import up_to_ensemble
 
 
@@ -33,7 +31,8 @@ class DiversityReport(Findings, Versioned):
     Print it, show it in a notebook, or :meth:`save` it. It keeps neither the rows nor
     the ensemble. Each table is a dict of columns, which ``pandas.DataFrame`` takes;
     an interval that is not given is NaN. :ref:`report` explains the numbers. For
-    regressors, what rests on labels is empty or NaN, or is no column.
+    regressors, what rests on labels is empty or NaN, or is no column. So is every
+    score of a single member, for :ref:`rounds of gradient boosting <report_rounds>`.
 
     Attributes
     ----------
@@ -78,6 +77,7 @@ class DiversityReport(Findings, Versioned):
         The ten most redundant: "first", "second" and "label_disagreement". If the
         leading score reads probabilities, "proba_correlation" follows, and ranks them.
         Regressors have "rms_difference", and "error_correlation" ranks them.
+        Their gradient-boosted rounds have only "value_correlation".
     duplicates : list of list of str
         Groups of members that give the same label or value on every row or, if the
         leading score reads them, the same probabilities. Constant members are among
@@ -218,6 +218,7 @@ class DiversityReport(Findings, Versioned):
 
     def _migrate(self, found: int) -> None:
         """Format 1 knew only accuracy, and took constant members for duplicates."""
+        self._details.setdefault("boosting", None)
         if found >= 2:
             return
         summary = {key: [*column[:3], np.nan] for key, column in self.accuracy.items()}
@@ -323,16 +324,11 @@ def diversity_report(
     name = "a list of models" if is_list else type(unwrap(head)[1]).__name__
     if head is not estimator and not ensemble.is_own_rule:
         name += f", then {type(unwrap(estimator)[1]).__name__}"
-    given = ensemble.predictions
-    votes = given.values if ensemble.threshold is None else None  # as they were fitted
-    warning = None
-    if why := why_seen(head, ensemble.X, given.y_true, votes):
-        warning = (
-            f"These rows look like the members' training rows: {why}. Scores would be "
-            "too good, so they are NaN, and the diversity is not that of new rows."
-        )
-        warnings.warn(warning, stacklevel=2)
-    return _build(ensemble, name, scoring, random_state, n_jobs, warning)
+    warning = warn_if_seen(estimator, ensemble)
+    is_pruned = hasattr(unwrap(head)[1], "selected_")
+    return _build(
+        ensemble, name, scoring, random_state, n_jobs, warning, is_pruned=is_pruned
+    )
 
 
 def _build(
@@ -343,6 +339,7 @@ def _build(
     n_jobs: int | None,
     warning: str | None = None,
     blend: bool = False,
+    is_pruned: bool = False,
 ) -> DiversityReport:
     p, cell_bytes = ensemble.predictions, 40 if ensemble.is_regression else 5
     shape = p.values.shape if ensemble.is_regression else p.codes.shape
@@ -351,10 +348,12 @@ def _build(
     own_rule = f"rule {ensemble.rule!r}" + " with weights" * is_weighted
     if ensemble.threshold is not None:
         own_rule += " and a threshold"
+    if not ensemble.is_own_rule:
+        own_rule = "its own combiner"
     rng = check_random_state(random_state)
     report = DiversityReport(
         name=name,
-        combiner=own_rule if ensemble.is_own_rule else "its own combiner",
+        combiner="gradient boosting" if ensemble.has_rounds else own_rule,
         warning=warning,
         **find(ensemble, scoring, rng, n_jobs),
         blend=find_blend(ensemble, scoring, rng) if blend else {},
@@ -362,5 +361,5 @@ def _build(
     if warning is not None:
         withhold_scores(report)
     report.notes = list(notes(report, ensemble))
-    report.advice = advise(report, ensemble.is_own_rule, ensemble.rule, scoring is None)
+    report.advice = advise(report, ensemble, scoring is None, is_pruned)
     return report

@@ -158,12 +158,16 @@ def one_scorer(ensemble: Ensemble, scoring: Any, for_values: str = "r2") -> Scor
 
 def member_errors(ensemble: Ensemble, scorer: Scorer) -> tuple[np.ndarray, str]:
     """Return each member's loss under ``scorer``, and the name of that loss."""
-    scores, title = scorer.scores(ensemble.predictions), score_title(scorer.name)
+    scores = scorer.scores(ensemble.as_models().predictions)
+    title = score_title(scorer.name)
     if not np.isfinite(scores).all():
         raise ValueError(
             f"The {title} is undefined on these rows. Pass rows of every class."
         )
     errors, name = as_errors(scorer.name, scores)
+    if ensemble.has_rounds:
+        alone = "rescaled to fit y" if ensemble.is_regression else "voting alone"
+        name += f" (each round {alone})"
     return errors, name + " (guessing in gaps)" * (
         ensemble.predictions.mask is not None
     )

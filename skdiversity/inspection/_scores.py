@@ -1,15 +1,25 @@
 """How the ensemble, its members and its subsets score, and which scores to read."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from skdiversity._core.memory import BATCH
 from skdiversity._predictions import VOTE_RULES, Predictions, winners
-from skdiversity.inspection._ensemble import Ensemble, best_guess, tie_order
+from skdiversity.inspection._ensemble import (
+    Ensemble,
+    answers_enough,
+    best_guess,
+    tie_order,
+)
 from skdiversity.inspection._scorers import RMSE, AccuracyScorer, Scorer, get_scorers
-from skdiversity.inspection._subsets import growth_sizes, subset_predictions
+from skdiversity.inspection._subsets import (
+    first_rounds,
+    growth_sizes,
+    subset_predictions,
+)
 from skdiversity.inspection._uncertainty import ALPHA
 
 Table = dict[str, list[Any]]
@@ -47,41 +57,47 @@ def score_ensemble(
     scores: dict[str, Scores] = {}
     tests: dict[str, Any] = {}
     subsets: dict[bool, tuple[Predictions, Predictions]] = {}
+    prefixes = cache(lambda: first_rounds(ensemble))
 
-    def add(scoring: Any, ensemble: Ensemble = ensemble) -> list[str]:
-        scorers = get_scorers(ensemble, scoring)
+    def add(scoring: Any, read_proba: Any = None) -> list[str]:
+        own = read_proba(ensemble) if read_proba and not has_rounds else ensemble
+        scorers = get_scorers(own, scoring)
         for scorer in scorers:
             if scorer.name == "accuracy" != scorer.metric.kind:
                 raise ValueError(
                     "The report keeps the name 'accuracy' for plain accuracy. Pass "
                     "your scorer under another, as in scoring={'mine': scorer}."
                 )
+            if has_rounds:
+                found = _score_rounds(own, scorer, prefixes())
+                scores[scorer.name], tests[scorer.name] = found
+                continue
             if (soft := scorer.reads_proba) not in subsets:
-                subsets[soft] = subset_predictions(ensemble, soft)
+                subsets[soft] = subset_predictions(own, soft)
             scores[scorer.name], tests[scorer.name] = _score(
-                ensemble, scorer, *subsets[soft], row_order
+                own, scorer, *subsets[soft], row_order
             )
         return [scorer.name for scorer in scorers]
 
-    predictions = ensemble.predictions
-    has_proba = ensemble.rule not in VOTE_RULES and ensemble.predict_proba is not None
+    predictions, has_rounds = ensemble.predictions, ensemble.has_rounds
+    votes = ensemble.rule in VOTE_RULES and not has_rounds
+    has_proba = not votes and ensemble.predict_proba is not None
+    sample = partial(_sample, row_order=row_order)
     if scoring is not None:
         soft = any(scorer.reads_proba for scorer in get_scorers(ensemble, scoring))
-        read = add(scoring, ensemble.with_proba() if soft else ensemble)
+        read = add(scoring, Ensemble.with_proba if soft else None)
     elif ensemble.is_regression:
         read = add(["r2", RMSE])[:1]
     elif is_imbalanced(predictions):
         ranks = has_proba and predictions.n_classes == 2
         read = [] if ranks and ensemble.threshold is None else add("balanced_accuracy")
         if has_proba:
-            read += add(
-                ["roc_auc"] * ranks + ["neg_log_loss"], _sample(ensemble, row_order)
-            )
+            read += add(["roc_auc"] * ranks + ["neg_log_loss"], sample)
     else:
         read = add("accuracy")
         # Labels can hide a gain that the probabilities show.
         if has_proba and tests["accuracy"]["verdict"] != "pays":
-            add("neg_log_loss", _sample(ensemble, row_order))
+            add("neg_log_loss", sample)
     if not ("accuracy" in scores or ensemble.is_regression):
         add("accuracy")
     return scores, {"read": read, "tests": tests}
@@ -117,33 +133,21 @@ def _score(
     row_order: np.ndarray,
 ) -> tuple[Scores, dict[str, Any]]:
     predictions, combined = ensemble.predictions, ensemble.combined()
-    value, members = scorer.own_score(ensemble), scorer.scores(predictions)
-    merit, order = np.nan_to_num(members, nan=-np.inf), tie_order(ensemble.names)
+    active, order = answers_enough(predictions), tie_order(ensemble.names)
+    members = np.where(active, scorer.scores(predictions), np.nan)
+    merit, order = np.nan_to_num(members, nan=-np.inf), order[active[order]]
     best = int(order[merit[order].argmax()])
-    whole = first.take(members=[-1])
-    shortfall, p_first = scorer.compare(whole, first)
-    contribution, p_member = scorer.compare(whole, without)
-    constant = float(scorer.scores(_constant_guess(predictions))[0])
-    low, high = scorer.interval(combined)
+    summary = _summary(ensemble, scorer, members[active].mean(), members[best])
+    contribution, p_member = scorer.compare(first.take(members=[-1]), without)
     tables: Scores = {
-        "summary": {
-            "of": ["ensemble", "mean member", "best member", "constant guess"],
-            "value": [value, float(members.mean()), float(members[best]), constant],
-            "low": [low, np.nan, np.nan, np.nan],
-            "high": [high, np.nan, np.nan, np.nan],
-        },
+        "summary": summary,
         "members": {
             "member": ensemble.names,
             "score": members.tolist(),
             "contribution": contribution.tolist(),
             "beyond_chance": (p_member < ALPHA / len(p_member)).tolist(),
         },
-        "growth": {
-            "n_members": growth_sizes(ensemble.weights),
-            "score": scorer.scores(first).tolist(),
-            "shortfall": shortfall.tolist(),
-            "beyond_chance": (p_first < ALPHA).tolist(),
-        },
+        "growth": _growth(scorer, first, growth_sizes(ensemble.weights)),
     }
     tests = {
         "best": ensemble.names[best],
@@ -161,11 +165,52 @@ def _score(
         picked = _picked_member(scorer, predictions, row_order, order)
         (lead,), (p_picked,) = scorer.compare(combined, picked)
         if lead > 0 and p_picked < ALPHA:
-            tests |= {"verdict": "pays", "picked": value - float(lead)}
+            tests |= {"verdict": "pays", "picked": summary["value"][0] - float(lead)}
     return tables, tests
 
 
-def _constant_guess(predictions: Predictions) -> Predictions:
+def _score_rounds(
+    ensemble: Ensemble, scorer: Scorer, first: Predictions
+) -> tuple[Scores, dict[str, Any]]:
+    """Score a booster and its first rounds. A round alone has no score."""
+    size = len(ensemble.names)
+    tables: Scores = {
+        "summary": _summary(ensemble, scorer, np.nan, np.nan),
+        "members": {
+            "member": ensemble.names,
+            "score": [np.nan] * size,
+            "contribution": [np.nan] * size,
+            "beyond_chance": [False] * size,
+        },
+        "growth": _growth(scorer, first, growth_sizes(ensemble.counts)),
+    }
+    tests = {"n_samples": first.n_samples, "verdict": None, "reads_proba": False}
+    return tables, tests
+
+
+def _summary(ensemble: Ensemble, scorer: Scorer, mean: float, best: float) -> Table:
+    value = scorer.own_score(ensemble)
+    constant = scorer.scores(constant_guess(ensemble.predictions))[0]
+    low, high = scorer.interval(ensemble.combined())
+    return {
+        "of": ["ensemble", "mean member", "best member", "constant guess"],
+        "value": [value, float(mean), float(best), float(constant)],
+        "low": [low, np.nan, np.nan, np.nan],
+        "high": [high, np.nan, np.nan, np.nan],
+    }
+
+
+def _growth(scorer: Scorer, first: Predictions, sizes: list[int]) -> Table:
+    shortfall, p_values = scorer.compare(first.take(members=[-1]), first)
+    return {
+        "n_members": sizes,
+        "score": scorer.scores(first).tolist(),
+        "shortfall": shortfall.tolist(),
+        "beyond_chance": (p_values < ALPHA).tolist(),
+    }
+
+
+def constant_guess(predictions: Predictions) -> Predictions:
     """Give every row the mean, or the classes' shares and so the commonest class."""
     guess = best_guess(predictions)
     same = np.broadcast_to(guess, (predictions.n_samples, 1, len(guess)))

@@ -29,7 +29,8 @@ class Section(NamedTuple):
 def summary(report: Findings) -> str:
     size = len(report.members["member"])
     scoring = f", scoring {report.scoring!r}" * (report.scoring != "accuracy")
-    return f"{size:,} members, {report.n_samples:,} rows, {report.combiner}{scoring}"
+    kind = "rounds" if report._has_rounds else "members"
+    return f"{size:,} {kind}, {report.n_samples:,} rows, {report.combiner}{scoring}"
 
 
 def sections(report: Findings) -> list[Section]:
@@ -39,15 +40,12 @@ def sections(report: Findings) -> list[Section]:
         scores = [
             _scores(report),
             *([_classes(report)] if report._details["is_imbalanced"] else []),
-            *(
-                [_blend(report)]
-                if report.blend
-                else [_growth(report), _members(report)]
-            ),
+            _blend(report) if report.blend else _growth(report),
+            *([] if report.blend or report._has_rounds else [_members(report)]),
         ]
     return [
         Section("What to do next", report.advice),
-        Section("How the members differ", list(_readings(report))),
+        Section(f"How the {_noun(report)}s differ", list(_readings(report))),
         *notes,
         *scores,
         _pairs(report),
@@ -71,7 +69,13 @@ def as_text(report: Findings) -> str:
             lines.append("  ".join(cells).rstrip())
         lines += _wrap(section.caption)
     count = len(report.measures["measure"])
-    return "\n".join([*lines, "", f"All {count} diversity measures are in .measures."])
+    if count > 1:
+        lines += ["", f"All {count} diversity measures are in .measures."]
+    return "\n".join(lines)
+
+
+def _noun(report: Findings) -> str:
+    return "round" if report._has_rounds else "member"
 
 
 def _readings(report: Findings) -> Iterator[str]:
@@ -86,6 +90,20 @@ def _readings(report: Findings) -> Iterator[str]:
         return f"{title} {about}{_measured(name, value)}{span}: {reading}."
 
     value = {name: row[0] for name, row in found.items()}
+    if "value_correlation" in value:
+        yield point(
+            "value_correlation",
+            "the mean correlation between what two rounds add to the raw score. Near "
+            "1, they repeat one correction; near 0, each makes its own",
+        )
+        return
+    if report._has_rounds:
+        yield point(
+            "label_disagreement",
+            f"two rounds vote differently on {percent(value['label_disagreement'])} "
+            "of the rows. A round votes for the class whose score it raises most",
+        )
+        return
     abstain = "coverage" in report.members
     if abstain and "krippendorff_alpha" in value:
         yield point(
@@ -175,6 +193,9 @@ def _scores(report: Findings) -> Section:
     caption = (
         "Mean and Best are of the members; Constant guesses the same for every row."
     )
+    table = [header, *rows]
+    if report._has_rounds:
+        table, caption = [row[:3] + row[5:] for row in table], caption.split("; ")[1]
     if losses := [score_title(name) for name in report.scores if score_sign(name) < 0]:
         caption += f" Lower is better in {listed(losses)}."
     if not math.isnan(report.good_diversity):
@@ -185,21 +206,22 @@ def _scores(report: Findings) -> Section:
             f"bad diversity {report.bad_diversity:.3f}. Some member is right on "
             f"{percent(oracle)} of the rows."
         )
-    return Section("Scores", table=[header, *rows], caption=caption)
+    return Section("Scores", table=table, caption=caption)
 
 
 def _classes(report: Findings) -> Section:
-    every = sorted(_rows(report.classes), key=lambda row: row[2])
+    width = 4 if report._has_rounds else 6
+    every = sorted(
+        (row[:width] for row in _rows(report.classes)), key=lambda row: row[2]
+    )
     rows = [
         (str(label), f"{count:,}", *(percent(share) for share in shares))
         for label, count, *shares in every
     ]
+    header = ("Class", "Rows", "Share", "Ensemble", "Mean member", "Any member")
     return Section(
         "Rows found of each class",
-        table=[
-            ("Class", "Rows", "Share", "Ensemble", "Mean member", "Any member"),
-            *_ends(rows),
-        ],
+        table=[header[:width], *_ends(rows)],
         caption="The recall of each class, the rarest first.",
     )
 
@@ -215,8 +237,8 @@ def _growth(report: Findings) -> Section:
         for size, score, shortfall, clear in _rows(report.scores[name]["growth"])
     ]
     return Section(
-        "The first members alone",
-        table=[("Members", _heading(name), "Against all"), *rows],
+        f"The first {_noun(report)}s alone",
+        table=[(f"{_noun(report).title()}s", _heading(name), "Against all"), *rows],
         caption="* marks a gap beyond chance.",
         n_text_columns=0,
     )
@@ -227,7 +249,12 @@ def _members(report: Findings) -> Section:
     table = report.scores[name]["members"]
     order = np.lexsort(np.negative([table["score"], table["contribution"]]))
     every = [
-        (member, f"{weight:.3g}", *shown(name, score), _marked(report, adds, clear))
+        (
+            member,
+            f"{weight:.3g}",
+            "" if math.isnan(score) else shown(name, score)[0],
+            _marked(report, adds, clear),
+        )
         for (member, score, adds, clear), weight in zip(
             _rows(table), weights, strict=True
         )
@@ -297,9 +324,12 @@ def _pairs(report: Findings) -> Section:
         for a, b, differ, *correlation in _rows(report.pairs)[:_ENDS]
     ]
     differ_on = "Labels differ on" if report.accuracy else "RMS difference"
-    header = ("Member", "Member", differ_on, get_measure(likeness).title)
+    if report._has_rounds:
+        differ_on = "Votes differ on" if report.accuracy else "Value correlation"
+    member = _noun(report).title()
+    header = (member, member, differ_on, get_measure(likeness).title)
     groups = [f"({listed(group)})" for group in report.duplicates]
-    caption = "No member duplicates another."
+    caption = f"No {_noun(report)} duplicates another."
     if groups:
         same = report._details["copies_by"]
         caption = f"Duplicates, with the same {same} on every row: {listed(groups)}."
@@ -322,6 +352,8 @@ def all_measures(report: Findings) -> Section:
         "Diversity measures",
         table=[("Measure", "More diverse", "Value", "95% interval"), *rows],
         caption="Intervals are over rows, for these members."
+        + " Measures read the rounds' votes, which are not the booster's predictions."
+        * (report._has_rounds and bool(report.accuracy))
         + " ~ marks a value from a random sample of members or rows." * is_sampled,
         n_text_columns=2,
     )

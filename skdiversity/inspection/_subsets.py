@@ -1,11 +1,13 @@
 """What the ensemble predicts with only its first members, and without each one."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
+from skdiversity._core.labels import encode
 from skdiversity._core.memory import batches
 from skdiversity._predictions import (
     TIE_TOLERANCE,
@@ -52,6 +54,34 @@ def subset_predictions(
 
     without = _shares_without(ensemble, predictions, first[:, -1], guess)
     return table([first], first.shape[1]), table(without, predictions.n_members)
+
+
+def first_rounds(ensemble: Ensemble) -> Predictions:
+    """Return a column for each of the growth sizes, as the booster's library predicts.
+
+    No calibration is applied. Under a threshold, the first rounds name the second class
+    from the probability at which the whole booster does on these rows.
+    """
+    members: Any = ensemble.members
+    X, classes, order = ensemble.X, members.classes, members.positions.argsort()
+    bare = members if classes is None else replace(members, wrappers=[])
+    said, probas = [], []
+    for size in growth_sizes(ensemble.counts):
+        first = bare if size == len(bare) else bare.take(order[:size])
+        said.append(first.predict(X))
+        if first.combines_proba:
+            probas.append(first.predict_proba(X))
+    if classes is None:
+        return Predictions(np.stack(said, axis=1).astype(np.float64), None)
+    codes = np.column_stack([encode(labels, classes) for labels in said])
+    if not probas:
+        return Predictions(codes, classes)
+    proba = np.stack(probas, axis=1).astype(np.float64)
+    if ensemble.threshold is not None:
+        second = members.predict(X) == classes[1]
+        least = proba[second, -1, 1].min(initial=np.inf)
+        codes = (proba[:, :, 1] >= least).astype(codes.dtype)
+    return Predictions(codes, classes, read_proba=proba.__getitem__)
 
 
 def _subset_votes(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:

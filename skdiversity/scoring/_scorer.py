@@ -93,7 +93,8 @@ def make_diversity_scorer(measure: Any) -> DiversityScorer:
     It works on every ensemble that :func:`~skdiversity.members.get_members` accepts,
     plain scikit-learn ensembles and Pipelines included, where the ensemble may be a
     middle step. A measure for classifiers refuses regressors, whatever they predict,
-    and the other way round.
+    and the other way round. Of a gradient booster, or of a selector that holds one, it
+    measures the :ref:`rounds <boosters>`.
 
     Parameters
     ----------
@@ -136,7 +137,8 @@ def diversity_scorers(
     ----------
     measures : str or list of str or callable, default=None
         Measures or their names. By default, all that need only the members' labels;
-        "regression" gives all those for regressors.
+        "regression" gives those for regressors that each predict y. For the rounds of
+        a gradient-boosted regressor, pass "value_correlation".
 
     Returns
     -------
@@ -156,7 +158,7 @@ def diversity_scorers(
     if measures is None:
         measures = [m.name for m in MEASURES.values() if m.output != "proba"]
     elif isinstance(measures, str) and measures == "regression":
-        measures = REGRESSION_MEASURES
+        measures = [name for name in REGRESSION_MEASURES if name != "value_correlation"]
     elif isinstance(measures, str) or callable(measures):
         measures = [measures]
     scorers: dict[str, DiversityScorer] = {}

@@ -146,6 +146,7 @@ class OverproduceAndSelect(RefiningSelector):
 
     def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
         method, X = self._method(), pool.selecting.X
+        method.check_suits(pool.members)
         compares = self.search not in ("early_stopping", "kl")
         space = pool.space(pool.predict(self.n_jobs, warn=compares), self.n_jobs)
         info = _member_info(pool, method.search.needs)

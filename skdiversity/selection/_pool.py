@@ -125,7 +125,12 @@ class FittedPool:
         members = self.members
         threshold = decision_threshold(members, self.selecting.X)
         return SearchSpace(
-            outputs, members.rule, members.total_weights, n_jobs, threshold
+            outputs,
+            members.rule,
+            members.total_weights,
+            n_jobs,
+            threshold,
+            has_rounds=members.booster is not None,
         )
 
 

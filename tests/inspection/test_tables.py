@@ -209,3 +209,17 @@ def test_rules_that_name_one_class_and_never_meet():
     )
     assert_allclose(display.matrix[0], [0, np.nan, 2 / 3])
     plt.close("all")
+
+
+def test_a_nearly_silent_judge_is_not_the_best_member():
+    rng = np.random.RandomState(0)
+    y = 1.0 * (rng.rand(600) < 0.05)
+    votes = np.where(rng.rand(600, 4) < 0.8, y[:, None], 1 - y[:, None])
+    votes[5:, 3] = np.nan
+    report = from_predictions(y, votes, mask="notna", scoring="accuracy")
+    right = (votes[:, :3] == y[:, None]).mean(axis=0)
+    assert_allclose(report.accuracy["value"][1:3], [right.mean(), right.max()])
+    assert_allclose(report.members["accuracy"], [*right, np.nan])
+    assert f"for member {right.argmax()}" in " ".join(report.advice)
+    assert "nan" not in str(report)
+    assert report.to_html().count("<img") == 4

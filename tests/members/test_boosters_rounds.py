@@ -348,3 +348,22 @@ def test_what_rounds_cannot_do():
         DynamicSelector(gb(C)).fit(X, TWO)
     with pytest.raises(ValueError, match="Only gradient boosting"):
         to_native(RandomForestClassifier(2).fit(X, TWO))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_monotone_constraints_are_inferred_from_an_xgboost_file(sign):
+    def loaded(**settings):
+        model = xgboost.XGBRegressor(n_estimators=40, max_depth=4, n_jobs=1, **settings)
+        saved = model.fit(X, sign * VALUES).get_booster().save_raw("json")
+        return xgboost.Booster(model_file=saved)
+
+    assert not get_members(loaded()).booster.is_monotone
+    booster = loaded(monotone_constraints=(sign, 0, 0, 0))
+    pruned = OverproduceAndSelect(booster, 8, tolerance=1, random_state=0)
+    pruned.fit(X + 0.01, sign * VALUES)
+    rows = np.repeat(X[:30], 40, axis=0)
+    rows[:, 0] = np.tile(np.linspace(-3, 3, 40), 30)
+    assert (sign * np.diff(pruned.predict(rows).reshape(30, 40)) >= 0).all()
+    assert get_members(booster).booster.is_monotone
+    booster.set_param("monotone_constraints", "(0,0,0,0)")
+    assert not get_members(booster).booster.is_monotone

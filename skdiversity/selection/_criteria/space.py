@@ -23,6 +23,7 @@ class SearchSpace:
     With a ``threshold``, it says the second of two classes from that probability up.
     If members abstain, ``guesses`` has its output for each row, in case none answers.
     Without them, a mask marks out-of-bag rows, and rows with no voter are not scored.
+    Gradient boosting ``has_rounds``: their vote or mean only stands in for a booster.
     """
 
     predictions: Predictions
@@ -31,6 +32,7 @@ class SearchSpace:
     n_jobs: int | None = None
     threshold: float | None = None
     guesses: np.ndarray | None = None
+    has_rounds: bool = False
 
     @property
     def pool_size(self) -> int:

@@ -14,6 +14,9 @@ from sklearn.utils import check_random_state
 
 from skdiversity._core.validation import check_option
 from skdiversity._predictions import VOTE_RULES, WEIGHTED_RULES
+from skdiversity.members import Members
+from skdiversity.members._read import measure_of
+from skdiversity.metrics._measure import REGISTRY, Measure
 from skdiversity.selection._criteria import by_scoring, get_criterion
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._search.registry import SEARCHES
@@ -21,6 +24,13 @@ from skdiversity.selection._search.run import SearchRun, Sizes
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
+
+_NOT_FOR_ROUNDS: dict[str | None, str] = {
+    "repeats": "add up, so that one chosen twice overshoots",
+    "kinds": "are all of one kind",
+    "genotypes": "all have the same hyperparameters",
+    "distributions": "fit gradients, and have no sample distributions",
+}
 
 
 class Method:
@@ -80,6 +90,23 @@ class Method:
                 f"The criterion {self._criterion!r} gives no stopping rule: the most "
                 "diverse subset is nearly always one pair. Set n_members."
             )
+
+    def check_suits(self, members: Members) -> None:
+        """Refuse a search or a criterion that means nothing for a booster's rounds."""
+        if not members.booster:
+            return
+        if cause := _NOT_FOR_ROUNDS.get(
+            "repeats" if self.search.repeats else self.search.needs
+        ):
+            raise ValueError(
+                f"search={self.name!r} does not suit gradient boosting, whose rounds "
+                f"{cause}. Use search='auto'."
+            )
+        measure = getattr(self._criterion, "measure", self._criterion)  # of a scorer
+        if isinstance(measure, Measure) or (
+            isinstance(measure, str) and measure in REGISTRY
+        ):
+            measure_of(members, measure)
 
     def select(
         self,

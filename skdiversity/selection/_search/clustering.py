@@ -17,6 +17,8 @@ def clustering(run: SearchRun, sizes: Sizes) -> Subsets:
     check_fits(shape, 40, "Clustering", "Use a smaller pool, or search='forward'.")
     run.report("clustering the members")
     alike = "error_correlation" if run.space.is_regression else "double_fault"
+    if run.space.is_regression and run.space.has_rounds:
+        alike = "value_correlation"
     distances = 1 - run.space.pairwise(alike)
     np.fill_diagonal(distances, 0)
     # Complete linkage reads only the order of distances, so ranks keep ties exact.

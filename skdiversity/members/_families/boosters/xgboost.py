@@ -9,11 +9,15 @@ What this assumes, from its documented model format and ``src/gbm/gbtree.cc``:
 - ``pred_leaf`` gives node numbers. Nodes that ``gamma`` pruned stay in the table.
 - The estimators stop at ``best_iteration``, and a native Booster does not.
 - The settings of training, such as monotone constraints, are in ``save_config`` alone.
+  That of a Booster which was loaded from a file has the defaults, and lists no metric.
+- Under a monotone constraint, the leaves on one side of a split on that feature are
+  clipped to lie below those on the other (its ``MonotonicConstraint``).
 - SHAP values are computed from the leaves' values and the nodes' ``sum_hessian``.
 """
 
 import copy
 import json
+from collections import Counter
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -33,6 +37,8 @@ _LINKS = {
     **dict.fromkeys(("binary:logistic", "reg:logistic"), "logit"),
     **dict.fromkeys(("multi:softmax", "multi:softprob"), "softmax"),
 }
+# The evidence for a constraint, in splits. A clipped leaf seldom arises otherwise.
+_ENOUGH_EVIDENCE, _CLIPPED = 12, 5
 
 
 def _of_trees(booster: dict[str, Any]) -> dict[str, Any]:
@@ -53,6 +59,33 @@ def _has_vectors(tree: dict[str, Any]) -> bool:
     return int(tree["tree_param"]["size_leaf_vector"]) > 1
 
 
+def _looks_constrained(trees: list[dict[str, Any]]) -> bool:
+    """Tell whether all splits on some feature order their leaves, beyond chance.
+
+    A split of two leaves can refute an order, but is no evidence for it: any strong
+    effect orders those.
+    """
+    evidence: Counter[tuple[int, int]] = Counter()
+    refuted = set()
+    for tree in trees:
+        left, right, nodes = tree["left_children"], tree["right_children"], [0]
+        for node in nodes:
+            if left[node] >= 0:
+                nodes += left[node], right[node]
+        low, high = list(tree["split_conditions"]), list(tree["split_conditions"])
+        for node in reversed(nodes):
+            if (a := left[node]) < 0:
+                continue
+            b, feature = right[node], tree["split_indices"][node]
+            low[node], high[node] = min(low[a], low[b]), max(high[a], high[b])
+            for sign, gap in ((1, low[b] - high[a]), (-1, low[a] - high[b])):
+                if gap < 0:
+                    refuted.add((feature, sign))
+                elif max(left[a], left[b]) >= 0:
+                    evidence[feature, sign] += 1 + _CLIPPED * (gap == 0)
+    return any(evidence[key] >= _ENOUGH_EVIDENCE for key in evidence.keys() - refuted)
+
+
 class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         super().__init__(model, offset)
@@ -68,11 +101,19 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
         if self.is_native and (n_classes > 1 or self._objective.startswith("binary:")):
             self.classes = np.arange(max(n_classes, 2))
             self.link = "other" if self.link == "identity" else self.link  # custom
+
+    @cached_property
+    def is_monotone(self) -> bool:  # type: ignore[override]
+        learner = json.loads(self._config)["learner"]
         settings = _of_trees(learner["gradient_booster"]).get("tree_train_param", {})
         # An estimator that loaded a file knows constraints that its Booster does not.
-        own = getattr(model, "monotone_constraints", None)
+        own = getattr(self.model, "monotone_constraints", None)
         own = list(own.values()) if isinstance(own, dict) else own
-        self.is_monotone = "1" in f"{settings.get('monotone_constraints')} {own}"
+        stated = f"{settings.get('monotone_constraints')} {own}"
+        if "1" in stated or "0" in stated or learner.get("metrics"):
+            return "1" in stated
+        trees = self._forest["trees"]
+        return not _has_vectors(trees[0]) and _looks_constrained(trees)
 
     def check(self) -> None:
         if self._objective.startswith("rank:"):
