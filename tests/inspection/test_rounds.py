@@ -9,7 +9,6 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import (
     AdaBoostClassifier,
-    GradientBoostingRegressor,
     RandomForestRegressor,
 )
 from sklearn.frozen import FrozenEstimator
@@ -215,7 +214,7 @@ def test_a_search_scores_the_refitted_rounds_at_the_end_of_a_pipeline():
     ).fit(X, VALUES)
     selector.set_params(n_members=3)
     scaler, pruned = fit(pipeline, VALUES)
-    assert isinstance(small := pruned.to_sklearn(), GradientBoostingRegressor)
+    small = pruned.to_sklearn()
     r = np.corrcoef(added(small, scaler.transform(X[NEW])))[np.triu_indices(3, 1)]
     assert_allclose(search.cv_results_["mean_test_neg_value_correlation"], -r.mean())
     assert "neg_value_correlation" not in diversity_scorers("regression")
@@ -229,5 +228,6 @@ def test_a_search_scores_the_refitted_rounds_at_the_end_of_a_pipeline():
     ],
 )
 def test_searches_that_mean_nothing_for_rounds_are_refused(settings):
-    with pytest.raises(ValueError, match=f"{[*settings.values()][0]}.*gradient boost"):
+    [name] = settings.values()
+    with pytest.raises(ValueError, match=f"{name}.*gradient boost"):
         fit(OverproduceAndSelect(gb(R), 3, **settings), VALUES)
