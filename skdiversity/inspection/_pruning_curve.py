@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -288,12 +287,12 @@ def _run_fold(
     weights = {} if test.weights is None else {"sample_weight": test.weights}
     memory = _SharedPools(train)
 
-    def run(selector: Any, sizes: list[Any]) -> dict[int, list[float]]:
+    def run(selector: Any, sizes: list[Any], **given: Any) -> dict[int, list[float]]:
         selector = copy.copy(selector).set_params(
             estimator=whole.estimator, memory=memory, random_state=seed
         )
         path = selector.fit_path(
-            train.X, train.y, sizes, train.weights, groups=train.groups
+            train.X, train.y, sizes, train.weights, groups=train.groups, **given
         )
         return {size: outcome_of(kept) for size, kept in path.items()}
 
@@ -303,9 +302,13 @@ def _run_fold(
         model = members.parent if members.booster else members.estimators
         return [*scores, pickled_bytes(model)]
 
-    with warnings.catch_warnings():  # the whole pool refits nothing on those rows
-        warnings.filterwarnings("ignore", "These are the members' training rows")
-        [(pool_size, pool_outcome)] = run(whole, [1.0]).items()
+    # A wrapped pool must be given unseen rows, though with all its members it learns
+    # nothing from them.
+    unseen = {}
+    if needs_held_out_rows(whole.estimator):
+        whole = copy.copy(whole).set_params(validation="auto")
+        unseen = {"X_val": test.X, "y_val": test.y}
+    [(pool_size, pool_outcome)] = run(whole, [1.0], **unseen).items()
     sizes = n_members if planned else _sizes(n_members, pool_size)
     if any(isinstance(scorer, DiversityScorer) for scorer in scorers):
         sizes = [size for size in sizes if size > 1]

@@ -248,7 +248,7 @@ def _members(report: Findings) -> Section:
     name, weights = report.scoring, report.members["weight"]
     table = report.scores[name]["members"]
     order = np.lexsort(np.negative([table["score"], table["contribution"]]))
-    every = [
+    every: list[tuple[str, ...]] = [
         (
             member,
             f"{weight:.3g}",

@@ -9,6 +9,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import (
     AdaBoostClassifier,
+    RandomForestClassifier,
     RandomForestRegressor,
 )
 from sklearn.frozen import FrozenEstimator
@@ -231,3 +232,16 @@ def test_searches_that_mean_nothing_for_rounds_are_refused(settings):
     [name] = settings.values()
     with pytest.raises(ValueError, match=f"{name}.*gradient boost"):
         fit(OverproduceAndSelect(gb(R), 3, **settings), VALUES)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        CalibratedClassifierCV(gb(C), cv=2, ensemble=False),
+        CalibratedClassifierCV(RandomForestClassifier(4, random_state=0), cv=2),
+    ],
+)
+def test_a_calibrated_pool_is_scored_as_it_was_fitted(pool):
+    options = {"cv": KFold(2), "scoring": "neg_log_loss"}
+    curve = pruning_curve(pool, X, RARE, n_members=[3], random_state=0, **options)
+    assert_allclose(curve.pool_scores, cross_val_score(pool, X, RARE, **options))
