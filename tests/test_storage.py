@@ -23,6 +23,7 @@ from skdiversity.inspection import compression_curve, diversity_report, pruning_
 from skdiversity.members import get_members
 from skdiversity.metrics import MEASURES, DiversityAccumulator, get_measure
 from skdiversity.scoring import make_diversity_scorer, refit_within
+from skdiversity.selection import plan_cascade
 from tests.estimators import CLASSIFIERS, ESTIMATORS, FOREST, small_data
 from tests.tree import models
 
@@ -78,6 +79,10 @@ OTHERS = {
             [[0, -1, 2, 3, 1, "Word 1"], [0, 1, 0, 0, 0, None]]
         ),
     ),
+    "Cascade": (
+        lambda: plan_cascade(OUTPUTS, costs=[1, 2, 3], max_disagreement=0.1),
+        lambda cascade: [*cascade.replay(OUTPUTS)[1], cascade.expected_cost],
+    ),
     "Measure": (lambda: MEASURES["kappa"], lambda measure: get_measure(measure).range),
     "DiversityScorer": (
         lambda: make_diversity_scorer("double_fault"),
@@ -104,6 +109,7 @@ PORTABLE = {
     "GenotypeEnsembleClassifier",
     "SwarmEnsembleClassifier",
     "CompactModel",
+    "Cascade",
     "Measure",
     "RefitWithin",
     "PruningCurve",

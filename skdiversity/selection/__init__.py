@@ -3,6 +3,7 @@
 from skdiversity._core.storage import publish
 from skdiversity.selection._blend import BlendClassifier, BlendRegressor
 from skdiversity.selection._blend_weights import blend_gain, blend_weights
+from skdiversity.selection._cascade.cascade import Cascade, plan_cascade
 from skdiversity.selection._compressor import ForestCompressor
 from skdiversity.selection._dynamic.selector import DynamicSelector
 from skdiversity.selection._front import ParetoKappaErrorSelector, kappa_error_front
@@ -13,6 +14,7 @@ from skdiversity.selection._select import select_members
 __all__ = [
     "BlendClassifier",
     "BlendRegressor",
+    "Cascade",
     "DynamicSelector",
     "ForestCompressor",
     "KappaPruner",
@@ -22,6 +24,7 @@ __all__ = [
     "blend_weights",
     "kappa_error_front",
     "kappa_pruning",
+    "plan_cascade",
     "select_members",
 ]
 
