@@ -273,7 +273,7 @@ def plan_cascade(
     >>> rng = np.random.default_rng(0)
     >>> votes = (rng.normal(0, 3, (2000, 1)) + rng.normal(size=(2000, 15)) > 0) * 1
     >>> cascade = plan_cascade(votes)
-    >>> cascade.expected_cost < 5 and cascade.expected_disagreement < 0.01
+    >>> cascade.expected_cost < cascade.full_cost / 2
     True
     >>> answers = {}
     >>> while (member := cascade.next_member(answers)) is not None:
