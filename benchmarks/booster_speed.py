@@ -1,10 +1,10 @@
-"""The time and memory that pruning a LightGBM to a tenth takes, beside its own fit."""
+"""What pruning a booster to a tenth costs in time and memory, and what it saves."""
 
 import threading
 
 import psutil
+from boosters import LIBRARIES, file_bytes, make
 from harness import best_time, load, options, show
-from lightgbm import LGBMRegressor
 from sklearn.datasets import make_friedman1
 from sklearn.frozen import FrozenEstimator
 
@@ -31,9 +31,7 @@ def peak_megabytes(function):
 
 
 def measure(name, X, y, n_trees, repeat):
-    booster = LGBMRegressor(
-        n_estimators=n_trees, learning_rate=0.03, n_jobs=1, verbose=-1
-    )
+    booster = make("LightGBM", True, n_trees, 0.03, 0)
     fit = best_time(lambda: booster.fit(X, y), repeat)[0]
     selector = OverproduceAndSelect(FrozenEstimator(booster), 0.1, random_state=0)
     peak, (prune, _) = peak_megabytes(
@@ -49,11 +47,25 @@ def measure(name, X, y, n_trees, repeat):
     }
 
 
+def savings(library, X, y):
+    """Compare 600 rounds with the 60 that are kept, in the library's own predict."""
+    full = make(library, True, 600, 0.03, 0).fit(X[::4], y[::4])
+    selector = OverproduceAndSelect(FrozenEstimator(full), 60, random_state=0)
+    small = selector.fit(X[::4], y[::4]).to_sklearn()
+    row = {"Library": library}
+    for name, model in [("Full", full), ("Pruned", small)]:
+        seconds = best_time(lambda model=model: model.predict(X), 3)[0]
+        row[f"{name}, kB"] = f"{file_bytes(library, model) / 1e3:,.0f}"
+        row[f"{name}, ms"] = f"{1e3 * seconds:,.1f}"
+    return row
+
+
 def main():
     args = options(__doc__).parse_args()
+    houses = load("california", args.data)
+    show("boosters_savings", [savings(name, *houses) for name in LIBRARIES], args.save)
     X, y = make_friedman1(1_000_000, 30, noise=1, random_state=0)
-    measure("to compile the kernels", X[:500], y[:500], 20, 1)
-    rows = [measure("california", *load("california", args.data), 600, 3)]
+    rows = [measure("california", *houses, 600, 3)]
     rows += [measure("Friedman", X[:n], y[:n], 1000, 1) for n in (10**4, 10**5, 10**6)]
     show("boosters_speed", rows, args.save)
 

@@ -2,12 +2,11 @@
 
 Each data set is split 70/30. A gradient booster takes at most 8,000 training rows, of
 which a fifth stop it early, or tune the learning rate of the retrained one. AdaBoost
-takes them all. Times are one thread's processor seconds.
+takes them all. booster_speed.py has the times.
 """
 
 import pickle
 import tempfile
-import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -125,11 +124,6 @@ def file_bytes(library, model):
         return path.stat().st_size
 
 
-def timed(function):
-    start = time.process_time()
-    return function(), time.process_time() - start
-
-
 def run_split(folder, group, data, library, seed):
     """Return one record for each method."""
     warnings.simplefilter("ignore")
@@ -148,23 +142,21 @@ def run_split(folder, group, data, library, seed):
     training, test = split(X, y, 0.3)
     if library == "AdaBoost":
         (fit, held), rows = split(*training, 0.2), training
-        full, seconds = timed(lambda: adaboost(100, seed).fit(*rows))
+        full = adaboost(100, seed).fit(*rows)
     else:
         fit, held = split(*(part[:MOST_ROWS] for part in training), 0.2)
         model, rows = make(library, regression, MOST_ROUNDS, RATE, seed), fit
-        full, seconds = timed(lambda: stopped_early(library, model, fit, held))
+        full = stopped_early(library, model, fit, held)
     members, records = get_members(full), []
-    sample = test[0][np.arange(2000) % len(test[0])]
 
-    def record(method, model, seconds=np.nan):
+    def record(method, model):
         records.append(
             {"group": group, "data": data, "library": library, "seed": seed}
-            | {"method": method, "score": 100 * score(model, *test), "fit": seconds}
+            | {"method": method, "score": 100 * score(model, *test)}
             | {"rounds": len(get_members(model)), "bytes": file_bytes(library, model)}
-            | {"predict": timed(lambda: model.predict(sample))[1]}
         )
 
-    record("full", full, seconds)
+    record("full", full)
     tenth, twentieth = (max(2, round(len(members) / n)) for n in (10, 20))
     record("first-k", members.take(np.arange(tenth)).parent)
     for name, selector in SELECTORS.items():
@@ -172,9 +164,9 @@ def run_split(folder, group, data, library, seed):
             small = selector(FrozenEstimator(full), tenth, random_state=seed)
             record(name, small.fit(*rows).to_sklearn())
     pursuit = OverproduceAndSelect(FrozenEstimator(full), random_state=seed)
-    path, seconds = timed(lambda: pursuit.fit_path(*rows, [twentieth, tenth]))
+    path = pursuit.fit_path(*rows, [twentieth, tenth])
     for size, suffix in [(tenth, ""), (twentieth, ", a twentieth")]:
-        record(BEST + suffix, path[size].to_sklearn(), seconds)
+        record(BEST + suffix, path[size].to_sklearn())
         rival = retrained(library, regression, size, seed, fit, held)
         record("retrained" + suffix, rival)
     return records
@@ -195,8 +187,7 @@ def show_tables(table, save):
     table = table.set_index(["library", "data", "seed"])
     full = table[table["method"] == "full"].reindex(table.index)
     table["loss"] = table["score"] - full["score"]
-    for cost in ("bytes", "predict", "fit"):
-        table[f"relative {cost}"] = table[cost] / full[cost]
+    table["share"] = table["bytes"] / full["bytes"]
     table = table.reset_index()
     order = ["full", BEST, "retrained", *SELECTORS, "first-k"]
     order += [f"{BEST}, a twentieth", "retrained, a twentieth"]
@@ -213,17 +204,14 @@ def show_tables(table, save):
 
     rows = []
     for library, runs in table.groupby("library", sort=False):
-        whole, small = (runs[runs["method"] == name] for name in ("full", BEST))
+        whole = runs[runs["method"] == "full"]
         row = {"Library": library, "Rounds": f"{whole['rounds'].median():.0f}"}
         row["Full file, kB"] = f"{whole['bytes'].median() / 1e3:,.0f}"
-        for name, cost in [
-            ("File", "bytes"),
-            ("Predict time", "predict"),
-            ("Pruning time", "fit"),
-        ]:
-            row[name] = f"{small[f'relative {cost}'].median():.2f}"
+        for name in (BEST, "retrained"):
+            share = runs[runs["method"] == name]["share"].median()
+            row[name.capitalize()] = f"{share:.2f}"
         rows.append(row)
-    show("boosters_costs", rows, save)
+    show("boosters_files", rows, save)
 
     own = table[table["library"].isin(["LightGBM"])]
     rows = [
