@@ -12,7 +12,7 @@ from skdiversity.selection import OverproduceAndSelect
 
 
 def peak_megabytes(function):
-    """Return the most that the process grows while the function runs, and its result."""
+    """Return how far the process grows while the function runs, and its result."""
     process, done = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]
 
