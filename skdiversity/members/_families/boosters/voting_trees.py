@@ -92,11 +92,14 @@ class VotingTrees(Booster, of=[]):
         return model
 
     def _blank(self) -> Any:
-        """Return a model fitted to rows of zeros, which lacks only its trees."""
+        """Return a model that starts from a score of zero, and lacks only its trees.
+
+        One row of each class gives that. skl2onnx misreads ``init="zero"``.
+        """
         kind, y = GradientBoostingRegressor, np.zeros(2)
         if self.classes is not None:
             kind, y = GradientBoostingClassifier, self.classes
         depth = self.members.estimators[0].max_depth
-        model = kind(n_estimators=1, learning_rate=1.0, max_depth=depth, init="zero")
+        model = kind(n_estimators=1, learning_rate=1.0, max_depth=depth)
         zeros = csr_array((len(y), self.members.n_features), dtype=np.float32)
         return model.set_params(random_state=0).fit(zeros, y)
