@@ -43,7 +43,7 @@ _ESTIMATORS = [
     selection.DynamicSelector(FOREST),
     selection.ForestCompressor(FOREST, 3),
     selection.KappaPruner(FOREST, 3),
-    selection.OverproduceAndSelect(FOREST, 3),
+    selection.OverproduceAndSelect(FOREST, 3, search="forward"),
     selection.ParetoKappaErrorSelector(FOREST),
 ]
 ESTIMATORS = {type(e).__name__: e.set_params(random_state=0) for e in _ESTIMATORS}

@@ -2,6 +2,7 @@
 
 import numpy as np
 from sklearn import clone
+from sklearn.ensemble import GradientBoostingClassifier
 
 from skdiversity import members, metrics, selection
 from skdiversity._predictions._combine import plurality
@@ -16,6 +17,9 @@ def call_every_kernel():
         model.predict(X_test)
         if hasattr(model, "predict_proba"):
             model.predict_proba(X_test)
+
+    booster = GradientBoostingClassifier(n_estimators=4, max_depth=2, random_state=0)
+    selection.OverproduceAndSelect(booster, 2, random_state=0).fit(X[::5], y[::5])
 
     by_votes = clone(ESTIMATORS["DynamicSelector"]).set_params(method="knop")
     by_votes.set_params(estimator__bootstrap=False, estimator__n_estimators=3)

@@ -50,7 +50,7 @@ def test_the_offset_and_the_leaves_add_up_to_the_raw_score(name):
     values = old_values(booster, booster.rounds)
     summed = added_up(booster, rows, booster.rounds, values, booster.offset)
     assert_allclose(summed, expected, **CLOSE)
-    assert_array_equal(booster.raw(rows), expected)
+    assert_allclose(booster.raw(rows), expected, 0, 1e-14)  # one is log(exp(raw))
     assert booster.leaves(rows).dtype == np.uint8
     for tree in booster.trees:
         assert tree.values.dtype == np.float64

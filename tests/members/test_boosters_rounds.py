@@ -81,7 +81,7 @@ def test_the_ensemble_predicts_as_its_library_does(name):
     assert members.boosting == "gradient"
     assert members.has_proba != members.is_regression
     raw = own_raw(model, rows)
-    assert_array_equal(members.decision_function(rows), raw.squeeze())
+    assert_allclose(members.decision_function(rows), raw.squeeze(), 0, 1e-14)
     if members.is_regression:
         assert y.dtype.kind == "f"
         assert_array_equal(members.predict(rows), own_prediction(model, rows))

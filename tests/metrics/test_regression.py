@@ -156,7 +156,6 @@ def test_own_measures():
     assert list(diversity_scorers("regression")) == [
         "neg_error_correlation",
         "neg_error_covariance",
-        "neg_value_correlation",
         "regression_ambiguity",
     ]
 

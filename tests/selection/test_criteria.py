@@ -249,7 +249,7 @@ def test_a_callable_sees_the_subset():
         (lambda subset: subset.indices, "votes", "one number"),
         (lambda estimator, X, y: X[:, 0].mean(), "votes", "not read"),
         (lambda estimator, X, y: 0, "row weights", "sample_weight parameter"),
-        (lambda subset: subset.predict_members().size, "out of bag", "held-out"),
+        (lambda subset: subset.predict_members().size, "out of bag", "mask hides"),
         ("entropy", "out of bag", "pairwise measure"),
         ("acuracy", "votes", "Unknown criterion.*q_statistic"),
         (None, "votes", "Unknown criterion"),

@@ -62,7 +62,7 @@ def test_successive_fronts(frontier, seed):
 def test_out_of_bag(frontier):
     pool = make_pool(0, size=9, rows=True, masked=True, stranger=True)
     predictions = space_of(pool).predictions
-    found = _peel(predictions, predictions.errors, 9, frontier)
+    found = _peel(predictions, "label_kappa", predictions.errors, 9, frontier)
     assert found.tolist() == ref.fronts(pool, frontier)[-1]
 
 

@@ -166,7 +166,7 @@ def test_dropped_members_are_not_stored(family):
 
 def test_weights_and_combiners():
     boosting = fitted("adaboost")
-    pruner = KappaPruner(frozen("adaboost"), 5).fit(X_test, y_test)
+    pruner = KappaPruner(frozen("adaboost"), 5, refine=None).fit(X_test, y_test)
     assert_array_equal(pruner.weights_, boosting.estimator_weights_[pruner.selected_])
     pruner.set_params(combiner="max").fit(X_test, y_test)
     support = predict_members_proba(boosting, X)[:, pruner.selected_].max(axis=1)

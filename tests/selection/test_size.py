@@ -115,8 +115,9 @@ def test_training_rows_that_cannot_show_the_loss_warn(pool):
 
 
 def test_losing_to_the_first_members_warns():
+    pruner = KappaPruner(FrozenEstimator(fitted("adaboost")), 3, refine=None)
     with pytest.warns(UserWarning, match="the pool's first 3 scores"):
-        KappaPruner(FrozenEstimator(fitted("adaboost")), 3).fit(*digits()[:2])
+        pruner.fit(*digits()[:2])
 
 
 @pytest.mark.parametrize("selector", [KappaPruner, OverproduceAndSelect])
