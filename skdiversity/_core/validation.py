@@ -229,6 +229,11 @@ def as_rows(X: Any) -> Any:
     """Return X in a form whose rows can be counted and picked; frames stay frames."""
     if X is None:
         raise ValueError("X is None. Pass the rows to predict or learn from.")
+    if hasattr(type(X), "get_label"):
+        raise TypeError(
+            f"X is a boosting library's {type(X).__name__}, whose rows cannot be read. "
+            "Pass the array, sparse matrix or frame that it was made from."
+        )
     (X,) = indexable(X)
     if issparse(X) and X.indices.dtype != np.int32 and max(X.nnz, *X.shape) < 2**31:
         # Trees refuse 64-bit indices.

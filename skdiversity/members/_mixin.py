@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skdiversity._core.docs import shared_docs
-from skdiversity._core.fitting import is_native_booster
+from skdiversity._core.fitting import is_native_booster, seeded_clone
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_columns
 from skdiversity.members._adapters import peel
@@ -93,7 +93,12 @@ class MembersMixin(Versioned):
         # CatBoost's trees, and LightGBM's best iteration.
         pool = vars(self).get("estimator")
         if not is_native_booster(pool):
-            return super().__sklearn_clone__()  # type: ignore[misc]
+            try:
+                return super().__sklearn_clone__()  # type: ignore[misc]
+            except RuntimeError:  # as from a CatBoost with a list of cat_features
+                if pool is None:
+                    raise
+                pool = seeded_clone(pool, None)
         draft: Any = copy.copy(self)
         draft.estimator = None
         return clone(draft).set_params(estimator=pool)

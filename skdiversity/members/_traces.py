@@ -136,4 +136,19 @@ def fills_first_tree(booster: Any, X: Any, n_classes: int) -> str | None:
     chi_square = np.sum((found[cover > 0] - expected) ** 2 / expected)
     if freedom >= 6 and chdtr(freedom, chi_square) < 1e-7:
         return "they fill the leaves of a booster's first tree as its training rows did"
+    if found.sum() == cover.sum() and _fills_exactly(booster, X, n_classes):
+        return "they fill the leaves of a booster's trees as its training rows did"
     return None
+
+
+def _fills_exactly(booster: Any, X: Any, n_classes: int) -> bool:
+    """Compare the counts in many trees, each of which is too small to tell alone."""
+    some = np.unique(np.linspace(0, len(booster.trees) - 1, 30).astype(int))
+    sizes: set[int] = set()
+    for tree, leaves in zip(some, booster.leaves(X, some).T, strict=True):
+        cover = booster.trees[tree].cover
+        if not np.array_equal(np.bincount(leaves, minlength=len(cover)), cover):
+            return False
+        sizes.update(cover.tolist())
+    # Leaves that hold whole classes would match in any stratified half.
+    return len(sizes) >= 10 + 2 * n_classes

@@ -86,11 +86,11 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         refits: bool = True,
     ) -> FittedPool:
         """Check the input and the shared settings, and fit the pool unless frozen."""
+        pool = self._pool()
+        check_is_ensemble(unwrap(pool, fitted=is_frozen(pool))[1])
         rows = check_fit_rows(self, X, y, sample_weight, groups, metadata)
         validation = check_validation(self, X_val, y_val, sample_weight_val)
         pool_seed, seed = draw_seeds(self.random_state, 2)
-        pool = self._pool()
-        check_is_ensemble(unwrap(pool, fitted=is_frozen(pool))[1])
         check_real(self.tolerance, "tolerance", 0, 1)
         if regression := is_regressor(self):
             check_option(
@@ -119,6 +119,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
             seed=seed,
             memory=self.memory,
             refits=refits,
+            has_scoring=self.scoring is not None,
         )
         if self.combiner == "auto":
             return fitted
@@ -250,6 +251,10 @@ class BaseSelector(BasePruner):
         """Return what makes an ensemble of the members at some positions."""
         return pool.members.take
 
+    def _imitates(self, pool: FittedPool) -> bool:
+        """Tell whether the kept rounds are fitted to a gradient booster's answers."""
+        return False
+
     def _positions(
         self, pool: FittedPool, sizes: list[Any], refine: Any
     ) -> Iterator[np.ndarray]:
@@ -302,7 +307,8 @@ class BaseSelector(BasePruner):
         if pool.held_back is None:
             size = None if size is None else check_n_members(size, len(everyone), least)
             kept = next(self._candidates(pool, [size]))
-            warn_if_much_worse(pool, kept, self.scoring, self.tolerance, self.n_jobs)
+            settings = self.scoring, self.tolerance, self.n_jobs
+            warn_if_much_worse(pool, kept, *settings, imitates=self._imitates(pool))
             self._keep(pool, *kept)
             return self
         sizes = ladder(len(everyone), least)

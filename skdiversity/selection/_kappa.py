@@ -160,8 +160,9 @@ class KappaPruner(RefiningSelector):
             check_is_ensemble(unwrap(self._pool(), fitted=False)[1])
             raise ValueError(
                 "Kappa compares class labels, and this pool holds regressors. Use "
-                "OverproduceAndSelect (with criterion='error_correlation' to go by "
-                "diversity alone), ParetoKappaErrorSelector or ForestCompressor."
+                "OverproduceAndSelect or ParetoKappaErrorSelector. Unless the pool is "
+                "gradient boosting, the first takes criterion='error_correlation' to "
+                "go by diversity alone, and ForestCompressor works too."
             )
         if self.n_members is None:
             raise ValueError(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.metrics import r2_score
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_memory
 
@@ -38,6 +39,7 @@ from skdiversity.members._adapters import (
     unwrap,
 )
 from skdiversity.members._cross_fitting import as_in_fit
+from skdiversity.members._families.boosters.lightgbm import N_ROUNDS
 from skdiversity.members._leakage import (
     check_refit_rows,
     refuse_seen,
@@ -51,6 +53,7 @@ from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._folds import Fold, out_of_fold
 
 _HOLD_OUT, _HOLD_BACK = 0.25, 0.2
+_LEAST_EXPLAINED, _ENOUGH_ROWS = 0.1, 5000  # an R², and the rows that measure it
 _PASS_FRESH = "Pass fresh rows as X_val and y_val, or pass the models unfrozen."
 
 
@@ -68,7 +71,8 @@ class FittedPool:
     ``held_back_outputs``, which are out of fold, may score it. A frozen pool that has
     learnt all the rows has none to hold back, and ``needs_stand_in`` to choose a size.
     A gradient booster often cannot be fitted again, so its held-back rows get targets
-    that are ``redrawn`` from its own answers.
+    that are ``redrawn`` from its own answers. If it explains little or nothing of y,
+    those answers themselves are the targets.
     """
 
     estimator: Any
@@ -179,7 +183,11 @@ def planned_size(pool: Any) -> int | None:
     """Return how many members a pool will have at most, if it says so before fit."""
     pool = final_step(pool)[1]
     size = None if is_frozen(pool) else getattr(pool, "n_estimators", None)
-    return size if isinstance(size, int) else None
+    # LightGBM has other names for it, which overrule n_estimators.
+    overruled = (
+        sum(bool(N_ROUNDS.fullmatch(n)) for n in getattr(pool, "__dict__", ())) > 1
+    )
+    return size if isinstance(size, int) and not overruled else None
 
 
 def fit_pool(
@@ -191,11 +199,13 @@ def fit_pool(
     seed: int,
     memory: Any,
     refits: bool = True,
+    has_scoring: bool = False,
 ) -> FittedPool:
     """Fit ``pool`` unless it is frozen; ``validation`` may also be the rows to use.
 
     ``refits`` tells that the selecting rows will compare the members, and refit the
     pool's wrappers. They are refused where having learnt them would mislead.
+    ``has_scoring`` tells that the user has said how to compare predictions with y.
     """
     learns, frozen = not learns_nothing(pool), is_frozen(pool)
     if validation == "auto":
@@ -248,12 +258,46 @@ def fit_pool(
         training = selecting if shared else training
     if redraws := stand_in and members.booster is not None:
         training, held_back = training.split(_HOLD_BACK, seed)
-        selecting, held_back = training, redrawn(members, held_back, seed)
+        selecting = training
+    explained = _explained(members, selecting, has_scoring)
+    if explained < 0:
+        selecting = replace(selecting, y=members.predict(selecting.X))
+    if explained < _LEAST_EXPLAINED and held_back is not None:
+        held_back, redraws = replace(held_back, y=members.predict(held_back.X)), True
+    elif redraws and held_back is not None:
+        held_back = redrawn(members, held_back, seed)
     mask = left_out(pool, rows, trusted=learns) if validation == "oob" else None
     fitted = FittedPool(
         pool, members, training, selecting, mask, held_back, seed, learns
     )
     return replace(fitted, needs_stand_in=stand_in and not redraws, redrawn=redraws)
+
+
+def _explained(pool: Members, rows: Rows, has_scoring: bool) -> float:
+    """Return a gradient-boosted regressor's R², or 1 where y judges in any case.
+
+    Its values may be no estimates of y: a custom objective's raw scores, several
+    quantiles, hazards, or rates without their exposure. R² then favours the crudest
+    model. And where y is nearly all noise, any model is within a tolerance of it.
+    """
+    if not (pool.booster and pool.is_regression):
+        return 1.0
+    counted = (
+        np.arange(len(rows.y)) if rows.weights is None else rows.weights.nonzero()[0]
+    )
+    some = rows.take(counted[:: -(-len(counted) // _ENOUGH_ROWS)])
+    values = pool.predict(some.X)
+    if values.shape == some.y.shape:
+        if has_scoring or len(values) < 2:
+            return 1.0
+        return r2_score(some.y, values, sample_weight=some.weights)
+    if has_scoring:
+        raise ValueError(
+            f"The booster predicts {values[0].size} value(s) for a row, and y has "
+            f"{some.y[0].size}, so they cannot be scored. With scoring=None, the kept "
+            "rounds are compared with the booster's own predictions."
+        )
+    return -np.inf
 
 
 def redrawn(pool: Members, rows: Rows, seed: int) -> Rows:
@@ -380,8 +424,10 @@ def _check_known(pool: Members, y: np.ndarray, name: str) -> None:
     if pool.is_regression:
         return
     if unknown := set(keys(np.unique(y))) - set(keys(pool.classes)):
+        is_native = pool.booster and pool.booster.is_native
+        form = "codes, if it learnt codes" if is_native else "not codes for them"
         raise ValueError(
             f"{name} holds {sorted(unknown)[:6]}, but the pool predicts only "
-            f"{pool.classes[:20].tolist()}. Pass the labels that the pool learnt (not "
-            "codes for them), and drop rows of classes that it never saw."
+            f"{pool.classes[:20].tolist()}. Pass the labels that the pool learnt "
+            f"({form}), and drop rows of classes that it never saw."
         )

@@ -101,10 +101,14 @@ def warn_if_much_worse(
     scoring: Any,
     tolerance: float,
     n_jobs: int | None,
+    *,
+    imitates: bool = False,
 ) -> None:
     """Warn if the kept members lose much, on the very rows that chose them.
 
-    The rivals are first-k and, given ``scoring`` or a rare class, the pool.
+    The rivals are first-k and, given ``scoring`` or a rare class, the pool. But a small
+    booster that ``imitates`` a large one loses on the training rows whatever it does on
+    new ones, as it cannot overfit as much. There, the pool is no rival.
     """
     members, rows, kept = pool.members, pool.selecting, chosen.members
     if len(kept) == len(members):
@@ -114,7 +118,10 @@ def warn_if_much_worse(
         usual, counts = "accuracy", np.unique(rows.y, return_counts=True)[1]
     is_rare = not members.is_regression and has_rare_class(rows.y)
     is_wary = is_rare or scoring is not None
-    metrics = metrics_on(rows, scoring if is_wary else usual, members.classes)
+    if is_wary and imitates and _are_training_rows(pool):
+        is_wary = is_rare = False
+    scoring = usual if scoring is None and not is_rare else scoring
+    metrics = metrics_on(rows, scoring, members.classes)
     whole = Candidate(np.arange(len(members)), members)
     rivals = {f"the pool of {len(members)}": whole} if is_wary else {}
     first = whole.indices[: len(chosen.indices)]
@@ -185,4 +192,12 @@ def _by_rote(pool: FittedPool) -> bool:
     ranking = metrics_on(rows, None, members.classes)[1]
     if not ranking(*answers(members, rows.X, None)) > 1 - _MUCH:
         return False
-    return pool.learnt or why_seen(pool.estimator, rows.X, rows.y) is not None
+    return _are_training_rows(pool)
+
+
+def _are_training_rows(pool: FittedPool) -> bool:
+    """Tell if the pool has learnt the selecting rows."""
+    rows = pool.selecting
+    return rows is pool.training and (
+        pool.learnt or why_seen(pool.estimator, rows.X, rows.y) is not None
+    )

@@ -4,6 +4,7 @@ Boosted trees become a small booster (``rounds``), and averaged trees a small fo
 (``trees``). Members of any other kind can only be given new ``weights``.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -21,6 +22,7 @@ from skdiversity.selection._refine.rounds import (
     WeightedRounds,
 )
 from skdiversity.selection._refine.transfer import (
+    Transfer,
     imitation_loss,
     label_loss,
     transfer_rows,
@@ -29,6 +31,7 @@ from skdiversity.selection._refine.trees import forest_refiner
 from skdiversity.selection._refine.weights import reweighted
 
 REFINEMENTS = ("auto", "weights", "leaves", "trees")
+_MOST_UNREACHED = 0.05  # of the training rows, in an average tree
 Refiner = Callable[[np.ndarray], Members]
 
 
@@ -60,8 +63,11 @@ def get_refiner(
         _check_rounds(booster, refine)
         say("Finding the leaves of real and synthetic rows")
         rows = transfer_rows(members, booster, pool.training, pool.seed)
+        if booster.has_true_cover and not pool.learnt:
+            _warn_if_unreached(booster, rows)
+        loss = imitation_loss(booster, rows, free=refine == "leaves")
         kind = FreeLeaves if refine == "leaves" else WeightedRounds
-        return RoundRefiner(members, booster, kind(imitation_loss(booster, rows)))
+        return RoundRefiner(members, booster, kind(loss))
     if refine == "weights":
         outputs = pool.predict(n_jobs, warn=False)
         return partial(reweighted, members, outputs, scoring, pool.selecting.X)
@@ -89,6 +95,22 @@ def _as_trees(members: Members, refine: str) -> Members:
         "forest or AdaBoost. Use refine='weights' or None or, to make one forest of "
         "several, ForestCompressor."
     )
+
+
+def _warn_if_unreached(booster: Any, rows: Transfer) -> None:
+    """Warn if no row reaches leaves that held many of the booster's training rows."""
+    shares = []
+    for number in np.linspace(0, len(booster.trees) - 1, 20).astype(int):
+        cover = booster.trees[number].cover
+        found = np.bincount(rows.table.leaves[number], minlength=len(cover))
+        shares.append(cover[found == 0].sum() / (cover.sum() or 1))
+    if np.mean(shares) > _MOST_UNREACHED:
+        warnings.warn(
+            f"These {len(rows.y)} rows miss leaves that held {np.mean(shares):.0%} of "
+            "the booster's training rows, so the pruned model may be far off on rows "
+            "that are unlike them. Pass more rows, ideally the training rows.",
+            stacklevel=2,
+        )
 
 
 def _check_rounds(booster: Any, refine: str) -> None:

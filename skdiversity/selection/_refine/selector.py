@@ -30,6 +30,9 @@ class RefiningSelector(BaseSelector):
                 "the kept members are combined. Leave one of them at 'auto'."
             )
 
+    def _imitates(self, pool: FittedPool) -> bool:
+        return self.refine is not None and pool.members.booster is not None
+
     def _refiner(self, pool: FittedPool) -> Refiner:
         refine: Any = self.refine
         if refine == "auto":

@@ -33,6 +33,8 @@ _SYNTHETIC_ROWS, _SYNTHETIC_PER_REAL = 20_000, 64  # the usual count, and its li
 # In imitating a booster: a real row's weight beside a synthetic one's, and the least
 # that is added to a row's p (1 - p).
 _REAL_WEIGHT, _LEAST_WEIGHT = 2.0, 0.005
+# A classifier's leaf beyond this is a Newton step that blew up, as on a rare class.
+_WILD_LEAF, _SURE = 100.0, 12.0  # the second is a logit that leaves no doubt
 # In fitting labels: the weight of all synthetic rows beside that of all real ones, and
 # the share of a synthetic row's target that is its origin's label.
 _SYNTHETIC_WEIGHT, _LABEL_SHARE = 0.5, 0.8
@@ -87,15 +89,21 @@ def _cells_per_row(X: Any) -> int:
     return X.nnz // X.shape[0] + 1 if hasattr(X, "nnz") else X.shape[1]
 
 
-def imitation_loss(booster: Any, transfer: Transfer) -> Loss:
+def imitation_loss(booster: Any, transfer: Transfer, *, free: bool = True) -> Loss:
     """Return the squared distance to a gradient booster's own raw score.
 
     That needs no labels, and suits any objective. A score counts most where a change
-    in it moves the prediction most.
+    in it moves the prediction most. Wild leaves would decide a squared distance alone:
+    ``free`` leaves then follow the probabilities, and weights a clipped score.
     """
     table, raw = transfer.table, transfer.table.full_raw()
     weights = np.append(_REAL_WEIGHT * transfer.weights, np.ones(len(transfer.origins)))
     if booster.classes is not None:
+        if np.abs(table.values).max() > _WILD_LEAF:
+            if free:
+                start = np.zeros_like(table.values)
+                return LogLoss(table, probabilities(raw), weights, start)
+            raw = (raw - raw.max(axis=0) if len(raw) > 1 else raw).clip(-_SURE, _SURE)
         # At half the logit: the small model errs, so rows near a boundary may cross it.
         proba = probabilities(booster.link_scale * raw / 2)
         weights = weights * (proba * (1 - proba) + _LEAST_WEIGHT)

@@ -64,6 +64,8 @@ class Booster:
         The labels, or None for a regressor.
     is_monotone : bool
         Whether the model has monotone constraints.
+    has_true_cover : bool
+        Whether the training rows reach the leaves whose ``cover`` counted them.
     """
 
     n_scores: int
@@ -72,6 +74,7 @@ class Booster:
     link_scale: float = 1.0
     classes: Any
     is_monotone: bool
+    has_true_cover: bool = True
 
     def __init_subclass__(cls, *, of: list[str]) -> None:
         READERS.update(dict.fromkeys(of, cls))

@@ -121,6 +121,8 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
         self.rounds = equal_rounds(model.tree_count_, 1)
         limits = settings.get("tree_learner_options", {}).get("monotone_constraints")
         self.is_monotone = any((limits or {}).values())
+        # In training, a row's target statistics are those of the rows before it.
+        self.has_true_cover = not model.get_cat_feature_indices()
         if self.is_native and len(model.classes_):
             self.classes = np.asarray(model.classes_)
         elif self._objective in _CLASS_LINKS and not len(model.classes_):
@@ -236,4 +238,6 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
         settings |= dict.fromkeys(_N_ROUNDS & settings.keys() or ["iterations"], size)
         model = object.__new__(type(self.model))
         model.__setstate__(settings | {"__model": loaded.__getstate__()["__model"]})
+        if np.ndim(self.model.feature_importances_):  # Only asking for them sets them.
+            model.get_feature_importance(type="PredictionValuesChange")
         return model

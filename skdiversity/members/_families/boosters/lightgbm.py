@@ -36,7 +36,7 @@ _LINKS = {
     "multiclassova": "ovr",
 }
 # The names under which the estimator takes its number of rounds.
-_N_ROUNDS = re.compile(
+N_ROUNDS = re.compile(
     r"n_estimators|(n|max)_iter|nrounds|num_(iterations?|trees?|rounds?|boost_round)"
 )
 
@@ -161,13 +161,16 @@ class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
         return self.model.predict(X)
 
     def _in_order(self, X: Any) -> Any:
-        """Refuse a frame whose columns have moved: LightGBM goes by position."""
-        names = [str(name).replace(" ", "_") for name in getattr(X, "columns", ())]
+        """Refuse a frame with other columns, as LightGBM goes by position."""
+        columns = list(getattr(X, "columns", ()))
+        names = [str(name).replace(" ", "_") for name in columns]
         known = self._header["feature_names"].split(" ")
-        if names != known and sorted(names) == sorted(known):
+        unnamed = all(re.fullmatch(r"(Column_)?\d+", name) for name in known)
+        are_named = not unnamed and any(isinstance(name, str) for name in columns)
+        if names != known and (are_named or sorted(names) == sorted(known)):
             raise ValueError(
                 "The feature names should match those that were passed during fit, in "
-                f"the same order: {known[:20]}."
+                f"the same order: {known[:20]}. X has {names[:20]}."
             )
         return X
 
@@ -197,7 +200,7 @@ class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
         vars(model).update(_Booster=None, _evals_result={}, _best_score={})
         model = copy.deepcopy(model)
         model._Booster, model._best_iteration = booster, 0
-        sizes = filter(_N_ROUNDS.fullmatch, model.get_params())
+        sizes = filter(N_ROUNDS.fullmatch, model.get_params())
         return model.set_params(**dict.fromkeys(sizes, len(rounds)))
 
     def _tree_text(self, number: int, values: np.ndarray, start: float) -> str:

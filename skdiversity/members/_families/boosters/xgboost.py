@@ -63,8 +63,10 @@ def _looks_constrained(trees: list[dict[str, Any]]) -> bool:
     """Tell whether all splits on some feature order their leaves, beyond chance.
 
     A split of two leaves can refute an order, but is no evidence for it: any strong
-    effect orders those.
+    effect orders those. Stumps have no other splits, so any order is taken for a
+    constraint. That costs little, as a weight all but frees a stump's leaves.
     """
+    are_stumps = all(len(_leaf_nodes(tree)) <= 2 for tree in trees)
     evidence: Counter[tuple[int, int]] = Counter()
     refuted = set()
     for tree in trees:
@@ -81,6 +83,8 @@ def _looks_constrained(trees: list[dict[str, Any]]) -> bool:
             for sign, gap in ((1, low[b] - high[a]), (-1, low[a] - high[b])):
                 if gap < 0:
                     refuted.add((feature, sign))
+                elif are_stumps:
+                    evidence[feature, sign] = _ENOUGH_EVIDENCE
                 elif max(left[a], left[b]) >= 0:
                     evidence[feature, sign] += 1 + _CLIPPED * (gap == 0)
     return any(evidence[key] >= _ENOUGH_EVIDENCE for key in evidence.keys() - refuted)
@@ -206,6 +210,12 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
         else:
             raw = self.model.predict(X, output_margin=True)
         return raw.astype(np.float64).reshape(-1, self.n_scores)
+
+    def predict(self, X: Any) -> np.ndarray:
+        if self.classes is not None and self.n_scores == 2:
+            # The classifier would take two scores for two labels.
+            return self.classes[self.raw(X).argmax(axis=1)]
+        return super().predict(X)
 
     def _response(self, X: Any) -> np.ndarray:
         if self._objective == "multi:softmax":  # whose Booster gives labels
