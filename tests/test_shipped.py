@@ -64,8 +64,6 @@ def assert_holds_no_rows(model):
 @pytest.mark.parametrize("name", sorted(ESTIMATORS.keys() - MEMORISERS))
 def test_no_row_or_weight_is_stored(name):
     model = clone(ESTIMATORS[name])
-    if hasattr(model, "n_remembered"):  # rows that are kept for partial_fit
-        model.set_params(n_remembered=0)
     fit(model)
     if hasattr(model, "to_sklearn") and not hasattr(model, "genotypes_"):
         assert_holds_no_rows(model.to_sklearn())

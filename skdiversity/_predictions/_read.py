@@ -30,6 +30,7 @@ from skdiversity._predictions._mixups import either_task_error, look_like_values
 from skdiversity._predictions._values import as_reals, has_fractions
 
 _MOST_ROWS = 5000  # about as many are read to tell if a model is reversed
+_MANY_MISSES = 10
 _AS_VALUES = "For a regression, pass one of its scorings, such as scoring='r2'."
 _AS_CLASSES = (
     "Pass each model's predict_proba, in a dict or in an array of shape (n_samples, "
@@ -138,15 +139,15 @@ def read_numbers(
             "labels names the last axis of class probabilities, and y_pred has only "
             "two axes. Name the class that its columns are about with pos_label=."
         )
-    _warn_of_target(y, values, names)
-    if task != "values":
-        if _holds_labels(y, values):
-            raise ValueError(
-                "y_pred holds class labels, and a blend needs probabilities. "
-                f"{_AS_CLASSES} To choose voters, use select_members. {_AS_VALUES}"
-            )
-        if pos_label is not None or _has_classes(y, values):
-            return _of_positive(y, answers, pos_label, rank, weights)
+    if task != "values" and _holds_labels(y, values):
+        raise ValueError(
+            "y_pred holds class labels, and a blend needs probabilities. "
+            f"{_AS_CLASSES} To choose voters, use select_members. {_AS_VALUES}"
+        )
+    if pos_label is None:
+        _check_no_copy(y, values, names)
+    if task != "values" and (pos_label is not None or _has_classes(y, values)):
+        return _of_positive(y, answers, pos_label, rank, weights)
     if rank or pos_label is not None:
         raise ValueError(
             "rank and pos_label are for two classes, and this is a regression. Leave "
@@ -219,16 +220,22 @@ def _as_targets(y: np.ndarray) -> np.ndarray:
     return targets
 
 
-def _warn_of_target(y: np.ndarray, values: np.ndarray, names: Any) -> None:
-    if (
-        y.dtype.kind in "biuf"
-        and (values[:100] == y[:100, None]).all(axis=0).any()
-        and (same := (values == y[:, None]).all(axis=0, keepdims=True)).any()
-    ):
-        warnings.warn(
-            f"y_pred equals y_true in {_name(same, names)}. Drop the target from "
-            "the table, and predict rows that a model did not learn from.",
-            stacklevel=4,
+def _check_no_copy(y: np.ndarray, values: np.ndarray, names: Any) -> None:
+    """Refuse a column that equals the target, where most of the others often miss it.
+
+    On a few rows, or on an easy task, a model may be perfect in good faith.
+    """
+    if y.dtype.kind not in "biuf" or not (values[:100] == y[:100, None]).all(0).any():
+        return
+    gaps = np.abs(values - y[:, None])
+    same = ~gaps.any(axis=0)
+    misses = (gaps[:, ~same] > 0.5 * np.isin(y, (0, 1)).all()).sum(axis=0)
+    if same.any() and len(misses) and np.median(misses) >= _MANY_MISSES:
+        raise ValueError(
+            f"y_pred equals y_true in {_name(same[None], names)}, which would beat "
+            "every model. Drop the target from the table, and predict rows that a "
+            "model did not learn from. If a classifier is truly perfect, name the "
+            "class of its probabilities in pos_label=."
         )
 
 

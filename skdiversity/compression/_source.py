@@ -18,6 +18,7 @@ from skdiversity._synthetic.rows import (
     guide_forest,
     origin_chances,
 )
+from skdiversity._synthetic.sampling import sample_rows
 from skdiversity.compression._outliers import answer_range
 from skdiversity.compression._teacher import Teacher, at_cutoff, find_cutoff
 from skdiversity.tree._columns import Columns
@@ -107,27 +108,16 @@ class Source:
 
     def _real_rows(self, rows: Rows, X_unlabeled: Any) -> tuple[Any, np.ndarray]:
         """Return the rows of some weight, or a sample of them, and their weights."""
-        X = rows.X
-        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
-        weights = weights / weights.max()
-        sizes = np.full(len(weights), np.inf)  # of each row's class
-        if self.teacher.classes is not None:
-            _, codes, counts = np.unique(
-                rows.y, return_inverse=True, return_counts=True
-            )
-            sizes = counts[codes] * len(counts)
+        X, weights = rows.X, rows.weights
         if X_unlabeled is not None:
             X, extra = concatenate(X, X_unlabeled), np.ones(count_rows(X_unlabeled))
-            weights = np.append(weights, weights[weights > 0].mean() * extra)
-            sizes = np.append(sizes, np.inf * extra)
+            if weights is not None:
+                weights = np.append(weights, weights[weights > 0].mean() * extra)
         width = min(X.shape[1], MAX_COLUMNS) if sparse.issparse(X) else X.shape[1]
         most = min(_MAX_REAL_ROWS, max(_MAX_REAL_CELLS // width, 5000))
-        present = weights > 1e-12
-        chances = np.maximum(most / present.sum(), _LEAST_SHARE * most / sizes)
-        kept = np.flatnonzero(present & (self.rng.random(len(weights)) < chances))
-        weights = (weights / chances.clip(max=1))[kept]
-        X = X if len(kept) == X.shape[0] else take_rows(X, kept)
-        return X, weights / weights.mean()
+        labels = None if self.teacher.classes is None else rows.y
+        kept, weights = sample_rows(X.shape[0], weights, labels, most, self.rng)
+        return X if len(kept) == X.shape[0] else take_rows(X, kept), weights
 
     def _find_decision_rule(self) -> None:
         # Synthetic rows show it best: a forest is never in doubt about its own rows.

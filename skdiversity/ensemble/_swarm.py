@@ -54,10 +54,11 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         The fitness.
     validation_fraction : float, default=0.25
         The share of rows that score the particles. The members then learn every row.
-    n_remembered : int, default=20
+    n_remembered : int or "auto", default="auto"
         How many held-out rows of each class are stored, if the members have
         ``partial_fit``. They join later blocks' held-out rows, so that forgetting
-        lowers the fitness. With 0, the model stores no rows of its own.
+        lowers the fitness. "auto" is 20 in :meth:`partial_fit` and 0 in :meth:`fit`,
+        after which the model stores no rows of its own.
     $combiner
     n_jobs : int, default=None
         Number of joblib workers.
@@ -117,7 +118,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         max_iter: int = 10,
         scoring: Any = "accuracy",
         validation_fraction: float = 0.25,
-        n_remembered: int = 20,
+        n_remembered: int | str = "auto",
         combiner: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -164,7 +165,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         factory = self._factory(np.unique(rows.y))
         rng = check_random_state(self.random_state)
         split = self._split(rows, X_val, y_val, rng)
-        return self._evolve(factory, rows, split, rng, None)
+        return self._evolve(factory, rows, split, rng, None, self._memory_size(0))
 
     @available_if(_can_adapt)
     @atomic
@@ -202,7 +203,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         else:
             training, held = self._split(rows, None, None, rng)
             split = training, _join(memory, held) if memory else held
-        return self._evolve(factory, rows, split, rng, state)
+        return self._evolve(factory, rows, split, rng, state, self._memory_size(20))
 
     def _evolve(
         self,
@@ -211,11 +212,11 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         split: tuple[Rows, Rows],
         rng: np.random.RandomState,
         state: dict[str, Any] | None,
+        n_remembered: int,
     ) -> "SwarmEnsembleClassifier":
         count = check_count(self.n_particles, "n_particles", 2)
         size = self._size(count)
         self.n_iter_ = check_count(self.max_iter, "max_iter")
-        n_remembered = check_count(self.n_remembered, "n_remembered", 0)
         positions = state["bests"] if state else spread(len(factory.space), count, rng)
         starts = state["models"] if state else [None] * count
         swarm = Swarm(positions, check_count(self.n_subswarms, "n_subswarms"), rng)
@@ -267,6 +268,12 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
                 "and each member is a particle. Raise n_particles."
             )
         return self.n_estimators
+
+    def _memory_size(self, auto: int) -> int:
+        if isinstance(self.n_remembered, str):
+            check_option(self.n_remembered, "n_remembered", ["auto"])
+            return auto
+        return check_count(self.n_remembered, "n_remembered", 0)
 
     def _setup(self, factory: MemberFactory) -> list[Any]:
         genes = [(g.name, g.low, g.high, g.log, g.whole) for g in factory.space.genes]

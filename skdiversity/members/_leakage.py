@@ -19,7 +19,7 @@ from sklearn.tree import BaseDecisionTree
 from skdiversity._core.fitting import is_native_booster, seeded_clone
 from skdiversity._core.labels import look_up
 from skdiversity._core.validation import check_rows
-from skdiversity._sklearn_compat import wrapped_models
+from skdiversity._sklearn_compat import safe_indexing, wrapped_models
 from skdiversity.members._adapters import (
     needs_held_out_rows,
     peel,
@@ -74,7 +74,12 @@ def why_seen_frozen(estimator: Any, X: Any, y: np.ndarray) -> str | None:
         X = seeded_clone(first[1], 0).fit(X, y).transform(X)
         return why_seen_frozen(Pipeline(later), X, y)
     if isinstance(estimator, ColumnTransformer):
-        return None  # Its parts read other columns.
+        found_in = (
+            why_seen_frozen(part, _columns_of(X, columns), y)
+            for _, part, columns in estimator.transformers
+            if holds_fitted(part)
+        )
+        return next(filter(None, found_in), None)
     for part in _parts(estimator):
         if found := why_seen_frozen(part, X, y):
             return found
@@ -154,6 +159,10 @@ def _is_fitted(estimator: Any) -> bool:
     return isinstance(estimator, list | tuple) or is_native_booster(estimator)
 
 
+def _columns_of(X: Any, columns: Any) -> Any:
+    return safe_indexing(X, columns(X) if callable(columns) else columns, axis=1)
+
+
 def _parts(estimator: Any) -> list[Any]:
     if isinstance(estimator, FrozenEstimator) or not hasattr(estimator, "get_params"):
         return []
@@ -185,6 +194,9 @@ def _in_model(
     for layer in layers:
         if isinstance(layer, Pipeline):
             for _, step in transformers(layer.steps[:-1]):
+                is_pool = hasattr(step, "predict") and _as_ensemble(step) is not None
+                if is_pool and (why := why_seen(step, X, y)):
+                    return why
                 X = step.transform(X)
         elif regresses(layer):
             y, trees = transform_target([layer], y), None

@@ -18,6 +18,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_rows, check_weights
 from skdiversity._sklearn_compat import scorer_parts, with_model
 from skdiversity.members._adapters import adapter_of
+from skdiversity.members._prior import prior_factors
 from skdiversity.members._wrappers import (
     check_response,
     is_calibrated,
@@ -29,8 +30,10 @@ from skdiversity.members._wrappers import (
 _FEW_ROWS = 10  # of a class
 
 
-def refit_outdated(members: Any, X: Any, y: Any, sample_weight: Any) -> Any:
-    """Do the work of ``Members.refit``."""
+def refit_outdated(
+    members: Any, X: Any, y: Any, sample_weight: Any, mean_proba: Any = None
+) -> Any:
+    """Do the work of ``Members.refit``; a calibration aims at any ``mean_proba``."""
     adapter = adapter_of(members.parent)
     rewrap = any(map(is_outdated, members.wrappers))
     if rewrap or adapter.is_outdated():
@@ -39,7 +42,7 @@ def refit_outdated(members: Any, X: Any, y: Any, sample_weight: Any) -> Any:
             members = replace(members, parent=adapter.refit(rows))
         if rewrap:
             rows = replace(rows, y=members.classes[rows.y])
-            fitted = _refit_wrappers(members.wrappers, members._bare, rows)
+            fitted = _refit_wrappers(members.wrappers, members._bare, rows, mean_proba)
             members = replace(members, wrappers=fitted)
     members._combiner(None)  # A threshold that cannot read them should fail now.
     return members
@@ -61,7 +64,9 @@ def _inner_rows(members: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
     return Rows(members._inputs.for_ensemble(X), codes, weights)
 
 
-def _refit_wrappers(wrappers: list[Any], bare: Any, rows: Rows) -> list[Any]:
+def _refit_wrappers(
+    wrappers: list[Any], bare: Any, rows: Rows, mean_proba: Any
+) -> list[Any]:
     """Fit the outdated wrappers, from the inside out."""
     if (fewest := np.unique(rows.y, return_counts=True)[1].min()) < _FEW_ROWS:
         warnings.warn(
@@ -72,19 +77,29 @@ def _refit_wrappers(wrappers: list[Any], bare: Any, rows: Rows) -> list[Any]:
     inner: list[Any] = []
     for wrapper in reversed(wrappers):
         if is_outdated(wrapper):
-            fit = _calibrate if is_calibrated([wrapper]) else _tune
-            wrapper = with_model(fit(wrapper, wrap_all(inner, bare), rows), None)
+            model = wrap_all(inner, bare)
+            if is_calibrated([wrapper]):
+                wrapper = _calibrate(wrapper, model, rows, mean_proba)
+            else:
+                wrapper = _tune(wrapper, model, rows)
+            wrapper = with_model(wrapper, None)
         inner.insert(0, wrapper)
     return inner
 
 
-def _calibrate(wrapper: Any, model: Any, rows: Rows) -> Any:
+def _calibrate(wrapper: Any, model: Any, rows: Rows, mean_proba: Any) -> Any:
     everything = np.arange(len(rows.y))
     fresh = clone(wrapper).set_params(
         estimator=_Frozen(model), cv=[(everything, everything)], n_jobs=None
     )
     with config_context(enable_metadata_routing=False):
         fresh.fit(rows.X, rows.y, sample_weight=rows.weights)
+        if mean_proba is not None:
+            given = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+            factors = prior_factors(fresh.predict_proba(rows.X), given, mean_proba)
+            weights = given * factors[encode(rows.y, model.classes_)]
+            weights *= given.sum() / weights.sum()
+            fresh.fit(rows.X, rows.y, sample_weight=weights)
     return fresh.set_params(cv=wrapper.cv, n_jobs=wrapper.n_jobs)
 
 

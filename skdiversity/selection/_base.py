@@ -123,8 +123,8 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         )
         if self.combiner == "auto":
             return fitted
-        members, rows = fitted.members.with_rule(self.combiner), fitted.selecting
-        return replace(fitted, members=members.refit(rows.X, rows.y, rows.weights))
+        members = fitted.members.with_rule(self.combiner)
+        return replace(fitted, members=fitted.refit(members))
 
     def _keep(self, pool: FittedPool, indices: np.ndarray, members: Members) -> None:
         """End a fit: check any wrapper, and set the fitted attributes."""
@@ -379,7 +379,6 @@ class BaseSelector(BasePruner):
         return {size: draft._copy_keeping(size, pool, *kept) for size, kept in path}
 
     def _candidates(self, pool: FittedPool, sizes: list[Any]) -> Iterator[Candidate]:
-        rows, refine = pool.selecting, self._refiner(pool)
+        refine = self._refiner(pool)
         for indices in self._positions(pool, sizes, refine):
-            kept = refine(indices)
-            yield Candidate(indices, kept.refit(rows.X, rows.y, rows.weights))
+            yield Candidate(indices, pool.refit(refine(indices)))

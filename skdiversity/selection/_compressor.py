@@ -399,7 +399,7 @@ class ForestCompressor(BasePruner):
             elif any(map(is_outdated, members.wrappers)):
                 known = pool.learnt and rows is pool.training
                 check_refit_rows(pool.estimator, rows.X, rows.y, known=known)
-                members = members.refit(rows.X, rows.y, rows.weights)
+                members = pool.refit(members)
             self._record(forest, trial, comparison)
             yield forest._replace(members=members), comparison
 

@@ -47,6 +47,8 @@ from skdiversity.members._leakage import (
     why_seen_frozen,
 )
 from skdiversity.members._oob import left_out
+from skdiversity.members._prior import shifted_mean
+from skdiversity.members._refit import refit_outdated
 from skdiversity.members._rounds import as_models_of_y
 from skdiversity.members._wrappers import decision_threshold
 from skdiversity.selection._criteria.space import SearchSpace
@@ -55,6 +57,7 @@ from skdiversity.selection._folds import Fold, out_of_fold
 _HOLD_OUT, _HOLD_BACK = 0.25, 0.2
 _LEAST_EXPLAINED, _ENOUGH_ROWS = 0.1, 5000  # an R², and the rows that measure it
 _PASS_FRESH = "Pass fresh rows as X_val and y_val, or pass the models unfrozen."
+_HOLD_SOME_OUT = "Leave validation='auto', which holds rows out."
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +75,8 @@ class FittedPool:
     learnt all the rows has none to hold back, and ``needs_stand_in`` to choose a size.
     A gradient booster often cannot be fitted again, so its held-back rows get targets
     that are ``redrawn`` from its own answers. If it explains little or nothing of y,
-    those answers themselves are the targets.
+    those answers themselves are the targets. ``mean_proba`` is that of a pool that was
+    calibrated for other class shares than the selecting rows have.
     """
 
     estimator: Any
@@ -89,11 +93,20 @@ class FittedPool:
     splits: Sequence[Split] = ()  # of the training rows, if cross-validated
     needs_stand_in: bool = False
     redrawn: bool = False
+    mean_proba: np.ndarray | None = None
+
+    def refit(self, kept: Members, rows: Rows | None = None) -> Members:
+        """Fit the wrappers of ``kept``, by default on the selecting rows."""
+        rows = self.selecting if rows is None else rows
+        if self.mean_proba is None:
+            return kept.refit(rows.X, rows.y, rows.weights)
+        return refit_outdated(kept, rows.X, rows.y, rows.weights, self.mean_proba)
 
     def predict(self, n_jobs: int | None = None, *, warn: bool = True) -> Predictions:
         """Return the members' outputs on the selecting rows.
 
-        With ``warn``, say so if those may be training rows that members know by rote.
+        With ``warn``, the outputs will compare the members. Training rows that some
+        know by rote are then refused. Members that are perfect on others get a warning.
         """
         members, rows = self.members, self.selecting
         if members.needs_proba and not members.has_proba:
@@ -115,11 +128,15 @@ class FittedPool:
                 predictions.read_proba = None
         # A bagged member that never errs is right out of bag too.
         warn &= rows is self.training and not selects_on_training_rows(self.estimator)
+        if warn and self.learnt and _has_unlike_members(self.estimator):
+            fault = f"The member that memorises would look best. {_HOLD_SOME_OUT}"
+            refuse_seen(why_seen(self.estimator, rows.X, rows.y), fault)
         if warn and self.mask is None and (perfect := _perfect_members(predictions)):
+            fault = f"{perfect}, so they look alike, and best."
+            if self.learnt:
+                refuse_seen("the pool was fitted on them", f"{fault} {_HOLD_SOME_OUT}")
             warnings.warn(
-                f"{perfect}, so they look alike, and best. If these are their training "
-                "rows, select on others: validation=0.25, or fresh rows for a frozen "
-                "pool.",
+                f"{fault} Select on more rows, none of which the pool has learnt.",
                 stacklevel=2,
             )
         return predictions
@@ -270,7 +287,14 @@ def fit_pool(
     fitted = FittedPool(
         pool, members, training, selecting, mask, held_back, seed, learns
     )
-    return replace(fitted, needs_stand_in=stand_in and not redraws, redrawn=redraws)
+    # Only rows that will refit the wrappers were checked for being new to the pool.
+    maybe_seen = selecting is training and not refits
+    return replace(
+        fitted,
+        needs_stand_in=stand_in and not redraws,
+        redrawn=redraws,
+        mean_proba=shifted_mean(pool, members, selecting, maybe_seen),
+    )
 
 
 def _explained(pool: Members, rows: Rows, has_scoring: bool) -> float:

@@ -126,7 +126,7 @@ def warn_if_much_worse(
     rivals = {f"the pool of {len(members)}": whole} if is_wary else {}
     first = whole.indices[: len(chosen.indices)]
     if members.total_weights[first].any() and set(first) != set(chosen.indices):
-        few = members.take(first).refit(rows.X, rows.y, rows.weights)
+        few = pool.refit(members.take(first))
         rivals[f"the pool's first {len(first)}"] = Candidate(first, few)
     answer = answering(pool, rows.X, pool.outputs, n_jobs)
     own, much = answer(chosen), max(_MUCH, tolerance)
@@ -161,8 +161,8 @@ def warn_if_class_lost(
 ) -> None:
     """Warn if a threshold or calibration has all but stopped predicting a class.
 
-    No score of the ranking shows that. A wrapper that learnt from resampled or weighted
-    rows does it when it is refitted on plain ones, however many members are kept.
+    No score of the ranking shows that. A few members may never reach a fixed threshold,
+    or tell too little for a calibration or a tuned one to name a rare class.
     """
     if kept.is_regression or not kept._is_wrapped:
         return
@@ -177,9 +177,8 @@ def warn_if_class_lost(
         warnings.warn(
             f"The result predicts class {kept.classes.tolist()[place]!r} on "
             f"{after[place]} of the selecting rows, and the pool on {before[place]}. "
-            "If the pool's calibration or threshold learnt from resampled or weighted "
-            "rows, pass sample_weight that gives the classes the same shares. "
-            "Otherwise keep more members, or tune a threshold on the result.",
+            "Keep more members, or tune a threshold on the result, for a score such as "
+            "balanced accuracy.",
             stacklevel=5,
         )
 

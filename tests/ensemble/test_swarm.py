@@ -174,6 +174,14 @@ def test_old_classes_count_in_the_fitness(n_remembered):
     assert seen[-1] == old
 
 
+def test_only_partial_fit_stores_rows_by_default():
+    rows = X + np.random.RandomState(0).rand(*X.shape)
+    for method, expected in [("fit", 0), ("partial_fit", 3 * 20)]:
+        model = quick(MultinomialNB(), ALPHA, validation_fraction=0.5)
+        stored = pickle.dumps(getattr(model, method)(rows, y))
+        assert sum(row.tobytes() in stored for row in rows) == expected
+
+
 def test_a_failed_block_changes_nothing():
     model = quick(SGDClassifier(), ALPHA).fit(X[:100], y[:100])
     before = pickle.dumps(model)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits, make_blobs, make_classification
 from sklearn.ensemble import (
     AdaBoostClassifier,
@@ -26,8 +27,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.ensemble import DiversityBoostingClassifier
 from skdiversity.inspection import diversity_report
-from skdiversity.members._leakage import why_seen
-from skdiversity.selection import BlendClassifier
+from skdiversity.members._leakage import why_seen, why_seen_frozen
+from skdiversity.selection import BlendClassifier, KappaPruner
+from tests.pools import digits, forest, tree
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -165,3 +167,16 @@ def test_a_blend_refuses_a_frozen_model_inside_another_on_its_training_rows():
     with pytest.raises(ValueError, match=r"training rows.*'old' holds a frozen"):
         blend.fit(X, y)
     assert blend.fit(X_new, y_new).weights_[1] > 0
+
+
+@pytest.mark.parametrize("columns", [slice(2, None), lambda X: list(X)[2:]])
+def test_a_selector_that_is_a_middle_step_is_looked_into(columns):
+    X, y, X_test, y_test = digits()
+    selector = KappaPruner(forest(6), 3, random_state=0).fit(X.iloc[:, 2:], y)
+    part = make_column_transformer((FrozenEstimator(selector), columns))
+    model = make_pipeline(part, tree(1))
+    assert why_seen_frozen(model, X, y)
+    assert why_seen_frozen(model, X_test, y_test) is None
+    model = make_pipeline(FrozenEstimator(selector), tree(1)).fit(X.iloc[:, 2:], y)
+    assert why_seen(model, X.iloc[:, 2:], y)
+    assert why_seen(model, X_test.iloc[:, 2:], y_test) is None

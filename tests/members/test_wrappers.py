@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import AdaBoostClassifier, StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import balanced_accuracy_score, make_scorer, recall_score
@@ -22,7 +23,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skdiversity.ensemble import DiversityBoostingClassifier
+from skdiversity.ensemble import DiversityBoostingClassifier, PoolClassifier
 from skdiversity.members import get_members, out_of_bag_mask, to_sklearn
 from skdiversity.members._leakage import check_refit_rows
 from skdiversity.members._wrappers import decision_threshold
@@ -217,7 +218,7 @@ def test_what_is_wrapped_must_be_an_ensemble(wrap):
 
 @pytest.mark.parametrize("selector", [OverproduceAndSelect, ForestCompressor])
 @pytest.mark.parametrize("resampled", [True, False])
-def test_a_refit_that_loses_the_rare_class_warns(selector, resampled):
+def test_a_calibration_keeps_its_class_prior(selector, resampled):
     random = np.random.RandomState(0)
     rows = random.normal(size=(2000, 2))
     labels = (random.rand(2000) < np.where(rows[:, 0] > 0, 0.19, 0.01)).astype(int)
@@ -230,8 +231,21 @@ def test_a_refit_that_loses_the_rare_class_warns(selector, resampled):
         pool.fit(rows[::2], labels[::2], weights[::2])
     small = selector(FrozenEstimator(pool), 8, scoring="roc_auc", tolerance=0.5)
     small.set_params(random_state=0)
-    warnings.filterwarnings("ignore", "Compressing did worse")
-    with pytest.warns(UserWarning, match="predicts class 1 on"):
-        small.fit(rows[1::2], labels[1::2])
-    small.fit(rows[1::2], labels[1::2], weights[1::2])
-    assert recall_score(labels[1::2], small.predict(rows[1::2])) > 0.4
+    warnings.filterwarnings("error", "The result predicts class")
+    wanted = pool.predict_proba(rows[1::2]).mean(axis=0)
+    assert wanted[1] > 0.35  # of a class that has a tenth of the rows
+    parts = [slice(1, None, 2)] + [slice(0, None, 2)] * (selector is ForestCompressor)
+    for part, given in [(parts[0], weights[parts[0]]), (parts[-1], None)]:
+        small.fit(rows[part], labels[part], given)
+        assert_allclose(small.predict_proba(rows[1::2]).mean(axis=0), wanted, atol=0.1)
+        assert recall_score(labels[1::2], small.predict(rows[1::2])) > 0.4
+
+
+def test_a_threshold_that_few_members_never_reach_warns():
+    rows, labels = np.c_[np.arange(100)], np.arange(100) >= 50
+    models = [DummyClassifier().fit(rows, labels), tree(1).fit(rows, labels)]
+    vote = PoolClassifier([(f"m{i}", FrozenEstimator(m)) for i, m in enumerate(models)])
+    pool = FixedThresholdClassifier(vote, threshold=0.7).fit(rows, labels)
+    first = OverproduceAndSelect(FrozenEstimator(pool), 1, search="early_stopping")
+    with pytest.warns(UserWarning, match="predicts class True on 0 .* pool on 50"):
+        first.fit(rows, labels)

@@ -241,9 +241,19 @@ def test_the_task_follows_the_scoring_and_the_targets():
     assert_array_equal(blend_weights(counts, 3 * VALUES), expected)
 
 
-def test_the_target_among_the_columns_is_named():
-    with pytest.warns(UserWarning, match="equals y_true in the columns .'y'"):
-        blend_weights(TARGET, pd.DataFrame(VALUES).assign(y=TARGET), method="exact")
+@pytest.mark.parametrize(("y", "table"), [(TARGET, VALUES), (BINARY, POSITIVE)])
+def test_the_target_among_the_columns_is_refused(y, table):
+    with pytest.raises(ValueError, match=r"equals y_true in the columns .'y'"):
+        blend_weights(y, pd.DataFrame(table).assign(y=y))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_may_be_perfect_in_good_faith():
+    easy = {"sure": 1.0 * BINARY, "shy": 0.2 + 0.6 * BINARY}
+    assert blend_weights(BINARY, easy) == {"sure": 1, "shy": 0}
+    hard = np.c_[BINARY, POSITIVE]
+    assert blend_weights(BINARY, hard, pos_label=1)[0] == 1
+    assert blend_weights(TARGET[:6], np.c_[TARGET, VALUES][:6])[0] == 1
 
 
 FRAME = pd.DataFrame(POSITIVE, columns=NAMES)

@@ -142,9 +142,21 @@ def test_a_hold_out_keeps_groups_together_and_rare_classes_in():
     assert "rare" in pruner.set_params(validation=0.9).fit(X, rare).classes_
 
 
-def test_perfect_members_on_training_rows_warn():
-    with pytest.warns(UserWarning, match="look alike"):
+def test_perfect_members_on_training_rows_are_refused():
+    with pytest.raises(ValueError, match=r"look alike.*validation='auto'"):
         KappaPruner(FAMILIES["extra trees"], 3, validation="train").fit(X, y)
+
+
+def test_a_vote_with_a_member_that_memorises_is_refused_on_training_rows():
+    pool = PoolClassifier([("forest", forest(3)), ("stump", tree(1))])
+    with pytest.raises(ValueError, match=r"memorises.*validation='auto'"):
+        OverproduceAndSelect(pool, 1, validation="train").fit(X, y)
+
+
+def test_perfect_members_on_fresh_rows_are_not_refused():
+    rows, labels = np.c_[[0, 1] * 20], [0, 1] * 20
+    with pytest.warns(UserWarning, match="look alike.*more rows"):
+        KappaPruner([tree(1).fit(rows, labels)] * 3, 2).fit(rows[:6], labels[:6])
 
 
 @pytest.mark.parametrize("family", ["forest", "adaboost", "bagging", "balanced forest"])

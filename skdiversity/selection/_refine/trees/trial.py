@@ -114,8 +114,7 @@ class Trial:
 
     def ready(self, members: Members) -> Members:
         """Return members that can be scored: their wrappers are fitted."""
-        rows = self._parts[0]
-        return members.refit(rows.X, rows.y, rows.weights)
+        return self.pool.refit(members, self._parts[0])
 
     def calibrate(self, forest: Members, twin: Members) -> Members:
         """Fit the forest's threshold or calibration to its twin, on the fresh rows.
@@ -124,9 +123,8 @@ class Trial:
         """
         if not any(map(is_outdated, forest.wrappers)):
             return forest
-        rows, twin = self.fresh, replace(twin, wrappers=forest.wrappers)
-        wrappers = twin.refit(rows.X, rows.y, rows.weights).wrappers
-        return replace(forest, wrappers=wrappers)
+        twin = self.pool.refit(replace(twin, wrappers=forest.wrappers), self.fresh)
+        return replace(forest, wrappers=twin.wrappers)
 
     def compare(self, forest: Members) -> Comparison:
         """Score a forest; it loses if first-k leads by more than the rows' noise."""
