@@ -29,7 +29,8 @@ from skdiversity.ensemble import DiversityBoostingClassifier
 from skdiversity.inspection import diversity_report
 from skdiversity.members._leakage import why_seen, why_seen_frozen
 from skdiversity.selection import BlendClassifier, KappaPruner
-from tests.pools import digits, forest, tree
+from tests import pools
+from tests.pools import forest, tree
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -171,7 +172,7 @@ def test_a_blend_refuses_a_frozen_model_inside_another_on_its_training_rows():
 
 @pytest.mark.parametrize("columns", [slice(2, None), lambda X: list(X)[2:]])
 def test_a_selector_that_is_a_middle_step_is_looked_into(columns):
-    X, y, X_test, y_test = digits()
+    X, y, X_test, y_test = pools.digits()
     selector = KappaPruner(forest(6), 3, random_state=0).fit(X.iloc[:, 2:], y)
     part = make_column_transformer((FrozenEstimator(selector), columns))
     model = make_pipeline(part, tree(1))
