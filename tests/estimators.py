@@ -47,6 +47,8 @@ _ESTIMATORS = [
     selection.ParetoKappaErrorSelector(FOREST),
 ]
 ESTIMATORS = {type(e).__name__: e.set_params(random_state=0) for e in _ESTIMATORS}
+# Its X is a table of votes, so the tests that pass features do not suit it.
+ON_VOTES = {"DawidSkeneClassifier": ensemble.DawidSkeneClassifier()}
 CLASSIFIERS = [name for name, e in ESTIMATORS.items() if not is_regressor(e)]
 
 

@@ -12,7 +12,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skdiversity.compression import ForestCompressor
 from skdiversity.inspection import diversity_report
 from skdiversity.selection import OverproduceAndSelect, ParetoKappaErrorSelector
-from tests.estimators import CLASSIFIERS, ESTIMATORS, public_estimators, small_data
+from tests.estimators import (
+    CLASSIFIERS,
+    ESTIMATORS,
+    ON_VOTES,
+    public_estimators,
+    small_data,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(look alike|n_neighbors is cut)")
 
@@ -50,15 +56,22 @@ def expected_failures(estimator):
     if type(estimator).__name__ == "BlendRegressor":
         reason = "The check regresses on rows that are sorted by their target."
         failures["check_positive_only_tag_during_fit"] = reason
+    if type(estimator).__name__ in ON_VOTES:
+        reason = "The check's X holds features, and no votes for the classes of y."
+        checks = ["check_classifiers_classes", "check_classifiers_train"]
+        failures |= dict.fromkeys(
+            [*checks, "check_positive_only_tag_during_fit"], reason
+        )
     return failures
 
 
 def test_no_estimator_escapes_the_checks():
-    assert set(ESTIMATORS) == public_estimators()
+    assert {*ESTIMATORS, *ON_VOTES} == public_estimators()
 
 
 @parametrize_with_checks(
-    [*ESTIMATORS.values(), *VARIANTS], expected_failed_checks=expected_failures
+    [*ESTIMATORS.values(), *ON_VOTES.values(), *VARIANTS],
+    expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

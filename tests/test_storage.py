@@ -19,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
 
 from skdiversity._core import storage
+from skdiversity.ensemble import DawidSkeneClassifier
 from skdiversity.inspection import compression_curve, diversity_report, pruning_curve
 from skdiversity.members import get_members
 from skdiversity.metrics import MEASURES, DiversityAccumulator, get_measure
@@ -83,6 +84,10 @@ OTHERS = {
         lambda: plan_cascade(OUTPUTS, costs=[1, 2, 3], max_disagreement=0.1),
         lambda cascade: [*cascade.replay(OUTPUTS)[1], cascade.expected_cost],
     ),
+    "DawidSkeneClassifier": (
+        lambda: DawidSkeneClassifier().fit(OUTPUTS, WORDS[y_test]),
+        lambda model: model.predict_proba(OUTPUTS),
+    ),
     "Measure": (lambda: MEASURES["kappa"], lambda measure: get_measure(measure).range),
     "DiversityScorer": (
         lambda: make_diversity_scorer("double_fault"),
@@ -108,6 +113,7 @@ PORTABLE = {
     "FuzzyARTMAPClassifier",
     "GenotypeEnsembleClassifier",
     "SwarmEnsembleClassifier",
+    "DawidSkeneClassifier",
     "CompactModel",
     "Cascade",
     "Measure",

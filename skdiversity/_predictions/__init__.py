@@ -30,6 +30,7 @@ from skdiversity._predictions._values import (
     combine_values,
     has_fractions,
 )
+from skdiversity._predictions._votes import VoteList, known_rows, read_truth, read_votes
 
 __all__ = [
     "RULES",
@@ -41,6 +42,7 @@ __all__ = [
     "Answers",
     "Predictions",
     "Table",
+    "VoteList",
     "as_reals",
     "by_name",
     "check_comparable",
@@ -52,12 +54,15 @@ __all__ = [
     "combine_probas",
     "combine_values",
     "has_fractions",
+    "known_rows",
     "names_of",
     "plurality",
     "read_answers",
     "read_classes",
     "read_numbers",
     "read_table",
+    "read_truth",
+    "read_votes",
     "vote_shares",
     "winners",
 ]

@@ -81,11 +81,15 @@ def check_layout(
 def check_no_target(values: np.ndarray, names: Any, y_true: Any, name: str) -> None:
     """Refuse a table that still holds the column from which ``y_true`` was taken."""
     target = getattr(y_true, "name", None)
+    if not (isinstance(target, str) and target in (names or ())):
+        return
+    column, truth = values[:, names.index(target)], np.asarray(y_true)[: len(values)]
+    known = ~are_missing(truth)  # the user may have kept only some of the labels
     if (
-        isinstance(target, str)
-        and target in (names or ())
-        and not are_missing(column := values[:, names.index(target)]).any()
-        and column.tolist() == np.asarray(y_true).tolist()
+        column.shape == truth.shape
+        and known.any()
+        and not are_missing(column[known]).any()
+        and column[known].tolist() == truth[known].tolist()
     ):
         raise ValueError(
             f"The column {target!r} of {name} is y_true itself, and would be read as a "

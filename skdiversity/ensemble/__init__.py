@@ -9,6 +9,7 @@ from skdiversity.ensemble._boosting import (
     DiversityBoostingClassifier,
     DiversityBoostingRegressor,
 )
+from skdiversity.ensemble._dawid_skene import DawidSkeneClassifier
 from skdiversity.ensemble._genotype import GenotypeEnsembleClassifier
 from skdiversity.ensemble._negative_correlation import (
     NegativeCorrelationClassifier,
@@ -24,6 +25,7 @@ from skdiversity.ensemble._swarm import SwarmEnsembleClassifier
 
 __all__ = [
     "CoarseReclassificationClassifier",
+    "DawidSkeneClassifier",
     "DeliberateMisclassificationClassifier",
     "DiversityBaggingClassifier",
     "DiversityBaggingRegressor",

@@ -11,7 +11,7 @@ from skdiversity.inspection._ensemble import Ensemble, are_named, tie_order
 from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._scorers import as_errors, score_sign, score_title
 from skdiversity.inspection._uncertainty import ALPHA
-from skdiversity.inspection._wording import gap, joined, listed, shown
+from skdiversity.inspection._wording import gap, joined, listed, percent, shown
 
 # The loss of score that counts as small, as it does for the selectors.
 _TOLERANCE = 0.01
@@ -19,6 +19,7 @@ _TOLERANCE = 0.01
 _SHARE_OF_LEAD = 0.1
 _SHARE_OF_LOSS, _NEXT_TO_NOTHING = 0.02, 0.002
 _FEW_ROWS, _FEW_OF_A_CLASS = 100, 5
+_NEARLY_ALL = 0.99
 _PRUNE = (
     "To make it smaller, prune it with OverproduceAndSelect, which refits the rounds "
     "that it keeps to make up for the others. pruning_curve shows what each size "
@@ -36,13 +37,23 @@ def advise(
     """Return the advice, most useful first. ``is_default`` if no scoring was given."""
     if report.warning is not None:
         return ["Run the report again on rows that no member has learnt from."]
+    if not report.n_labelled:
+        return [
+            *_on_constant_members(report, report.constant),
+            *_on_duplicates(report, ensemble.rule),
+            *_on_panel(report),
+            "Agreement is not accuracy: without true labels, an error that the members "
+            "share looks like the truth. Label about 100 rows drawn at random, and "
+            "pass them as y_true with NaN for the others.",
+        ]
     if np.isnan(_values(report, report.scoring)[0]):
         return [
             f"The {score_title(report.scoring)} is undefined on these rows. "
             "Pass rows of every class."
         ]
-    few = [f"{report.n_samples} rows settle little. Use more if you can."]
-    few *= report.n_samples < _FEW_ROWS
+    rows = "labelled rows" if report.n_labelled < report.n_samples else "rows"
+    few = [f"{report.n_labelled} {rows} settle little. Use more if you can."]
+    few *= report.n_labelled < _FEW_ROWS
     rule, is_own_rule = ensemble.rule, ensemble.is_own_rule
     votes = rule in VOTE_RULES and not ensemble.has_rounds
     missed = list(_on_missed_class(report, votes))
@@ -54,7 +65,7 @@ def advise(
     if report.blend:  # its weights and near copies say more than what follows
         flat = _on_constant_members(report, report._details["flat"])
         return [*advice, *_on_blend(report), *_on_gain(report), *missed, *flat, *few]
-    advice += [*_on_gain(report), *missed]
+    advice += [*_on_gain(report), *_on_worth(report), *missed]
     if is_own_rule:
         advice += [*_on_size(report), *prune, *_on_members(report)]
     else:
@@ -65,13 +76,14 @@ def advise(
     advice += [
         *_on_constant_members(report, report.constant),
         *_on_duplicates(report, rule if is_own_rule else None),
+        *_on_panel(report),
     ]
     if "coverage" in report.members:
         return advice + few
     # Errors on a rare class are shared because of the threshold, not of the members.
     if report.accuracy and not report._details["is_imbalanced"]:
         advice += _on_shared_errors(report)
-    elif not report.accuracy and rule == "mean" and is_own_rule:
+    elif not (report.accuracy or report.panel) and rule == "mean" and is_own_rule:
         advice += _on_common_error(report)
     return advice + few
 
@@ -126,8 +138,13 @@ def _on_gain(report: Findings) -> Iterator[str]:
 
     def facts(names: list[str]) -> str:
         return joined(
-            "in {} ({} against {} for member {})".format(
-                score_title(n), *shown(n, *_values(report, n)[::2]), tests[n]["best"]
+            "in {} ({} against {} for member {}{})".format(
+                score_title(n),
+                *shown(n, *_against_best(report, n)),
+                tests[n]["best"],
+                f", on the {percent(share)} of rows that it answers"
+                if (share := tests[n].get("coverage", 1)) < _NEARLY_ALL
+                else "",
             )
             for n in names
         )
@@ -136,6 +153,7 @@ def _on_gain(report: Findings) -> Iterator[str]:
         [n for n in names if tests[n]["verdict"] == v]
         for v in ("pays", "worse", "unclear")
     )
+    can_stand_alone = tests[report.scoring].get("coverage", 1) >= _NEARLY_ALL
     said, whole = [], "the members' mean" if report.blend else "the ensemble"
     if plainly := [n for n in pays if "picked" not in tests[n]]:
         said.append(f"Combining pays: {whole} beats its best member {facts(plainly)}.")
@@ -151,7 +169,8 @@ def _on_gain(report: Findings) -> Iterator[str]:
         said.append(
             f"{whole.capitalize()} is worse than its best member {facts(worse)}."
         )
-        said += ["Try that member alone, other weights, or a selector."] * (
+        alone = "that member alone, " * can_stand_alone
+        said += [f"Try {alone}other weights, or a selector."] * (
             not (pays or report.blend)
         )
     if unclear:
@@ -163,13 +182,68 @@ def _on_gain(report: Findings) -> Iterator[str]:
             said.append(
                 "Its lead is large enough to matter, so compare the two on more rows."
             )
-        elif not _is_a_guess(report, report.scoring):
+        elif can_stand_alone and not _is_a_guess(report, report.scoring):
             said.append("Compare the two on other rows: one model may be enough.")
     yield " ".join(said)
 
 
-def _is_well_ahead(report: Findings, name: str) -> bool:
+def _against_best(report: Findings, name: str) -> tuple[float, float]:
+    """Return the ensemble's and the best member's score, on that member's rows."""
     ensemble, _, best, _ = _values(report, name)
+    return report._details["tests"][name].get("beside", ensemble), best
+
+
+def _on_worth(report: Findings) -> Iterator[str]:
+    table = report.panel.get("worth")
+    if table is None or np.isnan(table["low"][3]):
+        return
+    (own, _, apart, worth), name = table["value"], report.panel["scoring"]
+    counts = report.panel["members"]["n_answers"]
+    size = sum(counts) / report.n_samples
+    votes = f"{len(counts):,} members"
+    if size < _NEARLY_ALL * len(counts):
+        votes = f"{size:.1f} answers to a row"
+    text = (
+        f"The {votes} are worth {worth:.1f} independent ones ({table['low'][3]:.1f} to "
+        f"{table['high'][3]:.1f}). Independent voters, each as good, would score "
+        f"{apart:.3f} in {score_title(name)}, and the panel scores {own:.3f}."
+    )
+    if table["low"][2] > table["high"][0]:
+        text += " They share their errors, so add members of another kind, not more."
+    yield text
+
+
+def _on_panel(report: Findings) -> Iterator[str]:
+    if not report.panel:
+        return
+    rows = {
+        row[0]: row[2:] for row in zip(*report.panel["members"].values(), strict=True)
+    }
+    if flat := report.panel["nearly_constant"]:
+        shares = [f"{name} ({percent(rows[name][2])})" for name in flat]
+        yield (
+            "Nearly constant, with one label for almost every answer: "
+            f"{listed(shares, 3)}. The others vary on the same rows."
+        )
+    if copies := [f"({a}, {b})" for a, b in report.panel["near_copies"]]:
+        yield (
+            f"Far more alike than the usual pair: {listed(copies, 3)}. Either one "
+            "copies the other, and they count twice, or both are nearly always right."
+        )
+    if strays := report.panel["strays"]:
+        own, others = rows[strays[0]][:2]
+        far = f"on {percent(own)} of its rows", f"on {percent(others)}"
+        if report._is_regression:
+            far = f"by {own:.3g} (RMS)", f"by {others:.3g}"
+        yield (
+            f"These members stray: {listed(strays, 3)}. The first differs from another "
+            f"member {far[0]}, where two others differ {far[1]}. Read some of their "
+            "answers: a stray may be careless, or the only one that is right."
+        )
+
+
+def _is_well_ahead(report: Findings, name: str) -> bool:
+    ensemble, best = _against_best(report, name)
     small = _small_loss(report, name)
     if score_sign(name) < 0:  # a loss near zero can halve by less than the tolerance
         small = min(small, _SHARE_OF_LOSS * abs(best))
@@ -225,6 +299,8 @@ def _on_size(report: Findings) -> Iterator[str]:
     """Call the ensemble redundant only if it looks so in every score that is read."""
     # Among a handful of members, or named ones, which come first is an accident.
     if len(names := report.members["member"]) < 10 or are_named(names):
+        return
+    if np.mean(report.members.get("coverage", 1)) < 0.5:  # the later ones fill gaps
         return
     found = [_size_verdict(report, name) for name in report._details["read"]]
     if verdicts := [verdict for verdict in found if verdict]:
@@ -371,7 +447,7 @@ def _on_duplicates(report: Findings, rule: str | None) -> Iterator[str]:
 
 def _on_shared_errors(report: Findings) -> Iterator[str]:
     ensemble, _, _, oracle = report.accuracy["value"]
-    if (1 - ensemble) * report.n_samples >= 10 and 1 - oracle >= (1 - ensemble) / 2:
+    if (1 - ensemble) * report.n_labelled >= 10 and 1 - oracle >= (1 - ensemble) / 2:
         yield (
             f"On {(1 - oracle) / (1 - ensemble):.0%} of the ensemble's errors every "
             "member is wrong, so dropping members is unlikely to mend those. Try other "

@@ -27,6 +27,8 @@ _CORRELATION, _SHARE_OF_ERROR = 0.99, 0.15
 def why_no_blend(ensemble: Ensemble) -> str | None:
     """Return why a table cannot be blended, if it cannot."""
     p = ensemble.predictions
+    if p.y_true is None:
+        return "it has no true labels"
     if p.kind == "label" or p.mask is not None:
         return "it needs every member's probabilities or values, on every row"
     if p.classes is None and p.values.ndim == 3:

@@ -212,8 +212,7 @@ def warn_if_seen(estimator: Any, ensemble: Ensemble) -> str | None:
 def answers_enough(predictions: Predictions) -> np.ndarray:
     """Tell which members answer at least half as many rows as the most active one.
 
-    The score of any other is mostly that of the guess in its gaps, which under class
-    imbalance can beat every member that does answer.
+    No other can stand in for the ensemble, however good its few answers are.
     """
     if predictions.mask is None:
         return np.ones(predictions.n_members, bool)

@@ -11,11 +11,14 @@ from skdiversity.inspection._measures import (
     MOST_PAIRED,
     of_classifiers,
     of_regressors,
+    without_truth,
 )
 from skdiversity.inspection._redundancy import (
     closest_pairs,
+    common_rows,
     disagreements,
     find_copies,
+    rms_between_answers,
     rms_differences,
     standardised,
 )
@@ -28,6 +31,7 @@ from skdiversity.inspection._scores import (
 )
 from skdiversity.metrics import get_measure
 
+FEWEST_SHARED = 50
 _NOT_SCORES = {"of", "member", "weight", "n_members", "class", "n_samples", "share"}
 
 
@@ -38,6 +42,7 @@ class Findings:
     name: str
     combiner: str
     n_samples: int
+    n_labelled: int
     warning: str | None
     advice: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -55,6 +60,11 @@ class Findings:
     classes: Table = field(default_factory=dict)
     constant: list[str] = field(default_factory=list)
     blend: dict[str, Any] = field(default_factory=dict)
+    panel: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def _is_regression(self) -> bool:
+        return self._details["copies_by"].startswith("values")
 
     @property
     def _has_rounds(self) -> bool:
@@ -62,16 +72,94 @@ class Findings:
 
 
 def find(
-    ensemble: Ensemble, scoring: Any, rng: np.random.RandomState, n_jobs: int | None
+    whole: Ensemble,
+    labelled: Ensemble | None,
+    scoring: Any,
+    rng: np.random.RandomState,
+    n_jobs: int | None,
 ) -> dict[str, Any]:
-    """Return the fields of a report that hold numbers."""
-    p, names = ensemble.predictions, ensemble.names
+    """Return the fields of a report that hold numbers.
+
+    Scores are taken on the ``labelled`` rows, which are usually the ``whole``.
+    """
+    p, names = whole.predictions, whole.names
     orders = rng.permutation(p.n_members), rng.permutation(p.n_samples)
     paired = np.sort(orders[0][:MOST_PAIRED])
+    if labelled is None:
+        fields: dict[str, Any] = {"members": {}, "growth": {}, "n_labelled": 0}
+        details: dict[str, Any] = {"read": [], "tests": {}, "is_imbalanced": False}
+        soft = whole.has_proba
+    else:
+        own = orders[0], orders[1][orders[1] < labelled.predictions.n_samples]
+        fields, details = _find_scores(labelled, scoring, own, rng, n_jobs)
+        soft = details["tests"][fields["scoring"]]["reads_proba"] and labelled.has_proba
+    if labelled is not whole:
+        fields["measures"] = without_truth(
+            whole, fields.get("measures", {}), orders, n_jobs
+        )
+    members = {"member": names, "weight": whole.weights.tolist(), **fields["members"]}
+    if p.mask is not None:
+        members["coverage"] = (p.row_weights @ p.mask).tolist()
+    if p.mask is not None and labelled is not None:
+        known = labelled.predictions
+        is_heard = True if known.mask is None else known.mask.any(axis=0)
+        members["error_if_answered"] = np.where(is_heard, known.errors, np.nan).tolist()
+
+    compared, copies_by = p, "probabilities" if soft else "labels"
+    if whole.is_regression:
+        copies_by = "values"
+    if whole.has_rounds and whole.is_regression:
+        compared = replace(p, values=standardised(p.values))
+        copies_by = "values, up to scale,"
+    elif whole.has_rounds:
+        copies_by = "votes"
+    original, constant, flat = find_copies(compared, soft)
+    matrices, pair_columns = _compare_pairs(whole, paired, soft, orders[1], n_jobs)
+    gaps, skip = -matrices["kappa"].round(12), flat
+    if matrices["likeness"] == "label_kappa":
+        gaps, skip = pair_columns["label_disagreement"], constant
+    if p.mask is not None:  # any two members can agree on a few rows
+        shared = np.triu(common_rows(p.take(members=paired)), 1)
+        gaps = np.where(shared >= min(FEWEST_SHARED, shared.max() / 2), gaps, np.nan)
+    return fields | {
+        "n_samples": p.n_samples,
+        "members": members,
+        "pairs": closest_pairs(
+            pair_columns,
+            gaps,
+            original[paired],
+            [names[k] for k in paired],
+            skip[paired],
+        ),
+        "duplicates": [
+            [names[k] for k in np.flatnonzero(original == first)]
+            for first in np.flatnonzero(np.bincount(original) > 1)
+        ],
+        "constant": [names[k] for k in np.flatnonzero(constant)],
+        "_details": {
+            **details,
+            **matrices,
+            "kappa": matrices["kappa"].astype(np.float32),
+            "copies_by": copies_by,
+            "boosting": whole.members and whole.members.boosting,
+            "paired": paired,
+            "flat": [names[k] for k in np.flatnonzero(flat)],
+        },
+    }
+
+
+def _find_scores(
+    ensemble: Ensemble,
+    scoring: Any,
+    orders: tuple[np.ndarray, np.ndarray],
+    rng: np.random.RandomState,
+    n_jobs: int | None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the fields and the details that need true labels."""
     scores, details = score_ensemble(ensemble, scoring, orders[1])
     lead = details["read"][0]
     if ensemble.is_regression:
-        fields = of_regressors(ensemble, paired, n_jobs)
+        fields = of_regressors(ensemble, np.sort(orders[0][:MOST_PAIRED]), n_jobs)
     else:
         fields = of_classifiers(
             ensemble, scores["accuracy"]["summary"], orders, rng, n_jobs
@@ -92,64 +180,16 @@ def find(
             **({"score": own["score"]} if asked else {}),
         }
 
-    soft = details["tests"][lead]["reads_proba"] and ensemble.has_proba
-    compared, copies_by = p, "probabilities" if soft else "labels"
-    if ensemble.is_regression:
-        copies_by = "values"
-    if ensemble.has_rounds and ensemble.is_regression:
-        compared = replace(p, values=standardised(p.values))
-        copies_by = "values, up to scale,"
-    elif ensemble.has_rounds:
-        copies_by = "votes"
-    original, constant, flat = find_copies(compared, soft)
-    matrices, pair_columns = _compare_pairs(ensemble, paired, soft, orders[1], n_jobs)
-    gaps, skip = -matrices["kappa"].round(12), flat
-    if matrices["likeness"] == "label_kappa":
-        gaps, skip = pair_columns["label_disagreement"], constant
     return fields | {
-        "n_samples": p.n_samples,
+        "n_labelled": ensemble.predictions.n_samples,
         "scoring": lead,
         "scores": scores,
-        "members": {
-            "member": names,
-            "weight": ensemble.weights.tolist(),
-            **columns("members", "contribution"),
-            **(
-                {}
-                if p.mask is None
-                else {
-                    "coverage": (p.row_weights @ p.mask).tolist(),
-                    "error_if_answered": p.errors.tolist(),
-                }
-            ),
-        },
+        "members": columns("members", "contribution"),
         "growth": {
             "n_members": scores[lead]["growth"]["n_members"],
             **columns("growth", "shortfall"),
         },
-        "pairs": closest_pairs(
-            pair_columns,
-            gaps,
-            original[paired],
-            [names[k] for k in paired],
-            skip[paired],
-        ),
-        "duplicates": [
-            [names[k] for k in np.flatnonzero(original == first)]
-            for first in np.flatnonzero(np.bincount(original) > 1)
-        ],
-        "constant": [names[k] for k in np.flatnonzero(constant)],
-        "_details": {
-            **details,
-            **matrices,
-            "kappa": matrices["kappa"].astype(np.float32),
-            "copies_by": copies_by,
-            "boosting": ensemble.members and ensemble.members.boosting,
-            "paired": paired,
-            "is_imbalanced": is_imbalanced(p),
-            "flat": [names[k] for k in np.flatnonzero(flat)],
-        },
-    }
+    }, details | {"is_imbalanced": is_imbalanced(ensemble.predictions)}
 
 
 def withhold_scores(report: Findings) -> None:
@@ -171,25 +211,31 @@ def _compare_pairs(
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Return the matrices for the plots, and those for the table of pairs.
 
-    "kappa" is the matrix of the measure that "likeness" names.
+    "kappa" is the matrix of the measure that "likeness" names. The "distances" to the
+    ensemble and the truth are empty unless every row has a true label.
     """
-    some, combined = ensemble.predictions.take(members=paired), ensemble.combined()
+    some = ensemble.predictions.take(members=paired)
+    has_truth, distances = some.y_true is not None, np.empty((0, 0))
+    is_complete = has_truth and some.mask is None
     if ensemble.is_regression and ensemble.has_rounds:
-        likeness, distances, columns = "value_correlation", np.empty((0, 0)), {}
+        likeness, columns = "value_correlation", {}
     elif ensemble.is_regression:
-        likeness, distances = "error_correlation", rms_differences(some, combined)
-        columns = {"rms_difference": distances}
+        likeness = "error_correlation" if has_truth else "value_correlation"
+        if has_truth:
+            distances = rms_differences(some, ensemble.combined())
+        apart = distances if is_complete else rms_between_answers(some)
+        columns = {"rms_difference": apart}
     else:
-        likeness, distances = "label_kappa", disagreements(some, combined)
-        columns = {"label_disagreement": distances}
-        if some.mask is not None:
-            columns = {
-                name: all_pairs(get_measure(name), some, n_jobs) for name in columns
-            }
+        likeness, name = "label_kappa", "label_disagreement"
+        if has_truth:
+            distances = disagreements(some, ensemble.combined())
+        apart = distances if is_complete else all_pairs(get_measure(name), some, n_jobs)
+        columns = {name: apart}
     if soft and len(paired) * some.n_classes <= MEMBERS_TIMES_CLASSES:
         rows = np.sort(row_order[: batch_size(ensemble.predictions, 16)])
         likeness, some = "proba_correlation", some.take(rows).with_proba()
-        distances = rms_differences(some, combined.take(rows))
+        if has_truth:
+            distances = rms_differences(some, ensemble.combined().take(rows))
     kappa = all_pairs(get_measure(likeness), some, n_jobs)
     if likeness != "label_kappa":
         columns[likeness] = kappa

@@ -26,7 +26,7 @@ from skdiversity.inspection._scorers import RMSE, as_errors, score_sign, score_t
 from skdiversity.inspection._sections import Section, all_measures, sections, summary
 
 _MATRIX = "Who agrees with whom"
-_MOST_MAPPED = 300
+_MOST_MAPPED, _FEW_GAPS = 300, 0.95
 # Scoped to the report and in inherited colours, so as to suit any notebook's theme.
 _STYLE = """<style>
 .skdiversity { max-width: 68rem; font: 15px/1.45 system-ui, sans-serif;
@@ -111,13 +111,15 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
     def sampled(count: int) -> str:
         return f" It shows {count:,} of the {size:,} members." * (count < size)
 
-    if report._has_rounds:
-        caption = "Where the line is flat, more rounds add little."
-        yield "The score as rounds join", caption, partial(_plot_growth, report), 0
+    kind = "rounds" if report._has_rounds else "members"
+    if report._has_rounds or report.n_labelled < report.n_samples:
+        if report.n_labelled:
+            caption = f"Where the line is flat, more {kind} add little."
+            yield f"The score as {kind} join", caption, partial(_plot_growth, report), 0
         alike = DiversityMatrixDisplay(
             report._details["kappa"], measure=report._details["likeness"], names=names
         )
-        caption = "Dark blocks are groups of similar rounds." + sampled(len(names))
+        caption = f"Dark blocks are groups of similar {kind}." + sampled(len(names))
         yield _MATRIX, caption, alike.plot, len(names)
         return
     shown = RMSE if report.scoring == "r2" and RMSE in report.scores else report.scoring
@@ -125,6 +127,9 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
     error, error_name = distances[-1, :-2], "error" if report.accuracy else "RMSE"
     if np.isfinite(scores).all():
         error, error_name = as_errors(shown, scores)
+    # The distances count the guesses in the gaps, so what rests on them is left out.
+    coverage = np.mean(report.members.get("coverage", 1))
+    has_errors = coverage >= _FEW_GAPS or np.isfinite(scores).all()
     if report.blend:
         caption = "The members that get weight, or the twenty that get most."
         yield "The best blend", caption, lambda ax: _plot_blend(report, ax), 0
@@ -155,7 +160,7 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
     cloud = KappaErrorDisplay(
         kappa, error, measure=kind, names=names, error_name=error_name
     )
-    if np.triu(~np.isnan(kappa), 1).any():
+    if has_errors and np.triu(~np.isnan(kappa), 1).any():
         caption = "A pair that is accurate and diverse lies low and left."
         yield (
             title,
@@ -169,6 +174,8 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
         DiversityMatrixDisplay(matrix, measure=measure, names=names).plot,
         len(names),
     )
+    if coverage < _FEW_GAPS:
+        return
     some = (
         np.linspace(0, len(names) - 1, min(len(names), _MOST_MAPPED))
         .round()

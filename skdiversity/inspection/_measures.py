@@ -30,11 +30,14 @@ def of_regressors(
 ) -> dict[str, Any]:
     """Return the report's field of measures; pairs are among ``paired`` members."""
     whole = replace(ensemble.predictions, member_weights=ensemble.weights)
+    names = ["error_correlation", "error_covariance", "regression_ambiguity"]
+    if ensemble.has_rounds:
+        names = ["value_correlation"]
+    elif whole.y_true is None:
+        names = ["value_correlation", "regression_ambiguity"]
     rows = []
-    for name, m in REGRESSION_MEASURES.items():
-        # It says nothing of models of y, and the others say nothing of rounds.
-        if (name == "value_correlation") != ensemble.has_rounds:
-            continue
+    for name in names:
+        m = REGRESSION_MEASURES[name]
         p = whole.take(members=paired) if m.pairwise else whole
         value, direction = (
             measure_value(m, p, n_jobs),
@@ -42,6 +45,24 @@ def of_regressors(
         )
         rows.append((name, value, np.nan, np.nan, direction, p.n_samples, p.n_members))
     return {"measures": _table(_COLUMNS, rows)}
+
+
+def without_truth(
+    whole: Ensemble,
+    labelled: Table,
+    orders: tuple[np.ndarray, np.ndarray],
+    n_jobs: int | None,
+) -> Table:
+    """Return the measures that need no truth, and the others from ``labelled``."""
+    if whole.is_regression:
+        table = of_regressors(whole, np.sort(orders[0][:MOST_PAIRED]), n_jobs)[
+            "measures"
+        ]
+    else:
+        as_given = replace(whole.predictions, sample_weight=whole.given_weights)
+        table = _measures(as_given, *orders, {}, n_jobs)
+    rows = (row for own in (labelled, table) for row in zip(*own.values(), strict=True))
+    return _table(_COLUMNS, [*{row[0]: row for row in rows}.values()])
 
 
 def of_classifiers(
@@ -105,9 +126,15 @@ def _classes(ensemble: Ensemble) -> Table:
     p = ensemble.predictions
     present = np.unique(p.truth[p.truth < p.n_classes])
     shares, n_right = np.bincount(p.truth, p.row_weights)[present], _hits(p).sum(axis=1)
+    n_answers = p.n_members
+    if p.mask is not None:  # the mean number on a row of that class
+        answers = np.bincount(p.truth, p.row_weights * p.mask.sum(axis=1))
+        n_answers = (
+            answers[p.truth] / np.bincount(p.truth, p.row_weights)[p.truth]
+        ).clip(1e-12)
     found = {
         "recall": ensemble.predict() == p.truth,
-        "member_recall": n_right / p.n_members,
+        "member_recall": n_right / n_answers,
         "oracle_recall": n_right > 0,
     }
     return {
@@ -134,7 +161,10 @@ def _measures(
     n_samples, n_members = predictions.codes.shape
     sample = np.sort(row_order[: batch_size(predictions, 16)])
     groups: dict[tuple[bool, int], list[Measure]] = {}
+    has_truth = predictions.y_true is not None
     for name, measure in MEASURES.items():
+        if measure.needs_y_true and not has_truth:
+            continue
         most = MOST_PAIRED if forms_pairs(measure) else n_members
         if name in _BY_CLASS:
             most = min(most, max(20, MEMBERS_TIMES_CLASSES // predictions.n_classes))
@@ -163,7 +193,7 @@ def _measures(
                     mask=mask if mask is None else mask[rows][:, some],
                 )
 
-    add(False, predictions.truth, predictions.codes, slice(None))
+    add(False, predictions.truth if has_truth else None, predictions.codes, slice(None))
     if predictions.has_proba:
         for block in predictions.chunks():
             if len(rows := sample[block]):

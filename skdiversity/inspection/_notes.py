@@ -5,44 +5,69 @@ from collections.abc import Iterator
 import numpy as np
 
 from skdiversity._predictions import VOTE_RULES
-from skdiversity.inspection._ensemble import Ensemble, answers_enough
+from skdiversity.inspection._ensemble import Ensemble
 from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._measures import MOST_PAIRED
+from skdiversity.inspection._panel import MOST_SIMULATED
 from skdiversity.inspection._scorers import score_title
+from skdiversity.inspection._uncertainty import FEWEST_CASES
 from skdiversity.inspection._wording import listed
 
 _FEW_OF_A_CLASS = 20
 
 
 def notes(report: Findings, ensemble: Ensemble) -> Iterator[str]:
+    if report.n_labelled:
+        yield from _on_scores(report, ensemble)
+    if len(ensemble.names) > MOST_PAIRED:
+        yield (
+            f"Pairs are compared among {MOST_PAIRED:,} members drawn at random. "
+            "Duplicates are sought among all."
+        )
+    p = ensemble.predictions
+    is_scale = p.kind == "label" and p.n_classes > 2 and p.classes.dtype.kind in "iuf"
+    if is_scale and report.n_labelled < report.n_samples:
+        yield (
+            "The answers are read as unordered classes. If they are ratings, pass a "
+            "scoring such as 'r2', so that a near miss counts for less."
+        )
+
+
+def _on_scores(report: Findings, ensemble: Ensemble) -> Iterator[str]:
+    if report.n_labelled < report.n_samples:
+        yield (
+            f"Scores rest on the {report.n_labelled:,} rows with a true label, and "
+            "hold for the others only if those were drawn at random. Agreement is "
+            "measured on all rows."
+        )
     if not ensemble.is_regression:
         yield from _on_rows(report, ensemble)
     yield from (_on_rounds if ensemble.has_rounds else _on_combining)(report, ensemble)
     if (mask := ensemble.predictions.mask) is not None:
         yield (
-            "Where a member or a set of members does not answer, it is scored on a "
-            "constant guess, so that all are scored on the same rows. Measures read "
-            f"only answers. Rows with no answer: {(~mask.any(axis=1)).sum():,}."
+            "Each member is scored on the rows that it answered, which may be the easy "
+            "ones. The best is the one that does best against the ensemble there, "
+            "among those that answer at least half as many rows as the most active."
         )
-        if quiet := np.flatnonzero(~answers_enough(ensemble.predictions)).tolist():
-            yield (
-                "A member that answers under half as many rows as the most active one "
-                "gets no score, since that would mostly be the guess's: "
-                f"{listed([ensemble.names[k] for k in quiet])}."
-            )
+        guess = "mean" if ensemble.is_regression else "commonest class"
+        yield (
+            f"The ensemble, or a part of it, guesses the {guess} where none of it "
+            f"answers. Rows that nobody answered: {(~mask.any(axis=1)).sum():,}."
+        )
+    if np.isnan(report.panel.get("worth", {}).get("value", [])).any():
+        yield (
+            "The panel is not compared with independent voters: that needs at most "
+            f"{MOST_SIMULATED} members, and most votes must come from members with "
+            f"{FEWEST_CASES} labelled answers."
+        )
     tests = report._details["tests"]
     if sampled := [
-        name for name in tests if tests[name]["n_samples"] < report.n_samples
+        name for name in tests if tests[name]["n_samples"] < report.n_labelled
     ]:
         yield (
             f"To save memory, {tests[sampled[0]]['n_samples']:,} rows stand for all in "
             f"{' and '.join(map(score_title, sampled))}, with fewer of the common "
             "classes. A scoring that you pass is taken on every row."
-        )
-    if len(ensemble.names) > MOST_PAIRED:
-        yield (
-            f"Pairs are compared among {MOST_PAIRED:,} members drawn at random. "
-            "Duplicates are sought among all."
         )
     if not np.isnan(report.good_diversity) and np.isnan(report.measures["low"]).all():
         yield "The members err on too few rows for the measures to get intervals."

@@ -53,6 +53,28 @@ def rms_differences(predictions: Predictions, combined: Predictions) -> np.ndarr
     return np.sqrt(np.where(squares > 1e-12 * sizes, squares, 0))  # copies coincide
 
 
+def common_rows(p: Predictions) -> np.ndarray:
+    """Return the number of rows that each pair of members answered."""
+    if p.mask is None:
+        return np.full((p.n_members,) * 2, p.n_samples)
+    parts = (p.mask[rows].astype(np.float32) for rows in p.chunks())
+    return np.asarray(sum((part.T @ part).astype(np.intp) for part in parts))
+
+
+def rms_between_answers(p: Predictions) -> np.ndarray:
+    """Return how far two regressors differ on the rows that both answered."""
+    squares, shares = np.zeros((2, p.n_members, p.n_members))
+    for rows in p.chunks():
+        values, w = outputs(p, rows).astype(np.float64), p.row_weights[rows]
+        said = np.ones(values.shape[:2]) if p.mask is None else 1.0 * p.mask[rows]
+        values -= values[np.arange(len(w)), said.argmax(axis=1), None]
+        shares += (said.T * w) @ said * values.shape[2]
+        for output in values.transpose(2, 0, 1) * said:
+            half = (output.T**2 * w) @ said - (output.T * w) @ output
+            squares += half + half.T
+    return np.sqrt(squares.clip(0) / np.where(shares > 0, shares, np.nan))
+
+
 def standardised(values: np.ndarray) -> np.ndarray:
     """Give each member's values one origin and scale, so that multiples coincide."""
     values = values - values[0]

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_flag
+from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._advice import advise
 from skdiversity.inspection._blend import find_blend, is_quick, why_no_blend
 from skdiversity.inspection._docs import with_shared_docs
@@ -18,8 +19,9 @@ from skdiversity.inspection._ensemble import Ensemble, read_estimator, warn_if_s
 from skdiversity.inspection._findings import Findings, find, withhold_scores
 from skdiversity.inspection._html import as_fragment, as_page, draw_plots
 from skdiversity.inspection._notes import notes
+from skdiversity.inspection._panel import find_panel
 from skdiversity.inspection._sections import as_text
-from skdiversity.inspection._tables import read_predictions
+from skdiversity.inspection._tables import read_panel
 from skdiversity.members._adapters import unwrap
 from skdiversity.members._middle import up_to_ensemble
 
@@ -33,13 +35,15 @@ class DiversityReport(Findings, Versioned):
     an interval that is not given is NaN. :ref:`report` explains the numbers. For
     regressors, what rests on labels is empty or NaN, or is no column. So is every
     score of a single member, for :ref:`rounds of gradient boosting <report_rounds>`.
+    Without true labels, so is everything that needs them.
 
     Attributes
     ----------
     name, combiner : str
         What was examined, and how it combines its members.
-    n_samples : int
-        Number of rows, without those of weight zero.
+    n_samples, n_labelled : int
+        Number of rows, without those of weight zero, and of those with a true label.
+        Scores are taken on the latter.
     warning : str or None
         Why the rows look like the members' training rows, if they do. Every score is
         then NaN.
@@ -69,7 +73,7 @@ class DiversityReport(Findings, Versioned):
         accuracy lost without it) and "beyond_chance". If a scoring was passed, or
         for regressors, the last two are in the leading score, as is a column "score".
         Under a mask, "coverage" is the share of rows answered, and "error_if_answered"
-        the error rate or squared error on them.
+        the error rate or squared error on them. Scores too are taken on those rows.
     growth : dict of str to list
         For the first members alone: "n_members", "accuracy", "shortfall" from all
         members, and "beyond_chance". A scoring acts as it does on `members`.
@@ -90,6 +94,14 @@ class DiversityReport(Findings, Versioned):
         "single_score" of the best member and their gap's "standard_error"; the groups
         of "near_copies"; and the table "members", with "member", "weight", "score",
         "contribution", and the "closest" other member with its "correlation".
+    panel : dict
+        Empty unless :meth:`from_predictions` got votes, a mask or missing labels; see
+        :ref:`panel_report`. Then: Krippendorff's "alpha"; the members that are
+        "strays" or "nearly_constant"; the pairs of "near_copies"; and the table
+        "members", with "member", "n_answers", its "dissent" from the others, their
+        disagreement on its rows ("among_others"), and the share of its "commonest"
+        answer. A vote with true labels also has the table "worth", with "of", "value",
+        "low" and "high", and the "scoring" that it is in.
 
     References
     ----------
@@ -110,7 +122,7 @@ class DiversityReport(Findings, Versioned):
     @with_shared_docs
     def from_predictions(
         cls,
-        y_true: ArrayLike,
+        y_true: ArrayLike | None,
         y_pred: ArrayLike,
         *,
         scoring: Any = None,
@@ -132,7 +144,10 @@ class DiversityReport(Findings, Versioned):
 
         Parameters
         ----------
-        $predictions
+        y_true : array-like of shape (n_samples,) or None
+            True labels or targets, with NaN or None where there is none. The rows
+            that have one are scored, and should be a random sample of the rows.
+        $y_pred
         $scoring
         rule : str, default=None
             As in :func:`~skdiversity.members.combine`. By default labels vote, and
@@ -160,7 +175,7 @@ class DiversityReport(Findings, Versioned):
         DiversityReport
             The report.
         """
-        ensemble = read_predictions(
+        whole, labelled = read_panel(
             y_true,
             y_pred,
             sample_weight=sample_weight,
@@ -173,6 +188,7 @@ class DiversityReport(Findings, Versioned):
             weights=weights,
             y_ensemble=y_ensemble,
         )
+        ensemble = labelled or whole
         why, note = why_no_blend(ensemble), None
         if blend == "auto":
             blend = not why and all(v is None for v in (rule, weights, y_ensemble))
@@ -184,7 +200,13 @@ class DiversityReport(Findings, Versioned):
         elif check_flag(blend, "blend") and why:
             raise ValueError(f"This table cannot be blended: {why}. Pass blend=False.")
         report = _build(
-            ensemble, "predictions", scoring, random_state, n_jobs, blend=bool(blend)
+            whole,
+            labelled,
+            "predictions",
+            scoring,
+            random_state,
+            n_jobs,
+            blend=bool(blend),
         )
         report.notes += [note] if note else []
         return report
@@ -219,6 +241,7 @@ class DiversityReport(Findings, Versioned):
     def _migrate(self, found: int) -> None:
         """Format 1 knew only accuracy, and took constant members for duplicates."""
         self._details.setdefault("boosting", None)
+        self.n_labelled, self.panel = self.n_samples, {}
         if found >= 2:
             return
         summary = {key: [*column[:3], np.nan] for key, column in self.accuracy.items()}
@@ -327,12 +350,20 @@ def diversity_report(
     warning = warn_if_seen(estimator, ensemble)
     is_pruned = hasattr(unwrap(head)[1], "selected_")
     return _build(
-        ensemble, name, scoring, random_state, n_jobs, warning, is_pruned=is_pruned
+        ensemble,
+        ensemble,
+        name,
+        scoring,
+        random_state,
+        n_jobs,
+        warning,
+        is_pruned=is_pruned,
     )
 
 
 def _build(
-    ensemble: Ensemble,
+    whole: Ensemble,
+    labelled: Ensemble | None,
     name: str,
     scoring: Any,
     random_state: Any,
@@ -341,7 +372,8 @@ def _build(
     blend: bool = False,
     is_pruned: bool = False,
 ) -> DiversityReport:
-    p, cell_bytes = ensemble.predictions, 40 if ensemble.is_regression else 5
+    ensemble = labelled or whole
+    p, cell_bytes = whole.predictions, 40 if ensemble.is_regression else 5
     shape = p.values.shape if ensemble.is_regression else p.codes.shape
     check_fits(shape, cell_bytes, "The report's tables", "Pass a sample of the rows.")
     is_weighted = bool(np.ptp(ensemble.weights))
@@ -355,11 +387,14 @@ def _build(
         name=name,
         combiner="gradient boosting" if ensemble.has_rounds else own_rule,
         warning=warning,
-        **find(ensemble, scoring, rng, n_jobs),
+        **find(whole, labelled, scoring, rng, n_jobs),
         blend=find_blend(ensemble, scoring, rng) if blend else {},
     )
     if warning is not None:
         withhold_scores(report)
+    is_panel = whole.rule in VOTE_RULES or p.mask is not None or labelled is not whole
+    if is_panel and whole.members is None:
+        report.panel = find_panel(report, whole, labelled, rng)
     report.notes = list(notes(report, ensemble))
     report.advice = advise(report, ensemble, scoring is None, is_pruned)
     return report

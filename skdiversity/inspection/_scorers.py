@@ -39,6 +39,14 @@ class Scorer:
             parts is None or tuple(parts[3]) != ("predict",)
         )
 
+    def on(self, part: Predictions) -> "Scorer":
+        """Return the same scorer for a part of a table's rows."""
+        own = self.metric
+        metric = Metric(
+            own.name, own.scorer, part.y_true, own.classes, part.sample_weight
+        )
+        return type(self)(metric, part)
+
     def scores(self, table: Predictions) -> np.ndarray:
         """Return the score of each column."""
         table = table.with_proba() if self.reads_proba else table

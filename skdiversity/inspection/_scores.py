@@ -1,5 +1,6 @@
 """How the ensemble, its members and its subsets score, and which scores to read."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -20,7 +21,7 @@ from skdiversity.inspection._subsets import (
     growth_sizes,
     subset_predictions,
 )
-from skdiversity.inspection._uncertainty import ALPHA
+from skdiversity.inspection._uncertainty import ALPHA, FEWEST_CASES
 
 Table = dict[str, list[Any]]
 # The tables "summary", "members" and "growth" of one score.
@@ -134,10 +135,19 @@ def _score(
 ) -> tuple[Scores, dict[str, Any]]:
     predictions, combined = ensemble.predictions, ensemble.combined()
     active, order = answers_enough(predictions), tie_order(ensemble.names)
-    members = np.where(active, scorer.scores(predictions), np.nan)
-    merit, order = np.nan_to_num(members, nan=-np.inf), order[active[order]]
+    if predictions.mask is None:
+        merit = members = scorer.scores(predictions)
+        mean = members.mean()
+    else:
+        members, beside = _on_own_rows(scorer, predictions, combined)
+        merit, coverage = members - beside, predictions.row_weights @ predictions.mask
+        scored = ~np.isnan(members)
+        mean = (
+            np.average(members[scored], 0, coverage[scored]) if any(scored) else np.nan
+        )
+    merit, order = np.nan_to_num(merit, nan=-np.inf), order[active[order]]
     best = int(order[merit[order].argmax()])
-    summary = _summary(ensemble, scorer, members[active].mean(), members[best])
+    summary = _summary(ensemble, scorer, mean, members[best])
     contribution, p_member = scorer.compare(first.take(members=[-1]), without)
     tables: Scores = {
         "summary": summary,
@@ -155,18 +165,44 @@ def _score(
         "verdict": "unclear",
         "reads_proba": scorer.reads_proba,
     }
-    (lead,), (p_best,) = scorer.compare(combined, predictions.take(members=[best]))
+    rival = predictions.take(members=[best])
+    if rival.mask is not None:
+        tests |= {"coverage": float(coverage[best]), "beside": float(beside[best])}
+        if np.isnan(members[best]):
+            return tables, tests
+        rows = np.flatnonzero(rival.mask)
+        combined, rival = combined.take(rows), rival.take(rows)
+        scorer = scorer.on(rival)
+    (lead,), (p_best,) = scorer.compare(combined, rival)
     if lead > 0 and p_best < ALPHA:
         tests["verdict"] = "pays"
     # The best of many members flatters itself on the rows that picked it.
     elif lead < 0 and p_best < ALPHA / len(members):
         tests["verdict"] = "worse"
-    elif isinstance(scorer, AccuracyScorer):
+    elif isinstance(scorer, AccuracyScorer) and rival.mask is None:
         picked = _picked_member(scorer, predictions, row_order, order)
         (lead,), (p_picked,) = scorer.compare(combined, picked)
         if lead > 0 and p_picked < ALPHA:
             tests |= {"verdict": "pays", "picked": summary["value"][0] - float(lead)}
     return tables, tests
+
+
+def _on_own_rows(
+    scorer: Scorer, p: Predictions, combined: Predictions
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each member's score on the rows that it answered, and the ensemble's.
+
+    With a guess in its gaps, silence would win under class imbalance.
+    """
+    answered: Any = p.mask
+    scores = np.full((2, p.n_members), np.nan)
+    for k in np.flatnonzero(answers_enough(p) | (answered.sum(axis=0) >= FEWEST_CASES)):
+        rows = np.flatnonzero(answered[:, k])
+        parts = p.take(members=[k]).take(rows), combined.take(rows)
+        own = scorer.on(parts[0])
+        with suppress(ValueError):  # some scorers refuse rows that lack a class
+            scores[:, k] = [own.scores(part)[0] for part in parts]
+    return scores[0], scores[1]
 
 
 def _score_rounds(

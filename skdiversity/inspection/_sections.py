@@ -10,6 +10,7 @@ import numpy as np
 from skdiversity.inspection._blend import N_STEPS
 from skdiversity.inspection._findings import Findings
 from skdiversity.inspection._scorers import score_sign, score_title
+from skdiversity.inspection._uncertainty import FEWEST_CASES
 from skdiversity.inspection._wording import gap, listed, percent, shown
 from skdiversity.metrics import get_measure
 
@@ -29,16 +30,22 @@ class Section(NamedTuple):
 def summary(report: Findings) -> str:
     size = len(report.members["member"])
     scoring = f", scoring {report.scoring!r}" * (report.scoring != "accuracy")
+    rows = f"{report.n_samples:,} rows"
+    if report.n_labelled < report.n_samples:
+        rows += (
+            f" ({f'{report.n_labelled:,}' if report.n_labelled else 'none'} labelled)"
+        )
     kind = "rounds" if report._has_rounds else "members"
-    return f"{size:,} {kind}, {report.n_samples:,} rows, {report.combiner}{scoring}"
+    return f"{size:,} {kind}, {rows}, {report.combiner}{scoring}"
 
 
 def sections(report: Findings) -> list[Section]:
     notes = [Section("Notes", report.notes)] if report.notes else []
     scores = []
-    if report.warning is None:
+    if report.warning is None and report.n_labelled:
         scores = [
             _scores(report),
+            *([_worth(report)] if "worth" in report.panel else []),
             *([_classes(report)] if report._details["is_imbalanced"] else []),
             _blend(report) if report.blend else _growth(report),
             *([] if report.blend or report._has_rounds else [_members(report)]),
@@ -48,6 +55,7 @@ def sections(report: Findings) -> list[Section]:
         Section(f"How the {_noun(report)}s differ", list(_readings(report))),
         *notes,
         *scores,
+        *([_dissent(report)] if report.panel else []),
         _pairs(report),
     ]
 
@@ -90,7 +98,7 @@ def _readings(report: Findings) -> Iterator[str]:
         return f"{title} {about}{_measured(name, value)}{span}: {reading}."
 
     value = {name: row[0] for name, row in found.items()}
-    if "value_correlation" in value:
+    if report._has_rounds and report._is_regression:
         yield point(
             "value_correlation",
             "the mean correlation between what two rounds add to the raw score. Near "
@@ -105,10 +113,15 @@ def _readings(report: Findings) -> Iterator[str]:
         )
         return
     abstain = "coverage" in report.members
-    if abstain and "krippendorff_alpha" in value:
-        yield point(
-            "krippendorff_alpha", "1 is full agreement among answers, and 0 chance"
-        )
+    is_partial = report.n_labelled < report.n_samples
+    meaning = "1 is full agreement among answers, and 0 chance"
+    if (abstain or is_partial) and "krippendorff_alpha" in value:
+        yield point("krippendorff_alpha", meaning)
+    elif report._is_regression and not math.isnan(report.panel.get("alpha", math.nan)):
+        yield f"Krippendorff's interval alpha {report.panel['alpha']:.3f}: {meaning}."
+    if report._is_regression and not report.n_labelled:
+        yield point("regression_ambiguity", "the variance of the answers to a row")
+        return
     if "error_correlation" in value:
         errs = _pick(
             value["error_correlation"],
@@ -119,7 +132,7 @@ def _readings(report: Findings) -> Iterator[str]:
             },
         )
         yield point("error_correlation", f"two members' errors {errs}")
-        if abstain or report.warning:
+        if abstain or is_partial or report.warning:
             return
         errors = report._details["distances"][-1, :-2].astype(np.float64) ** 2
         weights = np.take(report.members["weight"], report._details["paired"])
@@ -152,11 +165,12 @@ def _readings(report: Findings) -> Iterator[str]:
         f"two members give different labels on "
         f"{percent(value['label_disagreement'])} of the rows",
     )
-    if is_soft or report.warning:
+    if is_soft or report.warning or not report.n_labelled:
         return
     errors = 1 - np.array(report.members["accuracy"])
     if abstain:
         errors = np.array(report.members["error_if_answered"])
+        errors = errors[~np.isnan(errors)]
     apart = (errors.sum() ** 2 - errors @ errors) / (len(errors) * (len(errors) - 1))
     yield point(
         "double_fault",
@@ -207,6 +221,57 @@ def _scores(report: Findings) -> Section:
             f"{percent(oracle)} of the rows."
         )
     return Section("Scores", table=table, caption=caption)
+
+
+def _worth(report: Findings) -> Section:
+    title = score_title(report.panel["scoring"])
+    headings = {
+        "panel": (f"The panel's {title}", "{:.3f}"),
+        "lead over the best member": ("Its lead over the best member", "{:+.3f}"),
+        "independent voters": (f"Independent voters' {title}", "{:.3f}"),
+        "effective members": ("Effective members", "{:.1f}"),
+    }
+    rows = []
+    for name, value, *ends in _rows(report.panel["worth"]):
+        heading, style = headings[name]
+        span = "" if math.isnan(ends[0]) else " to ".join(map(style.format, ends))
+        rows += [(heading, style.format(value), span)] * (not math.isnan(value))
+    return Section(
+        "What the panel is worth",
+        table=[("", "Value", "95% interval"), *rows],
+        caption="Independent voters make each member's kinds of error as often as it "
+        "does, on rows drawn at random." * (len(rows) > 2),
+    )
+
+
+def _dissent(report: Findings) -> Section:
+    def cell(value: float) -> str:
+        if math.isnan(value):
+            return ""
+        return _measured("rms_difference", value) if is_regression else percent(value)
+
+    is_regression, strays = report._is_regression, report.panel["strays"]
+    every = [row for row in _rows(report.panel["members"]) if not math.isnan(row[2])]
+    least = min(FEWEST_CASES, max(row[1] for row in every) / 2)
+    every = sorted((row for row in every if row[1] >= least), key=lambda row: -row[2])
+    rows = [
+        (name, f"{count:,}", "* " * (name in strays) + cell(own), *map(cell, rest))
+        for name, count, own, *rest in every
+    ]
+    if len(rows) > 2 * _ENDS + 2:
+        rows[_ENDS:] = [(f"({len(rows) - _ENDS:,} more)", "", "", "", "")]
+    header = ("Member", "Answers", "Dissent", "Among others", "Commonest")
+    differs = "the RMS difference of its answers from another member's"
+    if not is_regression:
+        differs = "how often its answer differs from another member's"
+    return Section(
+        "Who strays",
+        table=[row[: 5 - is_regression] for row in [header, *rows]],
+        caption=f"Dissent: {differs}. Among others: the same for two others, on its "
+        "rows. * marks a stray."
+        + " Commonest: the share of its most frequent answer."
+        * (not is_regression),
+    )
 
 
 def _classes(report: Findings) -> Section:
@@ -266,7 +331,11 @@ def _members(report: Findings) -> Section:
             (
                 *row,
                 percent(share),
-                percent(error) if report.accuracy else shown("neg_", -error)[0],
+                ""
+                if math.isnan(error)
+                else percent(error)
+                if report.accuracy
+                else shown("neg_", -error)[0],
             )
             for row, share, error in zip(
                 every,
@@ -318,12 +387,12 @@ def _pairs(report: Findings) -> Section:
         (
             a,
             b,
-            percent(differ) if report.accuracy else _measured(apart, differ),
+            _measured(apart, differ) if report._is_regression else percent(differ),
             *(f"{r:.3f}" for r in correlation),
         )
         for a, b, differ, *correlation in _rows(report.pairs)[:_ENDS]
     ]
-    differ_on = "Labels differ on" if report.accuracy else "RMS difference"
+    differ_on = "RMS difference" if report._is_regression else "Labels differ on"
     if report._has_rounds:
         differ_on = "Votes differ on" if report.accuracy else "Value correlation"
     member = _noun(report).title()
@@ -333,6 +402,8 @@ def _pairs(report: Findings) -> Section:
     if groups:
         same = report._details["copies_by"]
         caption = f"Duplicates, with the same {same} on every row: {listed(groups)}."
+    if "coverage" in report.members:
+        caption += " Pairs are compared on the rows that both answered, unless few."
     return Section(
         "Most redundant pairs",
         table=[header[: len(report.pairs)], *rows],
@@ -360,7 +431,9 @@ def all_measures(report: Findings) -> Section:
 
 
 def _is_sampled(report: Findings, used: list[int]) -> bool:
-    return used != [report.n_samples, len(report.members["member"])]
+    rows, members = used
+    has_all_rows = rows in (report.n_samples, report.n_labelled)
+    return not has_all_rows or members != len(report.members["member"])
 
 
 def _heading(name: str) -> str:

@@ -1,13 +1,13 @@
 """Read an ensemble from a table of its members' labels, probabilities or values."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from skdiversity._core.labels import as_array, as_labels, encode, keys
-from skdiversity._core.validation import check_proba
+from skdiversity._core.labels import are_missing, as_array, as_labels, encode, keys
+from skdiversity._core.validation import check_proba, check_weights, take_rows
 from skdiversity._predictions import (
     VOTE_RULES,
     Predictions,
@@ -15,6 +15,7 @@ from skdiversity._predictions import (
     by_name,
     check_rule,
     has_fractions,
+    known_rows,
     read_answers,
     read_table,
     winners,
@@ -24,6 +25,57 @@ from skdiversity._predictions._names import in_column_order
 from skdiversity.inspection._ensemble import Ensemble, best_guess, check_names
 from skdiversity.metrics import get_measure
 from skdiversity.scoring._metric import task_of
+
+
+def read_panel(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    mask: Any,
+    labels: Any,
+    scoring: Any,
+    sample_weight: Any,
+    y_ensemble: Any,
+    **options: Any,
+) -> tuple[Ensemble, Ensemble | None]:
+    """Return the ensemble on all rows, and on those that have a true label, if any."""
+    task = task_of(scoring)
+    answers = read_answers(
+        y_true,
+        y_pred,
+        mask=mask,
+        labels=labels,
+        regression=task == "values",
+        y_ensemble=y_ensemble,
+        sample_weight=sample_weight,
+    )
+    read: Any = partial(read_predictions, scoring=scoring, **options)
+    if y_true is not None and not (
+        are_missing(as_array(y_true, "y_true", gaps=True)).any()
+    ):
+        whole = read(
+            y_true, answers, y_ensemble=y_ensemble, sample_weight=sample_weight
+        )
+        return whole, whole
+    values, mask = np.atleast_1d(answers.values), answers.mask
+    known, truth = known_rows(y_true, len(values), "y_true")
+    labelled, w = None, check_weights(sample_weight, len(values))
+    if known.any():
+        part = replace(answers, values=values[known], mask=take_rows(mask, known))
+        labelled = read(
+            truth,
+            part,
+            y_ensemble=take_rows(y_ensemble, known),
+            sample_weight=take_rows(w, known),
+        )
+        task = "values" if labelled.is_regression else task
+    elif values.ndim == 2 and has_fractions(
+        said := values[... if mask is None else mask]
+    ):
+        said = as_reals(said, "y_pred")
+        task = task if 0 <= said.min() <= said.max() <= 1 else "values"
+    whole = read(None, answers, sample_weight=w, task=task, needs_y=False)
+    return whole, labelled
 
 
 def read_predictions(
@@ -41,11 +93,12 @@ def read_predictions(
     labels: Any = None,
     sample_weight: Any = None,
     needs_y: bool = True,
+    task: str | None = None,
 ) -> Ensemble:
     """Check a table, and how to combine it."""
     if y_true is None and needs_y:
         as_labels(y_true, "y_true")  # refuses it
-    task = task_of(scoring)
+    task = task or task_of(scoring)
     if measure is not None and get_measure(measure).output == "regression":
         task = "values"
     answers = read_answers(

@@ -6,6 +6,7 @@ from skdiversity.metrics._bias_variance import (
     BiasVarianceDiversity,
     bias_variance_diversity,
 )
+from skdiversity.metrics._dissent import row_disagreement
 from skdiversity.metrics._genotype import genotype_diversity, local_genotype_diversity
 from skdiversity.metrics._good_bad import GoodBadDiversity, good_bad_diversity
 from skdiversity.metrics._measure import (
@@ -44,6 +45,9 @@ from skdiversity.metrics._oracle_whole import (
 )
 
 # isort: split
+from skdiversity.metrics._effective import effective_members
+
+# isort: split
 from skdiversity.metrics._label import (
     fleiss_kappa,
     krippendorff_alpha,
@@ -78,6 +82,7 @@ __all__ = [
     "difficulty",
     "disagreement",
     "double_fault",
+    "effective_members",
     "entropy",
     "error_correlation",
     "error_covariance",
@@ -104,6 +109,7 @@ __all__ = [
     "q_statistic",
     "ratio_of_errors",
     "regression_ambiguity",
+    "row_disagreement",
     "value_correlation",
     "vote_entropy",
 ]

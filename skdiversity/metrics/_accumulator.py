@@ -183,8 +183,9 @@ class DiversityAccumulator(Versioned):
             self.measures or self._state.get("measures"),
             other._state["measures"],
         )
-        # The default of an older release lacks this one, and so will the merged whole.
-        spare = set() if self.measures or other.measures else {"krippendorff_alpha"}
+        # The default of an older release lacks these, and so will the merged whole.
+        newer = {"krippendorff_alpha", "effective_members"}
+        spare = set() if self.measures or other.measures else newer
         if mine is not None and (set(mine) ^ set(theirs)) - spare:
             raise ValueError(
                 f"Only one of the accumulators has {sorted(set(mine) ^ set(theirs))}. "

@@ -309,15 +309,19 @@ def vote_entropy(
     ascending=False,
     range=(-1, 1),
     otherwise=1,
-    source="The ``krippendorff`` package, whose nominal alpha this equals.",
+    options=("level",),
+    source="The ``krippendorff`` package, whose alpha this equals at each level.",
 )
 def krippendorff_alpha(observed: float, expected: float) -> Any:
     """Krippendorff's alpha: agreement on labels among members that may abstain.
 
     ``1 - D_o / D_e``. D_o is the chance that a vote differs from another on its row,
     and D_e that it differs from another on any row. Rows with one vote are left out.
-    Labels are nominal: any two differ equally. With no gaps it tends to
-    :func:`fleiss_kappa` as the rows grow.
+    With no gaps it tends to :func:`fleiss_kappa` as the rows grow.
+
+    By default any two labels differ equally. For ratings, ``level="interval"`` takes
+    the squared difference of two votes, which may be fractions, and ``"ordinal"`` that
+    of their ranks among all the votes.
 
     No vote is compared with itself, so on few rows the scale of ``sample_weight``
     matters: a weight above 1 stands for that many rows, and one below for a single
@@ -329,5 +333,8 @@ def krippendorff_alpha(observed: float, expected: float) -> Any:
     >>> votes = [["a", "a", None], ["a", "b", "b"], [None, "b", "b"], ["c", None, None]]
     >>> round(krippendorff_alpha(None, votes, mask="notna"), 2)
     0.5
+    >>> stars = [[1, 2], [2, 2], [4, 5], [5, 4]]
+    >>> round(krippendorff_alpha(None, stars, level="interval"), 2)
+    0.84
     """
     return 1 - observed / expected

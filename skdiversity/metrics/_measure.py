@@ -25,8 +25,10 @@ from skdiversity._predictions import (
     read_answers,
 )
 from skdiversity._predictions._mixups import either_task_error, look_like_values
+from skdiversity.metrics._dissent import alpha_on_scale, read_at_level
 from skdiversity.metrics._statistics import (
     FEWER_MEMBERS,
+    ByRow,
     Formula,
     RightCounts,
     Statistic,
@@ -333,9 +335,15 @@ def _evaluate(
     undefined: str = "convention",
     n_jobs: int | None = None,
     weights: ArrayLike | None = None,
+    level: str = "nominal",
 ) -> float:
     """What a call of a measure does. Its parameters are those of the functions."""
     check_undefined(undefined)
+    if level != "nominal":
+        scale = read_at_level(y_true, y_pred, level, labels, sample_weight, mask)
+        if not math.isnan(alpha := alpha_on_scale(scale)) or undefined == "nan":
+            return alpha
+        return 1.0
     table = table_for(measure, y_true, y_pred, labels, sample_weight, mask)
     if table.mask is not None and table.mask.all():
         table.mask = None
@@ -416,8 +424,8 @@ def statistic_of(measure: Measure) -> type[Statistic] | None:
 
 def forms_pairs(measure: Measure) -> bool:
     """Tell if a measure's value takes time for each pair of members."""
-    own = measure.key is measure
-    return measure.pairwise if own else FORMULAS[measure.name][1].pairwise
+    statistic = statistic_of(measure)
+    return measure.pairwise if statistic is None else not issubclass(statistic, ByRow)
 
 
 def from_right_counts(measure: Measure, rows: np.ndarray) -> float:

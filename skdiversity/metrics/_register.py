@@ -13,6 +13,7 @@ from skdiversity.metrics._measure import (
     REGISTRY,
     Measure,
     as_function,
+    forms_pairs,
 )
 from skdiversity.metrics._statistics import Formula, Statistic
 
@@ -35,7 +36,7 @@ undefined : {{"convention", "nan"}}, default="convention"
     What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
 n_jobs : int, default=None
     Number of threads. The result does not depend on it.
-{weights}
+{own}
 Returns
 -------
 float
@@ -48,10 +49,18 @@ References
 Examples
 """
 _LABELS = "labels : array-like of shape (n_classes,), default=None\n    {}\n"
-_WEIGHTS = """\
+# The parameters that only some measures take.
+_OPTIONS = {
+    "weights": """\
 weights : array-like of shape (n_members,), default=None
     Weights of the members, on any scale. By default they are equal.
-"""
+""",
+    "level": """\
+level : {"nominal", "ordinal", "interval"}, default="nominal"
+    Whether the answers are unordered labels, ordered ones, or numbers whose
+    differences count. Ordered text needs ``labels``, from the lowest to the highest.
+""",
+}
 _ON_LABELS = {
     "truth": "True labels",
     "shape": "(n_samples, n_members)",
@@ -88,20 +97,20 @@ def measure(
     symmetric: bool = True,
     otherwise: Callable[..., Any] | float = np.nan,
     mean: Formula | None = None,
-    weighted: bool = False,
+    options: tuple[str, ...] = (),
     source: str = "$kuncheva",
 ) -> Callable[[Callable[..., Any]], Callable[..., float]]:
     """Register a formula over a ``statistic``, and replace it by the public measure.
 
     ``otherwise`` is the value where the formula is undefined, ``mean`` a way to the
-    mean of a pairwise formula that forms no pairs, and ``source`` its References. A
-    ``weighted`` measure takes the members' weights.
+    mean of a pairwise formula that forms no pairs, and ``source`` its References.
+    ``options`` names the parameters that it takes beyond those of every measure.
     """
 
     def register(function: Callable[..., Any]) -> Callable[..., float]:
         formula = Formula(statistic, function, otherwise, range)
         regression = statistic.output == "regression"
-        without = ["labels"] * regression + ["weights"] * (not weighted)
+        without = ["labels"] * regression + [*_OPTIONS.keys() - options]
         entry = Measure(
             name=function.__name__,
             function=(public := as_function(function, without)),
@@ -116,14 +125,14 @@ def measure(
         REGISTRY[entry.name] = BY_TASK[regression][entry.name] = entry
         FORMULAS[entry.name] = formula, (mean or formula)._replace(range=range)
         own = inspect.getdoc(function) or ""
-        sections = _shared_sections(entry, source, weighted)
+        sections = _shared_sections(entry, source, options)
         public.__doc__ = own.replace("Examples\n", sections)
         return shared_docs()(public)
 
     return register
 
 
-def _shared_sections(entry: Measure, source: str, weighted: bool) -> str:
+def _shared_sections(entry: Measure, source: str, options: tuple[str, ...]) -> str:
     return _SECTIONS.format(
         direction="Higher" if entry.ascending else "Lower",
         low=entry.range[0],
@@ -134,9 +143,9 @@ def _shared_sections(entry: Measure, source: str, weighted: bool) -> str:
         if entry.pairwise
         else "The value for the whole ensemble.",
         mask="Each pair is scored on the rows that both answered."
-        if entry.pairwise
+        if entry.pairwise or forms_pairs(entry)
         else "Each row is scored among those who answered it, if two did.",
         source=source,
-        weights=_WEIGHTS * weighted,
+        own="".join(_OPTIONS[name] for name in options),
         **_ON.get(entry.output, _ON_LABELS),
     )

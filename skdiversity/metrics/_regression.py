@@ -128,7 +128,7 @@ def value_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any
     ValueSpread,
     ascending=True,
     range=(0, math.inf),
-    weighted=True,
+    options=("weights",),
     source="Our reading of Krogh and Vedelsby (1995).",
 )
 def regression_ambiguity(mean: float) -> float:

@@ -15,6 +15,7 @@ from skdiversity._core.validation import (
     check_flag,
     check_n_members,
     check_option,
+    check_real,
     check_weights,
 )
 from skdiversity._predictions import (
@@ -22,6 +23,7 @@ from skdiversity._predictions import (
     VALUE_RULES,
     VOTE_RULES,
     Predictions,
+    as_reals,
     by_name,
     check_predictions,
     check_rule,
@@ -45,8 +47,10 @@ from skdiversity.selection._search import Method
 def select_members(
     y_true: ArrayLike,
     y_pred: ArrayLike,
-    n_members: int | float | None,
+    n_members: int | float | None = None,
     *,
+    costs: ArrayLike | None = None,
+    budget: float | None = None,
     search: str = "forward",
     criterion: Any = "auto",
     scoring: Any = None,
@@ -76,9 +80,15 @@ def select_members(
     y_pred : array-like of shape (n_samples, pool_size) or \
             (n_samples, pool_size, n_classes)
         The members' labels, or their class probabilities.
-    n_members : int, float or None
+    n_members : int, float or None, default=None
         A count, a fraction of the pool, or None for the search's own stopping rule.
-        With replacement it counts picks, and may exceed the pool.
+        With replacement it counts picks, and may exceed the pool. With a `budget`, it
+        is the most members to choose.
+    costs : array-like of shape (pool_size,), Series or dict, default=None
+        What each member costs, in any unit; matched by name if they have names.
+    budget : float, default=None
+        The most that the chosen members may cost together. Less is spent if more would
+        not help. It takes the default `search`; see :ref:`panel_budget`.
     search : str, default="forward"
         "best", "best_in_class", "forward", "backward", "backfitting", "replacement",
         "tabu", "clustering" or "genotype"; or an ordering, which takes no criterion:
@@ -89,6 +99,7 @@ def select_members(
         ``f(y_true, y_pred)``), a scikit-learn scorer or its name, or a callable
         ``f(subset)`` for which greater is better. "auto" is the Brier score for the
         greedy searches and tabu, and otherwise accuracy; for regression it is R².
+        A vote under a `budget` is judged by accuracy.
     scoring : str, scorer or callable, default=None
         The criterion, as :func:`~sklearn.metrics.check_scoring` takes it; of several
         scores, the first. Give this or `criterion`.
@@ -153,6 +164,8 @@ def select_members(
     ... ]
     >>> select_members(y_true, y_pred, 3).tolist()
     [0, 2, 3]
+    >>> select_members(y_true, y_pred, costs=[1, 1, 9, 9], budget=5).tolist()
+    [0]
     """
     predictions = check_table(
         y_true,
@@ -181,6 +194,10 @@ def select_members(
         "genotypes": _check_genotypes(genotypes, pool_size),
         "distributions": _check_distributions(distributions, pool_size),
     }
+    if costs is not None or budget is not None:
+        prices = _check_costs(by_name(costs, names, "costs"), budget, pool_size)
+        most = None if n_members is None else check_n_members(n_members, pool_size)
+        return method.select_within(space, *prices, most, verbose, scoring)
     if n_members is None:
         method.check_stops()
     elif method.search.repeats and isinstance(n_members, Integral):
@@ -268,6 +285,26 @@ def _is_out_of_bag(predictions: Predictions, out_of_bag: Any) -> bool:
             "held-out rows without a mask."
         )
     return bool(out_of_bag)
+
+
+def _check_costs(costs: Any, budget: Any, pool_size: int) -> tuple[np.ndarray, float]:
+    if costs is None or budget is None:
+        raise ValueError(
+            "costs and budget go together. Pass each member's cost, and the most that "
+            "the chosen members may cost."
+        )
+    costs = as_reals(as_array(costs, "costs"), "costs").astype(np.float64)
+    if costs.shape != (pool_size,) or costs.min() < 0:
+        raise ValueError(
+            f"costs must hold one number for each of the {pool_size} members, none "
+            f"negative; got shape {costs.shape}."
+        )
+    if check_real(budget, "budget", 0) < costs.min():
+        raise ValueError(
+            f"budget={budget!r} buys no member: the cheapest costs {costs.min():g}. "
+            "Give it in the unit of costs."
+        )
+    return costs, float(budget)
 
 
 def _check_kinds(kinds: Any, pool_size: int) -> np.ndarray | None:

@@ -395,7 +395,7 @@ for name in inspection.__all__:
         ({"y_pred": np.zeros((4, 1), int)}, "at least two"),
         ({"y_true": list("abab")}, "cannot be those of y_true"),
         ({"y_true": [0.5, 1, 0, 1]}, "continuous"),
-        ({"y_true": None}, "y is None"),
+        ({"y_true": [0, None]}, "one label for each row"),
         ({"y_pred": np.ones((4, 3, 2))}, "sum to 1"),
         ({"y_pred": np.full((4, 3, 4), 0.25)}, "labels="),
         ({"names": "abc"}, "list of 3 names"),

@@ -168,18 +168,19 @@ def test_members_that_abstain(kind):
     gappy = pd.DataFrame(np.where(answered, table, np.nan))
     report = from_predictions(y, gappy, mask="notna", weights=weights, scoring=scoring)
 
-    def score(kept):
+    def score(kept, rows=slice(None)):
         said = np.ma.average(
             np.ma.array(table, mask=~answered)[:, kept], 1, weights[kept]
         )
-        return metric(y, said.filled(y.mean()))
+        return metric(y[rows], said.filled(y.mean())[rows])
 
     tables, everyone = (
         report.scores[report.scoring if scoring else "accuracy"],
         np.arange(4),
     )
     assert tables["summary"]["value"][0] == pytest.approx(score(everyone))
-    assert_allclose(tables["members"]["score"], [score([k]) for k in everyone])
+    alone = [score([k], answered[:, k]) for k in everyone]
+    assert_allclose(tables["members"]["score"], alone)
     assert_allclose(
         tables["growth"]["score"], [score(everyone[: k + 1]) for k in everyone]
     )
@@ -203,7 +204,7 @@ def test_rules_that_name_one_class_and_never_meet():
     assert report.pairs["label_disagreement"] == pytest.approx([0, 2 / 3])
     alpha = krippendorff_alpha(None, pd.DataFrame(votes), mask="notna")
     assert f"alpha {alpha:.3f}" in str(report)
-    assert report.to_html().count("<img") == 4
+    assert report.to_html().count("<img") == 2
     display = DiversityMatrixDisplay.from_predictions(
         None, pl.DataFrame(votes), mask="notna", measure="label_disagreement"
     )
@@ -222,4 +223,17 @@ def test_a_nearly_silent_judge_is_not_the_best_member():
     assert_allclose(report.members["accuracy"], [*right, np.nan])
     assert f"for member {right.argmax()}" in " ".join(report.advice)
     assert "nan" not in str(report)
-    assert report.to_html().count("<img") == 4
+    assert report.to_html().count("<img") == 2
+
+
+def test_silence_earns_no_credit_under_class_imbalance():
+    rng = np.random.RandomState(0)
+    y = 1.0 * (rng.rand(4000) < 0.05)
+    votes = np.where(rng.rand(4000, 3) < [0.85, 0.83, 0.8], y[:, None], 1 - y[:, None])
+    votes[2200:, 2] = np.nan  # the commonest class in its gaps would give it 0.87
+    report = from_predictions(y, votes, mask="notna", scoring="accuracy")
+    right = np.ma.masked_array(votes == y[:, None], np.isnan(votes))
+    assert_allclose(report.members["accuracy"], right.mean(axis=0))
+    assert report.accuracy["value"][1] == pytest.approx(right.mean())
+    assert report.classes["member_recall"][1] == pytest.approx(right[y == 1].mean())
+    assert "for member 0)" in " ".join(report.advice)

@@ -117,6 +117,10 @@ def value(measure, y, outputs, w=None):
         if name == "ambiguity":
             return w @ outputs.var(axis=1).sum(axis=1)
         return w @ (entropy(mean, axis=1) - entropy(outputs, axis=2).mean(axis=1))
+    if name == "effective_members":
+        pairs = combinations(outputs.T, 2)
+        rho = np.mean([pair("correlation", y, *two, w) for two in pairs])
+        return L / (1 + (L - 1) * rho) if 1 + (L - 1) * rho > 1e-9 else np.inf
     if measure.output == "oracle":
         outputs = outputs == y[:, None]
     votes = np.array([(outputs == k).sum(axis=1) for k in np.unique(outputs[w > 0])]).T

@@ -45,7 +45,7 @@ def make_input(measure):
 
 def by_rows(measure, y, outputs, w):
     """A whole-ensemble measure, from each row's answers alone."""
-    rows = np.flatnonzero(MASK.sum(axis=1) > 1)
+    rows, truth = np.flatnonzero(MASK.sum(axis=1) > 1), y
     said, y, name = [outputs[r, MASK[r]] for r in rows], y[rows], measure.name
 
     def mean(values, counted=1):
@@ -55,6 +55,11 @@ def by_rows(measure, y, outputs, w):
         pairs = zip(y, said, strict=True)
         return [reference.value(measure, t[None], row[None]) for t, row in pairs]
 
+    if name == "effective_members":
+        wrong = np.ma.array(outputs != truth[:, None], float, mask=~MASK)
+        rates = np.ma.average(wrong, axis=0, weights=w)
+        z = ((wrong - rates) / np.sqrt(rates * (1 - rates))).filled(0)
+        return w @ MASK.sum(axis=1) ** 2 / (w @ z.sum(axis=1) ** 2)
     if name == "regression_ambiguity":
         return mean([row.var() for row in said])
     if name == "fleiss_kappa":

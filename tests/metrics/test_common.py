@@ -48,7 +48,12 @@ def test_registry_entry(measure):
     assert getattr(metrics, measure.name) is measure.function
     assert get_measure(measure.name) is get_measure(measure.function) is measure
     assert get_measure(pickle.loads(pickle.dumps(measure))) is measure
-    assert inspect.signature(measure.function) == inspect.signature(metrics.kappa)
+    parameters = dict(inspect.signature(measure.function).parameters)
+    if measure.name == "krippendorff_alpha":
+        del parameters["level"]
+    assert [*parameters.values()] == [
+        *inspect.signature(metrics.kappa).parameters.values()
+    ]
     assert "\nParameters\n" in measure.function.__doc__
 
 

@@ -19,6 +19,7 @@ from skdiversity.members._read import measure_of
 from skdiversity.metrics._measure import REGISTRY, Measure
 from skdiversity.selection._criteria import by_scoring, get_criterion
 from skdiversity.selection._criteria.space import SearchSpace
+from skdiversity.selection._search.budget import within_budget
 from skdiversity.selection._search.registry import SEARCHES
 from skdiversity.selection._search.run import SearchRun, Sizes
 
@@ -128,12 +129,50 @@ class Method:
                 f"search={self.name!r} weighs members by their picks, and the rule "
                 f"{space.rule!r} takes no weights. Combine by 'mean', or use 'forward'."
             )
+        run = self._start(space, member_info, random_state, verbose, scoring, X)
+        for members in self.search.function(run, sizes, **self._options):
+            yield np.array(members, np.intp)
+
+    def select_within(
+        self,
+        space: SearchSpace,
+        costs: np.ndarray,
+        budget: float,
+        most: int | None,
+        verbose: int,
+        scoring: Any,
+    ) -> np.ndarray:
+        """Return the best members found whose costs add up to at most ``budget``."""
+        if self.name != "forward" or self._options:
+            raise ValueError(
+                "A budget has a search of its own. Leave out search and search_params."
+            )
+        if self.min_size > 1:
+            raise ValueError(
+                "A budget needs a criterion of how well members predict, and "
+                f"{self._criterion!r} measures diversity. Use 'auto' or a scorer."
+            )
+        if scoring is None and space.rule in VOTE_RULES:
+            # The Brier score of a vote's shares favours many weak members over a few
+            # good ones, which only a fixed size keeps in check.
+            scoring = "accuracy"
+        run = self._start(space, None, None, verbose, scoring, None)
+        members = within_budget(run, costs, budget, most or space.pool_size)
+        return np.array(members, np.intp)
+
+    def _start(
+        self,
+        space: SearchSpace,
+        member_info: Any,
+        random_state: Any,
+        verbose: int,
+        scoring: Any,
+        X: Any,
+    ) -> SearchRun:
         factory = self._factory
         if scoring is not None and self.takes_scoring:
             factory = partial(by_scoring, scoring=scoring, X=X)
         rng = check_random_state(random_state)
-        run = SearchRun(
+        return SearchRun(
             self.name, space, factory, self.min_size, member_info, rng, verbose
         )
-        for members in self.search.function(run, sizes, **self._options):
-            yield np.array(members, np.intp)
