@@ -41,6 +41,7 @@ _ESTIMATORS = [
         n_start=2,
     ),
     selection.DynamicSelector(FOREST),
+    selection.EarlyExitClassifier(FOREST),
     selection.ForestCompressor(FOREST, 3),
     selection.KappaPruner(FOREST, 3),
     selection.OverproduceAndSelect(FOREST, 3, search="forward"),

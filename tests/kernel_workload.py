@@ -30,8 +30,6 @@ def call_every_kernel():
         for count in (2, 20):  # few rows walk down the trees, and more are swept
             getattr(model, "predict_proba", model.predict)(rows[:count])
 
-    selection.plan_cascade(X[:, :3] > 8, max_disagreement=0.1)
-
     rng = np.random.default_rng(0)
     # Many small boxes make a large network; many classes strain one-byte codes.
     many = clone(ESTIMATORS["FuzzyARTMAPClassifier"]).set_params(vigilance=0.99)

@@ -40,6 +40,7 @@ def expected_failures(estimator):
         or hasattr(estimator, "strength")
         or hasattr(estimator, "n_members")  # around a forest
         or hasattr(estimator, "n_neighbors")  # likewise
+        or hasattr(estimator, "max_disagreement")  # likewise
         or hasattr(estimator, "max_bytes")
         or getattr(estimator, "algorithm", None) == "arc-x4"
         or type(estimator).__name__ == "DiversityBoostingRegressor"

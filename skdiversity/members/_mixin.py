@@ -66,7 +66,26 @@ def _combines_proba(estimator: Any) -> bool:
     return final is None or hasattr(final, "predict_proba") or is_calibrated(layers)
 
 
-class MembersMixin(Versioned):
+class SharesNativeBooster(Versioned):
+    """For an estimator whose ``estimator`` may be a library's own Booster."""
+
+    def __sklearn_clone__(self) -> Any:
+        # A native booster is shared, as a frozen model is. Cloning would drop
+        # CatBoost's trees, and LightGBM's best iteration.
+        pool = vars(self).get("estimator")
+        if not is_native_booster(pool):
+            try:
+                return super().__sklearn_clone__()  # type: ignore[misc]
+            except RuntimeError:  # as from a CatBoost with a list of cat_features
+                if pool is None:
+                    raise
+                pool = seeded_clone(pool, None)
+        draft: Any = copy.copy(self)
+        draft.estimator = None
+        return clone(draft).set_params(estimator=pool)
+
+
+class MembersMixin(SharesNativeBooster):
     """Gives an estimator its predictions, once ``fit`` has called ``_adopt``."""
 
     def _adopt(self, members: Members) -> None:
@@ -87,21 +106,6 @@ class MembersMixin(Versioned):
         if "_members" not in vars(self):
             check_is_fitted(self, "_members")
         return self._members
-
-    def __sklearn_clone__(self) -> Any:
-        # A native booster is shared, as a frozen model is. Cloning would drop
-        # CatBoost's trees, and LightGBM's best iteration.
-        pool = vars(self).get("estimator")
-        if not is_native_booster(pool):
-            try:
-                return super().__sklearn_clone__()  # type: ignore[misc]
-            except RuntimeError:  # as from a CatBoost with a list of cat_features
-                if pool is None:
-                    raise
-                pool = seeded_clone(pool, None)
-        draft: Any = copy.copy(self)
-        draft.estimator = None
-        return clone(draft).set_params(estimator=pool)
 
     def _members_for(self, X: Any) -> Members:
         """Return the members, having checked any columns that they will not check."""

@@ -4,6 +4,7 @@ from skdiversity._core.storage import publish
 from skdiversity.selection._blend import BlendClassifier, BlendRegressor
 from skdiversity.selection._blend_weights import blend_gain, blend_weights
 from skdiversity.selection._cascade.cascade import Cascade, plan_cascade
+from skdiversity.selection._cascade.classifier import EarlyExitClassifier
 from skdiversity.selection._compressor import ForestCompressor
 from skdiversity.selection._dynamic.selector import DynamicSelector
 from skdiversity.selection._front import ParetoKappaErrorSelector, kappa_error_front
@@ -16,6 +17,7 @@ __all__ = [
     "BlendRegressor",
     "Cascade",
     "DynamicSelector",
+    "EarlyExitClassifier",
     "ForestCompressor",
     "KappaPruner",
     "OverproduceAndSelect",

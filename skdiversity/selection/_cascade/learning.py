@@ -107,6 +107,7 @@ def _multiples(
         own = own if len(own) else nearest.max(keepdims=True)
         gap = ndtri(enough / (enough + 1)) - ndtri(len(own) / (len(own) + 1))
         z[code] = max(z[code], nearest.max(), own.max() + gap * max(own.std(), 1))
+        z = z.clip(1)  # Nor is such a class to be swamped by rows that it just led.
     return z
 
 

@@ -119,18 +119,17 @@ def _stop(
                 # The lead must hold whatever a member that failed would have told of
                 # the others. Its own vote, a slope of 1, is gone from the final scores.
                 doubt += abs(slope - 1) * reach[slot]
-        top = np.uintp(0)
+        top, best = np.uintp(0), estimate[0]
+        for c in range(1, n_classes):
+            top = np.uintp(c) if estimate[c] > best else top
+            best = max(best, estimate[c])
+        n_beaten, ahead = 0, tally[top] - rest
         for c in range(n_classes):
-            top = np.uintp(c) if estimate[c] > estimate[top] else top
-        n_beaten = 0
-        for c in range(n_classes):
-            lead = estimate[top] - estimate[c] - doubt
+            lead = max(best - estimate[c] - doubt, 0.0)
             # Members that are alike move a lead only by what they give the two classes.
-            share = (
-                (seen[0, row, top] + seen[0, row, c]) / total if len(seen) == 1 else 1
-            )
-            is_clear = (lead > 0) & (lead * lead > share * limits[c] * limits[c])
-            n_beaten += is_clear | (tally[top] - tally[c] > rest)
+            given = seen[0, row, top] + seen[0, row, c] if len(seen) == 1 else total
+            is_clear = lead * lead * total > given * limits[c] * limits[c]
+            n_beaten += is_clear | (ahead > tally[c])
         if total > 0 and n_beaten == n_classes - 1:
             stops[i] = True
             for c in range(n_classes):
@@ -145,6 +144,12 @@ def certain_plan(costs: np.ndarray, reach: np.ndarray, bias: np.ndarray) -> Plan
     zeros = np.zeros((len(stretch), len(bias)))
     slopes = np.outer(stretch, np.ones(len(order)))
     return Plan(order, reach, bias, slopes, zeros, zeros + np.inf)
+
+
+def empty_plan(bias: np.ndarray) -> Plan:
+    """Return the plan that asks nobody, and so leaves every row undecided."""
+    none = np.empty((0, len(bias)))
+    return Plan(np.empty(0, np.intp), np.empty(0), bias, np.empty((0, 1)), none, none)
 
 
 def per_cost(worth: np.ndarray, costs: np.ndarray) -> np.ndarray:
