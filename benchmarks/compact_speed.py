@@ -19,8 +19,8 @@ from harness import best_time, load, options, show
 
 from skdiversity.tree import CompactModel
 from skdiversity.tree._columns import Columns
-from skdiversity.tree._file import write_model
-from skdiversity.tree._thresholds import shortest_between
+from skdiversity.tree._format.file import write_model
+from skdiversity.tree._format.thresholds import shortest_between
 from skdiversity.tree._trees import Condition, Tree, round_step
 
 MODELS = [

@@ -127,12 +127,12 @@ def cross_sparse(X: Any, parents: np.ndarray, step: np.ndarray, seed: int) -> An
     """Give each row x a share ``step`` of a's columns, which keeps it as sparse."""
     rng = np.random.default_rng(seed)
     column_keys, row_keys = rng.random(X.shape[1]), rng.random(len(step))
-    x, a = X[parents[0]], X[parents[1]]
-    for part in (x, a):
-        rows = np.repeat(np.arange(len(step)), np.diff(part.indptr))
-        from_a = (column_keys[part.indices] + row_keys[rows]) % 1 < step[rows]
-        part.data *= from_a if part is a else ~from_a
-    return x + a
+    cells = []
+    for part, is_a in (X[parents[0]].tocoo(), False), (X[parents[1]].tocoo(), True):
+        from_a = (column_keys[part.col] + row_keys[part.row]) % 1 < step[part.row]
+        cells.append([each[from_a == is_a] for each in (part.data, part.row, part.col)])
+    data, *at = map(np.concatenate, zip(*cells, strict=True))
+    return type(X)((data, at), shape=part.shape)  # A sum would drop the stored zeros.
 
 
 def _gather(X: Any, donors: np.ndarray) -> Any:

@@ -26,8 +26,10 @@ from skdiversity._core.validation import (
 )
 from skdiversity.compression._docs import BLOCKS
 from skdiversity.compression._inputs import check_inputs, check_teacher
+from skdiversity.compression._link import LINKS
 from skdiversity.compression._run import CompressionPath, Run
 from skdiversity.compression._size import choose_size
+from skdiversity.compression._teacher import with_methods
 from skdiversity.compression._validation import Scored
 from skdiversity.members._mixin import inherit_input_tags
 from skdiversity.scoring._metric import get_metrics
@@ -49,6 +51,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         *,
         scoring: Any = None,
         tolerance: float | None = None,
+        monotonic_cst: Any = None,
         validation: Any = 0.2,
         refit: bool = True,
         n_jobs: int | None = None,
@@ -59,6 +62,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         self.max_bytes = max_bytes
         self.scoring = scoring
         self.tolerance = tolerance
+        self.monotonic_cst = monotonic_cst
         self.validation = validation
         self.refit = refit
         self.n_jobs = n_jobs
@@ -69,7 +73,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
     def fit(
         self: Compressed,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         X_val: Any = None,
@@ -86,8 +90,9 @@ class _BaseCompressed(Versioned, BaseEstimator):
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             Rows as the teacher takes them. They should cover what the model will meet:
             the student learns nothing of the teacher far from them.
-        y : array-like of shape (n_samples,)
-            Their targets. The student learns the teacher's answers, not these.
+        y : array-like of shape (n_samples,), default=None
+            Their targets. The student learns the teacher's answers, not these, so a
+            fitted teacher needs none. Without them it is used as it is, frozen or not.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, for the teacher, the student and the scores.
         X_val : array-like, sparse matrix or frame, default=None
@@ -145,7 +150,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
     def _fit_path(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None,
         sizes: Iterable[int],
         sample_weight: ArrayLike | None = None,
         *,
@@ -161,7 +166,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         data = X, y, sample_weight, groups, held, X_unlabeled, metadata
         return copy.copy(self)._start(sizes, *data).path(sorted(set(map(int, sizes))))
 
-    def _start(self, sizes: list[Any], *data: Any) -> Run:
+    def _start(self, sizes: list[Any], X: Any, y: Any, *data: Any) -> Run:
         """Check all that can be checked at once, then fit the teacher."""
         for size in sizes:
             check_count(size, "max_bytes")
@@ -170,13 +175,13 @@ class _BaseCompressed(Versioned, BaseEstimator):
         if isinstance(self.validation, Real | str | None):
             check_real(self.validation, "validation", 0, 1, ends="()")
         check_flag(self.refit, "refit")
-        check_teacher(self.estimator, is_classifier(self))
-        rows, held, X_unlabeled, classes = check_inputs(self, *data)
+        link = check_option(getattr(self, "link", "auto"), "link", LINKS)
+        teacher = check_teacher(self.estimator, is_classifier(self), y is not None)
+        rows, held, X_unlabeled, classes = check_inputs(self, teacher, X, y, *data)
         scored = held or rows
         get_metrics(self.scoring, scored.y, classes, sample_weight=scored.weights)
-        run = Run(
-            self.estimator, rows, held, X_unlabeled, classes, self.n_jobs, self._say
-        )
+        settings = self.monotonic_cst, link, self.n_jobs, self._say
+        run = Run(teacher, rows, held, X_unlabeled, classes, *settings)
         for size in sizes:
             run.check_budget(size)
         run.start(self.validation, self.scoring, self.random_state)
@@ -207,7 +212,13 @@ class _BaseCompressed(Versioned, BaseEstimator):
         self.student_score_ = scored.scores[0].value
         self.fidelity_ = scored.fidelity.value
         self.teacher_may_have_seen_ = run.may_have_seen
-        if run.classes is not None:
+        self.monotonic_cst_ = None
+        if signs := run.student.signs:
+            self.monotonic_cst_ = np.zeros(run.columns.n_features, np.int8)
+            self.monotonic_cst_[list(signs)] = list(signs.values())
+        if run.classes is None:
+            self.link_ = "identity" if run.student.power is None else "log"
+        else:
             self.classes_ = run.classes
         summary = f"{self.n_bytes_:,} bytes, {self.model_.n_trees} trees: {scored}"
         if not run.may_have_seen:
@@ -241,10 +252,11 @@ class _BaseCompressed(Versioned, BaseEstimator):
     def _migrate(self, found: int) -> None:
         super()._migrate(found)
         if found < 3 and hasattr(self, "model_"):
-            self.fidelity_ = np.nan
-            self._learnt: list[str] = sorted(
-                [*vars(self).get("_learnt", []), "fidelity_"]
-            )
+            added: dict[str, Any] = {"fidelity_": np.nan, "monotonic_cst_": None}
+            if not is_classifier(self):
+                added["link_"] = "identity"
+            self.__dict__.update(added)
+            self._learnt: list[str] = sorted([*vars(self).get("_learnt", []), *added])
             if self.teacher_may_have_seen_:
                 self.teacher_score_ = self.student_score_ = np.nan
 
@@ -331,7 +343,7 @@ class CompressedClassifier(ClassifierMixin, _BaseCompressed):
     True
     """
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    @available_if(lambda self: hasattr(with_methods(self.estimator), "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the student's likeness of the teacher's probabilities.
 
@@ -376,10 +388,18 @@ class CompressedRegressor(RegressorMixin, _BaseCompressed):
     Parameters
     ----------
     $parameters
+    link : {"auto", "identity", "log"}, default="auto"
+        With "log", the student predicts the exponential of its trees' sum and minimises
+        a Tweedie deviance, which keeps small values accurate. "auto" takes "log" if
+        `scoring` is a deviance or a relative error, if the teacher has a log in its
+        objective or its target transform, or if `scoring` is None and the teacher's
+        predictions are positive, skewed and span a factor of 100.
 
     Attributes
     ----------
     $attributes
+    link_ : {"identity", "log"}
+        The link in use.
 
     See Also
     --------
@@ -399,3 +419,32 @@ class CompressedRegressor(RegressorMixin, _BaseCompressed):
     >>> small.fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.85
     True
     """
+
+    def __init__(
+        self,
+        estimator: Any,
+        max_bytes: int | str = "auto",
+        *,
+        scoring: Any = None,
+        tolerance: float | None = None,
+        monotonic_cst: Any = None,
+        validation: Any = 0.2,
+        refit: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        link: str = "auto",
+    ) -> None:
+        super().__init__(
+            estimator,
+            max_bytes,
+            scoring=scoring,
+            tolerance=tolerance,
+            monotonic_cst=monotonic_cst,
+            validation=validation,
+            refit=refit,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.link = link

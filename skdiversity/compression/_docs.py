@@ -15,7 +15,8 @@ BLOCKS = {
     "parameters": """
         estimator : estimator
             The teacher: any estimator or Pipeline. A clone is fitted, unless it is in a
-            :class:`~sklearn.frozen.FrozenEstimator`.
+            :class:`~sklearn.frozen.FrozenEstimator`. A native Booster of LightGBM,
+            XGBoost or CatBoost is used as it is.
         max_bytes : int or "auto", default="auto"
             The most that the model's whole file may take, with its thresholds,
             categories and labels. "auto" looks for the smallest model whose score is
@@ -23,11 +24,18 @@ BLOCKS = {
         scoring : str, callable, list or dict, default=None
             As :func:`~sklearn.metrics.check_scoring` takes it. "auto" and the warning
             of a large loss heed every score, and the attributes give the first. None
-            means R², or accuracy together with AUC and balanced accuracy.
+            means R², or accuracy together with AUC and balanced accuracy. Under a log
+            link it means R² together with D², the share of the deviance explained.
         tolerance : float, default=None
             How much of each score "auto" may give up, in the score's own units. None
             means half a point: 0.005 times the size of the teacher's score, or of a
-            constant prediction's if that is larger.
+            constant prediction's if that is larger. Under a log link, a deviance or a
+            relative error may also rise by no more than 2.5% of the teacher's.
+        monotonic_cst : array-like of shape (n_features,) or dict, default=None
+            1 for a column of X in which predictions must not fall, -1 for one in which
+            they must not rise, and 0 for no constraint. A dict maps names of columns to
+            those. With two classes they hold for the probability of the second. None
+            takes the teacher's own, and an empty dict means no constraints.
         validation : float or splitter, default=0.2
             The share of rows held out to score on, unless ``X_val`` is passed. Of a
             splitter such as ``TimeSeriesSplit``, the last split is used.
@@ -58,6 +66,8 @@ BLOCKS = {
             Whether the teacher may have learnt the validation rows: it came fitted and
             there is no ``X_val``, or ``X_val`` shows signs of being its training set.
             Scores on those rows would be too high, so "auto" then goes by fidelity.
+        monotonic_cst_ : ndarray of shape (n_features,), or None
+            The constraints that the student obeys, if it has any.
         size_search_ : dict of ndarray, or None
             For "auto": each ``max_bytes`` tried, its ``score``, the score's
             ``standard_error``, and its ``fidelity``.

@@ -1,17 +1,18 @@
 """The checks of what CompressedClassifier and CompressedRegressor are given."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_array, check_consistent_length, column_or_1d, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skdiversity._core.dependence import originals
-from skdiversity._core.fitting import check_metadata, is_frozen
-from skdiversity._core.labels import as_classes, factorize
+from skdiversity._core.fitting import check_metadata, is_frozen, is_native_booster
+from skdiversity._core.labels import as_array, as_classes, factorize
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import (
     as_rows,
@@ -21,33 +22,75 @@ from skdiversity._core.validation import (
     count_rows,
 )
 from skdiversity._synthetic.rows import concatenate
+from skdiversity.compression._teacher import booster_view, unfrozen, with_methods
+from skdiversity.members._adapters import class_names, peel, regresses
 from skdiversity.tree._columns import as_table
 
 
 def check_is_estimator(teacher: Any) -> None:
     """Refuse a teacher that scikit-learn would not know, be it frozen or not."""
-    frozen = isinstance(teacher, FrozenEstimator)
-    teacher = teacher.estimator if frozen else teacher
+    frozen, teacher = isinstance(teacher, FrozenEstimator), unfrozen(teacher)
     known = hasattr(teacher, "fit") or (frozen and isinstance(teacher, BaseEstimator))
-    if isinstance(teacher, type) or not known:
+    if isinstance(teacher, type) or not (known or is_native_booster(teacher)):
         raise TypeError(
             "estimator must be an instance of a scikit-learn estimator, such as "
-            "LGBMClassifier(), or a fitted one in a FrozenEstimator; got "
-            f"{teacher!r:.100}. Wrap a native Booster or any other model in a subclass "
-            "of BaseEstimator, as the manual's page on compressing shows."
+            "LGBMClassifier(), a fitted one in a FrozenEstimator, or a native Booster; "
+            f"got {teacher!r:.100}. Wrap any other model in a subclass of "
+            "BaseEstimator, as the manual's page on compressing shows."
         )
 
 
-def check_teacher(estimator: Any, classifies: bool) -> None:
-    """Refuse what is no estimator, or one of the other task."""
+def check_teacher(estimator: Any, classifies: bool, labelled: bool) -> Any:
+    """Return the teacher, frozen if there is no y, or refuse one of another task."""
     check_is_estimator(estimator)
-    if (is_regressor if classifies else is_classifier)(estimator):
-        task = "Regressor" if classifies else "Classifier"
-        raise ValueError(f"The teacher is a {task.lower()}. Use Compressed{task}.")
+    if not (labelled or is_frozen(estimator)):
+        try:
+            check_is_fitted(estimator)
+        except NotFittedError:
+            raise ValueError(
+                "A teacher that is not fitted requires y to be passed, but the target "
+                "y is None. Pass y, or fit the teacher first."
+            ) from None
+        estimator = FrozenEstimator(estimator)
+    model = unfrozen(estimator)
+    task: str | None
+    if is_native_booster(model):
+        booster: Any = booster_view(model)
+        task = "regressor" if regresses(model) else "classifier"
+        task = "ranker" if booster.is_ranker else task
+    else:
+        task = _task(model)
+    if task == "outlier_detector":
+        raise ValueError(
+            "The teacher is an outlier detector. A student learns its teacher only "
+            "near the rows given, and outliers lie far from them, so it would miss "
+            "them. Compress a classifier that was fitted on labelled anomalies."
+        )
+    if task == "ranker":
+        if labelled or classifies:
+            raise ValueError(
+                "The teacher is a ranker. Its scores only order the rows of a query, "
+                "so y can judge neither it nor its student. To copy those scores, "
+                "give the fitted ranker to CompressedRegressor and call fit(X) without "
+                "y. Then check the student's ranking on your own queries."
+            )
+    elif task == ("regressor" if classifies else "classifier"):
+        raise ValueError(f"The teacher is a {task}. Use Compressed{task.title()}.")
+    return estimator
+
+
+def _task(estimator: Any) -> str | None:
+    last = estimator
+    with suppress(ValueError):  # a search that keeps no model, as predict will say
+        last = peel(estimator, fitted=False)[1]
+    if any(name.endswith("Ranker") for name in class_names(type(last))):
+        return "ranker"
+    return get_tags(estimator).estimator_type
 
 
 def check_inputs(
     compressor: Any,
+    teacher: Any,
     X: Any,
     y: Any,
     sample_weight: Any,
@@ -56,7 +99,13 @@ def check_inputs(
     X_unlabeled: Any,
     metadata: dict[str, Any],
 ) -> tuple[Rows, Rows | None, Any, np.ndarray | None]:
-    """Return the rows, any validation rows, any unlabelled rows, and the classes."""
+    """Return the rows, any validation rows, any unlabelled rows, and the classes.
+
+    Without y, the fitted teacher's predictions stand in for it.
+    """
+    if y is None:
+        y = with_methods(teacher).predict(_check_X(compressor, X, "X"))
+        y = np.ravel(y) if np.shape(y)[1:] == (1,) else y
     X, y, weights = _check_rows(compressor, X, y, sample_weight, "")
     if groups is not None:
         check_consistent_length(y, groups := column_or_1d(groups))
@@ -72,7 +121,7 @@ def check_inputs(
         X_unlabeled = _check_X(compressor, X_unlabeled, "X_unlabeled")
     else:
         X_unlabeled = None
-    classes = _classes(compressor.estimator, y) if is_classifier(compressor) else None
+    classes = _classes(teacher, y) if is_classifier(compressor) else None
     return rows, held, X_unlabeled, classes
 
 
@@ -109,12 +158,13 @@ def _check_rows(
     compressor: Any, X: Any, y: Any, weights: Any, suffix: str
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     X = _check_X(compressor, X, f"X{suffix}")
-    X, y = check_rows(X, y, f"y{suffix}", regression=is_regressor(compressor))
-    if y.ndim > 1:
+    shape = y.shape if hasattr(y, "shape") else as_array(y, f"y{suffix}").shape
+    if len(shape) > 1 and shape[1:] != (1,):
         raise ValueError(
-            f"y{suffix} should be a 1d array; got shape {y.shape}. Compress a model "
-            "for each target."
+            f"y{suffix} should be a 1d array; got shape {shape}. A student has one "
+            "target, so compress a model for each target."
         )
+    X, y = check_rows(X, y, f"y{suffix}", regression=is_regressor(compressor))
     return X, y, check_weights(weights, len(y), f"sample_weight{suffix}")
 
 
@@ -122,8 +172,8 @@ def _classes(estimator: Any, y: np.ndarray) -> np.ndarray:
     if not is_frozen(estimator):
         check_learnable(y)
         classes = factorize(y, "y")[1]
-    elif hasattr(estimator, "classes_"):
-        classes = as_classes(estimator.classes_, "The teacher's classes_")
+    elif hasattr(model := with_methods(estimator), "classes_"):
+        classes = as_classes(model.classes_, "The teacher's classes_")
     else:
         raise NotFittedError(
             "The frozen teacher has no classes_. Fit it before it is frozen."

@@ -11,6 +11,8 @@ from skdiversity._core.labels import encode
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
+from skdiversity.compression._constraints import check_constraints, teacher_constraints
+from skdiversity.compression._link import choose_power
 from skdiversity.compression._source import Source
 from skdiversity.compression._student import Student, constant_model
 from skdiversity.compression._teacher import fit_teacher, knows_targets
@@ -45,6 +47,8 @@ class Run:
     held: Rows | None
     X_unlabeled: Any
     classes: np.ndarray | None
+    monotonic_cst: Any
+    link: str
     n_jobs: int | None
     say: Callable[[str], None]
 
@@ -55,6 +59,11 @@ class Run:
             counted = take_rows(counted, np.flatnonzero(rows.weights))
         tables = [X for X in (counted, self.X_unlabeled) if X is not None]
         self.columns = Columns.from_data(rows.X).without_rare(tables, _LEAST_NAMED)
+        self.signs = None
+        if self.monotonic_cst is not None:
+            self.signs = check_constraints(
+                self.monotonic_cst, rows.X, self.columns, self.classes
+            )
         if self.classes is None:
             self.codes = np.zeros(len(rows.y), np.intp)
             mean = np.average(rows.y, weights=rows.weights, keepdims=True)
@@ -83,21 +92,33 @@ class Run:
             training, held = self.rows.split_by(validation, split_seed)
         source = self._source(training, None)
         self.may_have_seen = self._may_have_seen(source.teacher.estimator)
+        power = None
+        if self.classes is None:
+            teacher, answers = source.teacher.estimator, source.answers[:, 0]
+            power = choose_power(self.link, teacher, scoring, answers, self.rows.y)
         self.validation = Validation(
-            scoring, held, source, training.y, self.may_have_seen, simulation_seed
+            scoring,
+            held,
+            source,
+            training.y,
+            power,
+            self.may_have_seen,
+            simulation_seed,
         )
         if self.held is None and not is_frozen(self.estimator):
             self._ask_about_held_out_rows()
-        self.student = Student(source, self.say)
+        self.student = Student(source, self._signs(source), power, self.say)
 
     def learn_from_all_rows(self) -> None:
         """Give the rows that were held out to the teacher, and then to the student."""
         earlier, size = self.student.source, self.student.size
         source = self._source(self.rows, earlier)
-        if source.columns.read == earlier.columns.read and not source.is_constant:
+        signs = self._signs(source)
+        same = source.reads_as(earlier) and signs == self.student.signs
+        if same and not source.is_constant:
             self.student.learn_from(source, keep_synthetic=is_frozen(self.estimator))
         else:
-            self.student = Student(source, self.say)
+            self.student = Student(source, signs, self.student.power, self.say)
             self.student.grow(size)
 
     def model(self) -> CompactModel:
@@ -142,6 +163,9 @@ class Run:
                     f"The rows hold none of the teacher's classes {absent[:10]}, so "
                     "the student may never predict them. Add some, to X or X_unlabeled."
                 )
+
+    def _signs(self, source: Source) -> dict[int, int]:
+        return teacher_constraints(source) if self.signs is None else self.signs
 
     def _may_have_seen(self, teacher: Any) -> bool:
         """Tell whether the fitted teacher may have learnt the validation rows."""

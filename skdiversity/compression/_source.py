@@ -1,6 +1,7 @@
 """The real and synthetic rows that a student learns from, and the teacher's answers."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from skdiversity._core.memory import batches
 from skdiversity._core.parallel import run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import count_rows, take_rows
+from skdiversity._synthetic.cells import with_blanks
 from skdiversity._synthetic.dependence import Dependence
 from skdiversity._synthetic.neighbours import find_neighbours
 from skdiversity._synthetic.rows import (
@@ -19,9 +21,15 @@ from skdiversity._synthetic.rows import (
     origin_chances,
 )
 from skdiversity._synthetic.sampling import sample_rows
+from skdiversity.compression._missing import (
+    MissingProbe,
+    MissingRules,
+    absent_is_missing,
+    try_asking,
+)
 from skdiversity.compression._outliers import answer_range
 from skdiversity.compression._teacher import Teacher, at_cutoff, find_cutoff
-from skdiversity.tree._columns import Columns
+from skdiversity.tree._columns import UNSEEN, Columns
 
 MAX_COLUMNS = 512  # that a student may use
 _MAX_REAL_ROWS, _MAX_REAL_CELLS = 250_000, 30_000_000
@@ -29,6 +37,8 @@ _PROBE_ROWS = 2000
 _BATCH_BYTES = 2**24
 _MOST_OUTLIERS = 2  # more rows of a class, or with such answers, are there to be learnt
 _LEAST_SHARE = 0.2  # of an equal share: what each class gets of the synthetic rows
+# Shares of the synthetic rows that show a missing value or a new category.
+_EACH_BLANK, _ALL_BLANKS = 0.015, 0.08
 
 
 class Source:
@@ -39,7 +49,8 @@ class Source:
     the logit above which the teacher predicts the second of two classes, and
     ``departure`` the share of rows on which its label is nonetheless not what its
     probabilities say. A regressor's answers are cut to ``limits``, which spare all
-    but an outlier or two. The columns of an ``earlier`` source are preferred.
+    but an outlier or two. ``missing`` has the rules for cells that the rows lack. The
+    columns and the rules of an ``earlier`` source are preferred.
     """
 
     def __init__(
@@ -54,7 +65,7 @@ class Source:
     ) -> None:
         self.teacher, self.rng, self.n_jobs = teacher, rng, n_jobs
         X, self.weights = self._real_rows(rows, X_unlabeled)
-        self.n_rows, self.row_bytes = X.shape[0], 16 * _cells(X)
+        self.X, self.n_rows, self.row_bytes = X, X.shape[0], 16 * _cells(X)
         parts = [take_rows(X, part) for part in self._batches(self.n_rows)]
         answers = np.vstack(self._in_threads(teacher.checked_answers, parts))
         self.limits = -np.inf, np.inf
@@ -67,7 +78,10 @@ class Source:
         used = self._used_columns(probe, earlier)
         self.is_constant = not len(used)
         self.columns = columns.subset([0] if self.is_constant else used)
+        if absent_is_missing(teacher.answers, X, used):
+            self.columns = replace(self.columns, absent_is_missing=True)
         self.values = self.columns.encode(X)
+        self.missing = self._missing_rules(earlier, batch)
         leaves, _ = guide_forest(self.values, self.answers, rng, n_jobs)
         neighbours, self.order = find_neighbours(leaves, rng), np.argsort(leaves[0])
         self.synthesizer = Synthesizer(X, columns, neighbours)
@@ -85,6 +99,21 @@ class Source:
                 np.bincount(winners)[winners] > _MOST_OUTLIERS, boosts, 1
             )
             self.chances = chances / chances.sum()
+
+    def reads_as(self, other: "Source") -> bool:
+        """Tell whether two sources have the same columns, with gaps in the same."""
+        ours, theirs = (np.isnan(one.values).any(axis=0) for one in (self, other))
+        return (
+            self.columns.read == other.columns.read
+            and self.columns.absent_is_missing == other.columns.absent_is_missing
+            and np.array_equal(ours, theirs)
+        )
+
+    def _missing_rules(self, earlier: "Source | None", batch: int) -> MissingRules:
+        if earlier is not None and self.reads_as(earlier):
+            return earlier.missing
+        rows, variance = (self.X, self.values, self.columns), self.answers.var(0).sum()
+        return MissingProbe(self.teacher.answers, *rows, variance, batch).rules()
 
     def _used_columns(self, probe: Dependence, earlier: "Source | None") -> np.ndarray:
         """Return the columns that the teacher reads, or those that matter most."""
@@ -149,6 +178,9 @@ class Source:
 
     def draw(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield synthetic rows to learn from, as values and answers, in batches."""
+        share = min(_EACH_BLANK * len(self.missing.taught), _ALL_BLANKS)
+        yield from self._draw_blanks(n_blanks := int(share * count))
+        count -= n_blanks
         # Evenly, and like rows in turn: trees are quicker on paths that they just took.
         places = (np.arange(count) + self.rng.random()) / count
         limits = np.cumsum(self.chances[self.order])[:-1]
@@ -165,6 +197,21 @@ class Source:
         jobs = list(zip(parts, map(np.random.default_rng, seeds), strict=True))
         for start in range(0, len(jobs), 8):
             yield from self._in_threads(label, jobs[start : start + 8])
+
+    def _draw_blanks(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield rows that each have one of the cells which the student is taught."""
+        for part in self._batches(count) if count else ():
+            turns = np.arange(count)[part] % len(self.missing.taught)
+            positions, unseen = self.missing.taught[turns].T
+            X = self.draw_usual(len(turns), self.rng)
+            answers = try_asking(self.ask, with_blanks, X, positions, unseen == 1)
+            if answers is not None:
+                values = self.columns.encode(X).astype(float)
+                features = np.searchsorted(list(self.columns.read), positions)
+                values[np.arange(len(turns)), features] = np.where(
+                    unseen, UNSEEN, np.nan
+                )
+                yield values, answers
 
     def _in_threads(self, function: Callable[[Any], Any], items: list) -> list:
         # Processes would each be sent the teacher and all the rows, for every batch.

@@ -2,17 +2,20 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from skdiversity._core.memory import check_fits
+from skdiversity.compression._link import least_positive
 from skdiversity.compression._source import Source
-from skdiversity.tree._boosting import Booster
-from skdiversity.tree._candidates import Candidates
+from skdiversity.tree._boosting.booster import Booster
+from skdiversity.tree._boosting.candidates import Candidates
+from skdiversity.tree._boosting.losses import LogLoss, SquaredLoss, TweedieLoss
 from skdiversity.tree._columns import Columns
 from skdiversity.tree._compact import CompactModel
-from skdiversity.tree._file import write_model
-from skdiversity.tree._losses import LogLoss, SquaredLoss
+from skdiversity.tree._format.file import write_model
 from skdiversity.tree._trees import Tree
 
 _REAL_WEIGHT = 3.0  # of an average real row, a synthetic one's being 1
@@ -35,16 +38,35 @@ def constant_model(
 
 
 class Student:
-    """Fits trees to a source's answers. ``size`` is the bytes that they may take."""
+    """Fits trees to a source's answers. ``size`` is the bytes that they may take.
 
-    def __init__(self, source: Source, say: Callable[[str], None]) -> None:
-        self.say, self.size = say, 0
+    ``signs`` are the monotone constraints, by column of X. A ``power`` asks for a log
+    link, and for the Tweedie deviance of that power.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        signs: dict[int, int],
+        power: float | None,
+        say: Callable[[str], None],
+    ) -> None:
+        self.signs, self.power, self.say, self.size = signs, power, say, 0
         n_features, n_outputs = source.values.shape[1], source.answers.shape[1]
         # A histogram is to stay in the processor's cache.
         max_bins = int(np.clip(2**16 // (n_features * n_outputs), 24, 255))
-        self.candidates = Candidates(source.columns, source.values, max_bins)
+        self.candidates = Candidates(
+            source.columns,
+            source.values,
+            max_bins,
+            source.missing.stand_ins,
+            np.array([signs.get(j, 0) for j in source.columns.read], np.intp),
+        )
         self.centre, self.unit = 0.0, 1.0
-        if source.teacher.classes is None:
+        if power is not None:
+            self.floor = least_positive(source.answers)
+            self.centre = float(np.log(source.answers.clip(self.floor).mean()))
+        elif source.teacher.classes is None:
             self.centre = float(
                 np.average(source.answers[:, 0], weights=source.weights)
             )
@@ -114,11 +136,15 @@ class Student:
         bins, targets = map(np.concatenate, zip(*self.parts, strict=True))
         weights = np.ones(len(bins), np.float32)
         weights[: source.n_rows] = _REAL_WEIGHT * source.weights
-        loss = SquaredLoss if source.teacher.classes is None else LogLoss
+        loss: Any = SquaredLoss if source.teacher.classes is None else LogLoss
+        if self.power is not None:
+            loss = partial(TweedieLoss, power=self.power)
         self.booster.use_rows(bins, loss(targets, weights))
         self._stale = False
 
     def _targets(self, source: Source, answers: np.ndarray) -> np.ndarray:
+        if self.power is not None:
+            return answers.clip(self.floor) / np.exp(self.centre)
         if source.teacher.classes is None:
             return ((answers - self.centre) / self.unit).astype(np.float32)
         answers = answers.clip(0) + _SMOOTHING
@@ -137,4 +163,5 @@ class Student:
             cutoff=source.cutoff,
             bounds=(source.answers.min(), np.inf) if positive else None,
             names=letters <= _NAMES_SHARE * self.size,
+            log_link=self.power is not None,
         )

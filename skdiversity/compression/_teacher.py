@@ -1,6 +1,9 @@
 """The large model, of which only predictions are asked."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,12 +15,15 @@ from skdiversity._core.fitting import (
     fit_rows,
     for_codes,
     is_frozen,
+    is_native_booster,
     needs_codes,
     seeded_clone,
 )
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_proba, count_rows, take_rows
+from skdiversity.members._adapters import class_names, peel
+from skdiversity.members._families.boosters.base import READERS, Booster
 from skdiversity.members._leakage import holds_fitted
 
 _TYPICAL_MARGIN = 3.0  # in logits: what a decision function's median lead is taken for
@@ -37,21 +43,26 @@ class Teacher:
     classes: np.ndarray | None
     scale: float | None = None
 
+    @cached_property
+    def model(self) -> Any:
+        """The estimator, with scikit-learn's methods even if it is a native Booster."""
+        return with_methods(self.estimator)
+
     def answers(self, X: Any) -> np.ndarray:
         """Return probabilities or values for the rows of X."""
         if self.classes is None:
-            values = np.asarray(self.estimator.predict(X), np.float64)
+            values = np.asarray(self.model.predict(X), np.float64)
             if values.size != count_rows(X):
                 raise ValueError(
                     f"The teacher's predictions have shape {values.shape}, and only "
                     "one target can be compressed. Compress a model for each target."
                 )
             return values.reshape(-1, 1)
-        if hasattr(self.estimator, "predict_proba"):
-            return np.asarray(self.estimator.predict_proba(X), np.float64)
+        if hasattr(self.model, "predict_proba"):
+            return np.asarray(self.model.predict_proba(X), np.float64)
         if self.scale is None:
             return np.eye(len(self.classes))[self.winners(X)]
-        return softmax(self.scale * _margins(self.estimator, X), axis=1)
+        return softmax(self.scale * _margins(self.model, X), axis=1)
 
     def checked_answers(self, X: Any) -> np.ndarray:
         """Return the answers for real rows, for which they must all be sound."""
@@ -66,8 +77,47 @@ class Teacher:
 
     def winners(self, X: Any) -> np.ndarray:
         """Return the places in ``classes`` of the labels that it predicts."""
-        labels = np.ravel(self.estimator.predict(X))
-        return encode(labels, self.estimator.classes_, "The teacher's predictions")
+        labels = np.ravel(self.model.predict(X))
+        return encode(labels, self.model.classes_, "The teacher's predictions")
+
+
+def unfrozen(estimator: Any) -> Any:
+    """Return what a FrozenEstimator holds, or any other estimator as it is."""
+    while isinstance(estimator, FrozenEstimator):
+        estimator = estimator.estimator
+    return estimator
+
+
+def booster_view(model: Any) -> Booster | None:
+    """Return the view of a fitted booster, even of one whose rounds are no members."""
+    names = [name for name in class_names(type(model)) if name in READERS]
+    return READERS[names[0]](model) if names else None
+
+
+def with_methods(estimator: Any) -> Any:
+    """Return a native Booster behind scikit-learn's methods, or any other as it is."""
+    native = unfrozen(estimator)
+    if not is_native_booster(native) or (booster := booster_view(native)) is None:
+        return estimator
+    model = SimpleNamespace(predict=booster.predict)
+    if booster.classes is not None:
+        model.classes_, model.decision_function = booster.classes, booster.raw
+        if booster.has_proba:
+            model.predict_proba = booster.predict_proba
+    return model
+
+
+def innermost(estimator: Any) -> tuple[list[Any], Any]:
+    """Return the Pipelines and wrappers around a fitted teacher's model, and that.
+
+    One of our own ensembles gives way to the plain model that it exports.
+    """
+    layers, model = peel(estimator)
+    if hasattr(type(model), "to_sklearn"):
+        with suppress(TypeError, ValueError):  # It has no plain form.
+            inner, model = peel(model.to_sklearn())
+            layers += inner
+    return layers, model
 
 
 def fit_teacher(
@@ -85,12 +135,11 @@ def fit_teacher(
                 f"The teacher learnt {len(estimator.classes_)} of y's {len(classes)} "
                 "classes. Hold out rows so that each class keeps some for training."
             )
-    if hasattr(estimator, "decision_function") and not hasattr(
-        estimator, "predict_proba"
-    ):
+    model = with_methods(estimator)
+    if hasattr(model, "decision_function") and not hasattr(model, "predict_proba"):
         probe = np.arange(0, len(rows.y), 1 + len(rows.y) // _PROBE_ROWS)
         X = take_rows(rows.X, probe)
-        margins = _margins(estimator, X)
+        margins = _margins(model, X)
         if classes is not None and margins.shape[1] == len(classes):
             lead = np.median(np.diff(np.sort(margins, axis=1)[:, -2:]))
             agrees = margins.argmax(axis=1) == Teacher(estimator, classes).winners(X)
@@ -113,7 +162,8 @@ def knows_targets(estimator: Any) -> bool:
 
 def _margins(estimator: Any, X: Any) -> np.ndarray:
     margins = np.asarray(estimator.decision_function(X), np.float64)
-    return margins if margins.ndim > 1 else np.column_stack([0 * margins, margins])
+    margins = margins.reshape(len(margins), -1)
+    return margins if margins.shape[1] > 1 else np.hstack([0 * margins, margins])
 
 
 def find_cutoff(proba: np.ndarray, winners: np.ndarray) -> float:

@@ -18,6 +18,13 @@ import numpy as np
 
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
+from skdiversity._sklearn_compat import scorer_parts
+from skdiversity.compression._link import (
+    default_scoring,
+    deviance,
+    least_positive,
+    scorer_power,
+)
 from skdiversity.compression._outliers import (
     answer_range,
     stray_classes,
@@ -37,6 +44,9 @@ _NOMINAL_NOISE = (
 )
 # Of a regressor's simulated loss: the rest is the teacher's own noise.
 _REAL_SHARE = 0.5
+# Under a log link, a point is this share of the teacher's deviance or relative error.
+# That error is taken to be at least _LEAST_ERROR of a constant prediction's.
+_RELATIVE_POINT, _LEAST_ERROR = 0.05, 0.01
 _UNKNOWN = Estimate(np.nan, np.empty(0))
 
 
@@ -117,7 +127,8 @@ class Scored:
 class Validation:
     """Scores models on rows that the student does not learn from.
 
-    ``y`` are the targets of the other rows, which tell what an outlier is.
+    ``y`` are the targets of the other rows, which tell what an outlier is. ``power`` is
+    that of a student with a log link, or None.
     """
 
     def __init__(
@@ -126,9 +137,13 @@ class Validation:
         rows: Rows,
         source: Source,
         y: np.ndarray,
+        power: float | None,
         may_have_seen: bool,
         seed: int,
     ) -> None:
+        if scoring is None and power is not None:
+            scoring = default_scoring(power, source.answers)
+        self.power = power
         self.scoring, self.source, self.may_have_seen = scoring, source, may_have_seen
         self.rng = np.random.default_rng(seed)
         if len(rows.y) > _MAX_ROWS:
@@ -178,7 +193,8 @@ class Validation:
     def points(self) -> np.ndarray:
         """A point of each metric: a hundredth of the teacher's or a constant's score.
 
-        That is about 0.01 for accuracy or AUC, and 0.01 of R² for squared error.
+        That is about 0.01 for accuracy or AUC, and 0.01 of R² for squared error. A
+        deviance or a relative error can double within that, so it has a finer point.
         """
         if self.may_have_seen:
             scores, (X, repeats, metrics) = self.teacher.simulated, self.simulation
@@ -190,7 +206,14 @@ class Validation:
         mean = np.repeat(answers.mean(axis=0, keepdims=True), len(usual), axis=0)
         constant = [metric(mean, rows=usual) for metric in metrics]
         sizes = np.nan_to_num(np.abs(constant), posinf=0)
-        return np.fmax(np.abs([score.value for score in scores]), sizes) / 100
+        points = np.fmax(np.abs([score.value for score in scores]), sizes) / 100
+        for i, metric in enumerate(metrics if self.power else ()):
+            if scorer_power(metric.scorer) and (parts := scorer_parts(metric.scorer)):
+                best = max(parts[1], 0)  # 1 for D², and 0 for a negated error
+                null, own = best - constant[i], best - scores[i].value
+                error = np.fmax(own, _LEAST_ERROR * null)
+                points[i] = np.fmin(np.fmax(null, own) / 100, _RELATIVE_POINT * error)
+        return points
 
     @cached_property
     def slack(self) -> float:
@@ -237,6 +260,8 @@ class Validation:
     def _simulated_targets(self, values: np.ndarray) -> np.ndarray:
         """Add the teacher's errors, as often up as down, within the range of y."""
         count, least = len(values) // 2, values.min()
+        if self.power is not None:
+            return self._simulated_positive_targets(values, self.power)
         if self.may_have_seen:
             errors = self.rng.normal(0, _NOMINAL_NOISE * values.std(), count)
         else:
@@ -244,6 +269,19 @@ class Validation:
             errors = self.rng.choice((y - predicted)[self.usual], count)
             least = min(least, y[self.usual].min())
         return (values + np.outer(errors, [1, -1]).ravel()).clip(least, None)
+
+    def _simulated_positive_targets(self, values: np.ndarray, power: float) -> Any:
+        """Add errors of variance φ·value^power, where φ is the teacher's deviance.
+
+        On rows that the teacher has learnt φ is too low, which errs on the safe side.
+        """
+        floor, usual = least_positive(self.source.answers), self.usual
+        values, y = values.clip(floor), self.rows.y[usual]
+        null = deviance(values, np.full(len(values), values.mean()), power, floor)
+        dispersion = deviance(y, self.teacher.predictions[0][usual], power, floor)
+        spread = np.sqrt(max(dispersion, _LEAST_ERROR * null))
+        errors = np.outer(self.rng.normal(0, spread, len(values) // 2), [1, -1]).ravel()
+        return values * (1 + (errors * values ** (power / 2 - 1)).clip(-0.95, 0.95))
 
 
 def _predict(model: CompactModel | Teacher, X: Any) -> tuple[np.ndarray, Any]:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_regressor
 
 from skdiversity._core.storage import Versioned
 from skdiversity.compression import CompressedClassifier, CompressedRegressor
 from skdiversity.compression._inputs import check_is_estimator
 from skdiversity.inspection._pruning_curve import pickled_bytes
+from skdiversity.members._adapters import regresses
 from skdiversity.tree import CompactModel
 
 _LADDER = (1000, 2000, 4000, 8000, 16_000, 32_000)
@@ -86,7 +86,7 @@ class CompressionCurve(Versioned):
 def compression_curve(
     estimator: Any,
     X: Any,
-    y: ArrayLike,
+    y: ArrayLike | None = None,
     *,
     max_bytes: Sequence[int] | None = None,
     scoring: Any = None,
@@ -110,8 +110,8 @@ def compression_curve(
         settings then stand in for those left at None here.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         Rows, as the teacher takes them.
-    y : array-like of shape (n_samples,)
-        Their targets.
+    y : array-like of shape (n_samples,), default=None
+        Their targets. A fitted teacher needs none.
     max_bytes : list of int, default=None
         The budgets; by default they double from 1,000 to 32,000.
     scoring : str, callable, list or dict, default=None
@@ -152,7 +152,7 @@ def compression_curve(
         raise ValueError(f"max_bytes must be a list of budgets; got {max_bytes!r}.")
     if not isinstance(estimator, CompressedClassifier | CompressedRegressor):
         check_is_estimator(estimator)
-        wrap = CompressedRegressor if is_regressor(estimator) else CompressedClassifier
+        wrap = CompressedRegressor if regresses(estimator) else CompressedClassifier
         estimator = wrap(estimator)
     given = {
         "scoring": scoring,

@@ -4,6 +4,7 @@ import datetime
 import zlib
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -12,13 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-NUMBER, CATEGORY, TIME, UTC_TIME, DURATION = range(5)
+from skdiversity.tree._spelling import normalize, parses, spell, spells_number
+
+NUMBER, CATEGORY, TIME, UTC_TIME, DURATION, TIME_OF_DAY = range(6)
 KINDS = (
     "numbers",
     "categories",
     "times without a time zone",
     "times with a time zone",
     "durations",
+    "times of day",
 )
 UNSEEN = -1
 _FEW_CELLS = 1000  # Python codes so few texts sooner than polars starts to
@@ -32,19 +36,25 @@ class Column(NamedTuple):
     categories: tuple[str, ...] = ()
 
 
+@dataclass(eq=False)
 class Columns:
     """The columns that a model takes, and how it reads those that it uses.
 
     ``fingerprint`` stands for all the names in order, and is None if X had none.
-    ``read`` maps positions in X, ascending, to their Column.
+    ``read`` maps positions in X, ascending, to their Column. If ``lenient``, a category
+    is also known by its normalized text. ``absent_is_missing`` says that the entries
+    which a sparse matrix does not store are missing values, and not zeros.
     """
 
-    def __init__(
-        self, n_features: int, fingerprint: int | None, read: dict[int, Column]
-    ) -> None:
-        self.n_features, self.fingerprint, self.read = n_features, fingerprint, read
-        self._positions = np.array(list(read), np.int64)
-        self._only_numbers = all(column.kind == NUMBER for column in read.values())
+    n_features: int
+    fingerprint: int | None
+    read: dict[int, Column]
+    lenient: bool = False
+    absent_is_missing: bool = False
+
+    def __post_init__(self) -> None:
+        self._positions = np.array(list(self.read), np.int64)
+        self._only_numbers = all(c.kind == NUMBER for c in self.read.values())
 
     @classmethod
     def from_data(cls, X: Any) -> "Columns":
@@ -57,14 +67,14 @@ class Columns:
         read = {}
         for j in range(n_features):
             kind, _, levels = _read_column(X, j)
-            categories = tuple(sorted(set(map(_spell, levels))))
+            categories = tuple(sorted(set(map(spell, levels))))
             read[j] = Column(unique[j] if unique else None, kind, categories)
         return cls(n_features, _fingerprint(names) if names else None, read)
 
     def subset(self, positions: Iterable[int]) -> "Columns":
         """Return the same columns, of which only some are read."""
         read = {int(j): self.read[j] for j in sorted(positions)}
-        return Columns(self.n_features, self.fingerprint, read)
+        return replace(self, read=read)
 
     def without_rare(self, tables: list[Any], least: int) -> "Columns":
         """Return these columns without the categories of fewer than ``least`` rows."""
@@ -75,7 +85,7 @@ class Columns:
                 found, counts = np.unique(codes[codes >= 0], return_counts=True)
                 common = (column.categories[int(c)] for c in found[counts >= least])
                 read[j] = column._replace(categories=tuple(common))
-        return Columns(self.n_features, self.fingerprint, read)
+        return replace(self, read=read)
 
     def describe(self, position: int) -> str:
         """Return a column's name for a message, or failing that its position."""
@@ -92,7 +102,12 @@ class Columns:
         """Return a table as floats, uncopied if it can be, and our columns' places."""
         positions = self._match(X)
         if issparse(X):
-            X, positions = X[:, positions].toarray(), np.arange(len(positions))
+            stored, positions = X[:, positions], np.arange(len(positions))
+            X = stored.toarray()
+            if self.absent_is_missing:
+                absent, cells = np.full(X.shape, True), stored.tocoo()
+                absent[cells.row, cells.col] = False
+                X = np.where(absent, np.nan, X)
         if self._only_numbers:
             if _is_pandas(X) and all(map(_is_plain, set(X.dtypes))):
                 if 2 * len(positions) < X.shape[1]:
@@ -104,7 +119,8 @@ class Columns:
                 return X[:, positions].astype(np.float64), np.arange(len(positions))
         table = np.empty((X.shape[0], len(positions)), order="F")
         for place, (ours, theirs) in enumerate(zip(self.read, positions, strict=True)):
-            table[:, place] = self._code(ours, *_read_column(X, int(theirs)))
+            found = _read_column(X, int(theirs), self.read[ours].kind == CATEGORY)
+            table[:, place] = self._code(ours, *found)
         return table, np.arange(len(positions))
 
     def _match(self, X: Any) -> np.ndarray:
@@ -142,18 +158,49 @@ class Columns:
             if column.kind == CATEGORY
         }
 
+    @cached_property
+    def spellings(self) -> dict[int, dict[str, list[int]]]:
+        """For each column of categories, the codes that have each normalized text."""
+        found: dict[int, dict[str, list[int]]] = {j: {} for j in self._codes}
+        for j, codes in self._codes.items():
+            for text, code in codes.items():
+                found[j].setdefault(normalize(text), []).append(code)
+        return found
+
+    def _find(self, j: int, text: str) -> int:
+        """Return a category's code. A text that could be either of two is neither."""
+        code = self._codes[j].get(text, UNSEEN)
+        if code == UNSEEN and self.lenient:
+            alike = self.spellings[j].get(normalize(text), ())
+            return alike[0] if len(alike) == 1 else UNSEEN
+        return code
+
+    def _check_numbers(self, j: int, numbers: list) -> None:
+        """Refuse numbers that stand for several categories, such as "01" and "1"."""
+        for number in map(spell, numbers):
+            if len(alike := self.spellings[j].get(number, ())) > 1:
+                texts = [self.read[j].categories[code] for code in alike]
+                raise ValueError(
+                    f"In X, {self.describe(j)} holds numbers, and {number} could be "
+                    f"any of the categories {texts}, which differ in zeros or spaces. "
+                    "Read the column as text."
+                )
+
     def _code(self, j: int, kind: int, values: np.ndarray, levels: list) -> np.ndarray:
         """Turn what ``_read_column`` found into the numbers of our column ``j``."""
         expected, categories = self.read[j][1:]
         if expected == CATEGORY and kind == NUMBER:
             # Categories that are numbers lose their dtype easily. But numbers in
             # place of words are someone's codes, and would all pass for unseen.
-            if not categories or any(map(_spells_number, categories)):
+            texts = self.spellings[j] if self.lenient else categories
+            if not texts or any(map(spells_number, texts)):
                 kind, (values, levels) = CATEGORY, _factorize(values.tolist())
-        elif expected == NUMBER and kind == CATEGORY and all(map(_parses, levels)):
+                if self.lenient:
+                    self._check_numbers(j, levels)
+        elif expected == NUMBER and kind == CATEGORY and all(map(parses, levels)):
             return np.array([*map(float, levels), np.nan])[values]
         if kind == expected == CATEGORY:
-            codes = [self._codes[j].get(_spell(level), UNSEEN) for level in levels]
+            codes = [self._find(j, spell(level)) for level in levels]
             return np.array([*codes, np.nan])[values]
         if kind == expected:
             return values
@@ -208,19 +255,20 @@ def _fingerprint(names: list[str]) -> int:
     return zlib.crc32("\0".join(names).encode(errors="surrogatepass"))
 
 
-def _read_column(X: Any, j: int) -> tuple[int, np.ndarray, list]:
+def _read_column(X: Any, j: int, named: bool = False) -> tuple[int, np.ndarray, list]:
     """Return a column's kind and floats, or CATEGORY, indices and the values indexed.
 
-    The index of a missing value is -1.
+    The index of a missing value is -1. If ``named``, categories are expected, and times
+    of day and periods are read as such: earlier models hold them by their text.
     """
     if _is_pandas(X):
-        return _read_pandas(X.iloc[:, j])
+        return _read_pandas(X.iloc[:, j], named)
     if _is_frame(X):
-        return _read_polars(X.to_series(j))
-    return _read_array(X[:, j])
+        return _read_polars(X.to_series(j), named)
+    return _read_array(X[:, j], named)
 
 
-def _read_pandas(column: Any) -> tuple[int, np.ndarray, list]:
+def _read_pandas(column: Any, named: bool) -> tuple[int, np.ndarray, list]:
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _read_array(column.to_numpy())
@@ -237,10 +285,10 @@ def _read_pandas(column: Any) -> tuple[int, np.ndarray, list]:
         ) from error
     if dtype.name == "category":
         return CATEGORY, indices, levels.tolist()
-    return _read_objects(indices, levels.tolist())
+    return _read_objects(indices, levels.tolist(), named)
 
 
-def _read_polars(column: Any) -> tuple[int, np.ndarray, list]:
+def _read_polars(column: Any, named: bool) -> tuple[int, np.ndarray, list]:
     import polars as pl
 
     dtype = column.dtype
@@ -249,15 +297,19 @@ def _read_polars(column: Any) -> tuple[int, np.ndarray, list]:
     if dtype in (pl.Date, pl.Datetime, pl.Duration):
         kind, seconds, _ = _read_array(column.to_numpy())  # in UTC, if it has a zone
         return UTC_TIME if getattr(dtype, "time_zone", None) else kind, seconds, []
+    if dtype == pl.Time and not named:
+        return TIME_OF_DAY, column.cast(pl.Int64).to_numpy() // 1000 / 1e6, []
     if len(column) > _FEW_CELLS and dtype in (pl.String, pl.Categorical, pl.Enum):
         text = column.cast(pl.String)
         levels = text.drop_nulls().unique()
         indices = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
         return CATEGORY, indices.to_numpy(), levels.to_list()
-    return _read_objects(*_factorize(column.to_list()))
+    return _read_objects(*_factorize(column.to_list()), named)
 
 
-def _read_array(values: np.ndarray) -> tuple[int, np.ndarray, list]:
+def _read_array(
+    values: np.ndarray, named: bool = False
+) -> tuple[int, np.ndarray, list]:
     kind, second = values.dtype.kind, np.timedelta64(1, "s")
     if kind in "biuf":
         return NUMBER, values, []
@@ -265,7 +317,7 @@ def _read_array(values: np.ndarray) -> tuple[int, np.ndarray, list]:
         return TIME, (values - np.datetime64(0, "s")) / second, []
     if kind == "m":
         return DURATION, values / second, []
-    return _read_objects(*_factorize(values.tolist()))
+    return _read_objects(*_factorize(values.tolist()), named)
 
 
 def _factorize(values: list) -> tuple[np.ndarray, list]:
@@ -286,18 +338,20 @@ def _is_missing(value: Any) -> bool:
     return value is None or not (isinstance(same, bool | np.bool_) and same)
 
 
-def _read_objects(indices: np.ndarray, levels: list) -> tuple[int, np.ndarray, list]:
+def _read_objects(
+    indices: np.ndarray, levels: list, named: bool
+) -> tuple[int, np.ndarray, list]:
     """Read Python objects as numbers or times if they all are, else as categories."""
     if any(isinstance(level, complex) for level in levels):
         raise ValueError("Complex data not supported. Pass real numbers.")
-    measured = [_measure(level) for level in levels]
+    measured = [_measure(level, named) for level in levels]
     kinds = {kind for kind, _ in measured} or {NUMBER}
     if len(kinds) > 1 or CATEGORY in kinds:
         return CATEGORY, indices, levels
     return kinds.pop(), np.array([*(x for _, x in measured), np.nan])[indices], []
 
 
-def _measure(value: Any) -> tuple[int, float]:
+def _measure(value: Any, named: bool = False) -> tuple[int, float]:
     """Return the kind of one value, and its number if it has one."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         kind, seconds, _ = _read_array(np.array([value]))
@@ -310,26 +364,9 @@ def _measure(value: Any) -> tuple[int, float]:
         return UTC_TIME, value.timestamp()
     if isinstance(value, datetime.date):
         return _measure(np.datetime64(value))
+    if isinstance(value, datetime.time) and not named:
+        whole = 3600 * value.hour + 60 * value.minute + value.second
+        return TIME_OF_DAY, (10**6 * whole + value.microsecond) / 1e6
+    if type(value).__name__ == "Period" and not named:  # of pandas
+        return _measure(value.start_time.to_datetime64())
     return CATEGORY, np.nan
-
-
-def _spell(category: Any) -> str:
-    """Return a category's text, which is the same for 1, 1.0 and True."""
-    if isinstance(category, int | float | np.number | np.bool_):
-        whole = float(category).is_integer()
-        return str(int(category)) if whole else repr(float(category))
-    return str(category)
-
-
-def _parses(value: Any) -> bool:
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _spells_number(text: str) -> bool:
-    return _parses(text) and (
-        (text.isdecimal() and text[0] != "0") or _spell(float(text)) == text
-    )

@@ -11,9 +11,9 @@ from sklearn.utils.metaestimators import available_if
 from skdiversity._core.memory import BATCH, batches
 from skdiversity._core.parallel import run_threads
 from skdiversity._core.storage import Versioned
-from skdiversity.tree._c import to_c
 from skdiversity.tree._columns import as_table
-from skdiversity.tree._file import MAX_BYTES, read_model
+from skdiversity.tree._export.c import to_c
+from skdiversity.tree._format.file import MAX_BYTES, read_model
 
 _ROWS_A_CALL = 2**13  # enough to hide the call, and few enough to share among threads
 _SIGNS = np.array([-1.0, 1.0])
@@ -33,7 +33,8 @@ class CompactModel(Versioned):
     :class:`~skdiversity.compression.CompressedRegressor`, or from
     :meth:`from_bytes`. It takes the columns that it was fitted on: arrays, sparse
     matrices, or pandas and polars frames with text, categories, times and missing
-    values. A category that it has not seen is treated like those that no split names.
+    values. A category is known whatever its case, spare spaces and leading zeros. One
+    that it has not seen is treated like those that no split names.
 
     Read more in :doc:`/compact_model`.
 
@@ -151,6 +152,9 @@ class CompactModel(Versioned):
         """
         contents, scores = self._cached_contents, self._scores(X, n_jobs)
         if contents.classes is None:
+            if contents.log_link:
+                with np.errstate(over="ignore"):
+                    np.exp(scores, out=scores)
             if contents.bounds:
                 scores.clip(*contents.bounds, out=scores)
             return scores[:, 0] if scores.shape[1] == 1 else scores
@@ -221,12 +225,17 @@ class CompactModel(Versioned):
         return rows
 
     def to_c(self, name: str = "model") -> str:
-        """Return the model as one C99 source file that needs no heap.
+        """Return the model as one source file, for C99 or C++, that needs no heap.
 
         It defines ``void model_predict(const float *row, float *out)``, which writes
         the probabilities or the predicted value, and for a classifier ``int
         model_classify(const float *row)``, which returns an index into ``classes_``.
         A comment at its top says how to code a row, as :meth:`encode` does.
+
+        A model that compares in float64 has only ``model_predict_double`` and
+        ``model_classify_double``, which take doubles. A regressor whose values float32
+        would blur has only ``model_predict_precise``, which writes doubles. Neither
+        compiles where a double has 32 bits.
 
         Parameters
         ----------
@@ -237,12 +246,6 @@ class CompactModel(Versioned):
         -------
         str
             The source, in ASCII.
-
-        Warns
-        -----
-        UserWarning
-            If the model compares in float64. The source then also defines
-            ``model_predict_double`` and ``model_classify_double``, to be used instead.
         """
         return to_c(self._cached_contents, name)
 
@@ -251,14 +254,15 @@ class CompactModel(Versioned):
 
         Its input ``X`` takes what :meth:`encode` returns, and its metadata says how
         that is coded. A classifier's outputs are ``label`` and ``probabilities``, and a
-        regressor's is ``variable``, of shape (n_samples, n_outputs).
+        regressor's is ``variable``, of shape (n_samples, n_outputs). That is float64
+        if float32 would blur the values.
 
         Returns
         -------
         onnx.ModelProto
             A graph in opsets ``ai.onnx`` 16 and ``ai.onnx.ml`` 3.
         """
-        from skdiversity.tree._onnx import to_onnx
+        from skdiversity.tree._export.onnx import to_onnx
 
         return to_onnx(self._cached_contents)
 

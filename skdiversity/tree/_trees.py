@@ -67,6 +67,7 @@ class Contents(NamedTuple):
     classes: np.ndarray | None
     cutoff: float
     bounds: tuple[float, float] | None
+    log_link: bool
 
     def by_column(self) -> dict[int, list[Condition]]:
         """Return the conditions on each column that is read."""

@@ -105,15 +105,22 @@ def test_text_categories_and_missing_values_through_a_pipeline(frozen):
     pd.testing.assert_frame_equal(rows, before)
 
 
-def test_the_teacher_sees_only_values_and_types_that_occur():
+def test_the_teacher_sees_only_values_and_types_that_occur_or_one_blank_cell():
     rows, labels = customers(100, 0)
     asked = []
     spy = FunctionTransformer(lambda table: asked.append(table) or table)
     classifier(make_pipeline(spy, encoded(DecisionTreeClassifier()))).fit(rows, labels)
     assert sum(map(len, asked)) > 20 * len(rows)
+    n_blank = 0
     for table in asked:
-        assert table.dtypes.tolist() == rows.dtypes.tolist()
-        assert all(table[name].dropna().isin(rows[name]).all() for name in rows)
+        cells = table.astype(object)
+        is_new = sum(~cells[name].isin(rows[name].astype(object)) for name in rows)
+        if is_new.any():  # The teacher is asked about a missing value or a category.
+            assert is_new.max() == 1
+            n_blank += len(table)
+        else:
+            assert table.dtypes.tolist() == rows.dtypes.tolist()
+    assert 0 < n_blank < 0.1 * sum(map(len, asked))
 
 
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost", "catboost"])
@@ -331,7 +338,8 @@ def test_threads_do_not_change_the_model_and_no_teacher_is_kept(capsys):
 def test_a_path_meets_each_budget():
     path = regressor(booster())._fit_path(X, y, [300, 80])
     assert path.max_bytes == [80, 300]
-    assert [len(model.to_bytes()) <= 80 for model in path.models] == [True, False]
+    for budget, model in zip(path.max_bytes, path.models, strict=True):
+        assert 0.85 * budget < len(model.to_bytes()) <= budget
     assert path.scores[0][-1].value < path.scores[1][-1].value
 
 
@@ -345,7 +353,7 @@ def test_a_path_meets_each_budget():
         ({"scoring": "rr2"}, {}, "scoring"),
         ({"estimator": LogisticRegression()}, {}, "Use CompressedClassifier"),
         ({"estimator": LinearRegression}, {}, "must be an instance"),
-        ({"estimator": FrozenEstimator(object())}, {}, "Wrap a native Booster"),
+        ({"estimator": FrozenEstimator(object())}, {}, "Wrap any other model"),
         ({}, {"X_val": X}, "go together"),
         ({}, {"X_unlabeled": X[:, :2]}, "X_unlabeled must have X's columns"),
         ({}, {"y": np.column_stack([y, y])}, "for each target"),

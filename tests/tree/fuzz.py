@@ -35,7 +35,8 @@ def mutate(data, rng):
                 [bits[:at], np.zeros(n, int), bits[at:]],  # makes a count huge
             ][rng.choice(4, p=[0.55, 0.15, 0.15, 0.15])]
         )
-    return sign(data[:4] + np.packbits(bits).tobytes())
+    version = data[3] if rng.random() < 0.9 else 3 - data[3]
+    return sign(data[:3] + bytes([version]) + np.packbits(bits).tobytes())
 
 
 def check(data, rng):
@@ -61,9 +62,14 @@ def check(data, rng):
     X = X.astype(object)
     for j, column in contents.columns.read.items():
         if column.kind:
-            X[:, j] = rng.choice(np.array([*column.categories, "?", None], object), 14)
-    scores = model._scores(X, None)
-    assert_array_equal(scores, Reader(data).scores(X))
+            altered = [f" {text.swapcase()}" for text in column.categories]
+            texts = np.array([*column.categories, *altered, "?", None], object)
+            X[:, j] = rng.choice(texts, 14)
+    scores, reader = model._scores(X, None), Reader(data)
+    assert_array_equal(scores, reader.scores(X))
+    assert contents.columns.absent_is_missing == reader.absent_is_missing
+    if reader.labels is None:
+        assert_array_equal(model.predict(X).reshape(14, -1), reader.predict(X))
     assert_array_equal(model._scores(X[:2], None), scores[:2])
     assert len(model.predict(X)) == len(X)
     return "read"

@@ -9,7 +9,7 @@ import numpy as np
 
 from skdiversity.tree import CompactModel
 from skdiversity.tree._columns import CATEGORY, Column, Columns
-from skdiversity.tree._file import write_model
+from skdiversity.tree._format.file import write_model
 from skdiversity.tree._trees import Condition, Tree, round_step
 
 STORED = Path(__file__).parents[1] / "stored" / "compact"
@@ -28,6 +28,8 @@ DOUBLE = [-1e300, -0.1, 0.0, 5e-324, 0.1, 2.0**24 + 0.5, 1_700_000_000.25, 1.7e3
 RECIPES = {
     "regression": {},
     "bounded": {"bounds": (-0.5, 1.25), "n_categories": 0},
+    "log link": {"log_link": True, "bounds": (0.25, 4.0)},
+    "offset": {"offset": 1.7e9},
     "three targets": {"n_outputs": 3},
     "double": {"double": True},
     "binary": {"classes": np.array(["no", "yes"]), "cutoff": -0.75},
@@ -59,6 +61,7 @@ def random_case(
     n_outputs=1,
     n_entries=0,
     double=False,
+    offset=0,
     seed=0,
     n_rows=300,
     **task,
@@ -101,7 +104,7 @@ def random_case(
                 rng.integers(n_outputs, size=shape) if n_entries else None,
             )
         )
-    bias = rng.integers(-8, 8, n_outputs) / 8
+    bias = offset + rng.integers(-8, 8, n_outputs) / 8
     model = CompactModel(write_model(Columns(6, None, read), trees, bias, **task))
 
     # Values on, just above and just below each threshold, in both precisions.
@@ -142,6 +145,7 @@ def expected(name):
     """Return a case's predictions, and its probabilities or values as a table."""
     recipe, scores = RECIPES[name], case(name).scores
     if "classes" not in recipe:
+        scores = np.exp(scores) if recipe.get("log_link") else scores
         values = scores.clip(*recipe.get("bounds", (-np.inf, np.inf)))
         return values[:, 0] if values.shape[1] == 1 else values, values
     best = scores.argmax(axis=1)

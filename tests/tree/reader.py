@@ -1,21 +1,33 @@
 """A reader that follows "The file" in doc/compact_model.rst, and shares no code."""
 
 import math
+import re
 import zlib
 from fractions import Fraction
 
 import numpy as np
 
 
+def normal_form(text):
+    text = " ".join(text.casefold().split())
+    if not re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*)?", text):
+        return text
+    return text[0] == "-", Fraction(text)
+
+
 class Reader:
     def __init__(self, data):
-        assert data[:4] == b"SKD\x01"
+        assert data[:4] in (b"SKD\x01", b"SKD\x02")
+        self.version = data[3]
         assert int.from_bytes(data[-4:], "little") == zlib.crc32(data[:-4])
         self.rest = iter([byte >> 7 - i & 1 for byte in data[4:-4] for i in range(8)])
         self.read_outputs()
         self.read_columns()
         self.read_trees()
-        assert list(self.rest) in [[0] * n for n in range(8)]
+        rest, self.log_link, self.absent_is_missing = list(self.rest), 0, 0
+        if self.version == 2 and any(rest):
+            self.log_link, self.absent_is_missing, *rest = rest
+        assert rest in [[0] * n for n in range(8)]
 
     def bits(self, n):
         return sum(next(self.rest) * 2**i for i in reversed(range(n)))
@@ -89,11 +101,13 @@ class Reader:
             self.fingerprint = self.bits(32)
             if self.flag():
                 self.names = self.texts(n_used)
-        self.conditions, self.kinds, position = [], {}, -1
+        self.conditions, self.kinds, self.categories, position = [], {}, {}, -1
         for _ in range(n_used):
             position += self.count() + 1
             self.kinds[position], n = self.count(), self.count() + 1
-            own = self.sets(n) if self.kinds[position] == 1 else self.thresholds(n)
+            assert self.kinds[position] <= 3 + self.version
+            is_set = self.kinds[position] == 1
+            own = self.sets(position, n) if is_set else self.thresholds(n)
             self.conditions += [(position, *condition) for condition in own]
 
     def thresholds(self, n):
@@ -115,9 +129,10 @@ class Reader:
                 values.append(float(-size if i < 0 else size))
         return list(zip(missing, values + [math.inf] * n_infinite, strict=True))
 
-    def sets(self, n):
+    def sets(self, position, n):
         c = self.count()
         categories, found = self.texts(c), []
+        self.categories[position] = categories
         for _ in range(n):
             missing, members = self.flag(), set()
             if self.flag():
@@ -158,6 +173,19 @@ class Reader:
                 leaf["to"] = [self.below(n) for _ in range(m)] or range(n)
             self.trees.append(nodes[0])
 
+    def category(self, position, text):
+        listed = self.categories[position]
+        if text in listed or self.version == 1:
+            return text
+        alike = [one for one in listed if normal_form(one) == normal_form(text)]
+        return alike[0] if len(alike) == 1 else None
+
+    def predict(self, rows):
+        """Return a regressor's values."""
+        scores = np.array(self.scores(rows))
+        with np.errstate(over="ignore"):
+            return (np.exp(scores) if self.log_link else scores).clip(*self.bounds)
+
     def scores(self, rows):
         with np.errstate(over="ignore"):
             single = all(
@@ -176,7 +204,7 @@ class Reader:
                 if x is None or x != x:
                     right = missing
                 elif isinstance(test, set):
-                    right = x in test
+                    right = self.category(position, x) in test
                 else:
                     right = float(precision(x)) > test
                 node = node["children"][right]

@@ -10,9 +10,11 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
+from skdiversity.tree import CompactModel
 from skdiversity.tree._columns import Columns
-from skdiversity.tree._thresholds import shortest_between
+from skdiversity.tree._format.thresholds import shortest_between
 from skdiversity.tree._trees import Condition
+from tests.tree.fuzz import sign
 from tests.tree.models import stumps
 
 NAN, DAY = np.nan, 86400.0
@@ -20,6 +22,7 @@ DAYS = [dt.datetime(1970, 1, 3), None, dt.datetime(1969, 12, 31)]
 CET = dt.timezone(dt.timedelta(hours=1))
 ZONED = [day and day.replace(tzinfo=CET) for day in DAYS]
 SPANS = [dt.timedelta(days=2), None, dt.timedelta(milliseconds=500)]
+CLOCK = [dt.time(1, 2, 3, 500_000), None, dt.time(0)]
 
 # Ways to hold one column, and its code.
 SAME = {
@@ -53,6 +56,7 @@ SAME = {
         pd.Series([day and day.date() for day in DAYS]),
         pl.Series(DAYS),
         pl.Series(DAYS).cast(pl.Date),
+        pd.Series(DAYS).dt.to_period("D"),
         np.array(DAYS, "M8[D]"),
         np.array([pd.Timestamp(day) for day in DAYS]),
     ),
@@ -62,6 +66,12 @@ SAME = {
         pd.Series(ZONED).dt.tz_convert("UTC"),
         pl.Series(ZONED),
         np.array(ZONED),
+    ),
+    "times of day": (
+        [3723.5, NAN, 0],
+        pd.Series(CLOCK),
+        pl.Series(CLOCK),
+        np.array(CLOCK),
     ),
     "durations": (
         [2 * DAY, NAN, 0.5],
@@ -95,7 +105,8 @@ def test_every_way_to_hold_a_column_gives_one_code(kind):
 @pytest.mark.parametrize("kind", SAME)
 def test_a_column_of_another_kind_is_refused(kind):
     columns = Columns.from_data(table(SAME[kind][2]))
-    for other in SAME.keys() - {kind}:
+    # Where categories are expected, a time of day is one, as version 1 had it.
+    for other in SAME.keys() - {kind, "times of day" * (kind == "text")}:
         with pytest.raises(ValueError, match=r"column .* holds .* as it was in fit"):
             columns.encode(table(SAME[other][1]))
 
@@ -116,6 +127,38 @@ def test_categories_that_are_numbers_match_by_value():
     assert as_numbers.encode(table(pd.Series([7], dtype="category"))) == 7
     with pytest.raises(ValueError, match="holds numbers"):
         Columns.from_data([["007"]]).encode([[7]])
+
+
+def named(categories, members, version=2):
+    """Return a model whose score has bit i set for the i-th of ``members``."""
+    columns = Columns.from_data(pd.DataFrame({"zip": categories}))
+    codes = map(columns.read[0].categories.index, members)
+    data = stumps(columns, [Condition(0, categories=(c,)) for c in codes]).to_bytes()
+    model = CompactModel(sign(b"SKD" + bytes([version]) + data[4:-4]))
+    return lambda *cells: model.predict(pd.DataFrame({"zip": cells})).tolist()
+
+
+def test_a_category_is_known_without_its_case_spaces_and_zeros():
+    predict = named(["New York", "Straße", "02139", "1.50"], ["New York", "Straße"])
+    assert predict("NEW YORK", " new  york\t", "STRASSE", "NewYork") == [1, 1, 2, 0]
+    predict = named(["02139", "1.50", "10001"], ["02139", "1.50"])
+    assert predict(2139, 1.5, 10001, 21390) == [1, 2, 0, 0]
+    assert predict("2139", "2139.0", " 002139") == [1, 1, 1]
+
+
+def test_categories_that_differ_only_so_stay_apart():
+    assert named(["a", "A", "b"], ["a"])("a", "A", " a") == [1, 0, 0]
+    predict = named(["01", "1", "2"], ["01", "2"])
+    assert predict("01", "1", "02") == [1, 0, 2]
+    with pytest.raises(ValueError, match=r"column 'zip'.*\['01', '1'\].*as text"):
+        predict(1, 2)
+
+
+def test_version_1_matches_categories_exactly_and_reads_times_of_day_as_text():
+    assert named(["Ely", "Rye"], ["Ely"], version=1)("Ely", "ELY", "Ely ") == [1, 0, 0]
+    assert named(["00:00:00"], ["00:00:00"], version=1)(*CLOCK) == [0, 0, 1]
+    months = pd.period_range("2024-01", periods=2, freq="M")
+    assert named(["2024-02"], ["2024-02"], version=1)(*months) == [0, 1]
 
 
 def test_a_list_keeps_its_numbers_beside_text():

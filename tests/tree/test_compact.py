@@ -11,7 +11,7 @@ from sklearn import config_context
 
 from skdiversity.tree import CompactModel
 from skdiversity.tree._columns import Columns
-from skdiversity.tree._file import write_model
+from skdiversity.tree._format.file import write_model
 from skdiversity.tree._trees import Condition, Tree
 from tests.tree.models import RECIPES, case, expected
 

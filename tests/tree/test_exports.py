@@ -15,12 +15,13 @@ from sklearn.tree import DecisionTreeRegressor
 from skdiversity.compression import CompressedRegressor
 from skdiversity.tree import CompactModel
 from skdiversity.tree._columns import Columns
-from skdiversity.tree._file import write_model
+from skdiversity.tree._format.file import write_model
 from skdiversity.tree._trees import Condition, Tree
 from tests.tree.models import RECIPES, case, expected, random_case, stumps
 
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Werror"]
+COMPILERS = {"C": ["cc", "-std=c99"], "C++": ["c++", "-std=c++11", "-xc++"]}
+STRICT = ["-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Werror"]
 HOSTILE = [
     "*/ int x = ; /*",
     "a\\\n#error",
@@ -31,16 +32,24 @@ HOSTILE = [
 ]
 
 
-def compile_c(source, path, *options):
+def compile_c(source, path, *options, language="C"):
     path.with_suffix(".c").write_text(source, "ascii")
-    command = ["cc", *STRICT, path.with_suffix(".c"), "-o", path, *options]
+    command = [
+        *COMPILERS[language],
+        *STRICT,
+        path.with_suffix(".c"),
+        "-o",
+        path,
+        *options,
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return str(path)
 
 
 def call(library, name, rows, n_outputs):
-    out = np.full((len(rows), n_outputs + 1), 7, np.float32)
+    dtype = np.float64 if name.endswith("_precise") else np.float32
+    out = np.full((len(rows), n_outputs + 1), 7, dtype)
     results = [
         getattr(library, name)(row.ctypes, own.ctypes)
         for row, own in zip(rows, out, strict=True)
@@ -59,23 +68,28 @@ def run_onnx(model, X):
     return session.run(None, {"X": model.encode(X)})
 
 
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
+@pytest.fixture(scope="module", params=["C", "C++"])
+def library(request, tmp_path_factory):
     """All the cases in one file, which also shows that their symbols do not clash."""
-    with pytest.warns(UserWarning, match="column 3 .* Call double__predict_double"):
-        source = "".join(case(n).model.to_c(n.replace(" ", "") + "_") for n in RECIPES)
+    if request.param == "C++" and not shutil.which("c++"):
+        pytest.skip("needs a C++ compiler")
+    source = "".join(case(n).model.to_c(n.replace(" ", "") + "_") for n in RECIPES)
     path = tmp_path_factory.mktemp("c") / "models.so"
-    return ctypes.CDLL(compile_c(source, path, "-shared", "-fPIC", "-lm"))
+    return ctypes.CDLL(
+        compile_c(source, path, "-shared", "-fPIC", "-lm", language=request.param)
+    )
 
 
 @needs_compiler
 @pytest.mark.parametrize("name", RECIPES)
 def test_c_gives_the_naive_answer(name, library):
     (model, X, _), (answers, table) = case(name), expected(name)
-    prefix, suffix = name.replace(" ", "") + "_", "_double" * (name == "double")
+    prefix = name.replace(" ", "") + "_"
+    suffix = {"double": "_double", "offset": "_precise"}.get(name, "")
+    assert hasattr(library, f"{prefix}_predict") == (not suffix)
     rows = model.encode(X)
     out, _ = call(library, f"{prefix}_predict{suffix}", rows, table.shape[1])
-    assert_allclose(out, table, rtol=2e-7)
+    assert_allclose(out, table, rtol=1e-15 if name == "offset" else 2e-7)
     if hasattr(model, "classes_"):
         _, indices = call(library, f"{prefix}_classify", rows, 0)
         assert_array_equal(model.classes_[indices], answers)
@@ -85,7 +99,7 @@ def test_c_gives_the_naive_answer(name, library):
 def test_onnx_gives_the_naive_answer(name):
     (model, X, _), (answers, table) = case(name), expected(name)
     *labels, values = run_onnx(model, X)
-    assert_allclose(values, table, rtol=1e-5)
+    assert_allclose(values, table, rtol=1e-14 if name == "offset" else 1e-5)
     if hasattr(model, "classes_"):
         assert_array_equal(labels[0], answers)
 
@@ -170,10 +184,18 @@ def test_the_object_has_no_heap_and_nothing_writable(tmp_path):
     assert not re.search(r"alloc| [bBdDcC] ", listing)
 
 
-@pytest.mark.parametrize("export", ["to_c", "to_onnx"])
-def test_an_offset_that_blurs_float32_scores_is_warned_of(export):
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_only_an_offset_that_would_blur_float32_gets_float64_outputs(offset):
     X = np.arange(40.0)[:, None]
     small = CompressedRegressor(DecisionTreeRegressor(), 200, random_state=0)
-    getattr(small.fit(X, X[:, 0] / 10).model_, export)()
-    with pytest.warns(UserWarning, match="Subtract a constant"):
-        getattr(small.fit(X, 1e6 + X[:, 0] / 10).model_, export)()
+    model = small.fit(X, offset + X[:, 0] / 10).model_
+    assert ("model_predict(" in model.to_c()) == (not offset)
+    (values,) = run_onnx(model, X)
+    assert values.dtype == (np.float64 if offset else np.float32)
+    assert_allclose(values[:, 0], model.predict(X), rtol=0, atol=1e-5)
+
+
+def test_a_classifier_that_compares_in_float64_has_no_function_of_floats():
+    model = stumps(Columns.from_data([[0]]), [Condition(0, 0.1)], classes=np.arange(2))
+    public = set(re.findall(r"(?m)^(?:void|int) (\w+)\(", model.to_c()))
+    assert public == {"model_predict_double", "model_classify_double"}

@@ -1,5 +1,6 @@
 """The model's file: its specification, its stored examples, and damaged copies."""
 
+import datetime
 import json
 import tracemalloc
 import zlib
@@ -9,12 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from skdiversity.tree import CompactModel
-from skdiversity.tree._bits import BitWriter
 from skdiversity.tree._columns import Columns
-from skdiversity.tree._file import write_model
-from skdiversity.tree._thresholds import shortest_between
+from skdiversity.tree._format.bits import BitWriter
+from skdiversity.tree._format.file import write_model
+from skdiversity.tree._format.thresholds import shortest_between
 from skdiversity.tree._trees import Condition, Tree, round_step
 from tests.tree.fuzz import fuzz, sign
 from tests.tree.models import RECIPES, STORED, case, stumps
@@ -31,6 +33,7 @@ def test_a_reader_that_follows_the_manual_agrees(name):
     assert_array_equal(reader.labels, recipe.get("classes"))
     assert (reader.cutoff or 0) == recipe.get("cutoff", 0)
     assert reader.bounds == recipe.get("bounds", (-np.inf, np.inf))
+    assert reader.log_link == recipe.get("log_link", False)
 
 
 def test_the_manual_s_reader_finds_names_and_kinds():
@@ -50,7 +53,8 @@ def test_the_manual_s_example_bit_by_bit():
     bits = bits.replace(" ", "")
     body = int(bits + "0" * (-len(bits) % 8), 2).to_bytes((len(bits) + 7) // 8, "big")
     tree = Tree([0], [Condition(0, 2.5)], np.array([[-1], [3]]), 1.0)
-    assert write_model(ONE_COLUMN, [tree], 2.0) == sign(b"SKD\1" + body)
+    assert write_model(ONE_COLUMN, [tree], 2.0) == sign(b"SKD\2" + body)
+    assert CompactModel(sign(b"SKD\1" + body)).predict([[2], [3]]).tolist() == [1, 5]
 
 
 @pytest.mark.parametrize("name", json.loads((STORED / "answers.json").read_text()))
@@ -61,7 +65,15 @@ def test_stored_files_still_give_their_answers(name):
     if "names" in stored:
         X = pd.DataFrame(X, columns=stored["names"])
         X["when"] = pd.to_datetime(X["when"])
-    assert model.predict(X).tolist() == stored["predict"]
+    if "time of day" in stored:
+        X[:, 0] = [text and datetime.time.fromisoformat(text) for text in X[:, 0]]
+    if "sparse" in stored:
+        cells = np.nonzero(np.not_equal(X, None))
+        X = sparse.csr_array((X[cells].astype(float), cells), X.shape)
+    if "log link" in stored:  # The last digit of exp differs between processors.
+        assert_allclose(model.predict(X), stored["predict"], rtol=1e-14)
+    else:
+        assert model.predict(X).tolist() == stored["predict"]
     if "predict_proba" in stored:
         assert_allclose(model.predict_proba(X), stored["predict_proba"])
 
@@ -141,11 +153,13 @@ def test_every_truncation_and_every_flipped_bit_is_refused():
 
 
 def test_other_files_are_refused_with_their_cause():
-    data = case("binary").model.to_bytes()
+    data, logged = (case(name).model.to_bytes() for name in ("binary", "log link"))
     for other, cause in [
-        (sign(b"SKD\2" + data[4:-4]), "format version 2.*Upgrade"),
-        (b"SKD\2" + data[4:], "upgrade skdiversity"),
+        (sign(b"SKD\3" + data[4:-4]), "format version 3.*Upgrade"),
+        (b"SKD\3" + data[4:], "upgrade skdiversity"),
         (sign(data[:-4] + b"\0"), "data after its last tree"),
+        (sign(b"SKD\1" + logged[4:-4]), "data after its last tree"),
+        (write_model(ONE_COLUMN, [], 0, np.arange(2), log_link=True), "has a log link"),
         (sign(data[:-9]), "ends too soon"),
         (b"\x80\x04K\x01.", "not a compact model"),
         (data + bytes(2**24), "at most 16,777,216 bytes"),

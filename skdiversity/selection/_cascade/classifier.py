@@ -265,7 +265,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
             stages.prepare(take_rows(rows.X, chosen)),
             np.zeros((len(mask), n_classes)),
         )
-        for member in np.flatnonzero(mask.any(axis=0)):
+        for member in np.flatnonzero(mask.any(axis=0)).tolist():
             stages.add(X, None, member, np.flatnonzero(mask[:, member]), sums)
         known = mask.any(axis=1)
         slack = slack_from(sums[known] / mask[known].sum(axis=1)[:, None], size, tie)

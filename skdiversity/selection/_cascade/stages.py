@@ -1,4 +1,4 @@
-"""A fitted pool as blocks of members that add up to scores, and what the scores mean."""
+"""A fitted pool as blocks of members that add up to scores, and their meaning."""
 
 from functools import partial
 from typing import Any, NamedTuple

@@ -15,9 +15,9 @@ from skdiversity.tree._columns import (
     NUMBER,
     Column,
     Columns,
-    _parses,
     as_table,
 )
+from skdiversity.tree._spelling import parses
 
 _MOST_CATEGORIES = 32  # of one column; the others share the all-zero code
 _FEWEST_ROWS = 5  # that hold a category, so that no name singles a row out
@@ -62,7 +62,7 @@ def fit_scaling(X: Any, used: np.ndarray) -> dict[str, Any]:
     common = {}
     for place, j in enumerate(used.tolist()):
         name, kind, levels = found.read[j]
-        if levels and all(map(_parses, levels)):  # numbers to the members too
+        if levels and all(map(parses, levels)):  # numbers to the members too
             kind, levels = NUMBER, ()
         elif kind == CATEGORY:
             codes = _most_common(found.subset([j]).encode(X)[:, 0])

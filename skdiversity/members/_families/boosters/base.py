@@ -4,6 +4,7 @@ Every booster computes ``raw = offset + sum of the leaves that a row reaches``, 
 applies a link. A library's file says where those parts are, and how to write them back.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -62,10 +63,12 @@ class Booster:
         logit for each class.
     classes : ndarray or None
         The labels, or None for a regressor.
-    is_monotone : bool
-        Whether the model has monotone constraints.
     has_true_cover : bool
         Whether the training rows reach the leaves whose ``cover`` counted them.
+    constraints : dict of int to int
+        The monotone constraint, 1 or -1, on each column that has one.
+    power : float
+        Under a log link, that of the Tweedie deviance which the model minimises.
     """
 
     n_scores: int
@@ -73,8 +76,10 @@ class Booster:
     link: str
     link_scale: float = 1.0
     classes: Any
-    is_monotone: bool
     has_true_cover: bool = True
+    constraints: dict[int, int]
+    power: float = 1.0
+    is_ranker: bool = False
 
     def __init_subclass__(cls, *, of: list[str]) -> None:
         READERS.update(dict.fromkeys(of, cls))
@@ -125,6 +130,11 @@ class Booster:
         raise NotImplementedError
 
     # What follows from that.
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether the model has monotone constraints."""
+        return bool(self.constraints)
 
     def leaves(self, X: Any, trees: Sequence[int] | None = None) -> np.ndarray:
         """Return (n_rows, n_trees) positions in ``Tree.values``, a column at a time.
@@ -294,6 +304,16 @@ def read_booster(model: Any) -> Booster | None:
         model = model.estimator
     adapter = adapter_of(model)
     return adapter.booster() if adapter.is_gradient_boosting() else None
+
+
+def by_position(signs: Any, names: Any = None) -> dict[int, int]:
+    """Return ``Booster.constraints`` from None, a list, its text, or a dict by name."""
+    if isinstance(signs, dict):
+        signs = [signs.get(name, 0) for name in (() if names is None else names)]
+    elif isinstance(signs, str):
+        signs = re.findall(r"-?\d+", signs)
+    signs = map(int, () if signs is None else signs)
+    return {column: sign for column, sign in enumerate(signs) if sign}
 
 
 def equal_rounds(n_rounds: int, width: int) -> list[list[int]]:

@@ -100,6 +100,13 @@ def _count_tables(model: Any) -> int:
     return int.from_bytes(binary[end : end + 4], "little")
 
 
+def _columns_of_numbers(model: Any) -> list[int]:
+    """Return the columns among which a fitted model's settings number constraints."""
+    others = model.get_cat_feature_indices() + model.get_text_feature_indices()
+    others += model.get_embedding_feature_indices()
+    return [j for j in range(len(model.feature_names_)) if j not in others]
+
+
 class CatBoost(Booster, of=["catboost.CatBoost"]):
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         if not model.is_fitted():
@@ -120,9 +127,12 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
         self.n_scores = len(model.get_leaf_values()) // n_leaves
         self.rounds = equal_rounds(model.tree_count_, 1)
         limits = settings.get("tree_learner_options", {}).get("monotone_constraints")
-        self.is_monotone = any((limits or {}).values())
         # In training, a row's target statistics are those of the rows before it.
         self.has_true_cover = not model.get_cat_feature_indices()
+        numbers = _columns_of_numbers(model) if limits else []
+        self.constraints = {numbers[int(k)]: s for k, s in (limits or {}).items() if s}
+        self.power = float(loss.get("params", {}).get("variance_power", 1))
+        self.is_ranker = self._objective.startswith(_RANKING)
         if self.is_native and len(model.classes_):
             self.classes = np.asarray(model.classes_)
         elif self._objective in _CLASS_LINKS and not len(model.classes_):
@@ -130,7 +140,7 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
 
     def check(self) -> None:
         model = self.model
-        if self._objective.startswith(_RANKING):
+        if self.is_ranker:
             raise self.refusal("is a ranker")
         if self._objective in ("MultiLogloss", "MultiCrossEntropy"):
             raise self.refusal("is multilabel", "Fit one for each column of y.")

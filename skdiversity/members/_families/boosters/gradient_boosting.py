@@ -23,10 +23,9 @@ from skdiversity.members._families.boosters.base import (
 
 
 class GradientBoosting(Booster, of=["sklearn.BaseGradientBoosting"]):
-    is_monotone = False
-
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         super().__init__(model, offset)
+        self.constraints = {}
         n_rounds, self.n_scores = model.estimators_.shape
         self.rounds = equal_rounds(n_rounds, self.n_scores)
         self.link = "logit" if self.n_scores == 1 else "softmax"

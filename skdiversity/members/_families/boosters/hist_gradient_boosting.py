@@ -15,6 +15,7 @@ from skdiversity.members._families.boosters.base import (
     Booster,
     LeafFinder,
     Tree,
+    by_position,
     equal_rounds,
     node_means,
 )
@@ -34,9 +35,9 @@ class HistGradientBoosting(Booster, of=["sklearn.BaseHistGradientBoosting"]):
         self.n_scores = model.n_trees_per_iteration_
         self.rounds = equal_rounds(model.n_iter_, self.n_scores)
         self.link = _LINKS.get(self._private.link_name, "other")
-        limits = model.monotonic_cst
-        limits = list(limits.values()) if isinstance(limits, dict) else limits
-        self.is_monotone = limits is not None and bool(np.any(limits))
+        names = getattr(model, "feature_names_in_", None)
+        self.constraints = by_position(model.monotonic_cst, names)
+        self.power = 2.0 if model.loss == "gamma" else 1.0
 
     @cached_property
     def trees(self) -> list[Tree]:

@@ -21,6 +21,7 @@ from skdiversity.members._families.boosters.base import (
     Booster,
     LeafFinder,
     Tree,
+    by_position,
     equal_rounds,
     node_means,
 )
@@ -70,7 +71,7 @@ class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         super().__init__(model, offset)
         booster = self.native()
-        header, self._first, _ = split_text(booster.model_to_string(num_iteration=1))
+        header, self._first, end = split_text(booster.model_to_string(num_iteration=1))
         self._header = _fields(header)
         # As in "binary sigmoid:1". A custom objective leaves no line, or "custom".
         self._objective, *options = self._header.get("objective", "custom").split()
@@ -84,12 +85,17 @@ class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
         if booster.best_iteration > 0:
             n_rounds = min(n_rounds, booster.best_iteration)
         self.rounds = equal_rounds(n_rounds, self.n_scores)
-        self.is_monotone = "1" in self._header.get("monotone_constraints", "")
+        self.constraints = by_position(self._header.get("monotone_constraints"))
+        self.is_ranker = self._objective in ("lambdarank", "rank_xendcg")
+        self.power = 2.0 if self._objective == "gamma" else 1.0
+        if self._objective == "tweedie":
+            stated = re.search(r"\[tweedie_variance_power: (.+)\]", end)
+            self.power = float(stated[1]) if stated else 1.5
         if self.is_native and (self._objective == "binary" or self.n_scores > 1):
             self.classes = np.arange(max(self.n_scores, 2))
 
     def check(self) -> None:
-        if self._objective in ("lambdarank", "rank_xendcg"):
+        if self.is_ranker:
             raise self.refusal("is a ranker")
         if "average_output" in self._header:
             raise self.refusal(

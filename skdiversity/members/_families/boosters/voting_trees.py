@@ -28,7 +28,7 @@ from skdiversity.members._rebuild import find_leaves, read_nodes
 class VotingTrees(Booster, of=[]):
     """Takes the pool as ``tree_members`` gives it, and X as its trees read it."""
 
-    is_monotone = False
+    constraints = {}  # noqa: RUF012
 
     def __init__(self, members: Members) -> None:
         self.members, self.classes = members, members.classes

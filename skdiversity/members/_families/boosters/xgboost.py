@@ -29,6 +29,7 @@ from skdiversity.members._families.boosters.base import (
     Booster,
     LeafFinder,
     Tree,
+    by_position,
     node_means,
 )
 
@@ -59,8 +60,8 @@ def _has_vectors(tree: dict[str, Any]) -> bool:
     return int(tree["tree_param"]["size_leaf_vector"]) > 1
 
 
-def _looks_constrained(trees: list[dict[str, Any]]) -> bool:
-    """Tell whether all splits on some feature order their leaves, beyond chance.
+def _evident_constraints(trees: list[dict[str, Any]]) -> dict[int, int]:
+    """Return the features on which all splits order their leaves, beyond chance.
 
     A split of two leaves can refute an order, but is no evidence for it: any strong
     effect orders those. Stumps have no other splits, so any order is taken for a
@@ -81,13 +82,13 @@ def _looks_constrained(trees: list[dict[str, Any]]) -> bool:
             b, feature = right[node], tree["split_indices"][node]
             low[node], high[node] = min(low[a], low[b]), max(high[a], high[b])
             for sign, gap in ((1, low[b] - high[a]), (-1, low[a] - high[b])):
-                if gap < 0:
+                if gap < 0 or tree["split_type"][node]:  # categories have no order
                     refuted.add((feature, sign))
                 elif are_stumps:
                     evidence[feature, sign] = _ENOUGH_EVIDENCE
                 elif max(left[a], left[b]) >= 0:
                     evidence[feature, sign] += 1 + _CLIPPED * (gap == 0)
-    return any(evidence[key] >= _ENOUGH_EVIDENCE for key in evidence.keys() - refuted)
+    return dict(k for k in evidence.keys() - refuted if evidence[k] >= _ENOUGH_EVIDENCE)
 
 
 class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
@@ -102,25 +103,31 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
         self.n_scores = max(n_classes, self._n_targets)
         plain = "identity" if self._objective.startswith("reg:") else "other"
         self.link = _LINKS.get(self._objective, plain)
+        self.is_ranker = self._objective.startswith("rank:")
+        tweedie = learner["objective"].get("tweedie_regression_param", {})
+        power = 2 if self._objective == "reg:gamma" else 1
+        self.power = float(tweedie.get("tweedie_variance_power", power))
         if self.is_native and (n_classes > 1 or self._objective.startswith("binary:")):
             self.classes = np.arange(max(n_classes, 2))
             self.link = "other" if self.link == "identity" else self.link  # custom
 
     @cached_property
-    def is_monotone(self) -> bool:  # type: ignore[override]
+    def constraints(self) -> dict[int, int]:  # type: ignore[override]
         learner = json.loads(self._config)["learner"]
         settings = _of_trees(learner["gradient_booster"]).get("tree_train_param", {})
         # An estimator that loaded a file knows constraints that its Booster does not.
         own = getattr(self.model, "monotone_constraints", None)
-        own = list(own.values()) if isinstance(own, dict) else own
-        stated = f"{settings.get('monotone_constraints')} {own}"
-        if "1" in stated or "0" in stated or learner.get("metrics"):
-            return "1" in stated
-        trees = self._forest["trees"]
-        return not _has_vectors(trees[0]) and _looks_constrained(trees)
+        stated = settings.get("monotone_constraints")
+        found = by_position(stated) or by_position(own, self.native().feature_names)
+        if found or "0" in f"{stated} {own}" or learner.get("metrics"):
+            return found
+        trees = self._forest.get("trees")
+        return (
+            _evident_constraints(trees) if trees and not _has_vectors(trees[0]) else {}
+        )
 
     def check(self) -> None:
-        if self._objective.startswith("rank:"):
+        if self.is_ranker:
             raise self.refusal("is a ranker")
         if self._kind == "gblinear":
             raise self.refusal("is linear (gblinear)", "Fit it with booster='gbtree'.")

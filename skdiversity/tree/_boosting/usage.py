@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiversity.tree._candidates import Candidates, Split
-from skdiversity.tree._gradient_grower import CATEGORIES, Prices, find_leaves
-from skdiversity.tree._leaf_values import LeafValues
+from skdiversity.tree._boosting.candidates import Candidates, Split
+from skdiversity.tree._boosting.grower import CATEGORIES, Prices, find_leaves
+from skdiversity.tree._boosting.leaves import LeafValues
 
 # Rough bits in a file. Errors in them cost a little accuracy, and never the budget.
 TREE_BITS, _FEATURE_BITS, _SET_BITS, _CONDITION_BITS = 6, 25, 12, 6

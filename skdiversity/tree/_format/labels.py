@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from skdiversity.tree._bits import BitReader, BitWriter, require
+from skdiversity.tree._format.bits import BitReader, BitWriter, require
 
 _TYPES = re.compile(r"b1|[iu][1248]|f[248]|U|S|[Mm]8\[([YMWDhm]|[mun]?s)\]")
 # An array of texts gives each the room of the longest.

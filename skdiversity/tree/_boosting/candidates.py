@@ -5,10 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from skdiversity._core.memory import batches
-from skdiversity.tree._bits import BitWriter
+from skdiversity.tree._boosting.grower import (
+    CATEGORIES,
+    ORDERED,
+    ORDERED_OR_MISSING,
+    Order,
+    divide_order,
+)
 from skdiversity.tree._columns import CATEGORY, Columns
-from skdiversity.tree._gradient_grower import CATEGORIES, ORDERED, ORDERED_OR_MISSING
-from skdiversity.tree._thresholds import shortest_between
+from skdiversity.tree._format.bits import BitWriter
+from skdiversity.tree._format.thresholds import shortest_between
 from skdiversity.tree._trees import Condition
 
 _MAX_LEVELS = 4096  # the rarer levels of a column go with the unseen ones
@@ -31,12 +37,23 @@ class Candidates:
     ``values`` are rows as ``columns.encode`` gives them. Feature j is the j-th column
     read, and has the places ``offsets[j]:offsets[j + 1]`` among all bins. ``bits`` is
     the rough cost in a file of the threshold above each bin, or of its level's name.
+
+    A missing number is treated as its feature's entry in ``stand_ins``. Where that is
+    NaN, each split learns where missing values go. ``signs`` are the features' monotone
+    constraints.
     """
 
-    def __init__(self, columns: Columns, values: np.ndarray, max_bins: int) -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        values: np.ndarray,
+        max_bins: int,
+        stand_ins: np.ndarray,
+        signs: np.ndarray,
+    ) -> None:
         self.columns, self.positions = columns, list(columns.read)
         self.edges: list[np.ndarray] = []  # thresholds, or the codes of the levels
-        self.medians = np.zeros(len(self.positions))
+        self.stand_ins, self.signs = stand_ins, signs
         self.kinds = np.empty(len(self.positions), np.intp)
         self._splits: dict[tuple[int, bytes], Split] = {}
         bits: list[float] = []
@@ -50,9 +67,8 @@ class Candidates:
             else:
                 finite = np.sort(own[np.isfinite(own)])
                 edges = _thresholds(finite, max_bins)
-                missing = np.isnan(own).any()
+                missing = np.isnan(stand_ins[feature])
                 self.kinds[feature] = ORDERED_OR_MISSING if missing else ORDERED
-                self.medians[feature] = finite[len(finite) // 2] if len(finite) else 0
                 bits += [_THRESHOLD_BITS] * len(edges)
             self.edges.append(edges)
             bits += [0, 0]
@@ -66,11 +82,25 @@ class Candidates:
         for rows in batches(len(values), 8 * values.shape[1]):
             for feature, edges in enumerate(self.edges):
                 own = values[rows, feature]
+                if self.kinds[feature] == ORDERED:
+                    own = np.where(np.isnan(own), self.stand_ins[feature], own)
                 found = np.searchsorted(edges, own)
                 if self.kinds[feature] == CATEGORIES:
                     found[np.append(edges, np.nan)[found] != own] = len(edges)
                 bins[rows, feature] = np.where(np.isnan(own), len(edges) + 1, found)
         return bins
+
+    def root_order(self, n_leaves: int) -> Order:
+        """Return the constraints on a tree that is yet to grow so many leaves."""
+        return Order.of_root(self.signs, self.offsets, self.kinds, n_leaves)
+
+    def leaf_order(self, parents: np.ndarray, splits: list[Split]) -> np.ndarray:
+        """Return which leaves of a tree must not exceed which, as a square table."""
+        order = self.root_order(len(splits) + 1)
+        for s, split in enumerate(splits):
+            right = split.right.copy()  # writable, as the kernel is compiled for that
+            divide_order(order, self.offsets, parents[s], s + 1, split.feature, right)
+        return order.below
 
     def name_bits(self, named: np.ndarray) -> int:
         """Return the bits that a file takes to name the levels among these bins."""
@@ -99,8 +129,8 @@ class Candidates:
         else:
             places = np.flatnonzero(~right[:-1])[-1:]
             threshold = np.append(edges, np.inf)[places].item()
-            if self.kinds[feature] == ORDERED:  # a missing value acts as the median
-                missing_right = bool(threshold < self.medians[feature])
+            if self.kinds[feature] == ORDERED:
+                missing_right = bool(threshold < self.stand_ins[feature])
             condition = Condition(position, threshold, missing_right)
         return Split(feature, right, condition, self.offsets[feature] + places)
 

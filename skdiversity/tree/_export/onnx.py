@@ -8,9 +8,10 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from skdiversity._core.memory import check_fits
 from skdiversity.tree._columns import CATEGORY
-from skdiversity.tree._export import (
+from skdiversity.tree._export.common import (
     check_float32_scores,
     describe_columns,
+    needs_double_output,
     spell_labels,
 )
 from skdiversity.tree._trees import Condition, Contents
@@ -58,13 +59,18 @@ def to_onnx(contents: Contents) -> ModelProto:
     dtype = np.dtype(np.float64 if contents.double_columns() else np.float32)
     graph, metadata = _Graph(), {"columns": describe_columns(contents)}
     sums = _add_trees(graph, contents, dtype)
+    precision = np.float64 if needs_double_output(contents) else np.float32
+    if precision is np.float64:
+        sums = graph.add("Cast", sums, to=TensorProto.DOUBLE)
     # ONNX Runtime leaves out the operator's own base value where no leaf adds to it.
-    scores = graph.add("Add", sums, graph.constant(contents.bias))
+    scores = graph.add("Add", sums, graph.constant(contents.bias, precision))
     if contents.classes is None:
-        bounds = map(graph.constant, contents.bounds or ())
+        if contents.log_link:
+            scores = graph.add("Exp", scores)
+        bounds = (graph.constant(bound, precision) for bound in contents.bounds or ())
         operator = "Clip" if contents.bounds else "Identity"
         graph.add(operator, scores, *bounds, output="variable")
-        outputs = [_value("variable", np.float32, len(contents.bias))]
+        outputs = [_value("variable", precision, len(contents.bias))]
     else:
         metadata["classes"] = spell_labels(contents.classes)
         labels, margins = _label_array(metadata["classes"]), scores
@@ -87,7 +93,9 @@ def to_onnx(contents: Contents) -> ModelProto:
         ir_version=_IR_VERSION,
         producer_name="skdiversity",
         doc_string="In X a missing value is NaN, and a category is its index in the "
-        "metadata 'columns', or -1 if it is not listed there.",
+        "metadata 'columns', or -1 if it is not listed there."
+        + " An entry that a sparse matrix does not store is missing, and not 0."
+        * contents.columns.absent_is_missing,
     )
     helper.set_model_props(model, {k: json.dumps(v) for k, v in metadata.items()})
     return model

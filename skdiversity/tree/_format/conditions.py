@@ -3,9 +3,9 @@
 import math
 from itertools import pairwise
 
-from skdiversity.tree._bits import BitReader, BitWriter, require
-from skdiversity.tree._columns import CATEGORY, KINDS, Column
-from skdiversity.tree._thresholds import Grid
+from skdiversity.tree._columns import CATEGORY, DURATION, TIME_OF_DAY, Column
+from skdiversity.tree._format.bits import BitReader, BitWriter, require
+from skdiversity.tree._format.thresholds import Grid
 from skdiversity.tree._trees import Condition
 
 MAX_CONDITIONS = 2**20
@@ -25,11 +25,12 @@ def write_column(out: BitWriter, column: Column, conditions: list[Condition]) ->
 
 
 def read_column(
-    source: BitReader, position: int, name: str | None
+    source: BitReader, position: int, name: str | None, version: int
 ) -> tuple[Column, list[Condition]]:
     """Read what ``write_column`` wrote."""
     kind, n_conditions = source.count(), source.length(MAX_CONDITIONS, "conditions") + 1
-    require(kind < len(KINDS), "a column is of an unknown kind")
+    last = DURATION if version == 1 else TIME_OF_DAY
+    require(kind <= last, "a column is of an unknown kind")
     if kind != CATEGORY:
         return Column(name, kind), _read_thresholds(source, position, n_conditions)
     categories = tuple(source.texts(source.length(_MAX_CATEGORIES, "categories")))

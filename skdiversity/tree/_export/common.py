@@ -1,6 +1,5 @@
 """What the exports to C and to ONNX share: what they say of a row, and their limit."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ _CODINGS = (
     "seconds since 1970-01-01 00:00 on the column's own clock",
     "seconds since 1970-01-01 00:00 UTC",
     "seconds",
+    "seconds since midnight",
 )
 
 
@@ -38,18 +38,20 @@ def spell_labels(classes: np.ndarray) -> list[Any]:
 
 
 def check_float32_scores(contents: Contents) -> None:
-    """Refuse a model whose scores would overflow or vanish in float32; warn of blur."""
+    """Refuse a model whose scores would overflow or vanish in float32."""
     largest, limits = contents.largest_score(), np.finfo(np.float32)
+    if contents.log_link:  # the sum of the largest leaves is far beyond any prediction
+        largest = np.exp(contents.bias[np.abs(contents.bias).argmax()].clip(-700, 700))
     if largest > float(limits.max) or 0 < largest < float(limits.tiny):
         raise ValueError(
             f"This model's scores are of the order of {largest:.0e}, and exports "
-            "return float32. Rescale the target and fit again."
+            "work in float32. Rescale the target and fit again."
         )
+
+
+def needs_double_output(contents: Contents) -> bool:
+    """Tell whether a regressor's values vary too little, for their size, in float32."""
     offset = float(np.abs(contents.bias).max())
-    if contents.trees and largest - offset < _FEWEST_STEPS * limits.eps * offset:
-        warnings.warn(
-            f"This model's scores vary by about {largest - offset:.2g} around "
-            f"{offset:.3g}, and exports return float32, which blurs that. Subtract a "
-            "constant from the target and fit again.",
-            stacklevel=4,
-        )
+    spread = contents.largest_score() - offset
+    step = float(np.finfo(np.float32).eps) * (offset + contents.log_link)
+    return contents.classes is None and 0 < spread < _FEWEST_STEPS * step

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiversity.tree._gradient_grower import L2
+from skdiversity.tree._boosting.grower import L2
 from skdiversity.tree._trees import step_at, step_index
 
 _WIDTHS = np.arange(2, 17)

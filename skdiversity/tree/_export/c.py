@@ -5,22 +5,23 @@ that a row finds its path without reading the rest. That adds less than half.
 """
 
 import json
+import math
 import re
 import textwrap
-import warnings
 from importlib.resources import files
 from string import Template
 from typing import Any
 
-from skdiversity.tree._bits import BitWriter
 from skdiversity.tree._columns import CATEGORY
-from skdiversity.tree._conditions import write_sets, write_thresholds
-from skdiversity.tree._export import (
+from skdiversity.tree._export.common import (
     check_float32_scores,
     describe_columns,
+    needs_double_output,
     spell_labels,
 )
-from skdiversity.tree._file import level_order, write_exactly, write_tree_header
+from skdiversity.tree._format.bits import BitWriter
+from skdiversity.tree._format.conditions import write_sets, write_thresholds
+from skdiversity.tree._format.file import level_order, write_exactly, write_tree_header
 from skdiversity.tree._trees import Contents
 
 _KEYWORDS = re.compile(
@@ -28,6 +29,11 @@ _KEYWORDS = re.compile(
     "goto|if|inline|int|long|register|restrict|return|short|signed|sizeof|static|struct|"
     "switch|typedef|union|unsigned|void|volatile|while|_Bool|_Complex|_Imaginary"
 )
+_NEEDS_DOUBLE = """
+#if DBL_MANT_DIG < 53
+#error "{}, and double has 32 bits here. {} and fit again."
+#endif
+"""
 
 
 def to_c(contents: Contents, name: str) -> str:
@@ -39,29 +45,30 @@ def to_c(contents: Contents, name: str) -> str:
             "letters, digits and underscores, no digit first, and no keyword."
         )
     check_float32_scores(contents)
+    row_type, out_type, check = "float", "float", ""
     if double := contents.double_columns():
-        warnings.warn(
-            f"This model splits {contents.columns.describe(double[0])} between values "
-            f"that float cannot tell apart. Call {name}_predict_double, not "
-            f"{name}_predict.",
-            UserWarning,
-            stacklevel=3,
-        )
+        row_type = "double"
+        cause = f"Float is too coarse for row[{double[0]}]"
+        check += _NEEDS_DOUBLE.format(cause, "Subtract a constant from that column")
+    if needs_double_output(contents):
+        out_type = "double"
+        cause = "Float is too coarse for the predictions"
+        check += _NEEDS_DOUBLE.format(cause, "Subtract a constant from the target")
     n_conditions, n_scores = len(contents.conditions), len(contents.bias)
     condition_bits = max(n_conditions - 1, 0).bit_length()
     output_bits = (n_scores - 1).bit_length()
     # The code reads four bytes at a time.
     data = _pack(contents, condition_bits, output_bits) + bytes(4)
-    low, high = (
-        map(float.hex, contents.bounds)
-        if contents.bounds
-        else ("-HUGE_VAL", "HUGE_VAL")
-    )
-    functions = _functions(contents, name, bool(double))
-    template = files(__package__).joinpath("_template.c").read_text("ascii")
-    source = Template(template).substitute(
+    low, high = map(_literal, contents.bounds or (-math.inf, math.inf))
+    functions = _functions(contents, name, row_type, out_type)
+    template = files(__package__).joinpath("template.c").read_text("ascii")
+    return Template(template).substitute(
         name=name,
         usage="\n".join(f" * {line}".rstrip() for line in _usage(contents, functions)),
+        check=check,
+        row_type=row_type,
+        out_type=out_type,
+        value="exp(scores[k])" if contents.log_link else "scores[k]",
         n_scores=n_scores,
         n_classes=0 if contents.classes is None else len(contents.classes),
         condition_bits=condition_bits,
@@ -73,24 +80,34 @@ def to_c(contents: Contents, name: str) -> str:
         ),
         low=low,
         high=high,
-        cutoff=contents.cutoff.hex(),
-    )
-    return source + "".join(
-        f"\n{head};\n{head}\n{{\n{textwrap.indent(body, '    ')}\n}}\n"
-        for head, body in functions.items()
+        cutoff=_literal(contents.cutoff),
+        functions="".join(
+            f"\n{head};\n{head}\n{{\n{textwrap.indent(body, '    ')}\n}}\n"
+            for head, body in functions.items()
+        ),
     )
 
 
-def _functions(contents: Contents, name: str, double: bool) -> dict[str, str]:
-    """Return the head and the body of each public function."""
-    variants = [("", "float", "row, 0"), ("_double", "double", "0, row")]
-    functions = {}
-    for suffix, kind, rows in variants[: 1 + double]:
-        call = f"{name}_run({rows}, out);"
-        functions[f"void {name}_predict{suffix}(const {kind} *row, float *out)"] = call
-        if contents.classes is not None:
-            head = f"int {name}_classify{suffix}(const {kind} *row)"
-            functions[head] = f"float out[{name}_n_classes];\nreturn {call}"
+def _literal(value: float) -> str:
+    """Return a constant for C and C++. The file's stand-in for infinity is that."""
+    if abs(value) >= 2.0**1023:
+        return "-" * (value < 0) + "(double)INFINITY"
+    return repr(float(value))
+
+
+def _functions(
+    contents: Contents, name: str, row_type: str, out_type: str
+) -> dict[str, str]:
+    """Return the head and the body of each public function.
+
+    Other types have other names, so a caller that expects floats does not link.
+    """
+    suffix = "_double" * (row_type == "double") + "_precise" * (out_type == "double")
+    row, call = f"const {row_type} *row", f"{name}_run(row, out);"
+    functions = {f"void {name}_predict{suffix}({row}, {out_type} *out)": call}
+    if contents.classes is not None:
+        head = f"int {name}_classify{suffix}({row})"
+        functions[head] = f"float out[{name}_n_classes];\nreturn {call}"
     return functions
 
 
@@ -99,10 +116,12 @@ def _usage(contents: Contents, functions: dict[str, str]) -> list[str]:
     lines = [*(f"{head};" for head in functions), ""]
     if double := contents.double_columns():
         lines += [
-            "Call the functions that take doubles. Float is too coarse for",
+            "The row is of doubles, as float is too coarse for",
             *(f"  row[{j}]" for j in double),
             "",
         ]
+    if contents.columns.absent_is_missing:
+        lines += ["An entry that a sparse matrix does not store is NAN, and not 0.", ""]
     lines += [
         f"`row` has the {contents.columns.n_features} columns that the model was "
         "fitted on, in that order.",

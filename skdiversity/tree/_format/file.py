@@ -11,11 +11,15 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity.tree._bits import BitReader, BitWriter, damaged, require
 from skdiversity.tree._columns import Columns
-from skdiversity.tree._conditions import MAX_CONDITIONS, read_column, write_column
-from skdiversity.tree._labels import read_labels, write_labels
-from skdiversity.tree._thresholds import Grid
+from skdiversity.tree._format.bits import BitReader, BitWriter, damaged, require
+from skdiversity.tree._format.conditions import (
+    MAX_CONDITIONS,
+    read_column,
+    write_column,
+)
+from skdiversity.tree._format.labels import read_labels, write_labels
+from skdiversity.tree._format.thresholds import Grid
 from skdiversity.tree._trees import (
     MAX_LEAVES,
     Condition,
@@ -25,12 +29,13 @@ from skdiversity.tree._trees import (
     step_index,
 )
 
-MAGIC, VERSION = b"SKD", 1
+MAGIC, VERSION = b"SKD", 2
 MAX_BYTES = 2**24
 MAX_WIDTH = 24  # bits of a leaf's value
 MAX_TREES = 2**16
 # An item takes a few bits in the file and hundreds of bytes in memory.
 _MAX_OUTPUTS, _MAX_SPLITS, _MAX_FEATURES = 2**16, 2**22, 2**31 - 1
+_EXTRA_DATA = "there is data after its last tree"
 
 
 def write_model(
@@ -41,13 +46,15 @@ def write_model(
     cutoff: float = 0.0,
     bounds: tuple[float, float] | None = None,
     names: bool = True,
+    log_link: bool = False,
 ) -> bytes:
     """Return the file of a model, without the columns and categories that no tree uses.
 
     ``bias`` has one score for each output, and is rounded to well within a step. Two
     ``classes`` have one output, and the second is predicted above ``cutoff``. Without
-    classes the scores are the prediction, kept within ``bounds``. ``names`` says
-    whether the names of the columns are kept, or only their fingerprint.
+    classes the prediction is the scores, or with ``log_link`` their exponentials, kept
+    within ``bounds``. ``names`` says whether the names of the columns are kept, or only
+    their fingerprint.
     """
     bias, out = np.array(bias, np.float64, ndmin=1), BitWriter()
     for tree in trees:
@@ -77,6 +84,9 @@ def write_model(
     for tree in trees:
         last = write_tree_header(out, tree, last, len(bias))
         _write_nodes(out, tree, places, last[1], len(bias))
+    if log_link or columns.absent_is_missing:
+        out.flag(log_link)
+        out.flag(columns.absent_is_missing)
     data = MAGIC + bytes([VERSION]) + out.to_bytes()
     return data + zlib.crc32(data).to_bytes(4, "little")
 
@@ -103,14 +113,14 @@ def read_model(data: bytes) -> Contents:
         )
     require(data[3] > 0, "there is no format version 0")
     try:
-        return _read_contents(BitReader(data[4:-4]))
+        return _read_contents(BitReader(data[4:-4]), data[3])
     except OverflowError:
         raise damaged("a number in it is too large") from None
     except UnicodeError:
         raise damaged("a text in it is wrongly encoded") from None
 
 
-def _read_contents(source: BitReader) -> Contents:
+def _read_contents(source: BitReader, version: int) -> Contents:
     classes, cutoff, bounds = None, 0.0, None
     classifies, n_outputs = (
         source.flag(),
@@ -129,7 +139,7 @@ def _read_contents(source: BitReader) -> Contents:
     units = [source.signed(order) for _ in range(n_outputs)]
     require(max(map(abs, units)) <= 2**53, "its bias is not float64")
     bias = [math.ldexp(value, exponent) for value in units]
-    columns, conditions = _read_columns(source)
+    columns, conditions = _read_columns(source, version)
 
     trees, step, width, n_entries = [], 0, 0, 0
     n_splits = 0
@@ -146,11 +156,16 @@ def _read_contents(source: BitReader) -> Contents:
         asked = [conditions[source.below(len(conditions))] for _ in parents]
         values, outputs = _read_leaves(source, leaves, width, n_entries, n_outputs)
         trees.append(Tree(parents, asked, values, step_at(step), outputs))
-    source.finish()
+    log_link = False
+    if version > 1 and not source.is_finished():
+        log_link, columns.absent_is_missing = source.flag(), source.flag()
+        require(log_link or columns.absent_is_missing, _EXTRA_DATA)
+        require(not (log_link and classifies), "a classifier has a log link")
+    require(source.is_finished(), _EXTRA_DATA)
     used = {condition for tree in trees for condition in tree.conditions}
     require(len(used) == len(conditions), "a condition is repeated or never used")
     contents = Contents(
-        columns, conditions, trees, np.array(bias), classes, cutoff, bounds
+        columns, conditions, trees, np.array(bias), classes, cutoff, bounds, log_link
     )
     require(contents.largest_score() < 2.0**1022, "its scores can overflow")
     return contents
@@ -197,7 +212,7 @@ def _write_columns(
     table: list[Condition] = []
     for last, j in pairwise([-1, *used]):
         own = sorted(groups[j], key=_table_order)
-        kept = sorted({code for condition in own for code in condition.categories})
+        kept = _listed(columns, j, own)
         codes = {old: new for new, old in enumerate(kept)}
         column = columns.read[j]
         out.count(j - last - 1)
@@ -210,6 +225,15 @@ def _write_columns(
     return {condition: place for place, condition in enumerate(table)}
 
 
+def _listed(columns: Columns, j: int, conditions: list[Condition]) -> list[int]:
+    """Return the categories in some set, and those that would pass for one of them."""
+    codes = {code for condition in conditions for code in condition.categories}
+    for alike in columns.spellings[j].values() if codes else ():
+        if len(alike) > 1 and codes.intersection(alike):
+            codes.update(alike)
+    return sorted(codes)
+
+
 def _sort_set(condition: Condition) -> Condition:
     if not condition.categories:
         return condition
@@ -220,7 +244,7 @@ def _table_order(condition: Condition) -> tuple:
     return condition.threshold, not condition.missing_right, condition.categories
 
 
-def _read_columns(source: BitReader) -> tuple[Columns, list[Condition]]:
+def _read_columns(source: BitReader, version: int) -> tuple[Columns, list[Condition]]:
     n_features = source.count() + 1
     require(n_features <= _MAX_FEATURES, "it has too many columns")
     n_used = source.below(n_features + 1)
@@ -230,10 +254,11 @@ def _read_columns(source: BitReader) -> tuple[Columns, list[Condition]]:
     for i in range(n_used):
         position += source.count() + 1
         require(position < n_features, "it reads a column that it does not take")
-        read[position], own = read_column(source, position, names[i] if names else None)
+        name = names[i] if names else None
+        read[position], own = read_column(source, position, name, version)
         conditions += own
         require(len(conditions) <= MAX_CONDITIONS, "it has too many conditions")
-    return Columns(n_features, fingerprint, read), conditions
+    return Columns(n_features, fingerprint, read, lenient=version > 1), conditions
 
 
 def write_tree_header(

@@ -5,9 +5,10 @@ each leaf adds to, and the values that it adds.
 """
 
 import numpy as np
+from scipy.special import exprel
 
 from skdiversity._core.jit import kernel
-from skdiversity.tree._gradient_grower import LANES
+from skdiversity.tree._boosting.grower import LANES
 
 
 class SquaredLoss:
@@ -41,6 +42,51 @@ class SquaredLoss:
         G, H = np.zeros((2, *values.shape))
         _sum_errors(self._errors, self.weights, leaves, G, H)
         return G + H * values, H, (G * values + H * values**2 / 2)[:, 0]
+
+
+class TweedieLoss:
+    """Half the weighted Tweedie deviance of (n_rows, 1) targets t, with a log link.
+
+    With the prediction m = exp(score) and a ``power`` p from 1 (Poisson) to 2 (gamma),
+    the gradient is m^(2 - p) - t m^(1 - p). It keeps those two terms, which a tree
+    multiplies by a factor for each leaf.
+    """
+
+    n_outputs = 1
+    n_steps = 2
+    largest_step = 1.5
+
+    def __init__(self, targets: np.ndarray, weights: np.ndarray, power: float) -> None:
+        self.targets, self.weights = targets[:, 0].astype(float), weights.astype(float)
+        self.exponents = np.array([2.0 - power, 1.0 - power])
+        self.constant = np.log([np.average(self.targets, weights=self.weights)])
+        self.gradients = np.zeros((len(targets), 2), np.float32)
+
+    def reset(self, bias: np.ndarray) -> None:
+        """Start from a constant score."""
+        self._terms = np.array([self.weights, -self.weights * self.targets])
+        self._terms *= np.exp(self.exponents * bias[0])[:, None]
+
+    def add(self, leaves: np.ndarray, outputs: np.ndarray, values: np.ndarray) -> None:
+        """Add a tree to the score."""
+        for term, exponent in zip(self._terms, self.exponents, strict=True):
+            term *= np.exp(exponent * values[:, 0]).take(leaves)
+
+    def update_gradients(self) -> None:
+        """Fill ``gradients``, as the grower reads them."""
+        self.gradients[:, 0] = self._terms[0] + self._terms[1]
+        self.gradients[:, 1] = self.exponents @ self._terms
+
+    def sums(
+        self, leaves: np.ndarray, outputs: np.ndarray, values: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """Return the leaves' gradients, Hessians and changes in loss, were it added."""
+        before = np.transpose(
+            [np.bincount(leaves, t, len(values)) for t in self._terms]
+        )
+        after = before * np.exp(values * self.exponents)
+        change = (before * values * exprel(values * self.exponents)).sum(axis=1)
+        return after.sum(axis=1, keepdims=True), after @ self.exponents[:, None], change
 
 
 class LogLoss:

@@ -4,6 +4,10 @@ A row has a gradient g and a Hessian h for each output. A leaf with sums G and H
 the loss by G² / (H + l2) / 2 in each output that it holds. A split is worth what it
 adds to that, less the price of what it adds to the file.
 
+Under monotone constraints, a leaf's value is bounded by those of the leaves that lie
+before and after it along a constrained feature, and a split is worth what it gains
+within those bounds.
+
 Every kernel takes ``n_outputs=None`` for a single output, which numba then compiles
 apart, without the loops over outputs.
 """
@@ -45,6 +49,25 @@ class Splits(NamedTuple):
     sums: np.ndarray  # of the gradients in each leaf
 
 
+class Order(NamedTuple):
+    """Monotone constraints, and what they ask of the leaves of one tree."""
+
+    signs: np.ndarray  # of each feature: 1 for increasing, -1 for decreasing, or 0
+    reach: np.ndarray  # (n_leaves, all bins): which bins a leaf's rows can be in
+    # (n_leaves, n_leaves): 1 + the feature along which a must not exceed b, or 0
+    below: np.ndarray
+
+    @classmethod
+    def of_root(
+        cls, signs: np.ndarray, offsets: np.ndarray, kinds: np.ndarray, n_leaves: int
+    ) -> "Order":
+        """Return the order of a tree that has no split yet; empty if there is none."""
+        n_leaves *= bool(signs.any())
+        reach = np.ones((n_leaves, offsets[-1]), bool)
+        reach[:, offsets[1:][kinds == ORDERED] - 1] = False  # missing is some number
+        return cls(signs, reach, np.zeros((n_leaves, n_leaves), np.int32))
+
+
 def _vector_adder(width: int) -> Any:
     """Return ``add(total, i, part, j)``: total[i : i + width] += part[j : j + width].
 
@@ -84,6 +107,7 @@ def grow_tree(
     n_kept: int,
     prices: Prices,
     least_gain: float,
+    order: Order,
     histograms: np.ndarray,
     splits: Splits,
     leaves: np.ndarray,
@@ -101,15 +125,24 @@ def grow_tree(
     gains, features = np.zeros(n_leaves), np.zeros(n_leaves, np.intp)
     right = np.zeros((n_leaves, splits.right.shape[1]), np.bool_)
 
+    values, bounds = np.zeros(n_leaves), np.empty((n_leaves, 2))
+    bounds[:, 0], bounds[:, 1] = -np.inf, np.inf
+    stale, monotone = np.ones(n_leaves, np.bool_), len(order.below) > 0
+
     _fill_histogram(bins, offsets, gradients, n_outputs, rows, histograms[0])
     parent = count = 0
     while count < n_leaves - 1:
-        for leaf in range(parent, count + 1, max(count - parent, 1)):  # the new ones
-            sums = histograms[slots[leaf]]
-            gains[leaf], features[leaf] = _best_split(
-                sums, offsets, kinds, n_outputs, n_kept, prices, right[leaf]
-            )
+        for leaf in range(count + 1):
+            if stale[leaf]:
+                sums, stale[leaf] = histograms[slots[leaf]], False
+                limits = order.signs, bounds[leaf, 0], bounds[leaf, 1]
+                gains[leaf], features[leaf] = _best_split(
+                    sums, offsets, kinds, n_outputs, n_kept, prices, limits, right[leaf]
+                )
         parent = int(gains.argmax())
+        if monotone and _update_bounds(order.below, values, parent, bounds[parent]):
+            stale[parent] = True  # its neighbours have split since it was looked at
+            continue
         if gains[parent] <= least_gain:
             break
         splits.parents[count], splits.features[count] = parent, features[parent]
@@ -129,6 +162,17 @@ def grow_tree(
         own = own[:n_left] if 2 * n_left < len(own) else own[n_left:]
         _fill_histogram(bins, offsets, gradients, n_outputs, own, part)
         _subtract(whole.reshape(-1), part.reshape(-1))
+        stale[parent] = stale[count] = True
+        if monotone:
+            divide_order(order, offsets, parent, count, features[parent], right[parent])
+            for leaf in (parent, count):
+                g, h = 0.0, 0.0
+                for place in range(offsets[1]):
+                    g += histograms[slots[leaf], place, 0]
+                    h += histograms[slots[leaf], place, 1]
+                values[leaf] = _value(g, h, bounds[parent, 0], bounds[parent, 1])
+            for leaf in (parent, count):
+                _update_bounds(order.below, values, leaf, bounds[leaf])
 
     for leaf in range(count + 1):
         for place in range(offsets[1]):
@@ -137,6 +181,66 @@ def grow_tree(
         for row in rows[starts[leaf] : stops[leaf]]:
             leaves[row] = leaf
     return count
+
+
+@kernel
+def divide_order(
+    order: Order,
+    offsets: np.ndarray,
+    parent: int,
+    new: int,
+    feature: int,
+    right: np.ndarray,
+) -> None:
+    """Update ``order`` for a split that moves rows from leaf ``parent`` to ``new``.
+
+    Two leaves are in order if a split on a constrained feature parted them, and a row
+    can get from one to the other by a change in that feature alone.
+    """
+    signs, reach, below = order
+    start, missing = offsets[feature], offsets[feature + 1] - 1
+    for place in range(reach.shape[1]):
+        reach[new, place] = reach[parent, place]
+    for place in range(start, missing + 1):
+        reach[parent if right[place - start] else new, place] = False
+    for other in range(new):
+        below[new, other], below[other, new] = (
+            below[parent, other],
+            below[other, parent],
+        )
+    if signs[feature] > 0:
+        below[parent, new] = feature + 1
+    elif signs[feature] < 0:
+        below[new, parent] = feature + 1
+    for leaf in (parent, new):
+        for other in range(new + 1):
+            along = max(below[leaf, other], below[other, leaf]) - 1
+            if along < 0:
+                continue
+            holds = False
+            for place in range(start, missing + 1):
+                if reach[leaf, place]:
+                    holds |= (
+                        place < missing if along == feature else reach[other, place]
+                    )
+            if not holds:
+                below[leaf, other] = below[other, leaf] = 0
+
+
+@kernel
+def _update_bounds(
+    below: np.ndarray, values: np.ndarray, leaf: int, bounds: np.ndarray
+) -> bool:
+    """Set the least and the greatest value of a leaf, and tell whether they changed."""
+    low, high = -np.inf, np.inf
+    for other in range(len(values)):
+        if below[other, leaf]:
+            low = max(low, values[other])
+        if below[leaf, other]:
+            high = min(high, values[other])
+    changed = low != bounds[0] or high != bounds[1]
+    bounds[0], bounds[1] = low, high
+    return changed
 
 
 @kernel
@@ -227,6 +331,23 @@ def _worth(left: np.ndarray, total: np.ndarray, k: int, n_kept: int) -> float:
 
 
 @inline
+def _value(g: float, h: float, low: float, high: float) -> float:
+    return min(max(-g / (abs(h) + L2), low), high)
+
+
+@inline
+def _bounded_worth(
+    left: np.ndarray, total: np.ndarray, sign: int, low: float, high: float
+) -> float:
+    """Return ``_worth`` for one output and values within bounds, in a given order."""
+    g, h = total[0] - left[0], abs(total[1] - left[1])
+    a, b = _value(left[0], left[1], low, high), _value(g, h, low, high)
+    if sign * (b - a) < 0:
+        return -np.inf
+    return -a * (left[0] + a * (abs(left[1]) + L2) / 2) - b * (g + b * (h + L2) / 2)
+
+
+@inline
 def _add_bin(sums: np.ndarray, histogram: np.ndarray, place: int, k: int) -> None:
     for i in range(2 * k):
         sums[i] += histogram[np.uint64(place), i]
@@ -240,14 +361,22 @@ def _best_split(
     n_outputs: int | None,
     n_kept: int,
     prices: Prices,
+    limits: tuple[np.ndarray, float, float],
     right: np.ndarray,
 ) -> tuple[float, int]:
-    """Return the best split's net gain and feature, and mark its bins in ``right``."""
+    """Return the best split's net gain and feature, and mark its bins in ``right``.
+
+    ``limits`` are each feature's monotone constraint, and the leaf's bounds.
+    """
+    signs, low, high = limits
+    bounded = n_outputs is None and (low > -np.inf or high < np.inf)
     k = 1 if n_outputs is None else n_outputs
     total, left = np.zeros(histogram.shape[1]), np.zeros(histogram.shape[1])
     for place in range(offsets[1]):
         _add_bin(total, histogram, place, k)
     unsplit = best = _worth(left, total, k, n_kept)
+    if bounded:
+        unsplit = best = _bounded_worth(left, total, 0, low, high)
     best_feature, best_cut, best_missing_left = 0, -1, 0
 
     for feature in range(len(kinds)):
@@ -257,7 +386,7 @@ def _best_split(
             own = histogram[start : missing + 1]
             floor = best + price
             worth = _best_set(
-                own, total, feature, start, k, n_kept, prices, floor, right
+                own, total, feature, start, k, n_kept, prices, floor, low, high, right
             )
             if worth > floor:
                 best, best_feature, best_cut = worth - price, feature, -1
@@ -270,6 +399,10 @@ def _best_split(
                 _add_bin(left, histogram, place, k)
                 worth = _worth(left, total, k, n_kept)
                 worth -= price + prices.bins[np.uint64(place)]
+                if worth > best and (bounded or signs[feature]):
+                    sign = signs[feature] * (place < missing - 1)
+                    worth = _bounded_worth(left, total, sign, low, high)
+                    worth -= price + prices.bins[np.uint64(place)]
                 if worth > best:
                     best, best_feature = worth, feature
                     best_cut, best_missing_left = place - start, missing_left
@@ -283,6 +416,15 @@ def _best_split(
 
 
 @kernel
+def _set_worth(
+    part: np.ndarray, total: np.ndarray, k: int, n_kept: int, low: float, high: float
+) -> float:
+    if low > -np.inf or high < np.inf:
+        return _bounded_worth(part, total, 0, low, high)
+    return _worth(part, total, k, n_kept)
+
+
+@kernel
 def _best_set(
     histogram: np.ndarray,
     total: np.ndarray,
@@ -292,12 +434,15 @@ def _best_set(
     n_kept: int,
     prices: Prices,
     best: float,
+    low: float,
+    high: float,
     right: np.ndarray,
 ) -> float:
     """Mark in ``right`` a set of levels that is worth more than ``best``, if any is.
 
     The sets tried are those in use, and the lighter ends of the levels in the order
-    of their effect on one output. Unseen levels so go with the greater part.
+    of their effect on one output. Unseen levels so go with the greater part. Where some
+    rows have unseen levels, all the levels but one such end are tried too.
     """
     n_bins, part = len(histogram), np.zeros(len(total))
     for known in range(len(prices.known_features)):
@@ -306,7 +451,7 @@ def _best_set(
             for b in range(n_bins):
                 if prices.known_sets[known, b]:
                     _add_bin(part, histogram, b, k)
-            worth = _worth(part, total, k, n_kept)
+            worth = _set_worth(part, total, k, n_kept, low, high)
             if worth > best:
                 best = worth
                 for b in range(n_bins):
@@ -339,11 +484,38 @@ def _best_set(
             if part[2 * output + 1] > 0.6 * weight:
                 break
             price += prices.members[feature] + prices.bins[start + order[i]]
-            worth = _worth(part, total, k, n_kept) - price
+            worth = _set_worth(part, total, k, n_kept, low, high) - price
             if worth > best:
                 best, size = worth, i + 1
         if size:
             right[:] = False
             for i in range(size):
+                right[order[i]] = True
+
+    unseen = n_bins - 2
+    if histogram[unseen, 2 * output + 1] > 1e-3:
+        # The unseen levels are at one end, and each other level is named or joins them.
+        mean = total[2 * output] / (abs(total[2 * output + 1]) + L2)
+        lead = histogram[unseen, 2 * output] - mean * histogram[unseen, 2 * output + 1]
+        heap, price = [(-np.inf, unseen)], prices.sets[feature]
+        for b in range(n_bins):
+            g, h = histogram[b, 2 * output], histogram[b, 2 * output + 1]
+            if b != unseen and h > 1e-3:
+                heap.append((-np.sign(lead) * (g - mean * h) / (h + L2), b))
+                price += prices.members[feature] + prices.bins[start + b]
+        heapq.heapify(heap)
+        order, size, n_present = np.empty(n_bins, np.intp), 0, len(heap)
+        part[:] = 0
+        for i in range(n_present):
+            order[i] = heapq.heappop(heap)[1]
+            _add_bin(part, histogram, order[i], k)
+            if i:
+                price -= prices.members[feature] + prices.bins[start + order[i]]
+            worth = _set_worth(part, total, k, n_kept, low, high) - price
+            if worth > best and i + 1 < n_present:
+                best, size = worth, i + 1
+        if size:
+            right[:] = False
+            for i in range(size, n_present):
                 right[order[i]] = True
     return best

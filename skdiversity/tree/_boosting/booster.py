@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiversity.tree._candidates import Candidates
-from skdiversity.tree._gradient_grower import Splits, grow_tree
-from skdiversity.tree._leaf_values import fit_values, newton_step, round_values
+from skdiversity.tree._boosting.candidates import Candidates, Split
+from skdiversity.tree._boosting.grower import L2, Splits, grow_tree
+from skdiversity.tree._boosting.leaves import fit_values, newton_step, round_values
+from skdiversity.tree._boosting.monotone import make_monotone
+from skdiversity.tree._boosting.usage import TREE_BITS, GrownTree, Usage
 from skdiversity.tree._trees import MAX_LEAVES, Tree
-from skdiversity.tree._usage import TREE_BITS, GrownTree, Usage
 
 _SHAPE = 0.5  # a tree's leaves, over the root of all the trees' leaves
 _FIRST_RATE = 0.25  # the first trees take short steps, so that they share the work
@@ -164,6 +165,7 @@ class Booster:
                 self.n_kept,
                 self.usage.prices(_TABLE_PRICE * self.bit_price, self.name_price),
                 least_gain,
+                candidates.root_order(size + 1),
                 histograms,
                 found,
                 leaves,
@@ -183,6 +185,7 @@ class Booster:
         if count:
             sums = found.sums[: count + 1]
             outputs, values, H = fit_values(loss, leaves, sums, self.n_kept)
+            self._constrain(found.parents, splits, values, H)
             shift = self._centre(rate * values, H)
             price = _WIDTH_PRICE * self.bit_price
             rounded = round_values(outputs, rate * values - shift, H, price)
@@ -193,6 +196,14 @@ class Booster:
         if options:
             self._insert(index, options[0])
         return bool(options)
+
+    def _constrain(
+        self, parents: np.ndarray, splits: list[Split], values: Any, H: np.ndarray
+    ) -> None:
+        """Move a tree's values, in place, to the nearest that obey the constraints."""
+        if self.candidates.signs.any():
+            below = self.candidates.leaf_order(parents, splits)
+            make_monotone(values[:, 0], H[:, 0] + L2, below)
 
     def _centre(self, values: np.ndarray, H: np.ndarray) -> float:
         """Return the part of all leaves that the bias can hold instead."""
@@ -214,6 +225,7 @@ class Booster:
         outputs, values = tree.leaves.outputs, tree.leaves.values
         G, H, _ = self.loss.sums(leaves, outputs, values)
         values = newton_step(self.loss, values, G, H)
+        self._constrain(tree.parents, tree.splits, values, H)
         shift = self._centre(values, H)
         rounded = round_values(outputs, values - shift, H, 0, tree.leaves.width)
         return _Placed(tree._replace(leaves=rounded), leaves, shift)

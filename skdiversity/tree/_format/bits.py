@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import SupportsFloat
 
-from skdiversity.tree._thresholds import split_float
+from skdiversity.tree._format.thresholds import split_float
 
 _LETTERS = b"abcdefghijklmnopqrstuvwxyz_ "
 _SIGNS = b"0123456789-./:()"
@@ -106,10 +106,10 @@ class BitReader:
         self.stream = bin(int.from_bytes(b"\1" + data, "big"))[3:]
         self.position = 0
 
-    def finish(self) -> None:
-        """Check that only the padding is left."""
+    def is_finished(self) -> bool:
+        """Tell whether only the padding is left."""
         left = len(self.stream) - self.position
-        require(left < 8 and not self.bits(left), "there is data after its last tree")
+        return left < 8 and "1" not in self.stream[self.position :]
 
     def bits(self, width: int) -> int:
         """Read a number below ``2**width``."""

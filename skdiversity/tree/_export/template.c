@@ -1,16 +1,20 @@
 /* ${name}: a sum of trees, written by skdiversity's CompactModel.to_c.
- * It is C99, uses no heap, changes no static data, and links with -lm.
+ * It is C99 and C++, uses no heap, changes no static data, and links with -lm.
  *
 ${usage}
  */
 
+#include <float.h>
 #include <math.h>
 #include <stdint.h>
+#ifdef __AVR__
+#include <avr/pgmspace.h>
+#endif
 
 #if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
 #error "Missing values need NaN. Compile this file with -fno-finite-math-only."
 #endif
-
+${check}
 enum {
     ${name}_n_scores = ${n_scores},
     ${name}_n_classes = ${n_classes}, /* 0 in a regressor */
@@ -19,16 +23,33 @@ enum {
 };
 
 /* The conditions and the bias, coded as in the model's file, then the trees. */
+#ifdef __AVR__
+PROGMEM /* or the table would be copied to RAM */
+#endif
 static const unsigned char ${name}_data[] = {
 ${data}
 };
 
+static uint32_t ${name}_byte(uint32_t index)
+{
+#ifdef __AVR__
+    return pgm_read_byte(${name}_data + index);
+#else
+    return ${name}_data[index];
+#endif
+}
+
 /* The number in the `width` bits, at most 24, that start at bit `at`. */
 static uint32_t ${name}_peek(uint32_t at, int width)
 {
-    const unsigned char *byte = ${name}_data + (at >> 3);
+    uint32_t first = at >> 3;
+#ifdef __AVR__
+    uint32_t word = __builtin_bswap32(pgm_read_dword(${name}_data + first));
+#else
+    const unsigned char *byte = ${name}_data + first;
     uint32_t word = (uint32_t)byte[0] << 24 | (uint32_t)byte[1] << 16 |
                     (uint32_t)byte[2] << 8 | byte[3];
+#endif
     return (uint32_t)(word << (at & 7)) >> 8 >> (24 - width);
 }
 
@@ -49,7 +70,7 @@ static uint64_t ${name}_bits(uint32_t *at, int width)
 static uint64_t ${name}_count(uint32_t *at, int order)
 {
     int width = order + 1;
-    for (; !(${name}_data[*at >> 3] & 128 >> (*at & 7)); ++*at) width++;
+    for (; !(${name}_byte(*at >> 3) & 128u >> (*at & 7)); ++*at) width++;
     return ${name}_bits(at, width) - ((uint64_t)1 << order);
 }
 
@@ -91,7 +112,7 @@ static int64_t ${name}_grid_index(double x, int exponent, int digits)
     int shift;
     double units;
     int64_t index;
-    if (isinf(x)) return x > 0 ? INT64_MAX : INT64_MIN;
+    if (isinf(x)) return x > 0 ? 0x7fffffffffffffffLL : -0x7fffffffffffffffLL;
     if (!(x < 0 || x > 0)) return 0;
     frexp(x, &shift);
     shift = shift > exponent + digits ? shift - exponent - digits : 0;
@@ -159,8 +180,8 @@ static void ${name}_sets(
     }
 }
 
-/* Add up the trees for a row, which is in `row` or else in `doubles`. */
-static void ${name}_scores(const float *row, const double *doubles, double *scores)
+/* Add up the trees for a row. */
+static void ${name}_scores(const ${row_type} *row, double *scores)
 {
     unsigned char answers[${answer_bytes}] = {0}; /* a bit for each condition */
     uint32_t at = 0, first = 0, column = 0, left, k;
@@ -171,7 +192,7 @@ static void ${name}_scores(const float *row, const double *doubles, double *scor
         uint32_t n;
         double x;
         column += (uint32_t)${name}_count(&at, 0);
-        x = doubles ? doubles[column] : (double)row[column];
+        x = (double)row[column];
         n = (uint32_t)${name}_count(&at, 0) + 1;
         if (${name}_bits(&at, 1)) ${name}_sets(&at, x, first, n, answers);
         else ${name}_thresholds(&at, x, first, n, answers);
@@ -191,8 +212,8 @@ static void ${name}_scores(const float *row, const double *doubles, double *scor
         width += (int)${name}_signed(&at, 0);
         if (${name}_n_scores > 1) n_entries += (int32_t)${name}_signed(&at, 0);
         n_splits = (uint32_t)${name}_count(&at, 0) + 1;
-        n_values = (uint32_t)(n_entries ? n_entries : ${name}_n_scores);
-        output_bits = n_entries ? ${name}_output_bits : 0;
+        n_values = n_entries ? (uint32_t)n_entries : (uint32_t)${name}_n_scores;
+        output_bits = n_entries ? (int)${name}_output_bits : 0;
         unit = ldexp((double)(4 + step % 4), (int)(step / 4 - 1102));
 
         /* Nodes below the root are in level order, with a one for each split. So the
@@ -221,16 +242,16 @@ static void ${name}_scores(const float *row, const double *doubles, double *scor
 }
 
 /* Write the probabilities or values; return the index of the class, or 0. */
-static int ${name}_run(const float *row, const double *doubles, float *out)
+static int ${name}_run(const ${row_type} *row, ${out_type} *out)
 {
     double scores[${name}_n_scores], total = 0;
     int best = 0, k;
-    ${name}_scores(row, doubles, scores);
+    ${name}_scores(row, scores);
     for (k = 0; k < ${name}_n_scores; k++)
         if (scores[k] > scores[best]) best = k;
     if (${name}_n_classes == 0) {
         for (k = 0; k < ${name}_n_scores; k++)
-            out[k] = (float)fmin(fmax(scores[k], ${low}), ${high});
+            out[k] = (${out_type})fmin(fmax(${value}, ${low}), ${high});
         return 0;
     }
     if (${name}_n_classes == 2) {
@@ -243,3 +264,11 @@ static int ${name}_run(const float *row, const double *doubles, float *out)
         out[k] = (float)(exp(scores[k] - scores[best]) / total);
     return best;
 }
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+${functions}
+#ifdef __cplusplus
+}
+#endif

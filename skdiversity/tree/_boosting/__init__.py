@@ -1,0 +1,1 @@
+"""Grow the trees of a compact model to a budget of bytes."""

@@ -1,0 +1,1 @@
+"""Export a compact model to C and to ONNX."""

@@ -1,0 +1,1 @@
+"""The file of a compact model, and the codes that it is written in."""

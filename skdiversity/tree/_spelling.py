@@ -1,0 +1,42 @@
+"""The text of a category, and the changes that it may suffer and still be known."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+_DECIMAL = re.compile(r"([+-]?)([0-9]+)(?:\.([0-9]*))?")
+
+
+def spell(category: Any) -> str:
+    """Return a category's text, which is the same for 1, 1.0 and True."""
+    if isinstance(category, int | float | np.number | np.bool_):
+        whole = float(category).is_integer()
+        return str(int(category)) if whole else repr(float(category))
+    return str(category)
+
+
+def normalize(text: str) -> str:
+    """Return a text without its case, its spare spaces and a number's spare zeros."""
+    text = " ".join(text.casefold().split())
+    if not (number := _DECIMAL.fullmatch(text)):
+        return text
+    sign, whole, fraction = number.groups("")
+    digits = f"{whole.lstrip('0') or 0}.{fraction.rstrip('0')}"
+    return sign.lstrip("+") + digits.rstrip(".")
+
+
+def parses(value: Any) -> bool:
+    """Tell whether ``float`` takes this value."""
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def spells_number(text: str) -> bool:
+    """Tell whether ``spell`` gives this text for some number."""
+    return parses(text) and (
+        (text.isdecimal() and text[0] != "0") or spell(float(text)) == text
+    )
