@@ -12,6 +12,7 @@ import numpy as np
 from compression_peers import (
     cached,
     file_sizes,
+    int8_network,
     metric,
     split,
     teacher,
@@ -95,7 +96,7 @@ def points(scores):
 
 
 def at_budgets(kind, names, options):
-    """Return rows that set each budget's student beside a LightGBM of its size."""
+    """Return rows that set each budget's student beside rivals of its size."""
     rows, results = [], []
     for name in names:
         scores = {"Teacher": over_splits(teacher_score, kind, name, options=options)}
@@ -103,6 +104,9 @@ def at_budgets(kind, names, options):
             ours = over_splits(student, kind, name, budget, options=options)[0]
             rival = over_splits(tuned_lightgbm, name, budget, options=options)
             scores |= {f"Ours, {title}": ours, f"LightGBM, {title}": rival}
+            if budget == min(BUDGETS.values()):
+                network = over_splits(int8_network, name, budget, options=options)
+                scores[f"MLP, {title}"] = network
         plain, zipped = map(size, teacher_sizes(kind, name, options))
         rows.append({"Data": name, "Pickle": plain, "xz": zipped} | points(scores))
         results.append(scores)

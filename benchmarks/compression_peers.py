@@ -11,11 +11,19 @@ import numpy as np
 from harness import THE_SEVEN, THE_THREE, load_frame
 from sklearn import ensemble
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+)
 
 BYTES_A_LEAF = 5
 
@@ -172,3 +180,40 @@ def tuned_lightgbm(name, budget, seed, options):
         return scorer(best, X_test, y_test)
 
     return cached(options.cache, ("tuned", name, budget, seed), tune)
+
+
+def int8_network(name, budget, seed, options):
+    """Return the test score of an MLP with one hidden layer, within ``budget`` bytes.
+
+    Weights are rounded to int8 with one scale for each layer, and biases to float16.
+    Each column that is standardised is charged four bytes, and each scale too.
+    """
+
+    def fit():
+        X, X_test, y, y_test = split(name, options.data, seed)
+        text = list(X.select_dtypes("category"))
+        wide = [j for j in X if j not in text and not X[j].isin([0, 1]).all()]
+        one_hot = OneHotEncoder(drop="if_binary", handle_unknown="ignore")
+        scaler = make_pipeline(SimpleImputer(), StandardScaler())
+        inputs = make_column_transformer(
+            (one_hot, text), (scaler, wide), remainder="passthrough", sparse_threshold=0
+        )
+        X, X_test = inputs.fit_transform(X), inputs.transform(X_test)
+        kind, n_outputs = MLPClassifier, 1
+        if name in THE_SEVEN:
+            kind = MLPRegressor
+            y, y_test = ((part - y.mean()) / y.std() for part in (y, y_test))
+        elif y.max() > 1:
+            n_outputs = y.max() + 1
+        left = budget - 4 * len(wide) - 8 - 2 * n_outputs
+        width = left // (X.shape[1] + 2 + n_outputs)
+        model = kind(width, max_iter=500, learning_rate_init=0.003, random_state=seed)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            model.fit(X, y)
+        for weights, biases in zip(model.coefs_, model.intercepts_, strict=True):
+            step = np.abs(weights).max() / 127
+            weights[:], biases[:] = np.round(weights / step) * step, np.float16(biases)
+        return get_scorer(metric(name))(model, X_test, y_test)
+
+    return cached(options.cache, ("network", name, budget, seed), fit)
