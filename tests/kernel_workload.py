@@ -21,6 +21,9 @@ def call_every_kernel():
     booster = GradientBoostingClassifier(n_estimators=4, max_depth=2, random_state=0)
     selection.OverproduceAndSelect(booster, 2, random_state=0).fit(X[::5], y[::5])
 
+    monotone = clone(ESTIMATORS["CompressedRegressor"])
+    monotone.set_params(monotonic_cst=[1] * X.shape[1]).fit(X, y)
+
     by_votes = clone(ESTIMATORS["DynamicSelector"]).set_params(method="knop")
     by_votes.set_params(estimator__bootstrap=False, estimator__n_estimators=3)
     by_votes.fit(X + np.arange(len(X))[:, None] / 1000, y)  # its leaves are pure

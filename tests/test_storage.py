@@ -205,7 +205,10 @@ def test_stored_objects_still_open(name, stored, expected):
     assert_allclose(numbers(name, item), expected, atol=1e-9)
     if name not in ESTIMATORS:
         return
-    assert repr(clone(item)) == repr(ESTIMATORS[name])
+    fresh = clone(ESTIMATORS[name])
+    if getattr(item, "n_remembered", "auto") != "auto":
+        fresh.set_params(n_remembered=20)  # the default when it was stored
+    assert repr(clone(item)) == repr(fresh)
     if hasattr(item, "transform"):
         assert_array_equal(item.to_sklearn().predict(X_test), item.predict(X_test))
         assert item.transform(X_test).shape[1] == len(item.get_feature_names_out())

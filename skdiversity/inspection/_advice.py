@@ -220,12 +220,13 @@ def _on_panel(report: Findings) -> Iterator[str]:
         row[0]: row[2:] for row in zip(*report.panel["members"].values(), strict=True)
     }
     if flat := report.panel["nearly_constant"]:
-        shares = [f"{name} ({percent(rows[name][2])})" for name in flat]
+        shares = [f"{name} ({percent(rows[name][2])})" for name in _in_order(flat)]
         yield (
             "Nearly constant, with one label for almost every answer: "
             f"{listed(shares, 3)}. The others vary on the same rows."
         )
-    if copies := [f"({a}, {b})" for a, b in report.panel["near_copies"]]:
+    pairs = map(_in_order, report.panel["near_copies"])
+    if copies := sorted(f"({a}, {b})" for a, b in pairs):
         yield (
             f"Far more alike than the usual pair: {listed(copies, 3)}. Either one "
             "copies the other, and they count twice, or both are nearly always right."

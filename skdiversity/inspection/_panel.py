@@ -41,7 +41,9 @@ def find_panel(
             shares = np.bincount(p.codes[rows, k], p.row_weights[rows])
             commonest[k] = shares.max() / shares.sum()
     is_flat = (1 - commonest <= own / 10) & (own * counts >= FEWEST_CASES / 2)
-    strays = np.flatnonzero(is_clear & (own >= _STRAYS * others))
+    is_stray = is_clear & (own >= _STRAYS * others)
+    excess = (own - others).round(12)
+    strays = sorted(np.flatnonzero(is_stray), key=lambda k: (-excess[k], names[k]))
     panel = {
         "members": {
             "member": names,
@@ -50,7 +52,7 @@ def find_panel(
             "among_others": others.tolist(),
             "commonest": commonest.tolist(),
         },
-        "strays": [names[k] for k in strays[np.argsort((others - own)[strays])]],
+        "strays": [names[k] for k in strays],
         "nearly_constant": [
             names[k] for k in np.flatnonzero(is_flat) if names[k] not in report.constant
         ],
@@ -169,7 +171,9 @@ def _independent(
     On a simulated row, each member repeats its vote on a random row of the same true
     class, which keeps its confusion matrix. The bootstrap is on the probit scale.
     """
-    p, answered = ensemble.predictions, _answered(ensemble.predictions)
+    by_name = np.argsort(list(map(str, ensemble.names)))  # so their order is no matter
+    p = ensemble.predictions.take(members=by_name)
+    answered, says = _answered(p), ensemble.weights[by_name] / ensemble.weights.sum()
     n, n_classes, truth = p.n_samples, p.n_classes, p.truth.astype(np.intp)
     size = int(np.clip(_SIMULATED_VOTES * n / answered.sum(), 500, max(500, 10 * n)))
     donors, owners = np.nonzero(answered)
@@ -177,7 +181,7 @@ def _independent(
     order = groups.argsort(kind="stable")
     donors, votes = donors[order], p.codes[donors, owners][order]
     starts = groups[order].searchsorted(np.arange(p.n_members * (n_classes + 1) + 1))
-    says, guess = ensemble.weights / ensemble.weights.sum(), ensemble.predict()
+    guess = ensemble.predict()
 
     def probit(w: np.ndarray, size: int) -> float:
         drawn, below = rng.choice(n, size, p=w / w.sum()), np.r_[0, w[donors].cumsum()]

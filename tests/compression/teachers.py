@@ -26,7 +26,8 @@ def catboost(kind="Regressor", **settings):
 
 def student(teacher, X, y=None, max_bytes=200, **settings):
     """Return the fitted compressor of a fitted teacher."""
-    kind = CompressedClassifier if hasattr(teacher, "classes_") else CompressedRegressor
+    has_classes = len(getattr(teacher, "classes_", ()))  # CatBoost's may be empty
+    kind = CompressedClassifier if has_classes else CompressedRegressor
     small = kind(FrozenEstimator(teacher), max_bytes, refit=False, random_state=0)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*falls short")

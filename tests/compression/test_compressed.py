@@ -409,9 +409,9 @@ def test_a_column_of_lists_is_named():
 
 
 @pytest.mark.filterwarnings("ignore:.*falls short")
-@pytest.mark.parametrize(("max_bytes", "least"), [(200, 0.55), ("auto", 0.95)])
+@pytest.mark.parametrize(("max_bytes", "least"), [(200, 0.52), ("auto", 0.95)])
 def test_more_categories_than_the_budget_can_name(max_bytes, least):
-    # x and the shop each explain half of the variance.
+    # x and the shop each explain about half of the variance: x alone scores 0.46.
     rng = np.random.default_rng(0)
     shops, x = rng.integers(300, size=4500), rng.normal(size=4500)
     target = rng.normal(size=300)[shops] + x

@@ -53,7 +53,7 @@ def test_a_missing_number(name):
 def test_a_missing_number_that_other_columns_fill_in():
     rows = np.column_stack([X[:, 0], X[:, 0] + X[:, 1] / 10])
     teacher = make_pipeline(KNNImputer(), LinearRegression())
-    small = student(teacher.fit(rows[:80], 3 * X[:80, 0]), rows, max_bytes=400)
+    small = student(teacher.fit(rows[:80], rows[:80] @ [2.7, 0.3]), rows, max_bytes=400)
     assert gap(teacher, small, rows * [np.nan, 1]) < 0.15
 
 

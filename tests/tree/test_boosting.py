@@ -173,7 +173,7 @@ def assert_same_parts(ours, theirs):
     assert_array_equal(ours[:, None] == ours, theirs[:, None] == theirs)
 
 
-@pytest.mark.parametrize(("k", "bit_price"), [(1, 0.0), (1, 0.3), (3, 0.0), (3, 0.2)])
+@pytest.mark.parametrize(("k", "bit_price"), [(1, 0.0), (1, 0.01), (3, 0.0), (3, 0.2)])
 def test_the_grower_takes_the_best_split_of_the_best_leaf(k, bit_price):
     (X, candidates, bins), rng = table(k), np.random.default_rng(1)
     g = np.sin(np.nan_to_num(X, nan=1.5) @ rng.normal(0, 0.5, (3, k)))

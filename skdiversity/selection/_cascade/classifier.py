@@ -213,6 +213,8 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         self._plan = plan._asdict()
         if not holds_fitted(pool):  # so it is ours to change
             forget_row_weights(members.parent)
+        if len(plan.order):
+            self._stages()  # now, so that predict changes nothing
         return self
 
     def _pool(self) -> Any:
