@@ -18,10 +18,10 @@ import treelite
 from harness import best_time, load, options, show
 
 from skdiversity.tree import CompactModel
-from skdiversity.tree._columns import Columns
 from skdiversity.tree._format.file import write_model
 from skdiversity.tree._format.thresholds import shortest_between
-from skdiversity.tree._trees import Condition, Tree, round_step
+from skdiversity.tree._model.columns import Columns
+from skdiversity.tree._model.trees import Condition, Tree, round_step
 
 MODELS = [
     ("california", 30, 14),

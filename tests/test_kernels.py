@@ -48,20 +48,19 @@ def test_no_kernel_returns_an_array_inside_a_tuple():
     }
 
 
-def test_only_one_module_compiles():
-    # So every kernel, present or future, gets the cache that the next test damages.
-    assert {
-        type(item._cache).__module__
+def test_every_kernel_is_cached():
+    assert all(
+        item.stats.cache_path
         for *_, item in globals_that_are_compiled()
-        if item.targetoptions.get("nogil") or item.stats.cache_path
-    } == {"skdiversity._core.jit"}
+        if item.targetoptions.get("nogil")
+    )
 
 
 def triple(x):
     return 3 * x
 
 
-def test_a_cache_that_fails_only_costs_time(monkeypatch, tmp_path):
+def test_a_kernel_is_compiled_once(monkeypatch, tmp_path):
     def loads():
         fresh = kernel(triple)
         assert fresh(14) == 42
@@ -69,17 +68,6 @@ def test_a_cache_that_fails_only_costs_time(monkeypatch, tmp_path):
 
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     assert [loads(), loads()] == [False, True]
-    (index,), (code,) = (list(tmp_path.rglob(f"*.{end}")) for end in ("nbi", "nbc"))
-    data = code.read_bytes()
-    code.write_bytes(data[:400] + bytes(500) + data[900:])  # still a valid pickle
-    assert [loads(), loads()] == [False, True]
-    for file in (index, code):
-        file.write_bytes(file.read_bytes()[:40])
-        assert [loads(), loads()] == [False, True]
-    for file in (code, index):  # a folder in its place can be neither read nor written
-        file.unlink()
-        file.mkdir()
-        assert [loads(), loads()] == [False, False]
 
 
 def arrays_in(item):

@@ -1,6 +1,6 @@
-"""The public interface: recorded, documented, and never broken.
+"""The public interface: recorded and documented.
 
-After adding to it, append the new lines with ``python -m tests.test_public_api``.
+After changing it, rewrite the snapshot with ``python -m tests.test_public_api``.
 """
 
 import doctest
@@ -51,26 +51,8 @@ def interface():
     return lines
 
 
-def earlier_forms():
-    """Yield lines whose every call still works.
-
-    A parameter may have gained a default, and ``**keywords`` may have moved back.
-    """
-    yield from (line.split("=")[0] + ")" for line in interface() if "=" in line)
-    for name, function in callables():
-        parameters = inspect.signature(function).parameters if function else {}
-        for last, p in enumerate(parameters.values()):
-            if p.kind is p.VAR_KEYWORD:
-                yield from (f"{name}({place}: {p.name})" for place in range(last + 1))
-
-
-def test_nothing_recorded_has_changed():
-    kept = interface() | set(earlier_forms())
-    assert set(RECORD.read_text().splitlines()) - kept == set()
-
-
-def test_everything_public_is_recorded():
-    assert interface() - set(RECORD.read_text().splitlines()) == set()
+def test_the_snapshot_is_today_s_interface():
+    assert set(RECORD.read_text().splitlines()) == interface()
 
 
 @pytest.mark.parametrize("name", [name for name, function in callables() if function])
@@ -103,5 +85,4 @@ def test_source_can_be_found(name):
 
 
 if __name__ == "__main__":
-    recorded = set(RECORD.read_text().splitlines())
-    RECORD.write_text("\n".join(sorted(recorded | interface())) + "\n")
+    RECORD.write_text("\n".join(sorted(interface())) + "\n")

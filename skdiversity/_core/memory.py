@@ -1,8 +1,6 @@
 """Keep within memory: work in batches, and refuse a result that cannot fit."""
 
 import math
-from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 from sklearn import config_context, get_config
@@ -30,7 +28,7 @@ def check_fits(shape: tuple[int, ...], itemsize: int, what: str, fix: str) -> No
     a job starts that needs far more memory than its input.
     """
     needed = math.prod(int(n) for n in shape) * itemsize
-    if needed > _ALWAYS_FITS and needed > (free := min(_allowances())):
+    if needed > _ALWAYS_FITS and needed > (free := _free_bytes()):
         cells = " x ".join(f"{n:,}" for n in shape)
         raise MemoryError(
             f"{what} ({cells}) needs {needed / 1e9:.1f} GB, and "
@@ -41,24 +39,12 @@ def check_fits(shape: tuple[int, ...], itemsize: int, what: str, fix: str) -> No
 _ALWAYS_FITS = BATCH  # smaller requests are not worth asking the system about
 
 
-def _allowances() -> Iterator[int]:
-    """Yield the bytes left by the machine, the process's limit and any container."""
-    yield psutil.virtual_memory().available
+def _free_bytes() -> int:
+    """Return the bytes left by the machine, and by any limit on the process."""
+    free = psutil.virtual_memory().available
     if psutil.LINUX:
         process = psutil.Process()
-        used, (limit, _) = process.memory_info(), process.rlimit(psutil.RLIMIT_AS)
+        limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if limit != psutil.RLIM_INFINITY:
-            yield limit - used.vms
-        yield from (limit - used.rss for limit in _container_limits(Path("/")))
-
-
-def _container_limits(root: Path) -> Iterator[int]:
-    """Yield the limits of our control group and those above it; psutil reads none."""
-    for listing in root.glob("proc/self/cgroup"):
-        for line in listing.read_text().splitlines():
-            group = Path(line.split(":", 2)[2].lstrip("/"))
-            for level in (group, *group.parents):
-                for name in ("{}/memory.max", "memory/{}/memory.limit_in_bytes"):
-                    file = root / "sys/fs/cgroup" / name.format(level)
-                    if file.is_file() and (text := file.read_text().strip()).isdigit():
-                        yield int(text)
+            return min(free, limit - process.memory_info().vms)
+    return free

@@ -1,11 +1,11 @@
 """Distil a large model into a small one."""
 
 from skdiversity._core.storage import publish
-from skdiversity.compression._compressed import (
+from skdiversity.compression._estimators import (
     CompressedClassifier,
     CompressedRegressor,
 )
-from skdiversity.selection._compressor import ForestCompressor
+from skdiversity.selection._refine.compressor import ForestCompressor
 
 __all__ = ["CompressedClassifier", "CompressedRegressor", "ForestCompressor"]
 

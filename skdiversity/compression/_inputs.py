@@ -24,7 +24,7 @@ from skdiversity._core.validation import (
 from skdiversity._synthetic.rows import concatenate
 from skdiversity.compression._teacher import booster_view, unfrozen, with_methods
 from skdiversity.members._adapters import class_names, peel, regresses
-from skdiversity.tree._columns import as_table
+from skdiversity.tree._model.columns import as_table
 
 
 def check_is_estimator(teacher: Any) -> None:

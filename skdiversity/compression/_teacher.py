@@ -24,7 +24,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_proba, count_rows, take_rows
 from skdiversity.members._adapters import class_names, peel
 from skdiversity.members._families.boosters.base import READERS, Booster
-from skdiversity.members._leakage import holds_fitted
+from skdiversity.members._leakage.seen_rows import holds_fitted
 
 _TYPICAL_MARGIN = 3.0  # in logits: what a decision function's median lead is taken for
 _PROBE_ROWS = 2000

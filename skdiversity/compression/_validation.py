@@ -31,8 +31,8 @@ from skdiversity.compression._outliers import (
     usual_range,
     within,
 )
-from skdiversity.compression._source import Source
 from skdiversity.compression._teacher import Teacher
+from skdiversity.compression._transfer_set import Source
 from skdiversity.scoring._metric import Estimate, Metric, get_metrics
 from skdiversity.tree._compact import CompactModel
 

@@ -10,8 +10,9 @@ from skdiversity.ensemble._boosting import (
     DiversityBoostingRegressor,
 )
 from skdiversity.ensemble._dawid_skene import DawidSkeneClassifier
-from skdiversity.ensemble._genotype import GenotypeEnsembleClassifier
-from skdiversity.ensemble._negative_correlation import (
+from skdiversity.ensemble._genotype.ensemble import GenotypeEnsembleClassifier
+from skdiversity.ensemble._genotype.swarm import SwarmEnsembleClassifier
+from skdiversity.ensemble._negative_correlation.estimators import (
     NegativeCorrelationClassifier,
     NegativeCorrelationRegressor,
 )
@@ -21,7 +22,6 @@ from skdiversity.ensemble._skalak import (
     DeliberateMisclassificationClassifier,
 )
 from skdiversity.ensemble._subspace import RandomSubspaceClassifier
-from skdiversity.ensemble._swarm import SwarmEnsembleClassifier
 
 __all__ = [
     "CoarseReclassificationClassifier",

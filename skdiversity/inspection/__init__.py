@@ -1,18 +1,18 @@
 """See an ensemble: a report, plots, and what pruning or refitting would show."""
 
 from skdiversity._core.storage import publish
-from skdiversity.inspection._accuracy_diversity import AccuracyDiversityDisplay
 from skdiversity.inspection._compression_curve import (
     CompressionCurve,
     compression_curve,
 )
-from skdiversity.inspection._compression_display import CompressionCurveDisplay
-from skdiversity.inspection._kappa_error import KappaErrorDisplay
-from skdiversity.inspection._matrix import DiversityMatrixDisplay
-from skdiversity.inspection._projection import ProjectionSpaceDisplay
+from skdiversity.inspection._plot.accuracy_diversity import AccuracyDiversityDisplay
+from skdiversity.inspection._plot.compression_curve import CompressionCurveDisplay
+from skdiversity.inspection._plot.kappa_error import KappaErrorDisplay
+from skdiversity.inspection._plot.matrix import DiversityMatrixDisplay
+from skdiversity.inspection._plot.projection import ProjectionSpaceDisplay
+from skdiversity.inspection._plot.pruning_curve import PruningCurveDisplay
 from skdiversity.inspection._pruning_curve import PruningCurve, pruning_curve
-from skdiversity.inspection._pruning_display import PruningCurveDisplay
-from skdiversity.inspection._report import DiversityReport, diversity_report
+from skdiversity.inspection._report.report import DiversityReport, diversity_report
 from skdiversity.inspection._resampling import estimate_bias_variance_diversity
 
 __all__ = [

@@ -27,7 +27,7 @@ from skdiversity._predictions import (
 )
 from skdiversity.members import Members, get_members
 from skdiversity.members._adapters import adapter_of, unwrap
-from skdiversity.members._leakage import why_seen
+from skdiversity.members._leakage.seen_rows import why_seen
 from skdiversity.members._middle import up_to_ensemble
 from skdiversity.members._read import measure_of as measure_of_members
 from skdiversity.members._rounds import as_models_of_y

@@ -18,7 +18,7 @@ from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_n_members
 from skdiversity.members import get_members
 from skdiversity.members._adapters import needs_held_out_rows, regresses, unwrap
-from skdiversity.members._leakage import why_seen
+from skdiversity.members._leakage.seen_rows import why_seen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.scoring._metric import named_scorers
 from skdiversity.selection import KappaPruner, OverproduceAndSelect

@@ -6,8 +6,8 @@ from skdiversity.members import _families  # noqa: F401
 from skdiversity.members._adapters import register_ensemble
 from skdiversity.members._export import to_native, to_sklearn
 from skdiversity.members._hyperparameters import member_genotypes
+from skdiversity.members._leakage.out_of_bag import out_of_bag_mask
 from skdiversity.members._members import Members, get_members
-from skdiversity.members._oob import out_of_bag_mask
 from skdiversity.members._read import (
     diversity,
     predict_members,

@@ -7,7 +7,6 @@ from skdiversity.metrics._bias_variance import (
     bias_variance_diversity,
 )
 from skdiversity.metrics._dissent import row_disagreement
-from skdiversity.metrics._genotype import genotype_diversity, local_genotype_diversity
 from skdiversity.metrics._good_bad import GoodBadDiversity, good_bad_diversity
 from skdiversity.metrics._measure import (
     MEASURES,
@@ -15,6 +14,10 @@ from skdiversity.metrics._measure import (
     Measure,
     get_measure,
     make_measure,
+)
+from skdiversity.metrics._measures.genotype import (
+    genotype_diversity,
+    local_genotype_diversity,
 )
 from skdiversity.metrics._tables import (
     PairCounts,
@@ -25,7 +28,7 @@ from skdiversity.metrics._tables import (
 
 # The measures enter the registry in the order of these imports.
 # isort: split
-from skdiversity.metrics._oracle_pairs import (
+from skdiversity.metrics._measures.oracle_pairs import (
     compound_diversity,
     correlation,
     disagreement,
@@ -35,7 +38,7 @@ from skdiversity.metrics._oracle_pairs import (
     q_statistic,
     ratio_of_errors,
 )
-from skdiversity.metrics._oracle_whole import (
+from skdiversity.metrics._measures.oracle_whole import (
     coincident_failure,
     difficulty,
     entropy,
@@ -45,10 +48,10 @@ from skdiversity.metrics._oracle_whole import (
 )
 
 # isort: split
-from skdiversity.metrics._effective import effective_members
+from skdiversity.metrics._measures.effective import effective_members
 
 # isort: split
-from skdiversity.metrics._label import (
+from skdiversity.metrics._measures.label import (
     fleiss_kappa,
     krippendorff_alpha,
     label_disagreement,
@@ -57,8 +60,12 @@ from skdiversity.metrics._label import (
     label_ratio_of_errors,
     vote_entropy,
 )
-from skdiversity.metrics._proba import ambiguity, jensen_shannon, proba_correlation
-from skdiversity.metrics._regression import (
+from skdiversity.metrics._measures.proba import (
+    ambiguity,
+    jensen_shannon,
+    proba_correlation,
+)
+from skdiversity.metrics._measures.regression import (
     error_correlation,
     error_covariance,
     regression_ambiguity,

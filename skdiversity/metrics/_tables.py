@@ -19,7 +19,7 @@ from skdiversity.metrics._measure import (
     measure_matrix,
     table_for,
 )
-from skdiversity.metrics._oracle_pairs import OraclePairs
+from skdiversity.metrics._measures.oracle_pairs import OraclePairs
 from skdiversity.metrics._statistics import (
     FEWER_MEMBERS,
     check_overlap,

@@ -20,7 +20,7 @@ from skdiversity._core.validation import check_n_members, check_option, check_re
 from skdiversity._predictions import RULES, VALUE_RULES
 from skdiversity.members import Members
 from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
-from skdiversity.members._leakage import refitting, thawed
+from skdiversity.members._leakage.seen_rows import refitting, thawed
 from skdiversity.members._mixin import inherit_input_tags
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import (

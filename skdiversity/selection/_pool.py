@@ -38,15 +38,15 @@ from skdiversity.members._adapters import (
     selects_on_training_rows,
     unwrap,
 )
-from skdiversity.members._cross_fitting import as_in_fit
 from skdiversity.members._families.boosters.lightgbm import N_ROUNDS
-from skdiversity.members._leakage import (
+from skdiversity.members._leakage.cross_fitting import as_in_fit
+from skdiversity.members._leakage.out_of_bag import left_out
+from skdiversity.members._leakage.seen_rows import (
     check_refit_rows,
     refuse_seen,
     why_seen,
     why_seen_frozen,
 )
-from skdiversity.members._oob import left_out
 from skdiversity.members._prior import shifted_mean
 from skdiversity.members._refit import refit_outdated
 from skdiversity.members._rounds import as_models_of_y

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from skdiversity._core.splitting import Rows
 from skdiversity._predictions import Predictions
 from skdiversity.members import Members
-from skdiversity.members._leakage import why_seen
+from skdiversity.members._leakage.seen_rows import why_seen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.scoring._metric import Metric, get_metrics
 from skdiversity.selection._criteria.subset import Combiner

@@ -11,9 +11,9 @@ from sklearn.utils.metaestimators import available_if
 from skdiversity._core.memory import BATCH, batches
 from skdiversity._core.parallel import run_threads
 from skdiversity._core.storage import Versioned
-from skdiversity.tree._columns import as_table
 from skdiversity.tree._export.c import to_c
 from skdiversity.tree._format.file import MAX_BYTES, read_model
+from skdiversity.tree._model.columns import as_table
 
 _ROWS_A_CALL = 2**13  # enough to hide the call, and few enough to share among threads
 _SIGNS = np.array([-1.0, 1.0])
@@ -268,7 +268,7 @@ class CompactModel(Versioned):
 
     @cached_property
     def _cached_kernels(self) -> tuple[Any, Any, tuple]:
-        from skdiversity.tree._predictor import add_trees, build_tables, softmax
+        from skdiversity.tree._model.predictor import add_trees, build_tables, softmax
 
         return add_trees, softmax, tuple(build_tables(self._cached_contents))
 

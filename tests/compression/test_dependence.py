@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from skdiversity._synthetic.dependence import Dependence
 from skdiversity.compression import CompressedRegressor
-from skdiversity.tree._columns import Columns
+from skdiversity.tree._model.columns import Columns
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*falls short")
 

@@ -18,7 +18,7 @@ from skdiversity._core.parallel import draw_seeds
 from skdiversity.compression import ForestCompressor
 from skdiversity.ensemble import NegativeCorrelationClassifier as Classifier
 from skdiversity.ensemble import NegativeCorrelationRegressor as Regressor
-from skdiversity.ensemble import _negative_correlation_forest as internals
+from skdiversity.ensemble._negative_correlation import forest as internals
 from skdiversity.inspection import diversity_report
 from skdiversity.members import get_members, out_of_bag_mask
 from skdiversity.selection import OverproduceAndSelect, ParetoKappaErrorSelector

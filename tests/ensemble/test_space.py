@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from skdiversity.artmap import FuzzyARTMAPClassifier
-from skdiversity.ensemble._space import Space, corners, spread
+from skdiversity.ensemble._genotype.space import Space, corners, spread
 
 
 @pytest.mark.parametrize(

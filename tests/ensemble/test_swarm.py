@@ -17,8 +17,8 @@ from sklearn.svm import SVC
 
 from skdiversity.artmap import FuzzyARTMAPClassifier
 from skdiversity.ensemble import SwarmEnsembleClassifier
-from skdiversity.ensemble._particles import Swarm
-from skdiversity.ensemble._space import spread
+from skdiversity.ensemble._genotype.particles import Swarm
+from skdiversity.ensemble._genotype.space import spread
 from skdiversity.members import member_genotypes
 
 X, codes = load_iris(return_X_y=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
-from skdiversity.inspection._sammon import sammon
+from skdiversity.inspection._plot.sammon import sammon
 
 
 def stress_of(distances, points):

@@ -27,7 +27,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.ensemble import DiversityBoostingClassifier
 from skdiversity.inspection import diversity_report
-from skdiversity.members._leakage import why_seen, why_seen_frozen
+from skdiversity.members._leakage.seen_rows import why_seen, why_seen_frozen
 from skdiversity.selection import BlendClassifier, KappaPruner
 from tests import pools
 from tests.pools import forest, tree

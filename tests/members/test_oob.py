@@ -15,9 +15,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity._core.splitting import Rows
 from skdiversity.members import get_members, out_of_bag_mask, predict_members_proba
-from skdiversity.members._cross_fitting import as_in_fit
-from skdiversity.members._leakage import why_seen
-from skdiversity.members._oob import left_out
+from skdiversity.members._leakage.cross_fitting import as_in_fit
+from skdiversity.members._leakage.out_of_bag import left_out
+from skdiversity.members._leakage.seen_rows import why_seen
 from tests.pools import digits, fitted, forest
 
 X, y, X_test, y_test = digits()

@@ -32,9 +32,9 @@ from skdiversity.members import (
     to_sklearn,
 )
 from skdiversity.members._adapters import regresses
-from skdiversity.members._cross_fitting import as_in_fit
 from skdiversity.members._flatten import tree_members
-from skdiversity.members._leakage import why_seen
+from skdiversity.members._leakage.cross_fitting import as_in_fit
+from skdiversity.members._leakage.seen_rows import why_seen
 
 ALL_X, ALL_Y = make_friedman1(500, 5, noise=1, random_state=0)
 ALL_Y += 5  # so that it has a logarithm

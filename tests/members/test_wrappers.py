@@ -25,7 +25,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skdiversity.ensemble import DiversityBoostingClassifier, PoolClassifier
 from skdiversity.members import get_members, out_of_bag_mask, to_sklearn
-from skdiversity.members._leakage import check_refit_rows
+from skdiversity.members._leakage.seen_rows import check_refit_rows
 from skdiversity.members._wrappers import decision_threshold
 from skdiversity.selection import ForestCompressor, KappaPruner, OverproduceAndSelect
 from tests.pools import digits, forest, tree

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skdiversity.tree import CompactModel
-from skdiversity.tree._columns import CATEGORY, Column, Columns
 from skdiversity.tree._format.file import write_model
-from skdiversity.tree._trees import Condition, Tree, round_step
+from skdiversity.tree._model.columns import CATEGORY, Column, Columns
+from skdiversity.tree._model.trees import Condition, Tree, round_step
 
 STORED = Path(__file__).parents[1] / "stored" / "compact"
 SINGLE = [

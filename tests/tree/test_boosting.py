@@ -17,8 +17,8 @@ from skdiversity.tree._boosting.grower import L2, Splits, find_leaves, grow_tree
 from skdiversity.tree._boosting.losses import LogLoss, SquaredLoss, TweedieLoss
 from skdiversity.tree._boosting.monotone import make_monotone
 from skdiversity.tree._boosting.usage import Usage
-from skdiversity.tree._columns import Columns
 from skdiversity.tree._format.file import write_model
+from skdiversity.tree._model.columns import Columns
 from tests.tree.reader import Reader
 
 N = 400

@@ -11,9 +11,9 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from skdiversity.tree import CompactModel
-from skdiversity.tree._columns import Columns
 from skdiversity.tree._format.thresholds import shortest_between
-from skdiversity.tree._trees import Condition
+from skdiversity.tree._model.columns import Columns
+from skdiversity.tree._model.trees import Condition
 from tests.tree.fuzz import sign
 from tests.tree.models import stumps
 

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 
 from skdiversity.tree import CompactModel
-from skdiversity.tree._columns import Columns
 from skdiversity.tree._format.file import write_model
-from skdiversity.tree._trees import Condition, Tree
+from skdiversity.tree._model.columns import Columns
+from skdiversity.tree._model.trees import Condition, Tree
 from tests.tree.models import RECIPES, case, expected
 
 

@@ -14,9 +14,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from skdiversity.compression import CompressedRegressor
 from skdiversity.tree import CompactModel
-from skdiversity.tree._columns import Columns
 from skdiversity.tree._format.file import write_model
-from skdiversity.tree._trees import Condition, Tree
+from skdiversity.tree._model.columns import Columns
+from skdiversity.tree._model.trees import Condition, Tree
 from tests.tree.models import RECIPES, case, expected, random_case, stumps
 
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

@@ -13,11 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skdiversity.tree import CompactModel
-from skdiversity.tree._columns import Columns
 from skdiversity.tree._format.bits import BitWriter
 from skdiversity.tree._format.file import write_model
 from skdiversity.tree._format.thresholds import shortest_between
-from skdiversity.tree._trees import Condition, Tree, round_step
+from skdiversity.tree._model.columns import Columns
+from skdiversity.tree._model.trees import Condition, Tree, round_step
 from tests.tree.fuzz import fuzz, sign
 from tests.tree.models import RECIPES, STORED, case, stumps
 from tests.tree.reader import Reader

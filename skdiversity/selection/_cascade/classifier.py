@@ -43,7 +43,11 @@ from skdiversity._sklearn_compat import forget_row_weights
 from skdiversity.ensemble import RandomSubspaceClassifier
 from skdiversity.members import get_members, out_of_bag_mask
 from skdiversity.members._adapters import check_is_ensemble, peel, regresses
-from skdiversity.members._leakage import holds_fitted, why_seen, why_seen_frozen
+from skdiversity.members._leakage.seen_rows import (
+    holds_fitted,
+    why_seen,
+    why_seen_frozen,
+)
 from skdiversity.members._mixin import (
     SharesNativeBooster,
     _combines_proba,

@@ -10,14 +10,14 @@ from skdiversity._core.validation import take_rows
 from skdiversity._synthetic.dependence import Dependence
 from skdiversity.members import Members
 from skdiversity.members._rebuild import list_splits
-from skdiversity.tree._columns import (
+from skdiversity.tree._model.columns import (
     CATEGORY,
     NUMBER,
     Column,
     Columns,
     as_table,
 )
-from skdiversity.tree._spelling import parses
+from skdiversity.tree._model.spelling import parses
 
 _MOST_CATEGORIES = 32  # of one column; the others share the all-zero code
 _FEWEST_ROWS = 5  # that hold a category, so that no name singles a row out

@@ -37,8 +37,8 @@ from skdiversity.members._adapters import (
     regresses,
     unwrap,
 )
-from skdiversity.members._cross_fitting import as_in_fit
-from skdiversity.members._leakage import (
+from skdiversity.members._leakage.cross_fitting import as_in_fit
+from skdiversity.members._leakage.seen_rows import (
     holds_fitted,
     refuse_seen,
     why_seen,

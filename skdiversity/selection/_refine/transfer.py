@@ -13,7 +13,7 @@ from skdiversity._synthetic.neighbours import N_TREES, find_neighbours
 from skdiversity._synthetic.rows import Synthesizer, origin_chances
 from skdiversity._synthetic.sampling import sample_rows
 from skdiversity.members import Members
-from skdiversity.members._cross_fitting import as_in_fit
+from skdiversity.members._leakage.cross_fitting import as_in_fit
 from skdiversity.members._rebuild import class_prior
 from skdiversity.selection._refine.losses import (
     LogLoss,
@@ -23,7 +23,7 @@ from skdiversity.selection._refine.losses import (
 )
 from skdiversity.selection._refine.table import LeafTable
 from skdiversity.selection._refine.trees.real_rows import RealRows, balanced
-from skdiversity.tree._columns import Columns, as_table
+from skdiversity.tree._model.columns import Columns, as_table
 
 _MOST_ROWS = 100_000  # real ones, and as many synthetic
 _MOST_LEAVES = 2**29  # rows times trees, unless that leaves fewer than _LEAST_ROWS

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from skdiversity._predictions import VOTE_RULES, Predictions
 from skdiversity.members import Members
 from skdiversity.members._wrappers import outdated
-from skdiversity.selection._blend_search import Blender
+from skdiversity.selection._blending.search import Blender
 
 
 def reweighted(

@@ -17,7 +17,7 @@ from skdiversity.tree._boosting.grower import L2, Splits, grow_tree
 from skdiversity.tree._boosting.leaves import fit_values, newton_step, round_values
 from skdiversity.tree._boosting.monotone import make_monotone
 from skdiversity.tree._boosting.usage import TREE_BITS, GrownTree, Usage
-from skdiversity.tree._trees import MAX_LEAVES, Tree
+from skdiversity.tree._model.trees import MAX_LEAVES, Tree
 
 _SHAPE = 0.5  # a tree's leaves, over the root of all the trees' leaves
 _FIRST_RATE = 0.25  # the first trees take short steps, so that they share the work

@@ -12,10 +12,10 @@ from skdiversity.tree._boosting.grower import (
     Order,
     divide_order,
 )
-from skdiversity.tree._columns import CATEGORY, Columns
 from skdiversity.tree._format.bits import BitWriter
 from skdiversity.tree._format.thresholds import shortest_between
-from skdiversity.tree._trees import Condition
+from skdiversity.tree._model.columns import CATEGORY, Columns
+from skdiversity.tree._model.trees import Condition
 
 _MAX_LEVELS = 4096  # the rarer levels of a column go with the unseen ones
 _THRESHOLD_BITS = 6.0

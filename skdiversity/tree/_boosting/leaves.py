@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdiversity.tree._boosting.grower import L2
-from skdiversity.tree._trees import step_at, step_index
+from skdiversity.tree._model.trees import step_at, step_index
 
 _WIDTHS = np.arange(2, 17)
 _N_STEPS = 9  # the smaller ones clip the outlying leaves

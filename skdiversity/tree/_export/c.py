@@ -12,7 +12,6 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from skdiversity.tree._columns import CATEGORY
 from skdiversity.tree._export.common import (
     check_float32_scores,
     describe_columns,
@@ -22,7 +21,8 @@ from skdiversity.tree._export.common import (
 from skdiversity.tree._format.bits import BitWriter
 from skdiversity.tree._format.conditions import write_sets, write_thresholds
 from skdiversity.tree._format.file import level_order, write_exactly, write_tree_header
-from skdiversity.tree._trees import Contents
+from skdiversity.tree._model.columns import CATEGORY
+from skdiversity.tree._model.trees import Contents
 
 _KEYWORDS = re.compile(
     "auto|break|case|char|const|continue|default|do|double|else|enum|extern|float|for|"

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity.tree._columns import CATEGORY
-from skdiversity.tree._trees import Contents
+from skdiversity.tree._model.columns import CATEGORY
+from skdiversity.tree._model.trees import Contents
 
 _FEWEST_STEPS = 1000  # of float32, across the range of the scores
 _CODINGS = (

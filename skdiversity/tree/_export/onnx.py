@@ -7,14 +7,14 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from skdiversity._core.memory import check_fits
-from skdiversity.tree._columns import CATEGORY
 from skdiversity.tree._export.common import (
     check_float32_scores,
     describe_columns,
     needs_double_output,
     spell_labels,
 )
-from skdiversity.tree._trees import Condition, Contents
+from skdiversity.tree._model.columns import CATEGORY
+from skdiversity.tree._model.trees import Condition, Contents
 
 # The oldest versions that have thresholds in float64, to suit the most runtimes.
 _OPSETS, _IR_VERSION = {"": 16, "ai.onnx.ml": 3}, 8

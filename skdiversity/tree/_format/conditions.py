@@ -3,10 +3,10 @@
 import math
 from itertools import pairwise
 
-from skdiversity.tree._columns import CATEGORY, DURATION, TIME_OF_DAY, Column
 from skdiversity.tree._format.bits import BitReader, BitWriter, require
 from skdiversity.tree._format.thresholds import Grid
-from skdiversity.tree._trees import Condition
+from skdiversity.tree._model.columns import CATEGORY, DURATION, TIME_OF_DAY, Column
+from skdiversity.tree._model.trees import Condition
 
 MAX_CONDITIONS = 2**20
 _MAX_CATEGORIES = 2**20

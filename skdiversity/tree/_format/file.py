@@ -11,7 +11,6 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity.tree._columns import Columns
 from skdiversity.tree._format.bits import BitReader, BitWriter, damaged, require
 from skdiversity.tree._format.conditions import (
     MAX_CONDITIONS,
@@ -20,7 +19,8 @@ from skdiversity.tree._format.conditions import (
 )
 from skdiversity.tree._format.labels import read_labels, write_labels
 from skdiversity.tree._format.thresholds import Grid
-from skdiversity.tree._trees import (
+from skdiversity.tree._model.columns import Columns
+from skdiversity.tree._model.trees import (
     MAX_LEAVES,
     Condition,
     Contents,

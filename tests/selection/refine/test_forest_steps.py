@@ -31,7 +31,7 @@ from skdiversity.selection._refine.trees.targets import (
     training_set,
 )
 from skdiversity.tree._binning import bin_type, choose_cuts, fill_bins
-from skdiversity.tree._columns import Columns
+from skdiversity.tree._model.columns import Columns
 
 
 def data(missing=0.0, n_rows=300):

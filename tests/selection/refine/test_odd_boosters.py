@@ -15,7 +15,7 @@ from sklearn.frozen import FrozenEstimator as Frozen
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
 from skdiversity.members import get_members
-from skdiversity.members._leakage import why_seen
+from skdiversity.members._leakage.seen_rows import why_seen
 from skdiversity.selection import OverproduceAndSelect, ParetoKappaErrorSelector
 from tests import boosters
 from tests.boosters import C, R, cat, gb, lgbm, xgb

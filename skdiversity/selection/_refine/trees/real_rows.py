@@ -10,7 +10,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import as_rows
 from skdiversity._synthetic.rows import concatenate
 from skdiversity.members import Members
-from skdiversity.members._cross_fitting import as_in_fit
+from skdiversity.members._leakage.cross_fitting import as_in_fit
 from skdiversity.members._rebuild import find_leaves, leaf_sizes, read_nodes
 
 _NARROW = 256  # sparse rows up to this width are treated as dense ones

@@ -14,7 +14,7 @@ from skdiversity.members import Members
 from skdiversity.members._rebuild import find_leaves, value_range
 from skdiversity.selection._refine.trees.leaves import Scale
 from skdiversity.selection._refine.trees.real_rows import RealRows
-from skdiversity.tree._columns import Columns
+from skdiversity.tree._model.columns import Columns
 
 # Synthetic rows: a fixed number, which small sets can afford, and some per real row.
 _BASE_ROWS, _BASE_CELLS = 11_000, 1_000_000

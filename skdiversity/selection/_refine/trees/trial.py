@@ -10,7 +10,7 @@ from sklearn.model_selection import TunedThresholdClassifierCV
 
 from skdiversity._core.splitting import Rows
 from skdiversity.members import Members
-from skdiversity.members._leakage import why_seen
+from skdiversity.members._leakage.seen_rows import why_seen
 from skdiversity.members._rebuild import build_forest, read_nodes
 from skdiversity.members._wrappers import is_outdated, outdated
 from skdiversity.scoring._metric import Estimate, Metric

@@ -1,0 +1,238 @@
+"""The real and synthetic rows that a student learns from, and the teacher's answers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdiversity._core.memory import batches
+from skdiversity._core.parallel import run_jobs
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import count_rows, take_rows
+from skdiversity._synthetic.cells import with_blanks
+from skdiversity._synthetic.dependence import Dependence
+from skdiversity._synthetic.neighbours import find_neighbours
+from skdiversity._synthetic.rows import (
+    Synthesizer,
+    concatenate,
+    guide_forest,
+    origin_chances,
+)
+from skdiversity._synthetic.sampling import sample_rows
+from skdiversity.compression._missing import (
+    MissingProbe,
+    MissingRules,
+    absent_is_missing,
+    try_asking,
+)
+from skdiversity.compression._outliers import answer_range
+from skdiversity.compression._teacher import Teacher, at_cutoff, find_cutoff
+from skdiversity.tree._model.columns import UNSEEN, Columns
+
+MAX_COLUMNS = 512  # that a student may use
+_MAX_REAL_ROWS, _MAX_REAL_CELLS = 250_000, 30_000_000
+_PROBE_ROWS = 2000
+_BATCH_BYTES = 2**24
+_MOST_OUTLIERS = 2  # more rows of a class, or with such answers, are there to be learnt
+_LEAST_SHARE = 0.2  # of an equal share: what each class gets of the synthetic rows
+# Shares of the synthetic rows that show a missing value or a new category.
+_EACH_BLANK, _ALL_BLANKS = 0.015, 0.08
+
+
+class Source:
+    """Real rows, the teacher's answers to them, and a way to draw more of both.
+
+    ``columns`` are those that the student may use, and ``values`` the real rows in
+    them. The teacher's answers depend on each, unless it ``is_constant``. ``cutoff`` is
+    the logit above which the teacher predicts the second of two classes, and
+    ``departure`` the share of rows on which its label is nonetheless not what its
+    probabilities say. A regressor's answers are cut to ``limits``, which spare all
+    but an outlier or two. ``missing`` has the rules for cells that the rows lack. The
+    columns and the rules of an ``earlier`` source are preferred.
+    """
+
+    def __init__(
+        self,
+        teacher: Teacher,
+        rows: Rows,
+        X_unlabeled: Any,
+        columns: Columns,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+        earlier: "Source | None" = None,
+    ) -> None:
+        self.teacher, self.rng, self.n_jobs = teacher, rng, n_jobs
+        X, self.weights = self._real_rows(rows, X_unlabeled)
+        self.X, self.n_rows, self.row_bytes = X, X.shape[0], 16 * _cells(X)
+        parts = [take_rows(X, part) for part in self._batches(self.n_rows)]
+        answers = np.vstack(self._in_threads(teacher.checked_answers, parts))
+        self.limits = -np.inf, np.inf
+        if teacher.classes is None:
+            self.limits = answer_range(answers[:, 0], rows.y, _MOST_OUTLIERS)
+        self.answers = answers.clip(*self.limits)
+
+        batch = self._batches(max(self.n_rows, _PROBE_ROWS))[0].stop
+        probe = Dependence(teacher.answers, X, answers, columns, batch, rng)
+        used = self._used_columns(probe, earlier)
+        self.is_constant = not len(used)
+        self.columns = columns.subset([0] if self.is_constant else used)
+        if absent_is_missing(teacher.answers, X, used):
+            self.columns = replace(self.columns, absent_is_missing=True)
+        self.values = self.columns.encode(X)
+        self.missing = self._missing_rules(earlier, batch)
+        leaves, _ = guide_forest(self.values, self.answers, rng, n_jobs)
+        neighbours, self.order = find_neighbours(leaves, rng), np.argsort(leaves[0])
+        self.synthesizer = Synthesizer(X, columns, neighbours)
+
+        self.cutoff = self.departure = 0.0
+        self.chances = self.usual = self.weights / self.weights.sum()
+        if teacher.classes is not None:
+            self._find_decision_rule()
+            proba = at_cutoff(self.answers, self.cutoff)
+            winners = proba.argmax(axis=1)
+            chances = origin_chances(proba, self.weights, neighbours)
+            shares = np.bincount(winners, chances)[winners]
+            boosts = np.maximum(1, _LEAST_SHARE / proba.shape[1] / shares)
+            chances *= np.where(
+                np.bincount(winners)[winners] > _MOST_OUTLIERS, boosts, 1
+            )
+            self.chances = chances / chances.sum()
+
+    def reads_as(self, other: "Source") -> bool:
+        """Tell whether two sources have the same columns, with gaps in the same."""
+        ours, theirs = (np.isnan(one.values).any(axis=0) for one in (self, other))
+        return (
+            self.columns.read == other.columns.read
+            and self.columns.absent_is_missing == other.columns.absent_is_missing
+            and np.array_equal(ours, theirs)
+        )
+
+    def _missing_rules(self, earlier: "Source | None", batch: int) -> MissingRules:
+        if earlier is not None and self.reads_as(earlier):
+            return earlier.missing
+        rows, variance = (self.X, self.values, self.columns), self.answers.var(0).sum()
+        return MissingProbe(self.teacher.answers, *rows, variance, batch).rules()
+
+    def _used_columns(self, probe: Dependence, earlier: "Source | None") -> np.ndarray:
+        """Return the columns that the teacher reads, or those that matter most."""
+        X, order = probe.X, np.arange(probe.X.shape[1])
+        if len(order) > MAX_COLUMNS:
+            if sparse.issparse(X):
+                importances = _correlations(X, self.answers)
+            else:
+                values = probe.columns.encode(X)
+                _, importances = guide_forest(
+                    values, self.answers, self.rng, self.n_jobs
+                )
+            order = np.argsort(-importances, kind="stable")
+        if earlier is None or earlier.is_constant:
+            return probe.first_used(order, MAX_COLUMNS)
+        known = np.array(list(earlier.columns.read))
+        others = order[~np.isin(order, known)]
+        if earlier.teacher.estimator is not self.teacher.estimator:
+            known = probe.first_used(known, MAX_COLUMNS)
+        return np.append(known, probe.first_used(others, MAX_COLUMNS - len(known)))
+
+    def _real_rows(self, rows: Rows, X_unlabeled: Any) -> tuple[Any, np.ndarray]:
+        """Return the rows of some weight, or a sample of them, and their weights."""
+        X, weights = rows.X, rows.weights
+        if X_unlabeled is not None:
+            X, extra = concatenate(X, X_unlabeled), np.ones(count_rows(X_unlabeled))
+            if weights is not None:
+                weights = np.append(weights, weights[weights > 0].mean() * extra)
+        width = min(X.shape[1], MAX_COLUMNS) if sparse.issparse(X) else X.shape[1]
+        most = min(_MAX_REAL_ROWS, max(_MAX_REAL_CELLS // width, 5000))
+        labels = None if self.teacher.classes is None else rows.y
+        kept, weights = sample_rows(X.shape[0], weights, labels, most, self.rng)
+        return X if len(kept) == X.shape[0] else take_rows(X, kept), weights
+
+    def _find_decision_rule(self) -> None:
+        # Synthetic rows show it best: a forest is never in doubt about its own rows.
+        X = self.draw_usual(min(_PROBE_ROWS, 10 * self.n_rows), self.rng)
+        proba, winners = self.ask(X), self.teacher.winners(X)
+        sound = np.isfinite(proba).all(axis=1)
+        if proba.shape[1] == 2:
+            self.cutoff = find_cutoff(proba[sound], winners[sound])
+        proba = at_cutoff(proba, self.cutoff)
+        behind = proba.max(axis=1) - proba[np.arange(len(proba)), winners]
+        self.departure = float(np.mean(behind > 0.01))
+
+    def ask(self, X: Any) -> np.ndarray:
+        """Return the teacher's answers for synthetic rows, which may not be finite."""
+        try:
+            answers = self.teacher.answers(X)
+        except (ValueError, LookupError, ArithmeticError) as error:
+            raise ValueError(
+                "The teacher takes the real rows, but fails on synthetic ones, which "
+                "mix the cells of several. If one of its steps needs columns to agree, "
+                "put that step before the compressor, or have the teacher predict NaN "
+                f"for such rows. It raised {error!r}"
+            ) from error
+        return np.where(np.isfinite(answers), answers.clip(*self.limits), np.nan)
+
+    def draw_usual(self, count: int, rng: np.random.Generator) -> Any:
+        """Return synthetic rows that are spread as the real ones are."""
+        return self.synthesizer.draw(rng.choice(self.n_rows, count, p=self.usual), rng)
+
+    def draw(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield synthetic rows to learn from, as values and answers, in batches."""
+        share = min(_EACH_BLANK * len(self.missing.taught), _ALL_BLANKS)
+        yield from self._draw_blanks(n_blanks := int(share * count))
+        count -= n_blanks
+        # Evenly, and like rows in turn: trees are quicker on paths that they just took.
+        places = (np.arange(count) + self.rng.random()) / count
+        limits = np.cumsum(self.chances[self.order])[:-1]
+        origins = self.order[np.searchsorted(limits, places)]
+
+        def label(job: tuple[slice, np.random.Generator]) -> tuple[Any, Any]:
+            X = self.synthesizer.draw(origins[job[0]], job[1])
+            answers = self.ask(X)
+            sound = np.isfinite(answers).all(axis=1)  # some mixtures may be impossible
+            return self.columns.encode(X)[sound], answers[sound]
+
+        parts = self._batches(count)
+        seeds = self.rng.integers(2**63, size=len(parts))
+        jobs = list(zip(parts, map(np.random.default_rng, seeds), strict=True))
+        for start in range(0, len(jobs), 8):
+            yield from self._in_threads(label, jobs[start : start + 8])
+
+    def _draw_blanks(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield rows that each have one of the cells which the student is taught."""
+        for part in self._batches(count) if count else ():
+            turns = np.arange(count)[part] % len(self.missing.taught)
+            positions, unseen = self.missing.taught[turns].T
+            X = self.draw_usual(len(turns), self.rng)
+            answers = try_asking(self.ask, with_blanks, X, positions, unseen == 1)
+            if answers is not None:
+                values = self.columns.encode(X).astype(float)
+                features = np.searchsorted(list(self.columns.read), positions)
+                values[np.arange(len(turns)), features] = np.where(
+                    unseen, UNSEEN, np.nan
+                )
+                yield values, answers
+
+    def _in_threads(self, function: Callable[[Any], Any], items: list) -> list:
+        # Processes would each be sent the teacher and all the rows, for every batch.
+        return run_jobs(function, items, self.n_jobs, require="sharedmem")
+
+    def _batches(self, count: int) -> list[slice]:
+        return batches(count, self.row_bytes + 1024, _BATCH_BYTES)
+
+
+def _cells(X: Any) -> int:
+    """Return the cells that a row takes while it is made and encoded."""
+    if sparse.issparse(X):
+        return X.nnz // X.shape[0] + min(X.shape[1], MAX_COLUMNS)
+    return X.shape[1]
+
+
+def _correlations(X: Any, answers: np.ndarray) -> np.ndarray:
+    """Return how much of the answers' variance each sparse column explains alone."""
+    X = X.astype(np.float64)
+    X.data = np.nan_to_num(X.data, posinf=0, neginf=0)
+    means = np.ravel(X.mean(axis=0))
+    variances = np.ravel(X.multiply(X).mean(axis=0)) - means**2
+    products = X.T @ (answers - answers.mean(axis=0))
+    return (products**2).sum(axis=1) / np.where(variances > 0, variances, np.inf)

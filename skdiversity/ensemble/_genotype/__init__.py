@@ -1,0 +1,1 @@
+"""Ensembles of one model at several settings of its hyperparameters."""

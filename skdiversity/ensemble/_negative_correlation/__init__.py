@@ -1,0 +1,1 @@
+"""Forests whose trees are trained against each other's errors."""

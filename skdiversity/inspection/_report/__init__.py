@@ -1,0 +1,1 @@
+"""The diversity report: its numbers, its advice, and its text and HTML."""

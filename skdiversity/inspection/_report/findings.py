@@ -1,0 +1,246 @@
+"""The numbers in a report."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from skdiversity.inspection._ensemble import Ensemble, all_pairs
+from skdiversity.inspection._redundancy import (
+    closest_pairs,
+    common_rows,
+    disagreements,
+    find_copies,
+    rms_between_answers,
+    rms_differences,
+    standardised,
+)
+from skdiversity.inspection._report.measures import (
+    MEMBERS_TIMES_CLASSES,
+    MOST_PAIRED,
+    of_classifiers,
+    of_regressors,
+    without_truth,
+)
+from skdiversity.inspection._scores import (
+    Scores,
+    Table,
+    batch_size,
+    is_imbalanced,
+    score_ensemble,
+)
+from skdiversity.metrics import get_measure
+
+FEWEST_SHARED = 50
+_NOT_SCORES = {"of", "member", "weight", "n_members", "class", "n_samples", "share"}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Findings:
+    """The fields of a ``DiversityReport``, which its advice, text and HTML read."""
+
+    name: str
+    combiner: str
+    n_samples: int
+    n_labelled: int
+    warning: str | None
+    advice: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    accuracy: Table = field(default_factory=dict)
+    measures: Table
+    good_diversity: float = np.nan
+    bad_diversity: float = np.nan
+    members: Table
+    growth: Table
+    pairs: Table
+    duplicates: list[list[str]]
+    _details: dict[str, Any]
+    scoring: str = "accuracy"
+    scores: dict[str, Scores] = field(default_factory=dict)
+    classes: Table = field(default_factory=dict)
+    constant: list[str] = field(default_factory=list)
+    blend: dict[str, Any] = field(default_factory=dict)
+    panel: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def _is_regression(self) -> bool:
+        return self._details["copies_by"].startswith("values")
+
+    @property
+    def _has_rounds(self) -> bool:
+        return self._details["boosting"] == "gradient"
+
+
+def find(
+    whole: Ensemble,
+    labelled: Ensemble | None,
+    scoring: Any,
+    rng: np.random.RandomState,
+    n_jobs: int | None,
+) -> dict[str, Any]:
+    """Return the fields of a report that hold numbers.
+
+    Scores are taken on the ``labelled`` rows, which are usually the ``whole``.
+    """
+    p, names = whole.predictions, whole.names
+    orders = rng.permutation(p.n_members), rng.permutation(p.n_samples)
+    paired = np.sort(orders[0][:MOST_PAIRED])
+    if labelled is None:
+        fields: dict[str, Any] = {"members": {}, "growth": {}, "n_labelled": 0}
+        details: dict[str, Any] = {"read": [], "tests": {}, "is_imbalanced": False}
+        soft = whole.has_proba
+    else:
+        own = orders[0], orders[1][orders[1] < labelled.predictions.n_samples]
+        fields, details = _find_scores(labelled, scoring, own, rng, n_jobs)
+        soft = details["tests"][fields["scoring"]]["reads_proba"] and labelled.has_proba
+    if labelled is not whole:
+        fields["measures"] = without_truth(
+            whole, fields.get("measures", {}), orders, n_jobs
+        )
+    members = {"member": names, "weight": whole.weights.tolist(), **fields["members"]}
+    if p.mask is not None:
+        members["coverage"] = (p.row_weights @ p.mask).tolist()
+    if p.mask is not None and labelled is not None:
+        known = labelled.predictions
+        is_heard = True if known.mask is None else known.mask.any(axis=0)
+        members["error_if_answered"] = np.where(is_heard, known.errors, np.nan).tolist()
+
+    compared, copies_by = p, "probabilities" if soft else "labels"
+    if whole.is_regression:
+        copies_by = "values"
+    if whole.has_rounds and whole.is_regression:
+        compared = replace(p, values=standardised(p.values))
+        copies_by = "values, up to scale,"
+    elif whole.has_rounds:
+        copies_by = "votes"
+    original, constant, flat = find_copies(compared, soft)
+    matrices, pair_columns = _compare_pairs(whole, paired, soft, orders[1], n_jobs)
+    gaps, skip = -matrices["kappa"].round(12), flat
+    if matrices["likeness"] == "label_kappa":
+        gaps, skip = pair_columns["label_disagreement"], constant
+    if p.mask is not None:  # any two members can agree on a few rows
+        shared = np.triu(common_rows(p.take(members=paired)), 1)
+        gaps = np.where(shared >= min(FEWEST_SHARED, shared.max() / 2), gaps, np.nan)
+    return fields | {
+        "n_samples": p.n_samples,
+        "members": members,
+        "pairs": closest_pairs(
+            pair_columns,
+            gaps,
+            original[paired],
+            [names[k] for k in paired],
+            skip[paired],
+        ),
+        "duplicates": [
+            [names[k] for k in np.flatnonzero(original == first)]
+            for first in np.flatnonzero(np.bincount(original) > 1)
+        ],
+        "constant": [names[k] for k in np.flatnonzero(constant)],
+        "_details": {
+            **details,
+            **matrices,
+            "kappa": matrices["kappa"].astype(np.float32),
+            "copies_by": copies_by,
+            "boosting": whole.members and whole.members.boosting,
+            "paired": paired,
+            "flat": [names[k] for k in np.flatnonzero(flat)],
+        },
+    }
+
+
+def _find_scores(
+    ensemble: Ensemble,
+    scoring: Any,
+    orders: tuple[np.ndarray, np.ndarray],
+    rng: np.random.RandomState,
+    n_jobs: int | None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the fields and the details that need true labels."""
+    scores, details = score_ensemble(ensemble, scoring, orders[1])
+    lead = details["read"][0]
+    if ensemble.is_regression:
+        fields = of_regressors(ensemble, np.sort(orders[0][:MOST_PAIRED]), n_jobs)
+    else:
+        fields = of_classifiers(
+            ensemble, scores["accuracy"]["summary"], orders, rng, n_jobs
+        )
+
+    # These tables' gaps are in what the caller asked for, whichever score leads.
+    asked = lead if scoring is not None or ensemble.is_regression else None
+
+    def columns(table: str, gap: str) -> Table:
+        own = scores[asked or "accuracy"][table]
+        return {
+            **(
+                {}
+                if ensemble.is_regression
+                else {"accuracy": scores["accuracy"][table]["score"]}
+            ),
+            **{key: own[key] for key in (gap, "beyond_chance")},
+            **({"score": own["score"]} if asked else {}),
+        }
+
+    return fields | {
+        "n_labelled": ensemble.predictions.n_samples,
+        "scoring": lead,
+        "scores": scores,
+        "members": columns("members", "contribution"),
+        "growth": {
+            "n_members": scores[lead]["growth"]["n_members"],
+            **columns("growth", "shortfall"),
+        },
+    }, details | {"is_imbalanced": is_imbalanced(ensemble.predictions)}
+
+
+def withhold_scores(report: Findings) -> None:
+    """Replace with NaN every figure that says how well something predicts."""
+    tables = [report.accuracy, report.members, report.growth, report.classes]
+    tables += [table for own in report.scores.values() for table in own.values()]
+    for table in tables:
+        for key in table.keys() - _NOT_SCORES:
+            table[key] = [False if key == "beyond_chance" else np.nan] * len(table[key])
+    report.good_diversity = report.bad_diversity = np.nan
+
+
+def _compare_pairs(
+    ensemble: Ensemble,
+    paired: np.ndarray,
+    soft: bool,
+    row_order: np.ndarray,
+    n_jobs: int | None,
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return the matrices for the plots, and those for the table of pairs.
+
+    "kappa" is the matrix of the measure that "likeness" names. The "distances" to the
+    ensemble and the truth are empty unless every row has a true label.
+    """
+    some = ensemble.predictions.take(members=paired)
+    has_truth, distances = some.y_true is not None, np.empty((0, 0))
+    is_complete = has_truth and some.mask is None
+    if ensemble.is_regression and ensemble.has_rounds:
+        likeness, columns = "value_correlation", {}
+    elif ensemble.is_regression:
+        likeness = "error_correlation" if has_truth else "value_correlation"
+        if has_truth:
+            distances = rms_differences(some, ensemble.combined())
+        apart = distances if is_complete else rms_between_answers(some)
+        columns = {"rms_difference": apart}
+    else:
+        likeness, name = "label_kappa", "label_disagreement"
+        if has_truth:
+            distances = disagreements(some, ensemble.combined())
+        apart = distances if is_complete else all_pairs(get_measure(name), some, n_jobs)
+        columns = {name: apart}
+    if soft and len(paired) * some.n_classes <= MEMBERS_TIMES_CLASSES:
+        rows = np.sort(row_order[: batch_size(ensemble.predictions, 16)])
+        likeness, some = "proba_correlation", some.take(rows).with_proba()
+        if has_truth:
+            distances = rms_differences(some, ensemble.combined().take(rows))
+    kappa = all_pairs(get_measure(likeness), some, n_jobs)
+    if likeness != "label_kappa":
+        columns[likeness] = kappa
+    return {
+        "likeness": likeness,
+        "kappa": kappa,
+        "distances": distances.astype(np.float32),
+    }, columns

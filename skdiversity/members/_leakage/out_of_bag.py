@@ -1,0 +1,174 @@
+"""Which training rows each member left out."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import check_rows, check_weights, take_rows
+from skdiversity._sklearn_compat import MISROUTES_MISSING_VALUES, tree_structure
+from skdiversity.members._adapters import adapter_of, is_sampler, unwrap
+from skdiversity.members._leakage.cross_fitting import are_equal, as_in_fit
+from skdiversity.members._members import Members, get_members
+from skdiversity.members._middle import up_to_ensemble
+from skdiversity.members._wrappers import holds_folds
+from skdiversity.metrics import pair_counts
+
+_MIN_MEAN_OVERLAP = 10
+_MIN_CLASS_RATE = 0.05
+
+
+def out_of_bag_mask(
+    estimator: Any, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> np.ndarray:
+    """Tell which of its training rows each member of an ensemble never saw.
+
+    Parameters
+    ----------
+    estimator : fitted forest or bagging
+        Bare, or wrapped as :func:`get_members` allows.
+    X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        The training rows, in the order in which ``fit`` saw them.
+    y : array-like of shape (n_samples,)
+        Their labels or targets.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights given to ``fit``. Rows of weight zero do not count as coverage.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_samples, n_members)
+        True where the row is out of bag for the member. Pass it as ``mask`` to
+        :func:`~skdiversity.metrics.pairwise_diversity`.
+
+    Raises
+    ------
+    ValueError
+        If the rows drawn are unknown, X is visibly not the training rows, or
+        coverage is thin: a pair of members shares no row, pairs share fewer than 10
+        on average, or a class is out of bag less than 5% of the time. Also behind a
+        TargetEncoder, whose ``transform`` leaks each training row's target.
+
+    References
+    ----------
+    The estimate is our reading of Breiman (1996), "Out-of-bag estimation"; the limits
+    on coverage are our own.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from skdiversity.members import out_of_bag_mask
+    >>> X, y = load_digits(return_X_y=True)
+    >>> forest = RandomForestClassifier(10, random_state=0).fit(X, y)
+    >>> print(out_of_bag_mask(forest, X, y).mean().round(1))
+    0.4
+    """
+    members = get_members(estimator := up_to_ensemble(estimator))
+    X, labels = check_rows(X, y, regression=members.is_regression)
+    weights = check_weights(sample_weight, len(labels))
+    if as_in_fit(members, X, labels)[0] is not members:
+        raise _refusal(
+            "a step such as TargetEncoder has learnt the target of every training row, "
+            "so the members' outputs on them are too good even out of bag"
+        )
+    return left_out(estimator, Rows(X, labels, weights))
+
+
+def left_out(estimator: Any, rows: Rows, *, trusted: bool = False) -> np.ndarray:
+    """Return the out-of-bag mask, for outputs on the rows as ``as_in_fit`` gives them.
+
+    ``trusted`` rows are known to be those that the ensemble has just learnt.
+    """
+    members, labels, weights = get_members(estimator), rows.y, rows.weights
+    counted = np.full(len(labels), True) if weights is None else weights > 0
+    drawn = drawn_rows(estimator, members)
+    bare, X = as_in_fit(members, rows.X, labels, rows.groups if trusted else None)
+    # An unseeded step knows its rows again, but draws other folds than in fit.
+    if not can_be_training_rows(bare, X, drawn, counted) and (
+        bare is members
+        or (not trusted and are_equal(X, as_in_fit(members, rows.X, labels)[1]))
+    ):
+        cause = "X is not the pool's training rows in their original order"
+        if MISROUTES_MISSING_VALUES:
+            cause += ", or has missing values, for which scikit-learn 1.8 is needed"
+        raise _refusal(cause)
+    mask = np.ones((len(members), len(labels)), dtype=bool)
+    for row, own in zip(mask, drawn, strict=True):
+        row[own] = False
+    balanced = bool(adapter_of(members.parent).samplers())
+    strata = np.zeros(len(labels)) if members.is_regression else labels
+    _check_coverage(mask.T[counted], strata[counted], balanced)
+    return mask.T
+
+
+def drawn_rows(estimator: Any, members: Members) -> list[np.ndarray]:
+    """Return the training rows that each member drew, or raise if they are unknown."""
+    if any(is_sampler(step) for _, step in unwrap(estimator)[0]):
+        raise _refusal("a sampler in the Pipeline changed the training rows")
+    if any(map(holds_folds, members.wrappers)):
+        raise _refusal("each fold of the calibration fitted its members on other rows")
+    try:
+        drawn = adapter_of(members.parent).drawn_rows()
+    except LookupError as cause:
+        raise _refusal(str(cause)) from None
+    order = np.argsort(members.positions)
+    slots = np.cumsum(members.counts[order]) - 1
+    return [drawn[slot] for slot in slots[np.argsort(order)]]
+
+
+def can_be_training_rows(
+    members: Members, X: Any, drawn: list[np.ndarray], counted: np.ndarray
+) -> bool:
+    """Tell whether X can be the rows from which the members drew."""
+    last = max(own.max() for own in drawn)
+    balanced = bool(adapter_of(members.parent).samplers())
+    never_drawn = 0 if balanced else counted[last + 1 :].sum()
+    # In even draws, so long a tail that nobody drew would be a chance in a billion.
+    same = last < len(counted) and never_drawn * sum(map(len, drawn)) < 21 * last + 21
+    if not (same and members._packed):
+        return bool(same)
+    X = members._prepare(X)
+    for member, own in zip(members._outputs.members[:3], drawn, strict=False):
+        # A tree's own rows fill its leaves as in fit, which skipped weightless ones.
+        rows = member.own_columns(take_rows(X, own if balanced else np.unique(own)))
+        tree = tree_structure(member.estimator)
+        found = np.bincount(member.estimator.apply(rows), minlength=tree.node_count)
+        if (found < tree.n_node_samples)[tree.children_left < 0].any():
+            return False
+    return True
+
+
+def _check_coverage(mask: np.ndarray, y: np.ndarray, balanced: bool) -> None:
+    kept_whole = (
+        "with a sampler that keeps it whole (unlike one with sampling_strategy='all' "
+        "and replacement=True)"
+    )
+    if not (mask.any() or balanced):
+        raise _refusal("every member saw every row, as happens without bootstrap=True")
+    classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    cells = sizes * mask.shape[1]
+    rates = np.bincount(codes, mask.sum(axis=1)) / cells
+    thin = (rates < _MIN_CLASS_RATE) & (cells * _MIN_CLASS_RATE >= 1)
+    if thin.any() and len(classes) > 1:
+        cause = kept_whole if balanced else "with class weights"
+        raise _refusal(
+            f"class {classes[thin].tolist()[0]!r} is out of bag only "
+            f"{rates[thin][0]:.1%} of the time, as happens {cause}"
+        )
+    if mask.shape[1] > 1:
+        both = pair_counts(np.full(len(y), True), mask, labels=[False, True]).a
+        shared = np.rint(both / both.diagonal().max() * mask.sum(axis=0).max())
+        shared = shared[np.triu_indices(len(shared), 1)]
+        if shared.min() < 1 or shared.mean() < _MIN_MEAN_OVERLAP:
+            raise _refusal(
+                f"pairs of members share {shared.mean():.0f} of them on average and "
+                f"{shared.min():.0f} at worst, which is too few"
+            )
+
+
+def _refusal(cause: str) -> ValueError:
+    return ValueError(
+        f"Cannot use out-of-bag rows: {cause}. Use held-out rows instead (in a "
+        "selector, validation=0.25)."
+    )

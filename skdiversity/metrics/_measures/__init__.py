@@ -1,0 +1,1 @@
+"""The formulas of the measures, grouped by the outputs that they read."""

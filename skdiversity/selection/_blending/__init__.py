@@ -1,0 +1,1 @@
+"""Blend models, by weights that are found on their predictions."""

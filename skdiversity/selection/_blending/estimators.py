@@ -1,0 +1,313 @@
+"""Blend named models, by weights that are found on their out-of-fold predictions."""
+
+import zlib
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
+from sklearn.utils import Bunch
+
+from skdiversity._core.docs import shared_docs
+from skdiversity._core.fitting import (
+    atomic,
+    fit_rows,
+    for_codes,
+    is_frozen,
+    needs_labels,
+    seeded_clone,
+)
+from skdiversity._core.parallel import draw_seeds, run_jobs
+from skdiversity._core.splitting import Rows
+from skdiversity._core.validation import take_rows
+from skdiversity._predictions import Predictions
+from skdiversity.ensemble._base import DOCS as ENSEMBLE_DOCS
+from skdiversity.ensemble._base import BasePool
+from skdiversity.members import Members
+from skdiversity.members._leakage.seen_rows import refuse_seen, why_seen_frozen
+from skdiversity.members._mixin import EnsembleMixin, RegressorEnsembleMixin
+from skdiversity.selection._blending.search import Blender, score
+from skdiversity.selection._blending.weights import DOCS
+from skdiversity.selection._folds import Fold, out_of_fold
+from skdiversity.selection._pool import check_fit_rows
+
+Blend = TypeVar("Blend", bound="BaseBlend")
+
+documented = shared_docs(
+    **DOCS,
+    **ENSEMBLE_DOCS,
+    folds="""
+        cv : int, splitter or iterable of splits, default=5
+            Any way to hold rows out, such as ``TimeSeriesSplit``. A number of folds is
+            stratified for classes, keeps ``groups`` and copies of a row together, and
+            leaves out rows of weight zero. It is not shuffled, so rows in an order that
+            would distort the folds are refused.
+    """,
+    running="""
+        memory : str or joblib.Memory, default=None
+            Where to keep each model's predictions for each fold. A later fit on the
+            same folds then cross-validates only the models that are new or changed.
+        n_jobs : int, default=None
+            Number of joblib workers, for fitting and predicting.
+        random_state : int, RandomState or None, default=None
+            Draws the bags, and seeds the models whose own ``random_state`` is None.
+    """,
+    blended="""
+        weights_ : ndarray of shape (len(estimators),)
+            A weight for each entry of `estimators`. They sum to 1.
+        estimators_ : list of estimators
+            The models that got weight, refitted on all the rows.
+        named_estimators_ : Bunch
+            The same, by name.
+        oof_predictions_ : dict of str to ndarray
+            Each model's out-of-fold probabilities or values, in the form that
+            :func:`blend_weights` and :func:`blend_gain` take.
+        oof_rows_ : ndarray of int
+            The rows of X that they are for, ascending. A row is there as often as `cv`
+            holds it out.
+        oof_scores_ : dict of str to float
+            Each model's score on those rows.
+    """,
+)
+
+
+class BaseBlend(BasePool):
+    """What the two blends share, which is all but their mixins."""
+
+    _adopt: Any
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]],
+        *,
+        cv: Any = 5,
+        scoring: Any = None,
+        method: str = "greedy",
+        max_members: int | None = None,
+        n_steps: int = 100,
+        n_start: int | str = 1,
+        n_bags: int = 1,
+        bag_fraction: float = 0.5,
+        memory: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimators = estimators
+        self.cv = cv
+        self.scoring = scoring
+        self.method = method
+        self.max_members = max_members
+        self.n_steps = n_steps
+        self.n_start = n_start
+        self.n_bags = n_bags
+        self.bag_fraction = bag_fraction
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @atomic
+    @documented
+    def fit(
+        self: Blend,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        **metadata: Any,
+    ) -> Blend:
+        """Cross-validate the models, weigh them, and refit those that got weight.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Training rows, which each model receives as they are.
+        y : array-like of shape (n_samples,)
+            Their labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, for the score and for the models. Each must accept them, or
+            decline them through metadata routing.
+        groups : array-like of shape (n_samples,), default=None
+            The rows' groups, for `cv`.
+        $metadata_returns
+        """
+        models = _seeded(self._check_models(), self.random_state)
+        blender = Blender(**{f.name: getattr(self, f.name) for f in fields(Blender)})
+        rows = check_fit_rows(self, X, y, sample_weight, groups, metadata)
+        classes = np.unique(rows.y) if is_classifier(self) else None
+        # A scoring that cannot work is refused before any fit.
+        blender.metric(Predictions(rows.y[:, None], classes, rows.y, rows.weights))
+        for name, model in models.items():
+            refuse_seen(
+                why_seen_frozen(model, rows.X, rows.y),
+                f"The model {name!r} holds a frozen one, which no fold can make forget "
+                "them. Pass it unfrozen, or blend on fresh rows.",
+            )
+        fits = [partial(_fit_alone, *named) for named in models.items()]
+        splits, running = rows.folds(self.cv), (self.n_jobs, self.memory)
+        held, values, _ = out_of_fold(
+            fits, len(fits), rows, classes, splits, *running, with_votes=False
+        )
+        table = Predictions(
+            values, classes, rows.y[held], take_rows(rows.weights, held)
+        )
+
+        X_held = take_rows(rows.X, held)
+        weights = dict(zip(models, blender.weights(table, X_held), strict=True))
+        kept = [name for name in models if weights[name] > 0]
+        fit = partial(_fit_member, rows, classes)
+        results = run_jobs(fit, map(models.get, kept), self.n_jobs)
+        fitted, encoded = map(list, zip(*results, strict=True))
+        shares = [weights[name] for name in kept]
+        self._adopt(
+            Members(
+                fitted,
+                classes,
+                encoded=encoded,
+                rule="mean",
+                weights=shares,
+                names=kept,
+            )
+        )
+        self.named_estimators_ = Bunch(**dict(zip(kept, fitted, strict=True)))
+        self.weights_ = np.array([weights.get(name, 0.0) for name in self._named()])
+        self.oof_rows_, metric = held, blender.metric(table, X_held)
+        self.oof_predictions_ = dict(
+            zip(models, table.values.swapaxes(0, 1), strict=True)
+        )
+        self.oof_scores_ = {
+            name: score(metric, own) for name, own in self.oof_predictions_.items()
+        }
+        return self
+
+    def _check_models(self) -> dict[str, Any]:
+        if self.method == "signed":
+            raise ValueError(
+                "A voting ensemble has no negative weights. Use method='signed' in "
+                "blend_weights, on oof_predictions_, or scikit-learn's stacking."
+            )
+        models = self._check_estimators()
+        for name, model in models.items():
+            if is_frozen(model):
+                raise ValueError(
+                    f"The model {name!r} is frozen, so it cannot be fitted on folds. "
+                    "Pass it unfrozen. To blend fitted models, give blend_weights "
+                    "their predictions for rows that they did not learn from."
+                )
+            if is_classifier(self) and not hasattr(model, "predict_proba"):
+                raise ValueError(
+                    f"The model {name!r} has no predict_proba, and a blend is a mean "
+                    "of probabilities. Wrap it in CalibratedClassifierCV."
+                )
+        return models
+
+    def _children(self) -> dict[str, tuple[Any, str]]:
+        splitter = {"cv": (self.cv, "split")} if hasattr(self.cv, "split") else {}
+        return super()._children() | splitter
+
+
+def _seeded(models: dict[str, Any], random_state: Any) -> dict[str, Any]:
+    """Return clones seeded by name, so that no model's seed depends on the others."""
+    if random_state is None:
+        return {name: seeded_clone(model, None) for name, model in models.items()}
+    (seed,) = draw_seeds(random_state, 1)
+    return {
+        name: seeded_clone(model, zlib.crc32(name.encode(), seed))
+        for name, model in models.items()
+    }
+
+
+def _fit_member(rows: Rows, classes: np.ndarray | None, model: Any) -> tuple[Any, bool]:
+    """Return a fitted clone, and whether it learnt positions in ``classes``."""
+    model = seeded_clone(model, None)
+    if classes is None or needs_labels(model):
+        return fit_rows(model, rows), False
+    codes = np.searchsorted(classes, rows.y)
+    return fit_rows(for_codes(model, classes), replace(rows, y=codes)), True
+
+
+def _fit_alone(name: str, model: Any, rows: Rows) -> Fold:
+    # XGBoost refuses codes with gaps, so a fold that lacks a class has its own.
+    classes = None if rows.regression else np.unique(rows.y)
+    model, coded = _fit_member(rows, classes, model)
+    return Fold(Members([model], classes, encoded=coded, rule="mean", names=[name]))
+
+
+@documented
+class BlendClassifier(EnsembleMixin, BaseBlend):
+    """A weighted mean of classifiers' probabilities, with cross-validated weights.
+
+    Only the models that get weight are refitted and kept. :meth:`to_sklearn` gives a
+    ``VotingClassifier``. Read more in :doc:`/blending`.
+
+    Parameters
+    ----------
+    estimators : list of (str, classifier)
+        The models, each with ``predict_proba``. "drop" leaves one out. ``set_params``
+        reaches a model as ``name`` and its parameters as ``name__parameter``.
+    $folds
+    $search
+    $running
+
+    Attributes
+    ----------
+    $blended
+    $fitted
+
+    References
+    ----------
+    $caruana
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skdiversity.selection import BlendClassifier
+    >>> models = [("guess", DummyClassifier()), ("bayes", GaussianNB())]
+    >>> blend = BlendClassifier(models, scoring="accuracy")
+    >>> blend.fit(*load_wine(return_X_y=True)).weights_
+    array([0., 1.])
+    """
+
+
+@documented
+class BlendRegressor(RegressorEnsembleMixin, BaseBlend):
+    """A weighted mean of regressors' predictions, with cross-validated weights.
+
+    Only the models that get weight are refitted and kept. :meth:`to_sklearn` gives a
+    ``VotingRegressor``. Read more in :doc:`/blending`.
+
+    Parameters
+    ----------
+    estimators : list of (str, regressor)
+        The models. "drop" leaves one out. ``set_params`` reaches a model as ``name``
+        and its parameters as ``name__parameter``.
+    $folds
+    $search
+    $running
+
+    Attributes
+    ----------
+    $blended
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    References
+    ----------
+    $caruana
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> from skdiversity.selection import BlendRegressor
+    >>> models = [("line", LinearRegression()), ("near", KNeighborsRegressor())]
+    >>> BlendRegressor(models).fit(*load_diabetes(return_X_y=True)).weights_.round(1)
+    array([0.8, 0.2])
+    """
