@@ -428,8 +428,9 @@ def _one_column_error(shape: tuple[int, ...]) -> ValueError:
     return ValueError(
         f"y_pred has shape {shape}, but diversity needs the outputs of at least two "
         "members, one column each, as skdiversity.members.predict_members gives. "
-        "Plain make_scorer(measure) hands over only the ensemble's own prediction: "
-        "use skdiversity.scoring.make_diversity_scorer(measure), or "
+        "If this is a scorer: plain make_scorer(measure) hands over only the "
+        "ensemble's own prediction, so use "
+        "skdiversity.scoring.make_diversity_scorer(measure), or "
         'make_scorer(measure, response_method=["predict_members"]).'
     )
 

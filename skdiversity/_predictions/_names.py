@@ -25,6 +25,8 @@ def by_name(values: Any, names: list[Any] | None, what: str) -> Any:
     if not is_named(values):
         return values
     given, items = list(values.keys()), [item for _, item in values.items()]
+    if names is None and set(given) == set(positions := list(range(len(given)))):
+        names = positions  # Members without names go by their positions.
     return [items[position] for position in name_order(given, names, what)]
 
 

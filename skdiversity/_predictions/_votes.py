@@ -81,6 +81,15 @@ def read_votes(y: Any, table: Any, labels: Any, name: str) -> VoteList:
     known, truth = read_truth(y, shape[0], "y")
     true = factorize(truth, "y")[1] if len(truth) else None
     classes = None if labels is None else as_classes(labels)
+    if (
+        labels is None
+        and true is not None
+        and -1 in {*true.tolist()} - {*found.tolist()}
+    ):
+        raise ValueError(
+            "y holds -1, for which no member votes. If it marks rows without a label, "
+            "use NaN or None for those. If it is a class, list the classes in labels=."
+        )
     if true is not None and len(found):
         beside = truth[known.cumsum()[rows[known[rows]]] - 1]
         votes = said[known[rows], None]
@@ -104,6 +113,11 @@ def _in_batches(
             "table with NaN for the gaps, or a pandas frame of sparse columns."
         )
     if isinstance(table, Mapping):
+        if any(column is None or np.isscalar(column) for column in table.values()):
+            raise ValueError(
+                f"{name} must map each member to a list of its answers. For one item, "
+                "pass lists of one: {member: [answer] for member, answer in ...}."
+            )
         table = {member: as_rows(column) for member, column in table.items()}
         shape = max(map(count_rows, table.values()), default=0), len(table)
     else:

@@ -150,3 +150,12 @@ _LONG = pd.DataFrame(_VOTES).rename_axis("item").melt(ignore_index=False).reset_
 def test_mixups_are_named(X, y, message):
     with pytest.raises(ValueError, match=message):
         DawidSkeneClassifier().fit(X, y)
+
+
+def test_minus_one_is_not_taken_for_a_class_and_one_item_needs_lists():
+    votes, y = [[0, 0], [1, 1], [0, 1]], [0, 1, -1]
+    with pytest.raises(ValueError, match="use NaN or None"):
+        DawidSkeneClassifier().fit(votes, y)
+    model = DawidSkeneClassifier(labels=[-1, 0, 1]).fit(votes, y)
+    with pytest.raises(ValueError, match="lists of one"):
+        model.predict({"a": 0, "b": 1})

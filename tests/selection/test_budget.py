@@ -82,3 +82,10 @@ def test_bad_budgets(options, message):
         select_members(
             *panel([0.7] * 3), **{"costs": [1, 2, 3], "budget": 4, **options}
         )
+
+
+def test_costs_may_be_keyed_by_position():
+    y = np.arange(40) % 2
+    votes = np.column_stack([np.roll(np.r_[1 - y[:4], y[4:]], 2 * k) for k in range(3)])
+    costs = {3: 100, 2: 1, 1: 1, 0: 1}
+    assert 3 not in select_members(y, np.c_[votes, y], costs=costs, budget=2)

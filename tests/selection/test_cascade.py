@@ -99,7 +99,7 @@ def test_a_rare_class_that_cheap_members_miss_is_kept(n_rare):
 
 
 def test_a_class_that_never_won_is_not_ruled_out_by_guessing():
-    with pytest.warns(UserWarning, match=r"items to \['bad'\]"):
+    with pytest.warns(UserWarning, match=r"go to \['bad'\]"):
         cascade = plan_cascade(np.full((500, 5), "ok"), labels=["ok", "bad"])
     for item in itertools.product(["ok", "bad"], repeat=5):
         assert run(cascade, item)[0] == max(item, key=item.count)

@@ -296,3 +296,35 @@ def test_a_native_booster_survives_cloning():
 def test_bad_arguments_are_refused(options, error, cause):
     with pytest.raises(error, match=cause):
         EarlyExitClassifier(**options).fit(*data()[:2])
+
+
+@pytest.mark.parametrize("n_rare", [0, 2])
+def test_a_booster_keeps_a_class_that_no_row_to_plan_on_comes_near(n_rare):
+    def draw(*counts):
+        y = np.repeat([0, 1, 2], counts)
+        return rng.normal(size=(len(y), 2)) + np.array([[0, 0], [4, 0], [0, 20]])[y], y
+
+    rng = np.random.default_rng(0)
+    pool = GradientBoostingClassifier(n_estimators=30).fit(*draw(300, 300, 4))
+    with pytest.warns(UserWarning, match=r"rows to plan on go to \[2\]"):
+        model = early(pool, draw(500, 500, n_rare)[0])
+    new = draw(0, 0, 200)[0]
+    assert_array_equal(model.predict(new), pool.predict(new))
+
+
+def test_some_training_rows_of_a_vote_are_recognised_without_their_labels():
+    X, y = make_classification(2000, flip_y=0.3, random_state=0)
+    deep = [DecisionTreeClassifier(random_state=0), ExtraTreesClassifier(10)]
+    named = [*zip(["tree", "forest"], deep, strict=True), *NAMED[:3]]
+    pool = VotingClassifier(named).fit(X[:1000], y[:1000])
+    with pytest.warns(UserWarning, match="one-row leaves"):
+        model = early(pool, X[:300])
+    assert_array_equal(model.predict(X[1000:]), pool.predict(X[1000:]))
+    early(pool, X[1000:])  # New rows give no warning.
+
+
+def test_a_threshold_around_a_frozen_pool_needs_no_labels():
+    X, y, rows, new = data()
+    pool = cut(FrozenEstimator(clone(FOREST).fit(X, y)), 0.3)
+    model = EarlyExitClassifier(pool, max_disagreement=RATE).fit(rows)
+    assert_within_limits(model.predict(new), pool.fit(X, y).predict(new))

@@ -39,7 +39,7 @@ from skdiversity.members._leakage.traces import (
 from skdiversity.members._members import Members, get_members
 from skdiversity.members._wrappers import transform_target
 
-_MOST_MEMBERS = 50
+_MOST_MEMBERS, _MOST_STAND_INS = 50, 10
 _SEEN = "These rows look like the members' training rows: {}. {}"
 
 
@@ -58,6 +58,24 @@ def why_seen(
     if as_in_fit(members, X, y)[0] is not members:
         return "refitting a pipeline step on them reproduces its state"
     return _in_bags(estimator, members, X, y, codes)
+
+
+def why_seen_unlabelled(estimator: Any, X: Any) -> str | None:
+    """Ask :func:`why_seen` of a classifying ensemble, where the rows have no labels.
+
+    On its training rows, a forest's answers are the labels, so each member's stand in
+    for them. A lone tree's do not, as it would always seem to get them right.
+    """
+    members = get_members(estimator)
+    if members.boosting:
+        return None
+    others = [
+        k
+        for k, model in enumerate(members.estimators[:_MOST_STAND_INS])
+        if not isinstance(peel(model)[1], BaseDecisionTree)
+    ]
+    answers = members.predict_members(X).T[others] if others else []
+    return next(filter(None, (why_seen(estimator, X, y) for y in answers)), None)
 
 
 def why_seen_frozen(estimator: Any, X: Any, y: np.ndarray) -> str | None:

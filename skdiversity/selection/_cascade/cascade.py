@@ -21,10 +21,10 @@ from skdiversity._predictions import (
 )
 from skdiversity._predictions._names import name_order
 from skdiversity.selection._cascade.learning import (
-    class_rows_needed,
     folds,
     learn_plan,
     rows_needed,
+    warn_of_rare_classes,
 )
 from skdiversity.selection._cascade.plan import Plan, certain_plan, follow_table
 
@@ -307,7 +307,8 @@ def plan_cascade(
         codes, spent = np.empty_like(answers), np.empty(len(answers))
         for known, held in folds(answers):
             codes[held], spent[held] = cascade._replay(learn(known), votes[:, held])
-        _warn_of_rare_classes(classes, answers, rate)
+        fix = " If the answer stands for a failed call, make it missing."
+        warn_of_rare_classes(plan, classes, rate, fix)
     cascade._plan = plan._asdict()
     cascade.expected_cost = float(spent.mean())
     cascade.expected_disagreement = float(np.mean(codes != answers))
@@ -324,18 +325,6 @@ def _has_enough(n_items: int, rate: float) -> bool:
             stacklevel=3,
         )
     return n_items >= needed
-
-
-def _warn_of_rare_classes(classes: Any, answers: np.ndarray, rate: float) -> None:
-    needed = class_rows_needed(rate)
-    if len(rare := classes[np.bincount(answers, minlength=len(classes)) < needed]):
-        warnings.warn(
-            f"The panel gives fewer than {needed} items to {show_labels(rare)}, too "
-            "few to show when that answer is likely, so the cascade goes on until it "
-            "cannot win. To save more, pass more items. If the answer stands for a "
-            "failed call, make it missing.",
-            stacklevel=3,
-        )
 
 
 def check_costs(costs: Any, names: list[Any]) -> np.ndarray:

@@ -47,6 +47,7 @@ from skdiversity.members._leakage.seen_rows import (
     holds_fitted,
     why_seen,
     why_seen_frozen,
+    why_seen_unlabelled,
 )
 from skdiversity.members._mixin import (
     SharesNativeBooster,
@@ -55,7 +56,11 @@ from skdiversity.members._mixin import (
 )
 from skdiversity.selection._cascade.alike import alike_plan, slack_from
 from skdiversity.selection._cascade.cascade import check_costs
-from skdiversity.selection._cascade.learning import learn_plan, rows_needed
+from skdiversity.selection._cascade.learning import (
+    learn_plan,
+    rows_needed,
+    warn_of_rare_classes,
+)
 from skdiversity.selection._cascade.plan import (
     Outcome,
     Plan,
@@ -197,11 +202,14 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
                 f"Early exit stops when a label is clear, and {type(core).__name__} "
                 "holds regressors. To make it faster, prune it with ForestCompressor."
             )
-        if y is None and is_frozen(pool):
-            y = get_members(pool).predict(X, n_jobs=self.n_jobs)
+        suspicion = None
+        if y is None and is_frozen(inner := _under_threshold(pool)):
+            y = get_members(inner).predict(X, n_jobs=self.n_jobs)
+            suspicion = why_seen_unlabelled(inner, X)
         rows = check_fit_rows(self, X, y, sample_weight, groups, metadata)
         alike = self.costs is None and _draws_members_alike(layers, core)
         held, seen = self._fit_pool(rows, rate and not alike, pool_seed, seed)
+        seen = seen or suspicion
 
         members = get_members(self.estimator_)
         # The user may refit a frozen Pipeline, steps and all.
@@ -230,14 +238,12 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         self, rows: Rows, needs_rows: Any, pool_seed: int, seed: int
     ) -> tuple[Rows, str | None]:
         """Set ``estimator_``; return the rows to plan on, and why it has seen them."""
-        inner = pool = self._pool()
+        pool = self._pool()
         if is_frozen(pool):
             self.estimator_ = pool
             return rows, why_seen(pool, rows.X, rows.y)
-        while isinstance(inner, FixedThresholdClassifier):
-            inner = inner.estimator
         training, held, seen = rows, rows, why_seen_frozen(pool, rows.X, rows.y)
-        if not (learns_nothing(inner) or seen):
+        if not (learns_nothing(_under_threshold(pool)) or seen):
             count = len(rows.y) if rows.weights is None else np.sum(rows.weights > 0)
             needed = rows_needed(self.max_disagreement) if needs_rows else math.inf
             share = min(_HOLD_OUT, max(_MOST_HELD_OUT, needed) / count)
@@ -322,6 +328,9 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
             rows.groups,
             boosted=boosted,
         )
+        warn_of_rare_classes(plan, self.classes_, rate)
+        if members.booster and np.isinf(plan.limits).any():
+            return empty_plan(bias)  # No row could stop, and one call is quicker.
         if link.kind:
             return plan
         # The rows that are left go to the pool itself, which asks its members anew.
@@ -456,6 +465,13 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         return inherit_input_tags(super().__sklearn_tags__(), inner)
 
 
+def _under_threshold(pool: Any) -> Any:
+    """Return the pool without any fixed threshold, which learns nothing."""
+    while isinstance(pool, FixedThresholdClassifier):
+        pool = pool.estimator
+    return pool
+
+
 def _draws_members_alike(layers: list[Any], core: Any) -> bool:
     """Tell a pool, fitted or not, that averages independent draws of one recipe."""
     is_bagged = hasattr(type(core), "estimators_samples_")
@@ -469,7 +485,10 @@ def _draws_members_alike(layers: list[Any], core: Any) -> bool:
 def _why_too_sure(probas: np.ndarray) -> str | None:
     """Suspect rows of a booster that is sure of them all, though no trace proves it."""
     if probas.max(axis=1).min() > _SURE:
-        return "the booster is in doubt about none of them, as if it had learnt them"
+        return (
+            "the booster is in doubt about none of them, as if it had learnt them (if "
+            "they are new, pass more, so that some are close)"
+        )
     return None
 
 

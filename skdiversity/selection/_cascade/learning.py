@@ -6,14 +6,17 @@ statistic of the leads that turned out wrong on out-of-fold rows.
 """
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 from scipy.special import bdtr, ndtri
 
+from skdiversity._core.labels import show_labels
 from skdiversity._core.splitting import Rows, Split
 from skdiversity.selection._cascade.plan import CLASS_FACTOR, ROUNDING, Plan, per_cost
 
+_NEAR = 0.5  # a class is near if it is behind by this share of its median deficit
 _RISK = 0.1  # the chance that the rows were so lucky that a limit is too low
 
 
@@ -46,7 +49,7 @@ def learn_plan(
 
     Unlike members may be blind to a class, which only rows of that class can show. With
     too few of those, only certainty rules it out. A ``boosted`` score grows in small
-    steps, alike on both sides of a border, so the nearest rows can stand in.
+    steps, alike on both sides of a border, so rows near that border count too.
     """
     deficits = _deficits(final + bias)
     deficits[np.arange(len(answers)), answers] = 0
@@ -71,11 +74,26 @@ def learn_plan(
         _multiples(out_of_fold, answers, deficits, rate),
         _multiples(behind(fit, slice(None)), answers, deficits, rate),
     )
-    if not boosted:
-        z[np.bincount(answers, minlength=len(z)) < class_rows_needed(rate)] = np.inf
+    counts = np.bincount(answers, minlength=len(z))
+    if boosted:
+        is_near = deficits <= _NEAR * np.median(deficits, axis=0)
+        counts = np.maximum(counts, is_near.sum(axis=0))
+    z[counts < class_rows_needed(rate)] = np.inf
     order, slopes, intercepts, errors = fit
     limits = np.outer(errors, z + 1e-3)  # so that rounding decides no tie
     return Plan(order, reach, bias, slopes, intercepts, limits)
+
+
+def warn_of_rare_classes(plan: Plan, classes: Any, rate: float, fix: str = "") -> None:
+    """Name the classes that a learnt plan rules out only by certainty."""
+    if len(rare := classes[np.isinf(plan.limits).any(axis=0)]):
+        warnings.warn(
+            f"Fewer than {class_rows_needed(rate)} of the rows to plan on go to "
+            f"{show_labels(rare)}, too few to show when that answer is likely. So "
+            "members are asked until it cannot win, which saves little or nothing. To "
+            f"save more, pass more rows.{fix}",
+            stacklevel=3,
+        )
 
 
 def folds(answers: np.ndarray, groups: Any = None) -> list[Split]:
