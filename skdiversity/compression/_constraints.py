@@ -38,6 +38,8 @@ def check_constraints(
 ) -> dict[int, int]:
     """Return the user's ``monotonic_cst`` as the sign of each column that has one."""
     names = list(getattr(X, "columns", ()))
+    if hasattr(given, "iloc") and all(isinstance(key, str) for key in given.index):
+        given = dict(given)
     if isinstance(given, dict):
         if unknown := [name for name in given if name not in names]:
             raise ValueError(
@@ -114,9 +116,14 @@ def _stated(model: Any) -> dict[int, int]:
     members: Any = ()
     with suppress(TypeError):
         members = list(getattr(model, "estimators_", ()))
-    if members and all(part.signs for one in members for part in _parts(one, [])):
+    is_hidden = members and all(p.signs for one in members for p in _parts(one, []))
+    if getattr(model, "passthrough", False):  # A stack's last model reads X too.
+        is_hidden = is_hidden or any(
+            p.signs for p in _parts(model.final_estimator_, [])
+        )
+    if is_hidden:
         raise ValueError(
-            f"The members of the teacher's {type(model).__name__} have monotone "
+            f"The models inside the teacher's {type(model).__name__} have monotone "
             f"constraints, but it hides whether and where they hold for X. {_ASK}"
         )
     return {}

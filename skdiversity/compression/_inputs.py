@@ -30,7 +30,9 @@ from skdiversity.tree._model.columns import as_table
 def check_is_estimator(teacher: Any) -> None:
     """Refuse a teacher that scikit-learn would not know, be it frozen or not."""
     frozen, teacher = isinstance(teacher, FrozenEstimator), unfrozen(teacher)
-    known = hasattr(teacher, "fit") or (frozen and isinstance(teacher, BaseEstimator))
+    known = hasattr(type(teacher), "fit") or (
+        frozen and isinstance(teacher, BaseEstimator)
+    )
     if isinstance(teacher, type) or not (known or is_native_booster(teacher)):
         raise TypeError(
             "estimator must be an instance of a scikit-learn estimator, such as "
@@ -176,7 +178,8 @@ def _classes(estimator: Any, y: np.ndarray) -> np.ndarray:
         classes = as_classes(model.classes_, "The teacher's classes_")
     else:
         raise NotFittedError(
-            "The frozen teacher has no classes_. Fit it before it is frozen."
+            "The frozen teacher has no classes_. It must be a classifier, and be "
+            "fitted before it is frozen."
         )
     if len(classes) < 2:
         raise ValueError("There is only one class. Pass rows of at least two.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import BaggingRegressor, VotingRegressor
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
 from skdiversity._sklearn_compat import scorer_parts
@@ -111,6 +112,9 @@ def _teacher_power(teacher: Any, answers: np.ndarray) -> float | None:
             return 2.0
     if (booster := booster_view(model)) is not None:
         return booster.power if booster.link == "log" else None
+    if isinstance(model, VotingRegressor | BaggingRegressor):
+        powers = {_teacher_power(member, answers) for member in model.estimators_}
+        return powers.pop() if len(powers) == 1 else None
     if isinstance(model, TweedieRegressor):
         is_log = model.link == "log" or (model.link == "auto" and model.power > 0)
         return max(model.power, 1.0) if is_log else None

@@ -31,10 +31,12 @@ class MissingRules(NamedTuple):
     ``stand_ins`` has the number that a missing one acts as in each column that is read,
     or NaN where splits must learn its way. ``taught`` has a row for each cell that
     synthetic rows must show: its column, and 1 for a new category or 0 for missing.
+    ``lowest`` is a regressor's least answer for some rows with such cells.
     """
 
     stand_ins: np.ndarray
     taught: np.ndarray
+    lowest: float
 
 
 def try_asking(ask: Ask, make_rows: Callable[..., Any], *arguments: Any) -> Any:
@@ -52,12 +54,14 @@ def try_asking(ask: Ask, make_rows: Callable[..., Any], *arguments: Any) -> Any:
 
 def absent_is_missing(ask: Ask, X: Any, used: np.ndarray) -> bool:
     """Tell whether a teacher tells a stored zero from no entry, as XGBoost does."""
-    is_numeric = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
-    if not (len(used) and (is_numeric or sparse.issparse(X))):
-        return False
     count = min(_MOST_ROWS * len(used), _PROBE_CELLS // 4)
-    rows = X[np.random.default_rng(0).integers(X.shape[0], size=count)]
-    rows = sparse.csr_matrix(rows.astype(float)) if is_numeric else rows
+    if not count:
+        return False
+    rows = take_rows(X, np.random.default_rng(0).integers(X.shape[0], size=count))
+    if not sparse.issparse(rows):
+        if (rows := np.asarray(rows)).dtype.kind not in "biuf":
+            return False
+        rows = sparse.csr_matrix(rows.astype(float))
     positions = np.resize(used, count)
     absent = try_asking(ask, with_stored, rows, positions, None)
     if absent is None:
@@ -80,6 +84,7 @@ class MissingProbe:
     columns: Columns
     variance: float
     batch: int
+    is_regression: bool
 
     def __post_init__(self) -> None:
         self.positions = np.array(list(self.columns.read))
@@ -101,9 +106,17 @@ class MissingProbe:
         if len(numbers):
             stand_ins[numbers] = self._stand_ins(numbers, stand_ins[numbers])
         taught = accepted & np.isnan(stand_ins[features])
-        return MissingRules(
-            stand_ins, np.column_stack([self.positions[features], unseen])[taught]
-        )
+        cells = np.column_stack([self.positions[features], unseen])
+        return MissingRules(stand_ins, cells[taught], self._lowest(cells[accepted]))
+
+    def _lowest(self, cells: np.ndarray) -> float:
+        """Return a regressor's least answer for the rows with each of these cells."""
+        if not (self.is_regression and len(cells)):
+            return np.inf
+        positions, unseen = np.tile(cells, (len(self.rows), 1))[: self.batch].T
+        X = take_rows(self.X, np.repeat(self.rows, len(cells))[: self.batch])
+        answers = try_asking(self.ask, with_blanks, X, positions, unseen == 1)
+        return np.inf if answers is None else float(answers.min())
 
     def _accepted(self, positions: np.ndarray, unseen: np.ndarray) -> np.ndarray:
         """Tell which of these cells the teacher takes."""

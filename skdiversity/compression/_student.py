@@ -22,6 +22,7 @@ _REAL_WEIGHT = 3.0  # of an average real row, a synthetic one's being 1
 _ROWS = 800  # synthetic ones, for each root of a byte
 _MANY_CLASSES = 30  # a row costs time for each class, so beyond this there are fewer
 _PASSES = 2
+_LEAST_VARIANCE = 0.01  # under a log link, of targets whose mean is 1
 _SMOOTHING = 1e-5  # keeps the logit of a certain teacher finite
 _NAMES_SHARE = 0.04  # of the file, up to which the columns' names are kept
 _LARGEST_USEFUL = 2**22  # bytes
@@ -65,6 +66,9 @@ class Student:
         self.centre, self.unit = 0.0, 1.0
         if power is not None:
             self.floor = least_positive(source.answers)
+            self.floor = (
+                min(self.floor, source.lowest) if source.lowest > 0 else self.floor
+            )
             self.centre = float(np.log(source.answers.clip(self.floor).mean()))
         elif source.teacher.classes is None:
             self.centre = float(
@@ -138,6 +142,8 @@ class Student:
         weights[: source.n_rows] = _REAL_WEIGHT * source.weights
         loss: Any = SquaredLoss if source.teacher.classes is None else LogLoss
         if self.power is not None:
+            # Gains shrink with the targets' variance, and must stay worth a split.
+            weights *= max(1, _LEAST_VARIANCE / (self.parts[0][1].var() or 1))
             loss = partial(TweedieLoss, power=self.power)
         self.booster.use_rows(bins, loss(targets, weights))
         self._stale = False
@@ -154,14 +160,14 @@ class Student:
     def _write(self, trees: list[Tree], bias: np.ndarray) -> bytes:
         source, classes = self.source, self.source.teacher.classes
         letters = sum(len(column.name or "") for column in source.columns.read.values())
-        positive = classes is None and source.answers.min() >= 0
+        positive = classes is None and source.lowest >= 0
         return write_model(
             source.columns,
             [tree._replace(step=tree.step * self.unit) for tree in trees],
             bias * self.unit + self.centre,
             classes,
             cutoff=source.cutoff,
-            bounds=(source.answers.min(), np.inf) if positive else None,
+            bounds=(source.lowest, np.inf) if positive else None,
             names=letters <= _NAMES_SHARE * self.size,
             log_link=self.power is not None,
         )

@@ -100,6 +100,12 @@ class Source:
             )
             self.chances = chances / chances.sum()
 
+    @property
+    def lowest(self) -> float:
+        """A regressor's least answer, with room below it if missing values go there."""
+        least, with_gaps = float(self.answers.min()), self.missing.lowest
+        return least if with_gaps >= least else with_gaps - abs(with_gaps) / 2
+
     def reads_as(self, other: "Source") -> bool:
         """Tell whether two sources have the same columns, with gaps in the same."""
         ours, theirs = (np.isnan(one.values).any(axis=0) for one in (self, other))
@@ -113,7 +119,8 @@ class Source:
         if earlier is not None and self.reads_as(earlier):
             return earlier.missing
         rows, variance = (self.X, self.values, self.columns), self.answers.var(0).sum()
-        return MissingProbe(self.teacher.answers, *rows, variance, batch).rules()
+        settings = variance, batch, self.teacher.classes is None
+        return MissingProbe(self.teacher.answers, *rows, *settings).rules()
 
     def _used_columns(self, probe: Dependence, earlier: "Source | None") -> np.ndarray:
         """Return the columns that the teacher reads, or those that matter most."""

@@ -10,6 +10,7 @@ from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import StackingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
@@ -190,3 +191,17 @@ def test_bad_constraints_are_refused_before_the_teacher_is_fitted(given, cause):
 def test_constraints_are_refused_for_three_classes():
     with pytest.raises(ValueError, match="two classes, and there are 3"):
         student(DecisionTreeClassifier().fit(X, TOWNS["town"]), X, monotonic_cst=SIGNS)
+
+
+def test_a_series_of_constraints_is_matched_by_name():
+    given = pd.Series(SIGNS, X.columns)[::-1]
+    small = student(tree(None).fit(X, y), X, monotonic_cst=given)
+    assert small.monotonic_cst_.tolist() == SIGNS
+
+
+def test_constraints_on_a_stack_s_last_model_are_not_dropped():
+    stack = StackingRegressor(
+        [("tree", tree(None))], tree([1, *SIGNS]), passthrough=True
+    )
+    with pytest.raises(ValueError, match="Pass monotonic_cst"):
+        student(stack.fit(X, y), X)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn import linear_model, metrics
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
+from sklearn.linear_model import GammaRegressor, LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PowerTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -112,3 +113,15 @@ def test_counts_that_are_mostly_zero_keep_their_total():
     small = student(teacher, X, counts)
     assert small.link_ == "log"
     assert small.predict(X).sum() == pytest.approx(teacher.predict(X).sum(), rel=0.05)
+
+
+def test_a_vote_of_gamma_models_has_a_log_link():
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    vote = VotingRegressor([(name, GammaRegressor()) for name in "ab"])
+    assert student(vote.fit(rows, np.exp(rows[:, 0] / 2)), rows).link_ == "log"
+
+
+def test_a_log_link_follows_a_target_that_barely_varies():
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    teacher = LinearRegression().fit(rows, 1e4 + rows @ [1, 1])
+    assert student(teacher, rows, max_bytes=400, link="log").fidelity_ > 0.95

@@ -148,3 +148,22 @@ def test_stored_zeros_and_absent_entries_differ_as_they_do_to_the_teacher():
 def test_an_absent_entry_is_missing_to_an_xgboost_that_learnt_from_dense_rows():
     teacher = xgboost().fit(X, y)
     assert gap(teacher, student(teacher, X), sparse.csr_array(X * [0, 1])) < 0.1
+
+
+def test_a_missing_number_may_lead_below_every_answer_of_a_positive_teacher():
+    teacher = TEACHERS["out of range"]().fit(X, y + 100)
+    assert gap(teacher, student(teacher, X, max_bytes=300), X * [np.nan, 1]) < 0.1
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_xgboost_on_a_frame_is_followed_on_a_sparse_matrix():
+    rows = pd.DataFrame(X.round())
+    teacher = xgboost().fit(rows, y)
+    assert gap(teacher, student(teacher, rows), sparse.csr_matrix(rows)) < 0.1
+
+
+def test_booleans_that_come_back_as_text():
+    rows = pd.DataFrame({"paid": pd.Categorical(X[:, 1] > 0)})
+    small = student(DecisionTreeRegressor().fit(rows, 5.0 * (X[:, 1] > 0)), rows)
+    said = small.predict(pd.DataFrame({"paid": ["True", "false"]}))
+    assert_allclose(said, [5, 0], atol=0.1)

@@ -10,6 +10,7 @@ import numpy as np
 
 def normal_form(text):
     text = " ".join(text.casefold().split())
+    text = {"true": "1", "false": "0"}.get(text, text)
     if not re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*)?", text):
         return text
     return text[0] == "-", Fraction(text)

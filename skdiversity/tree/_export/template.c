@@ -1,5 +1,6 @@
 /* ${name}: a sum of trees, written by skdiversity's CompactModel.to_c.
  * It is C99 and C++, uses no heap, changes no static data, and links with -lm.
+ * To call it from C++, declare its functions extern "C".
  *
 ${usage}
  */

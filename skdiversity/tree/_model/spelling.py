@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 _DECIMAL = re.compile(r"([+-]?)([0-9]+)(?:\.([0-9]*))?")
+_TRUTH_VALUES = {"true": "1", "false": "0"}  # as spell writes True and False
 
 
 def spell(category: Any) -> str:
@@ -19,6 +20,7 @@ def spell(category: Any) -> str:
 def normalize(text: str) -> str:
     """Return a text without its case, its spare spaces and a number's spare zeros."""
     text = " ".join(text.casefold().split())
+    text = _TRUTH_VALUES.get(text, text)
     if not (number := _DECIMAL.fullmatch(text)):
         return text
     sign, whole, fraction = number.groups("")
