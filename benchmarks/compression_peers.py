@@ -207,7 +207,12 @@ def int8_network(name, budget, seed, options):
             n_outputs = y.max() + 1
         left = budget - 4 * len(wide) - 8 - 2 * n_outputs
         width = left // (X.shape[1] + 2 + n_outputs)
-        model = kind(width, max_iter=500, learning_rate_init=0.003, random_state=seed)
+        model = kind(
+            hidden_layer_sizes=width,
+            max_iter=500,
+            learning_rate_init=0.003,
+            random_state=seed,
+        )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             model.fit(X, y)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -32,6 +32,18 @@ _IMBALANCE = 2
 _FEWEST_ROWS, _N_FOLDS = 200, 5
 
 
+class ScoreTest(TypedDict, total=False):
+    """How the ensemble compares with its best member, in one score."""
+
+    n_samples: int
+    reads_proba: bool
+    verdict: str | None  # "pays", "worse" or "unclear"; None for a booster's rounds
+    best: str
+    picked: float  # the score of a member picked on other rows, if the verdict needs it
+    coverage: float  # under a mask, the share of rows that the best member answers,
+    beside: float  # and the ensemble's score on those
+
+
 def batch_size(predictions: Predictions, cell_bytes: int) -> int:
     """Return the rows whose probabilities fill one batch, to serve as a sample."""
     row_bytes = cell_bytes * predictions.n_members * predictions.n_classes
@@ -50,13 +62,13 @@ def is_imbalanced(predictions: Predictions) -> bool:
 
 def score_ensemble(
     ensemble: Ensemble, scoring: Any, row_order: np.ndarray
-) -> tuple[dict[str, Scores], dict[str, Any]]:
-    """Return the tables of each score, with any accuracy, and what the advice needs.
+) -> tuple[dict[str, Scores], list[str], dict[str, ScoreTest]]:
+    """Return each score's tables, the names of those to read, and each one's test.
 
-    That is the tests of each score, and the names of those to "read", the lead first.
+    The leading score is read first. Classifiers always get accuracy too.
     """
     scores: dict[str, Scores] = {}
-    tests: dict[str, Any] = {}
+    tests: dict[str, ScoreTest] = {}
     subsets: dict[bool, tuple[Predictions, Predictions]] = {}
     prefixes = cache(lambda: first_rounds(ensemble))
 
@@ -101,7 +113,7 @@ def score_ensemble(
             add("neg_log_loss", sample)
     if not ("accuracy" in scores or ensemble.is_regression):
         add("accuracy")
-    return scores, {"read": read, "tests": tests}
+    return scores, read, tests
 
 
 def _sample(ensemble: Ensemble, row_order: np.ndarray) -> Ensemble:
@@ -132,7 +144,7 @@ def _score(
     first: Predictions,
     without: Predictions,
     row_order: np.ndarray,
-) -> tuple[Scores, dict[str, Any]]:
+) -> tuple[Scores, ScoreTest]:
     predictions, combined = ensemble.predictions, ensemble.combined()
     active, order = answers_enough(predictions), tie_order(ensemble.names)
     if predictions.mask is None:
@@ -159,7 +171,7 @@ def _score(
         },
         "growth": _growth(scorer, first, growth_sizes(ensemble.weights)),
     }
-    tests = {
+    tests: ScoreTest = {
         "best": ensemble.names[best],
         "n_samples": predictions.n_samples,
         "verdict": "unclear",
@@ -207,7 +219,7 @@ def _on_own_rows(
 
 def _score_rounds(
     ensemble: Ensemble, scorer: Scorer, first: Predictions
-) -> tuple[Scores, dict[str, Any]]:
+) -> tuple[Scores, ScoreTest]:
     """Score a booster and its first rounds. A round alone has no score."""
     size = len(ensemble.names)
     tables: Scores = {
@@ -220,8 +232,7 @@ def _score_rounds(
         },
         "growth": _growth(scorer, first, growth_sizes(ensemble.counts)),
     }
-    tests = {"n_samples": first.n_samples, "verdict": None, "reads_proba": False}
-    return tables, tests
+    return tables, {"n_samples": first.n_samples, "verdict": None, "reads_proba": False}
 
 
 def _summary(ensemble: Ensemble, scorer: Scorer, mean: float, best: float) -> Table:

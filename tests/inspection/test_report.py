@@ -329,7 +329,7 @@ def test_ten_thousand_members_stay_short_and_small():
     table = pd.DataFrame(report.measures).set_index("measure")
     assert table.n_members[["q_statistic", "disagreement"]].tolist() == [1000, 10_000]
     lines = str(report).splitlines()
-    assert len(lines) < 110
+    assert len(lines) < 115
     assert max(map(len, lines)) < 80
     assert "~" in str(report)
 

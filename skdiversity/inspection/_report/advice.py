@@ -58,12 +58,12 @@ def advise(
     votes = rule in VOTE_RULES and not ensemble.has_rounds
     missed = list(_on_missed_class(report, votes))
     advice = list(_on_constant_guess(report, is_default))
-    prune = [_PRUNE] * bool(report._details["boosting"] and not is_pruned)
+    prune = [_PRUNE] * bool(report._boosting and not is_pruned)
     if ensemble.has_rounds:
         growth = [_PRUNED] if is_pruned else _on_later_rounds(report)
         return [*advice, *growth, *_on_idle_rounds(report), *prune, *missed, *few]
     if report.blend:  # its weights and near copies say more than what follows
-        flat = _on_constant_members(report, report._details["flat"])
+        flat = _on_constant_members(report, report._flat)
         return [*advice, *_on_blend(report), *_on_gain(report), *missed, *flat, *few]
     advice += [*_on_gain(report), *_on_worth(report), *missed]
     if is_own_rule:
@@ -81,7 +81,7 @@ def advise(
     if "coverage" in report.members:
         return advice + few
     # Errors on a rare class are shared because of the threshold, not of the members.
-    if report.accuracy and not report._details["is_imbalanced"]:
+    if report.accuracy and not report._is_imbalanced:
         advice += _on_shared_errors(report)
     elif not (report.accuracy or report.panel) and rule == "mean" and is_own_rule:
         advice += _on_common_error(report)
@@ -111,8 +111,8 @@ def _is_a_guess(report: Findings, name: str) -> bool:
 
 
 def _on_constant_guess(report: Findings, is_default: bool) -> Iterator[str]:
-    read = report._details["read"]
-    if is_default and report._details["is_imbalanced"]:
+    read = report._read
+    if is_default and report._is_imbalanced:
         ensemble, _, _, commonest = _values(report, "accuracy")
         yield (
             f"The classes are imbalanced: in accuracy, always naming the commonest "
@@ -132,9 +132,9 @@ def _on_constant_guess(report: Findings, is_default: bool) -> Iterator[str]:
 
 
 def _on_gain(report: Findings) -> Iterator[str]:
-    tests = report._details["tests"]
+    tests = report._tests
     # Labels can hide a gain in log-loss, so that counts even where it is not read.
-    names = [n for n in tests if n == "neg_log_loss" or n in report._details["read"]]
+    names = [n for n in tests if n == "neg_log_loss" or n in report._read]
 
     def facts(names: list[str]) -> str:
         return joined(
@@ -190,7 +190,7 @@ def _on_gain(report: Findings) -> Iterator[str]:
 def _against_best(report: Findings, name: str) -> tuple[float, float]:
     """Return the ensemble's and the best member's score, on that member's rows."""
     ensemble, _, best, _ = _values(report, name)
-    return report._details["tests"][name].get("beside", ensemble), best
+    return report._tests[name].get("beside", ensemble), best
 
 
 def _on_worth(report: Findings) -> Iterator[str]:
@@ -303,7 +303,7 @@ def _on_size(report: Findings) -> Iterator[str]:
         return
     if np.mean(report.members.get("coverage", 1)) < 0.5:  # the later ones fill gaps
         return
-    found = [_size_verdict(report, name) for name in report._details["read"]]
+    found = [_size_verdict(report, name) for name in report._read]
     if verdicts := [verdict for verdict in found if verdict]:
         yield max(verdicts, key=lambda verdict: verdict[0])[1]
 
@@ -345,7 +345,7 @@ def _size_verdict(report: Findings, name: str) -> tuple[tuple[int, ...], str] | 
 
 def _on_later_rounds(report: Findings) -> Iterator[str]:
     """Say, in each score that is read, what the second half of the rounds does."""
-    read = report._details["read"]
+    read = report._read
     for name in (n for n in report.scores if n in read or n == "neg_log_loss"):
         sizes, score, shortfall, clear = report.scores[name]["growth"].values()
         if np.isnan(shortfall).any():
@@ -371,7 +371,7 @@ def _on_later_rounds(report: Findings) -> Iterator[str]:
 
 
 def _on_idle_rounds(report: Findings) -> Iterator[str]:
-    if flat := report._details["flat"]:
+    if flat := report._flat:
         yield (
             "These rounds add the same to every row, so they tell no rows apart: "
             f"{listed(flat)}."
@@ -379,7 +379,7 @@ def _on_idle_rounds(report: Findings) -> Iterator[str]:
     if copies := sum(len(group) - 1 for group in report.duplicates):
         repeat = "round repeats" if copies == 1 else "rounds repeat"
         yield (
-            f"{copies:,} {repeat} another's {report._details['copies_by']} on every "
+            f"{copies:,} {repeat} another's {report._copies_by} on every "
             "row. Their effects add up, so they can go only if the rest are refitted."
         )
 
@@ -417,7 +417,7 @@ def _on_members(report: Findings) -> Iterator[str]:
 
 
 def _on_constant_members(report: Findings, constant: list[str]) -> Iterator[str]:
-    flat = report._details["flat"]
+    flat = report._flat
     if flat:
         yield (
             f"Constant, with the same output on every row: "
@@ -434,7 +434,7 @@ def _on_constant_members(report: Findings, constant: list[str]) -> Iterator[str]
 def _on_duplicates(report: Findings, rule: str | None) -> Iterator[str]:
     if copies := sum(len(group) - 1 for group in report.duplicates):
         repeat = "member repeats" if copies == 1 else "members repeat"
-        same = report._details["copies_by"]
+        same = report._copies_by
         fix = "Test the ensemble without them before you drop any."
         if rule in (VOTE_RULES if same == "labels" else ("mean", "weighted_median")):
             fix = (
@@ -458,10 +458,10 @@ def _on_shared_errors(report: Findings) -> Iterator[str]:
 
 def _on_common_error(report: Findings) -> Iterator[str]:
     """As like members join, the squared error falls to two errors' mean product."""
-    squares = report._details["distances"].astype(np.float64) ** 2
+    squares = report._distances.astype(np.float64) ** 2
     own, size = squares[-1, -2], len(squares) - 2
     common = squares[-1, :-2].mean() - squares[:-2, :-2].sum() / (2 * size * (size - 1))
-    is_worse = report._details["tests"][report.scoring]["verdict"] == "worse"
+    is_worse = report._tests[report.scoring]["verdict"] == "worse"
     if not is_worse and 0 < 0.9 * own <= common <= own * (1 + 1e-6):
         yield (
             f"{common / own:.0%} of the ensemble's squared error is common to its "

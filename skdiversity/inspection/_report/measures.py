@@ -72,7 +72,10 @@ def of_classifiers(
     rng: np.random.RandomState,
     n_jobs: int | None,
 ) -> dict[str, Any]:
-    """Return the fields that read labels. ``orders`` shuffle members and rows."""
+    """Return the fields that read labels. ``orders`` shuffle members and rows.
+
+    The summary of ``accuracy`` gains the mean member's interval.
+    """
     p = ensemble.predictions
     margins, good, bad = {}, np.nan, np.nan
     if p.mask is None:
@@ -87,34 +90,21 @@ def of_classifiers(
         )
     # Krippendorff's alpha reads a weight above 1 as that many rows.
     as_given = replace(p, sample_weight=ensemble.given_weights)
-    shares, classes = _accuracy(p, accuracy, margins), _classes(ensemble)
+    _, *ends = _interval(accuracy["value"][1], margins.get("mean member"), (0, 1))
+    share = float(np.average(_hits(p).any(axis=1), weights=p.row_weights))
+    oracle, classes = (share, *share_interval(share, p.row_weights)), _classes(ensemble)
     if ensemble.has_rounds:  # A round is neither right nor wrong.
-        for key in ("value", "low", "high"):
-            shares[key][1:] = [np.nan] * 3
+        ends, oracle = [np.nan] * 2, (np.nan,) * 3
         for key in ("member_recall", "oracle_recall"):
             classes[key] = [np.nan] * len(classes[key])
+    accuracy["low"][1], accuracy["high"][1] = ends
     return {
-        "accuracy": shares,
+        "_oracle": oracle,
         "classes": classes,
         "measures": _measures(as_given, *orders, margins, n_jobs),
         "good_diversity": good,
         "bad_diversity": bad,
     }
-
-
-def _accuracy(
-    predictions: Predictions, summary: Table, margins: dict[str, float]
-) -> Table:
-    ensemble, mean, best, _ = zip(*summary.values(), strict=True)
-    w = predictions.row_weights
-    oracle = float(np.average(_hits(predictions).any(axis=1), weights=w))
-    rows = [
-        ensemble,
-        ("mean member", *_interval(mean[1], margins.get("mean member"), (0, 1))),
-        best,
-        ("oracle", oracle, *share_interval(oracle, w)),
-    ]
-    return _table("of value low high", rows)
 
 
 def _hits(p: Predictions) -> np.ndarray:

@@ -60,7 +60,7 @@ def _on_scores(report: Findings, ensemble: Ensemble) -> Iterator[str]:
             f"{MOST_SIMULATED} members, and most votes must come from members with "
             f"{FEWEST_CASES} labelled answers."
         )
-    tests = report._details["tests"]
+    tests = report._tests
     if sampled := [
         name for name in tests if tests[name]["n_samples"] < report.n_labelled
     ]:
@@ -87,7 +87,7 @@ def _on_rows(report: Findings, ensemble: Ensemble) -> Iterator[str]:
         )
     counts = zip(report.classes["class"], report.classes["n_samples"], strict=True)
     few = [f"{label!r} ({count})" for label, count in counts if count < _FEW_OF_A_CLASS]
-    if few and report._details["is_imbalanced"]:
+    if few and report._is_imbalanced:
         yield (
             f"There are few rows of the class {listed(few)}. A score that heeds rare "
             "classes swings with each of them."
@@ -108,7 +108,7 @@ def _on_rounds(report: Findings, ensemble: Ensemble) -> Iterator[str]:
 
 
 def _on_combining(report: Findings, ensemble: Ensemble) -> Iterator[str]:
-    tests = report._details["tests"]
+    tests = report._tests
     reads_proba = any(test["reads_proba"] for test in tests.values())
     if not ensemble.is_own_rule:
         yield (

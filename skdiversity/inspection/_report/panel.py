@@ -103,14 +103,14 @@ def _dissent(p: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _near_copies(report: Findings, p: Predictions, others: np.ndarray) -> list[Any]:
     """Return the pairs that are far more alike than usual, the closest first."""
-    paired, names = report._details["paired"], report.members["member"]
+    paired, names = report._paired, report.members["member"]
     i, j = np.triu_indices(len(paired), 1)
-    alike = report._details["kappa"][i, j]
+    alike = report._similarity[i, j]
     cases = common_rows(p.take(members=paired))[i, j]
     if not (known := (cases >= FEWEST_CASES) & ~np.isnan(alike)).any():
         return []
     least = _LEAST_CORRELATION
-    if report._details["likeness"] == "label_kappa":
+    if report._likeness == "label_kappa":
         # The rows on which a usual pair would differ.
         least, cases = _LEAST_KAPPA, cases * np.nan_to_num(others[paired[i]], nan=0.25)
     least = max(least, 1 - (1 - np.median(alike[known])) / 4)

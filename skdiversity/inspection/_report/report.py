@@ -17,10 +17,12 @@ from skdiversity.inspection._ensemble import Ensemble, read_estimator, warn_if_s
 from skdiversity.inspection._report.advice import advise
 from skdiversity.inspection._report.blend import find_blend, is_quick, why_no_blend
 from skdiversity.inspection._report.findings import Findings, find, withhold_scores
-from skdiversity.inspection._report.html import as_fragment, as_page, draw_plots
+from skdiversity.inspection._report.html import as_fragment, as_images, as_page
+from skdiversity.inspection._report.migration import migrate
 from skdiversity.inspection._report.notes import notes
 from skdiversity.inspection._report.panel import find_panel
-from skdiversity.inspection._report.sections import as_text
+from skdiversity.inspection._report.plots import draw_plots
+from skdiversity.inspection._report.text import as_text
 from skdiversity.inspection._tables import read_panel
 from skdiversity.members._adapters import unwrap
 from skdiversity.members._middle import up_to_ensemble
@@ -239,39 +241,12 @@ class DiversityReport(Findings, Versioned):
         Path(path).write_bytes(self.to_html(plots=plots).encode(errors="replace"))
 
     def _migrate(self, found: int) -> None:
-        """Format 1 knew only accuracy, and took constant members for duplicates."""
-        self._details.setdefault("boosting", None)
-        self.n_labelled, self.panel = self.n_samples, {}
-        if found >= 2:
-            return
-        summary = {key: [*column[:3], np.nan] for key, column in self.accuracy.items()}
-        summary["of"][3], summary["value"][3] = (
-            "constant guess",
-            self._details["commonest"],
-        )
-        members, growth = (
-            {
-                "score" if key == "accuracy" else key: column
-                for key, column in table.items()
-                if key != "weight"
-            }
-            for table in (self.members, self.growth)
-        )
-        self.scores = {
-            "accuracy": {"summary": summary, "members": members, "growth": growth}
-        }
-        self.scoring, self.classes, self.constant = "accuracy", {}, []
-        self.blend = {}
-        self._details |= {
-            "is_imbalanced": False,
-            "likeness": "label_kappa",
-            "copies_by": "labels",
-        }
+        migrate(self.__dict__, found)
 
     def _plots(self) -> str:
         if "_cached_plots" not in vars(self):
             try:
-                self._cached_plots = draw_plots(self)
+                self._cached_plots = as_images(draw_plots(self))
             except ImportError as error:
                 return f"<p>{error}</p>"
         return self._cached_plots

@@ -1,8 +1,7 @@
 """A report's wording and layout, from which both its text and its HTML are made."""
 
 import math
-import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from skdiversity.inspection._uncertainty import FEWEST_CASES
 from skdiversity.inspection._wording import gap, listed, percent, shown
 from skdiversity.metrics import get_measure
 
-_WIDTH, _ENDS = 79, 5
+_ENDS = 5
 
 
 class Section(NamedTuple):
@@ -46,7 +45,7 @@ def sections(report: Findings) -> list[Section]:
         scores = [
             _scores(report),
             *([_worth(report)] if "worth" in report.panel else []),
-            *([_classes(report)] if report._details["is_imbalanced"] else []),
+            *([_classes(report)] if report._is_imbalanced else []),
             _blend(report) if report.blend else _growth(report),
             *([] if report.blend or report._has_rounds else [_members(report)]),
         ]
@@ -58,28 +57,6 @@ def sections(report: Findings) -> list[Section]:
         *([_dissent(report)] if report.panel else []),
         _pairs(report),
     ]
-
-
-def as_text(report: Findings) -> str:
-    lines = [f"Diversity report: {report.name}", *_wrap(summary(report))]
-    if report.warning is not None:
-        lines += ["", *_wrap(f"WARNING: {report.warning}")]
-    for section in sections(report):
-        lines += ["", section.title, "-" * len(section.title)]
-        for point in section.points:
-            lines += _wrap(point, initial_indent="* ", subsequent_indent="  ")
-        widths = [max(map(len, column)) for column in zip(*section.table, strict=True)]
-        for row in section.table:
-            cells = (
-                cell.ljust(width) if k < section.n_text_columns else cell.rjust(width)
-                for k, (cell, width) in enumerate(zip(row, widths, strict=True))
-            )
-            lines.append("  ".join(cells).rstrip())
-        lines += _wrap(section.caption)
-    count = len(report.measures["measure"])
-    if count > 1:
-        lines += ["", f"All {count} diversity measures are in .measures."]
-    return "\n".join(lines)
 
 
 def _noun(report: Findings) -> str:
@@ -98,6 +75,12 @@ def _readings(report: Findings) -> Iterator[str]:
         return f"{title} {about}{_measured(name, value)}{span}: {reading}."
 
     value = {name: row[0] for name, row in found.items()}
+    if not math.isnan(value.get("label_kappa", math.nan)):
+        yield point(
+            "label_kappa",
+            f"how far two {_noun(report)}s agree beyond chance, where 1 is always and "
+            "0 no more than by chance",
+        )
     if report._has_rounds and report._is_regression:
         yield point(
             "value_correlation",
@@ -134,8 +117,8 @@ def _readings(report: Findings) -> Iterator[str]:
         yield point("error_correlation", f"two members' errors {errs}")
         if abstain or is_partial or report.warning:
             return
-        errors = report._details["distances"][-1, :-2].astype(np.float64) ** 2
-        weights = np.take(report.members["weight"], report._details["paired"])
+        errors = report._distances[-1, :-2].astype(np.float64) ** 2
+        weights = np.take(report.members["weight"], report._paired)
         share = value["regression_ambiguity"] / (
             np.average(errors, weights=weights) or 1
         )
@@ -145,7 +128,7 @@ def _readings(report: Findings) -> Iterator[str]:
             "error",
         )
         return
-    if is_soft := report._details["likeness"] == "proba_correlation":
+    if is_soft := report._likeness == "proba_correlation":
         moves = _pick(
             value["proba_correlation"],
             {
@@ -177,7 +160,7 @@ def _readings(report: Findings) -> Iterator[str]:
         f"two members are both wrong on {percent(value['double_fault'])} of the rows; "
         f"independent errors would give {percent(apart)}",
     )
-    if not report._details["is_imbalanced"]:  # or else Q only says that a class is rare
+    if not report._is_imbalanced:  # or else Q only says that a class is rare
         errs = _pick(
             value["q_statistic"],
             {
@@ -382,7 +365,7 @@ def _blend(report: Findings) -> Section:
 
 
 def _pairs(report: Findings) -> Section:
-    apart, likeness = [*report.pairs][2], report._details["likeness"]
+    apart, likeness = [*report.pairs][2], report._likeness
     rows = [
         (
             a,
@@ -400,7 +383,7 @@ def _pairs(report: Findings) -> Section:
     groups = [f"({listed(group)})" for group in report.duplicates]
     caption = f"No {_noun(report)} duplicates another."
     if groups:
-        same = report._details["copies_by"]
+        same = report._copies_by
         caption = f"Duplicates, with the same {same} on every row: {listed(groups)}."
     if "coverage" in report.members:
         caption += " Pairs are compared on the rows that both answered, unless few."
@@ -467,9 +450,3 @@ def _measured(name: str, value: float) -> str:
     if name in ("rms_difference", "error_covariance", "regression_ambiguity"):
         return shown("neg_", -value)[0]
     return f"{value:.3f}"
-
-
-def _wrap(text: str, **indents: Any) -> Iterable[str]:
-    return textwrap.wrap(
-        text, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents
-    )

@@ -74,7 +74,7 @@ def why_seen_unlabelled(estimator: Any, X: Any) -> str | None:
         for k, model in enumerate(members.estimators[:_MOST_STAND_INS])
         if not isinstance(peel(model)[1], BaseDecisionTree)
     ]
-    answers = members.predict_members(X).T[others] if others else []
+    answers: Any = members.predict_members(X).T[others] if others else []
     return next(filter(None, (why_seen(estimator, X, y) for y in answers)), None)
 
 
