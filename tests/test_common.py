@@ -60,9 +60,8 @@ def expected_failures(estimator):
     if type(estimator).__name__ in ON_VOTES:
         reason = "The check's X holds features, and no votes for the classes of y."
         checks = ["check_classifiers_classes", "check_classifiers_train"]
-        failures |= dict.fromkeys(
-            [*checks, "check_positive_only_tag_during_fit"], reason
-        )
+        checks += ["check_dtype_object", "check_positive_only_tag_during_fit"]
+        failures |= dict.fromkeys(checks, reason)
     return failures
 
 

@@ -237,10 +237,12 @@ def test_other_ways_to_score_on_learnt_rows_give_nan(how):
 
 def test_fidelity_chooses_the_size_whatever_the_labels():
     small, blind = (
-        regressor(booster(), "auto", tolerance=0.03).fit(X, target)
-        for target in (y, 0 * y)
+        regressor(booster(), "auto", tolerance=0.03, validation=TimeSeriesSplit(4)).fit(
+            X, target
+        )
+        for target in (y, y[::-1])
     )
-    assert blind.n_bytes_ == pytest.approx(small.n_bytes_, rel=0.2)
+    assert blind.n_bytes_ == small.n_bytes_
     assert np.isnan(small.size_search_["score"]).all()
     assert small.score(X_test, booster().predict(X_test)) > 0.96
 

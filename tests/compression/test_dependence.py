@@ -15,7 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 from skdiversity._synthetic.dependence import Dependence
@@ -84,7 +84,7 @@ def test_a_dropped_copy_of_the_target_is_not_read(form, frozen):
     rng = np.random.default_rng(0)
     X = rng.random((200, 3))
     X[:, 1] = y = X[:, 0] + X[:, 2] + rng.normal(0, 0.3, len(X))
-    drop = make_column_transformer(("passthrough", [0, 2]))
+    drop = make_column_transformer((MaxAbsScaler(), [0, 2]))
     teacher = make_pipeline(drop, RandomForestRegressor(5, n_jobs=1, random_state=0))
     teacher = FrozenEstimator(teacher.fit(form(X), y)) if frozen else teacher
     small = CompressedRegressor(teacher, 150, random_state=0).fit(form(X), y)

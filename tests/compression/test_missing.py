@@ -11,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, OrdinalEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 from skdiversity.tree import CompactModel
@@ -62,7 +62,7 @@ def test_a_missing_number_that_other_columns_fill_in():
 )
 def test_a_missing_number_among_integers_in_any_container(container):
     whole = X.round().astype(int)
-    teacher = imputed(SimpleImputer(strategy="constant", fill_value=7))()
+    teacher = imputed(SimpleImputer(strategy="most_frequent"))()
     small = student(teacher.fit(container(whole), y), container(whole))
     assert gap(teacher, small, container(whole * [np.nan, 1])) < 0.1
 
@@ -80,7 +80,7 @@ EFFECTS = np.array([-12, 0, 3, 6, 14])[CODES] + 2 * X[:, 1]
 
 def encoded(encoder, model):
     return make_pipeline(
-        make_column_transformer((encoder, [0]), remainder="passthrough"), model
+        make_column_transformer((encoder, [0]), remainder=MaxAbsScaler()), model
     )
 
 

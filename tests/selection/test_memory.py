@@ -54,7 +54,7 @@ def cap(monkeypatch):
         monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
         monkeypatch.setattr(_front, "IN_CACHE", 80_000)
         monkeypatch.setattr(
-            memory, "_allowances", lambda: [limit - tracemalloc.get_traced_memory()[0]]
+            memory, "_free_bytes", lambda: limit - tracemalloc.get_traced_memory()[0]
         )
         tracemalloc.stop()
         tracemalloc.start()

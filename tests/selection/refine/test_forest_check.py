@@ -231,7 +231,7 @@ def test_the_folds_forests_are_one_pool():
 def test_bins_that_cannot_fit_are_refused_before_any_work(monkeypatch, capsys):
     X, y = np.zeros((20_000, 400), np.float32), np.arange(20_000) % 2
     pool = FrozenEstimator(forest(2).fit(X[:4], y[:4]))
-    monkeypatch.setattr(memory, "_allowances", lambda: [50_000_000])
+    monkeypatch.setattr(memory, "_free_bytes", lambda: 50_000_000)
     with pytest.raises(MemoryError, match="real and synthetic rows"):
         compressor(pool, 1, verbose=1).fit(X, y)
     assert not capsys.readouterr().out
