@@ -1,7 +1,7 @@
 """The mix of accuracy and diversity that each exponent of arc-x4 gives."""
 
 import numpy as np
-from harness import THE_EIGHT, load, options, show
+from harness import CLASSIFICATION_SETS, load, options, show
 from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.tree import DecisionTreeClassifier
 
@@ -33,10 +33,10 @@ def mix(X, y, exponent):
 
 def main():
     args = options(__doc__).parse_args()
-    sets = (load(name, args.data) for name in THE_EIGHT)
+    sets = (load(name, args.data) for name in CLASSIFICATION_SETS)
     found = np.array([[mix(X, y, exponent) for exponent in EXPONENTS] for X, y in sets])
     means = ("Vote, mean", "Members, mean", "Disagreement, mean")
-    names = [f"Vote, {name}" for name in THE_EIGHT] + list(means)
+    names = [f"Vote, {name}" for name in CLASSIFICATION_SETS] + list(means)
     lines = [*found[:, :, 0], *found.mean(axis=0).T]
     rows = [
         {"Exponent": name}

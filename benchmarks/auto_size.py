@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from harness import THE_THREE, load, options, show
+from harness import IMBALANCED_SETS, load, options, show
 from imblearn.ensemble import BalancedRandomForestClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import get_scorer
@@ -96,7 +96,7 @@ def summarise(label, runs):
 
 def main():
     parser = options(__doc__)
-    parser.add_argument("--sets", nargs="+", default=[*THE_THREE, "shuttle"])
+    parser.add_argument("--sets", nargs="+", default=[*IMBALANCED_SETS, "shuttle"])
     parser.add_argument("--splits", type=int, default=4)
     parser.add_argument(
         "--first-seed", type=int, default=1000, help="develop on seeds below 100"

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from autogluon.core.metrics import get_metric
 from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
-from harness import THE_SEVEN, THE_THREE, load_frame, options, show
+from harness import IMBALANCED_SETS, REGRESSION_SETS, load_frame, options, show
 from sklearn import ensemble, linear_model, neighbors, neural_network, tree
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.exceptions import ConvergenceWarning
@@ -71,7 +71,7 @@ def pool(classifies):
 def tables(name, seed, folder):
     """Return the out-of-fold table with its targets, and the same for test rows."""
     X, y = load_frame(name, folder)
-    classifies = name in THE_THREE
+    classifies = name in IMBALANCED_SETS
     y = np.unique(y, return_inverse=True)[1] if classifies else (y - y.mean()) / y.std()
     X, X_test, y, y_test = train_test_split(
         X,
@@ -123,9 +123,12 @@ def score_methods(table, y, test, y_test, classifies):
 def summarise(scores):
     """Return a row for each set, and the blend's lead over each other method."""
     rows = []
-    for group, names in (("the three", THE_THREE), ("the seven", THE_SEVEN)):
+    for group, names in (
+        ("imbalanced", IMBALANCED_SETS),
+        ("regression", REGRESSION_SETS),
+    ):
         means = scores.loc[list(names)].groupby(level=0, sort=False).mean()
-        for name, row in [*means.iterrows(), (f"mean of {group}", means.mean())]:
+        for name, row in [*means.iterrows(), (f"{group}, mean", means.mean())]:
             rows.append({"data": name} | row.map("{:.2f}".format).to_dict())
         leads = means.rsub(means["blend"], axis=0)
         cells = {m: f"{d.mean():+.2f} ± {d.sem():.2f}" for m, d in leads.items()}
@@ -143,7 +146,7 @@ if __name__ == "__main__":
     made = {
         (name, seed): cached(name, seed, arguments.data)
         for seed in arguments.seeds
-        for name in THE_THREE + THE_SEVEN
+        for name in IMBALANCED_SETS + REGRESSION_SETS
     }
-    scores = {key: score_methods(*made[key], key[0] in THE_THREE) for key in made}
+    scores = {key: score_methods(*made[key], key[0] in IMBALANCED_SETS) for key in made}
     show("blend_quality", summarise(pd.DataFrame(scores).T), arguments.save)

@@ -16,7 +16,14 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import xgboost
-from harness import THE_EIGHT, THE_SEVEN, THE_THREE, load, options, show
+from harness import (
+    CLASSIFICATION_SETS,
+    IMBALANCED_SETS,
+    REGRESSION_SETS,
+    load,
+    options,
+    show,
+)
 from joblib import Memory, Parallel, delayed
 from sklearn import ensemble
 from sklearn.frozen import FrozenEstimator
@@ -33,9 +40,9 @@ from skdiversity.selection import (
 )
 
 GROUPS = {
-    "regression": (THE_SEVEN, "r2"),
-    "classification": (THE_EIGHT, "accuracy"),
-    "imbalanced": (THE_THREE, "roc_auc"),
+    "regression": (REGRESSION_SETS, "r2"),
+    "classification": (CLASSIFICATION_SETS, "accuracy"),
+    "imbalanced": (IMBALANCED_SETS, "roc_auc"),
 }
 MOST_ROWS, MOST_ROUNDS, RATE, PATIENCE = 8000, 600, 0.03, 50
 RIVAL_RATES = 0.1, 0.2, 0.35, 0.6, 0.9
@@ -233,7 +240,11 @@ def main():
     parser = options(__doc__)
     libraries = [*LIBRARIES, "AdaBoost"]
     parser.add_argument("--libraries", nargs="+", default=libraries, choices=libraries)
-    parser.add_argument("--sets", nargs="+", default=THE_SEVEN + THE_EIGHT + THE_THREE)
+    parser.add_argument(
+        "--sets",
+        nargs="+",
+        default=REGRESSION_SETS + CLASSIFICATION_SETS + IMBALANCED_SETS,
+    )
     parser.add_argument("--splits", type=int, default=3, help="GradientBoosting gets 1")
     parser.add_argument(
         "--first-seed", type=int, default=1000, help="develop on seeds below 100"

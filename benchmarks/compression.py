@@ -19,7 +19,7 @@ from compression_peers import (
     teacher_score,
     tuned_lightgbm,
 )
-from harness import THE_EIGHT, THE_SEVEN, THE_THREE, options, show
+from harness import CLASSIFICATION_SETS, IMBALANCED_SETS, REGRESSION_SETS, options, show
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from threadpoolctl import threadpool_limits
@@ -46,7 +46,9 @@ def student(kind, name, budget, seed, options):
     def fit():
         X, X_test, y, y_test = split(name, options.data, seed)
         frozen = FrozenEstimator(teacher(kind, name, seed, options))
-        compressor = CompressedRegressor if name in THE_SEVEN else CompressedClassifier
+        compressor = (
+            CompressedRegressor if name in REGRESSION_SETS else CompressedClassifier
+        )
         start = time.process_time()
         model = compressor(frozen, budget, random_state=seed).fit(X, y)
         seconds = time.process_time() - start
@@ -124,7 +126,7 @@ def by_teacher(options):
                     over_splits(teacher_score, kind, name, options=options),
                     over_splits(student, kind, name, 4000, options=options)[0],
                 ]
-                for name in THE_THREE
+                for name in IMBALANCED_SETS
             ]
         )
         sizes = map(size, teacher_sizes(kind, "adult", options))
@@ -132,7 +134,7 @@ def by_teacher(options):
             {"Teacher": title, "Pickle, xz (adult)": ", ".join(sizes)}
             | {
                 name: f"{100 * a:.2f} / {100 * b:.2f}"
-                for name, a, b in zip(THE_THREE, theirs, ours, strict=True)
+                for name, a, b in zip(IMBALANCED_SETS, theirs, ours, strict=True)
             }
             | {"Mean change": f"{100 * np.mean(ours - theirs):+.2f}"}
         )
@@ -141,7 +143,10 @@ def by_teacher(options):
 
 def automatic(options):
     """Return rows with what "auto" and ForestCompressor make of forests."""
-    names, results = THE_EIGHT[1:], []  # letter's search takes minutes a split
+    names, results = (
+        CLASSIFICATION_SETS[1:],
+        [],
+    )  # letter's search takes minutes a split
     for name in names:
         forest = over_splits(teacher_score, "forest", name, options=options)
         score, n_bytes = over_splits(student, "forest", name, "auto", options=options)
@@ -173,8 +178,12 @@ def automatic(options):
 
 
 TABLES = {
-    "compression_seven": lambda options: at_budgets("lightgbm", THE_SEVEN, options),
-    "compression_eight": lambda options: at_budgets("forest", THE_EIGHT, options),
+    "compression_seven": lambda options: at_budgets(
+        "lightgbm", REGRESSION_SETS, options
+    ),
+    "compression_eight": lambda options: at_budgets(
+        "forest", CLASSIFICATION_SETS, options
+    ),
     "compression_three": by_teacher,
     "compression_auto": automatic,
 }

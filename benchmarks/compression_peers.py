@@ -8,7 +8,7 @@ from pathlib import Path
 
 import lightgbm
 import numpy as np
-from harness import THE_SEVEN, THE_THREE, load_frame
+from harness import IMBALANCED_SETS, REGRESSION_SETS, load_frame
 from sklearn import ensemble
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.exceptions import ConvergenceWarning
@@ -44,21 +44,29 @@ def cached(folder, key, compute):
 
 def metric(name):
     """Return the name of a data set's scorer."""
-    return "r2" if name in THE_SEVEN else "roc_auc" if name in THE_THREE else "accuracy"
+    return (
+        "r2"
+        if name in REGRESSION_SETS
+        else "roc_auc"
+        if name in IMBALANCED_SETS
+        else "accuracy"
+    )
 
 
 def split(name, folder, seed):
     """Return X, X_test, y, y_test. A quarter is for testing; text is categorical."""
     X, y = load_frame(name, folder)
     X.columns = X.columns.str.replace(r"\W", "_", regex=True)  # for LightGBM's sake
-    if name in THE_SEVEN:
+    if name in REGRESSION_SETS:
         return train_test_split(X, y, random_state=seed)
     y = np.unique(y, return_inverse=True)[1]
     return train_test_split(X, y, random_state=seed, stratify=y)
 
 
 def _lightgbm(name, **settings):
-    kind = lightgbm.LGBMRegressor if name in THE_SEVEN else lightgbm.LGBMClassifier
+    kind = (
+        lightgbm.LGBMRegressor if name in REGRESSION_SETS else lightgbm.LGBMClassifier
+    )
     return kind(n_jobs=1, verbose=-1, **settings)
 
 
@@ -157,7 +165,7 @@ def tuned_lightgbm(name, budget, seed, options):
             X, y, test_size=0.2, random_state=0
         )
         scorer, trials = get_scorer(metric(name)), []
-        per_round = 1 if name in THE_SEVEN or y.max() == 1 else y.max() + 1
+        per_round = 1 if name in REGRESSION_SETS or y.max() == 1 else y.max() + 1
         grid = (2, 3, 5, 8, 15, 30), (0.6, 1.2, 2.4, 4.8)
         if budget > 8192:
             grid = (5, 12, 30), (0.8, 1.6, 3.2)
@@ -200,7 +208,7 @@ def int8_network(name, budget, seed, options):
         )
         X, X_test = inputs.fit_transform(X), inputs.transform(X_test)
         kind, n_outputs = MLPClassifier, 1
-        if name in THE_SEVEN:
+        if name in REGRESSION_SETS:
             kind = MLPRegressor
             y, y_test = ((part - y.mean()) / y.std() for part in (y, y_test))
         elif y.max() > 1:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from compression_peers import cached, metric, split
-from harness import THE_SEVEN, options, show
+from harness import REGRESSION_SETS, options, show
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble
 from sklearn.frozen import FrozenEstimator
@@ -29,7 +29,7 @@ N_CURVES, N_POINTS = 500, 60
 
 def monotone_teacher(kind, name, X):
     """Return an unfitted booster with the data set's constraints."""
-    signs, regression = CONSTRAINTS[name], name in THE_SEVEN
+    signs, regression = CONSTRAINTS[name], name in REGRESSION_SETS
     if kind == "LightGBM":
         signs = [signs.get(column, 0) for column in X]
         model = LGBMRegressor if regression else LGBMClassifier
@@ -46,7 +46,7 @@ def wrong_curves(model, name, X):
         values = np.unique(X[column])
         steps = np.quantile(values, np.linspace(0, 1, N_POINTS))
         sweep = rows.assign(**{column: np.tile(steps, N_CURVES)})
-        is_regression = name in THE_SEVEN
+        is_regression = name in REGRESSION_SETS
         curves = model.predict(sweep) if is_regression else model.predict_proba(sweep)
         curves = curves.reshape(N_CURVES, N_POINTS, -1)[:, :, -1]
         wrong.append((sign * np.diff(curves) < 0).any(axis=1))
@@ -58,7 +58,9 @@ def monotone(kind, name, seed, folder):
     X, X_test, y, y_test = split(name, folder, seed)
     teacher = monotone_teacher(kind, name, X).set_params(random_state=seed).fit(X, y)
     scorer = get_scorer(metric(name))
-    compressor = CompressedRegressor if name in THE_SEVEN else CompressedClassifier
+    compressor = (
+        CompressedRegressor if name in REGRESSION_SETS else CompressedClassifier
+    )
     results = [scorer(teacher, X_test, y_test)]
     for signs in None, {}:
         small = compressor(FrozenEstimator(teacher), 4000, monotonic_cst=signs)

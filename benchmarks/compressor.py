@@ -14,7 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from harness import THE_EIGHT, THE_SEVEN, THE_THREE, load, options, show
+from harness import (
+    CLASSIFICATION_SETS,
+    IMBALANCED_SETS,
+    REGRESSION_SETS,
+    load,
+    options,
+    show,
+)
 from imblearn.ensemble import BalancedRandomForestClassifier
 from joblib import Memory, Parallel, delayed
 from sklearn.base import clone, is_regressor
@@ -50,12 +57,14 @@ class Case(NamedTuple):
     target: str = "pool"
     flipped: float = 0.0
     splits: int = 3
-    sets: tuple = THE_EIGHT
+    sets: tuple = CLASSIFICATION_SETS
     most_rows: int = 14_000  # to train on
 
 
 def rare(title, pool):
-    return Case(title, pool, splits=5, sets=(*THE_THREE, "shuttle"), most_rows=10_000)
+    return Case(
+        title, pool, splits=5, sets=(*IMBALANCED_SETS, "shuttle"), most_rows=10_000
+    )
 
 
 CASES = {
@@ -91,7 +100,9 @@ RARE_CASES = [
     rare("balanced", BalancedRandomForestClassifier()),
     rare("depth 4", RandomForestClassifier(max_depth=4)),
 ]
-REGRESSION = Case("Forest", RandomForestRegressor(200), sets=THE_SEVEN, most_rows=8000)
+REGRESSION = Case(
+    "Forest", RandomForestRegressor(200), sets=REGRESSION_SETS, most_rows=8000
+)
 
 
 def timed(fit, *args):
@@ -246,7 +257,7 @@ def measure_rare(args):
 
 def measure_regression(args):
     trials, rows = run(REGRESSION, args), []
-    for name, own in [*trials.groupby("data", sort=False), ("the seven", trials)]:
+    for name, own in [*trials.groupby("data", sort=False), ("mean", trials)]:
         gain, gap = (
             mean_and_error(own[f"{model} score"] - own["first score"], own)[0]
             for model in ("small", "pool")

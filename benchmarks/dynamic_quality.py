@@ -7,7 +7,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
-from harness import THE_EIGHT, THE_THREE, load_frame, options, show
+from harness import CLASSIFICATION_SETS, IMBALANCED_SETS, load_frame, options, show
 from sklearn import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -77,7 +77,7 @@ def scores(name, seed, folder):
 
     def score(model):
         model.fit(X, y)
-        if name in THE_THREE:
+        if name in IMBALANCED_SETS:
             return 100 * roc_auc_score(y_test, model.predict_proba(X_test)[:, 1])
         return 100 * accuracy_score(y_test, model.predict(X_test))
 
@@ -133,9 +133,13 @@ if __name__ == "__main__":
     cells = {
         (name, seed): cached(name, seed, arguments.data)
         for seed in arguments.seeds
-        for name in THE_EIGHT + THE_THREE
+        for name in CLASSIFICATION_SETS + IMBALANCED_SETS
     }
     means = pd.DataFrame(cells).T.groupby(level=0, sort=False).mean()
-    show("dynamic_eight", list(gains(means.loc[list(THE_EIGHT)])), arguments.save)
-    show("dynamic_three", list(gains(means.loc[list(THE_THREE)])), arguments.save)
+    show(
+        "dynamic_eight",
+        list(gains(means.loc[list(CLASSIFICATION_SETS)])),
+        arguments.save,
+    )
+    show("dynamic_three", list(gains(means.loc[list(IMBALANCED_SETS)])), arguments.save)
     show("dynamic_sets", list(by_set(means)), arguments.save)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
-from harness import THE_EIGHT, THE_THREE, best_time, load, options, show
+from harness import CLASSIFICATION_SETS, IMBALANCED_SETS, best_time, load, options, show
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.model_selection import train_test_split
@@ -75,7 +75,10 @@ def cells(asked, totals):
 
 
 def forests(arguments):
-    found = {name: counts(FOREST, name, arguments) for name in THE_EIGHT + THE_THREE}
+    found = {
+        name: counts(FOREST, name, arguments)
+        for name in CLASSIFICATION_SETS + IMBALANCED_SETS
+    }
     for name, result in found.items():
         yield {"Data": name} | cells(*result)
     asked, totals = zip(*found.values(), strict=True)
@@ -84,13 +87,13 @@ def forests(arguments):
 
 def boosters(arguments):
     for library, pool in BOOSTERS.items():
-        for name in THE_THREE:
+        for name in IMBALANCED_SETS:
             row = {"Library": library, "Data": name}
             yield row | cells(*counts(pool, name, arguments))
 
 
 def speed(arguments):
-    jobs = [("forest", FOREST, name) for name in THE_EIGHT + THE_THREE]
+    jobs = [("forest", FOREST, name) for name in CLASSIFICATION_SETS + IMBALANCED_SETS]
     jobs += [(library, pool, "adult") for library, pool in BOOSTERS.items()]
     for title, pool, name in jobs:
         model, X = fitted(pool, name, arguments.data, arguments.seeds[0])

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 MANUAL = Path(__file__).parents[1] / "doc"
 
-THE_EIGHT = (
+CLASSIFICATION_SETS = (
     "letter",
     "satimage",
     "spam",
@@ -22,8 +22,8 @@ THE_EIGHT = (
     "pima",
     "ionosphere",
 )
-THE_THREE = ("adult", "credit", "lending_club")
-THE_SEVEN = (
+IMBALANCED_SETS = ("adult", "credit", "lending_club")
+REGRESSION_SETS = (
     "california",
     "diamonds",
     "abalone",
@@ -56,15 +56,15 @@ def load_frame(name, folder=None):
         X, y = load_digits(return_X_y=True, as_frame=True)
     elif folder is not None:
         X = pd.read_csv(Path(folder) / f"{name}.csv.gz")
-        y = X.pop("target" if name in THE_SEVEN else "class")
-    elif name in THE_THREE + THE_SEVEN:
+        y = X.pop("target" if name in REGRESSION_SETS else "class")
+    elif name in IMBALANCED_SETS + REGRESSION_SETS:
         raise SystemExit(f"Give --data: doc/benchmarks.rst says where {name} is from.")
     else:
         title, version = _OPENML.get(name, (name, 1))
         X, y = fetch_openml(title, version=version, return_X_y=True, as_frame=True)
     text = X.select_dtypes(exclude=["number", "bool"])
     X = X.astype(dict.fromkeys(text, "category"))
-    return X, np.asarray(y).astype(float if name in THE_SEVEN else str)
+    return X, np.asarray(y).astype(float if name in REGRESSION_SETS else str)
 
 
 def load(name, folder=None):

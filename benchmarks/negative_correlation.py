@@ -4,7 +4,14 @@ import time
 
 import numpy as np
 import pandas as pd
-from harness import THE_EIGHT, THE_SEVEN, THE_THREE, load, options, show
+from harness import (
+    CLASSIFICATION_SETS,
+    IMBALANCED_SETS,
+    REGRESSION_SETS,
+    load,
+    options,
+    show,
+)
 from sklearn import ensemble
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import train_test_split
@@ -20,9 +27,9 @@ MODELS = {
     OURS: (skdiversity.ensemble, "NegativeCorrelation"),
 }
 GROUPS = {
-    "seven": (THE_SEVEN, "r2"),
-    "eight": (THE_EIGHT, "accuracy"),
-    "three": (THE_THREE, "roc_auc"),
+    "seven": (REGRESSION_SETS, "r2"),
+    "eight": (CLASSIFICATION_SETS, "accuracy"),
+    "three": (IMBALANCED_SETS, "roc_auc"),
 }
 
 

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import THE_EIGHT, load, options, show
+from harness import CLASSIFICATION_SETS, load, options, show
 from joblib import Parallel, delayed
 from sklearn.ensemble import (
     AdaBoostClassifier,
@@ -183,7 +183,7 @@ def summarise(runs):
 
 def main():
     parser = options(__doc__)
-    parser.add_argument("--sets", nargs="+", default=THE_EIGHT)
+    parser.add_argument("--sets", nargs="+", default=CLASSIFICATION_SETS)
     parser.add_argument("--pools", nargs="+", default=list(POOLS), choices=POOLS)
     parser.add_argument("--splits", type=int, default=10, help="letter gets at most 3")
     parser.add_argument(
