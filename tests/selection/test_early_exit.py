@@ -305,7 +305,9 @@ def test_a_booster_keeps_a_class_that_no_row_to_plan_on_comes_near(n_rare):
         return rng.normal(size=(len(y), 2)) + np.array([[0, 0], [4, 0], [0, 20]])[y], y
 
     rng = np.random.default_rng(0)
-    pool = GradientBoostingClassifier(n_estimators=30).fit(*draw(300, 300, 4))
+    pool = GradientBoostingClassifier(n_estimators=30, random_state=0).fit(
+        *draw(300, 300, 4)
+    )
     with pytest.warns(UserWarning, match=r"rows to plan on go to \[2\]"):
         model = early(pool, draw(500, 500, n_rare)[0])
     new = draw(0, 0, 200)[0]
@@ -314,7 +316,10 @@ def test_a_booster_keeps_a_class_that_no_row_to_plan_on_comes_near(n_rare):
 
 def test_some_training_rows_of_a_vote_are_recognised_without_their_labels():
     X, y = make_classification(2000, flip_y=0.3, random_state=0)
-    deep = [DecisionTreeClassifier(random_state=0), ExtraTreesClassifier(10)]
+    deep = [
+        DecisionTreeClassifier(random_state=0),
+        ExtraTreesClassifier(10, random_state=0),
+    ]
     named = [*zip(["tree", "forest"], deep, strict=True), *NAMED[:3]]
     pool = VotingClassifier(named).fit(X[:1000], y[:1000])
     with pytest.warns(UserWarning, match="one-row leaves"):
