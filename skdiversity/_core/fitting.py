@@ -128,6 +128,18 @@ def _derives_from(item: Any, name: str) -> bool:
     return any(base.__name__ == name for base in type(item).__mro__)
 
 
+def class_names(kind: type) -> list[str]:
+    """Return a class and its bases, each as "library.Name"."""
+    return [f"{b.__module__.partition('.')[0]}.{b.__name__}" for b in kind.__mro__]
+
+
+def unfrozen(estimator: Any) -> Any:
+    """Return what a FrozenEstimator holds, or any other estimator as it is."""
+    while isinstance(estimator, FrozenEstimator):
+        estimator = estimator.estimator
+    return estimator
+
+
 def is_frozen(estimator: Any) -> bool:
     """Tell whether a model is used as it is: frozen, a list, or a native booster."""
     if isinstance(estimator, Pipeline):
@@ -139,8 +151,7 @@ def is_frozen(estimator: Any) -> bool:
 
 def is_native_booster(model: Any) -> bool:
     """Recognise a boosting library's own model, which is no scikit-learn estimator."""
-    bases = type(model).__mro__
-    names = [f"{b.__module__.partition('.')[0]}.{b.__name__}" for b in bases]
+    names = class_names(type(model))
     # CatBoost's estimators derive from its native model, so the nearest class decides.
     nearest = next((n for n in names if n.startswith(_BOOSTING_LIBRARIES)), None)
     return nearest in ("lightgbm.Booster", "xgboost.Booster", "catboost.CatBoost")

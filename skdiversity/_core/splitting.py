@@ -85,7 +85,7 @@ class Rows:
 
     def hold_out(self, fraction: float, random_state: Any) -> Split:
         """Return the positions of the two parts of :meth:`split`."""
-        if self.ordered and (count := len(counted := self._counted)) > 1:
+        if self.ordered and (count := len(counted := self.counted)) > 1:
             start = counted[-min(count - 1, max(1, round(fraction * count)))]
             return np.arange(start), counted[counted >= start]
         units, dealt = self._units()
@@ -172,7 +172,7 @@ class Rows:
         """Return the splits in which each unit is in the fold of its dealt rows."""
         fold_of = np.zeros(units.max() + 1, np.intp)
         fold_of[units[dealt]] = folds
-        rows = self._counted
+        rows = self.counted
         masks = (fold_of[units[rows]] == fold for fold in np.unique(folds))
         return [(rows[~is_held], rows[is_held]) for is_held in masks]
 
@@ -181,7 +181,7 @@ class Rows:
 
         Those are the rows that have weight; without groups, the first of any copies.
         """
-        counted, units = self._counted, np.arange(len(self.y))
+        counted, units = self.counted, np.arange(len(self.y))
         X = self.X if len(counted) == len(units) else take_rows(self.X, counted)
         units[counted] = counted[originals(X, self.y[counted])]
         if self.groups is None:
@@ -198,7 +198,8 @@ class Rows:
         return np.zeros(len(self.y)) if self.regression else self.y
 
     @property
-    def _counted(self) -> np.ndarray:
+    def counted(self) -> np.ndarray:
+        """The positions of the rows that have any weight."""
         return self._weighted(np.arange(len(self.y)))
 
     def _weighted(self, held: np.ndarray) -> np.ndarray:

@@ -12,10 +12,10 @@ from sklearn.pipeline import Pipeline
 
 from skdiversity._sklearn_compat import wrapped_models
 from skdiversity._synthetic.cells import with_cells
-from skdiversity.compression._teacher import booster_view, innermost
+from skdiversity.compression._teacher import innermost
 from skdiversity.compression._transfer_set import Source
 from skdiversity.members._adapters import transformers
-from skdiversity.members._families.boosters.base import by_position
+from skdiversity.members._families.boosters.base import booster_view, by_position
 from skdiversity.members._wrappers import transform_target
 from skdiversity.tree._model.columns import CATEGORY, Columns, as_table
 

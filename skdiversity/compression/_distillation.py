@@ -56,7 +56,7 @@ class Run:
         rows = self.rows
         counted = rows.X
         if rows.weights is not None:
-            counted = take_rows(counted, np.flatnonzero(rows.weights))
+            counted = take_rows(counted, rows.counted)
         tables = [X for X in (counted, self.X_unlabeled) if X is not None]
         self.columns = Columns.from_data(rows.X).without_rare(tables, _LEAST_NAMED)
         self.signs = None

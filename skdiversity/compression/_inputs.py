@@ -11,7 +11,13 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d, ge
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skdiversity._core.dependence import originals
-from skdiversity._core.fitting import check_metadata, is_frozen, is_native_booster
+from skdiversity._core.fitting import (
+    check_metadata,
+    class_names,
+    is_frozen,
+    is_native_booster,
+    unfrozen,
+)
 from skdiversity._core.labels import as_array, as_classes, factorize
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import (
@@ -22,8 +28,9 @@ from skdiversity._core.validation import (
     count_rows,
 )
 from skdiversity._synthetic.rows import concatenate
-from skdiversity.compression._teacher import booster_view, unfrozen, with_methods
-from skdiversity.members._adapters import class_names, peel, regresses
+from skdiversity.compression._teacher import with_methods
+from skdiversity.members._adapters import peel, regresses
+from skdiversity.members._families.boosters.base import booster_view
 from skdiversity.tree._model.columns import as_table
 
 

@@ -13,7 +13,8 @@ from sklearn.ensemble import BaggingRegressor, VotingRegressor
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
 from skdiversity._sklearn_compat import scorer_parts
-from skdiversity.compression._teacher import booster_view, innermost
+from skdiversity.compression._teacher import innermost
+from skdiversity.members._families.boosters.base import booster_view
 from skdiversity.members._wrappers import transform_target
 from skdiversity.scoring._metric import named_scorers
 

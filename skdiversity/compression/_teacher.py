@@ -18,12 +18,13 @@ from skdiversity._core.fitting import (
     is_native_booster,
     needs_codes,
     seeded_clone,
+    unfrozen,
 )
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_proba, count_rows, take_rows
-from skdiversity.members._adapters import class_names, peel
-from skdiversity.members._families.boosters.base import READERS, Booster
+from skdiversity.members._adapters import peel
+from skdiversity.members._families.boosters.base import booster_view
 from skdiversity.members._leakage.seen_rows import holds_fitted
 
 _TYPICAL_MARGIN = 3.0  # in logits: what a decision function's median lead is taken for
@@ -79,19 +80,6 @@ class Teacher:
         """Return the places in ``classes`` of the labels that it predicts."""
         labels = np.ravel(self.model.predict(X))
         return encode(labels, self.model.classes_, "The teacher's predictions")
-
-
-def unfrozen(estimator: Any) -> Any:
-    """Return what a FrozenEstimator holds, or any other estimator as it is."""
-    while isinstance(estimator, FrozenEstimator):
-        estimator = estimator.estimator
-    return estimator
-
-
-def booster_view(model: Any) -> Booster | None:
-    """Return the view of a fitted booster, even of one whose rounds are no members."""
-    names = [name for name in class_names(type(model)) if name in READERS]
-    return READERS[names[0]](model) if names else None
 
 
 def with_methods(estimator: Any) -> Any:

@@ -18,7 +18,7 @@ from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_n_members
 from skdiversity.members import get_members
 from skdiversity.members._adapters import needs_held_out_rows, regresses, unwrap
-from skdiversity.members._leakage.seen_rows import why_seen
+from skdiversity.members._leakage.seen_rows import refuse_seen, why_seen
 from skdiversity.scoring import DiversityScorer
 from skdiversity.scoring._metric import named_scorers
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
@@ -191,10 +191,10 @@ def pruning_curve(
         n_members = _sizes(n_members, planned)
 
     rows = check_fit_rows(whole, X, y, sample_weight, groups, {})
-    if is_frozen(estimator) and (why := why_seen(estimator, rows.X, rows.y)):
-        raise ValueError(
-            f"These rows look like the members' training rows: {why}. Every score "
-            "would be too good. Pass fresh rows, or the pool unfrozen."
+    if is_frozen(estimator):
+        refuse_seen(
+            why_seen(estimator, rows.X, rows.y),
+            "Every score would be too good. Pass fresh rows, or the pool unfrozen.",
         )
     splits = rows.folds(5 if cv is None else cv)
     jobs = zip(splits, draw_seeds(random_state, len(splits)), strict=True)

@@ -17,7 +17,7 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skdiversity._core.fitting import is_native_booster
+from skdiversity._core.fitting import class_names, is_native_booster
 from skdiversity._core.splitting import Rows
 from skdiversity._sklearn_compat import (
     cut_drawn_rows,
@@ -187,11 +187,6 @@ def adapter_of(ensemble: Any) -> Adapter:
 def _family(kind: type) -> type[Adapter]:
     names = class_names(kind)
     return next((_FAMILIES[name] for name in names if name in _FAMILIES), Adapter)
-
-
-def class_names(kind: type) -> list[str]:
-    """Return a class and its bases, each as "library.Name"."""
-    return [f"{b.__module__.partition('.')[0]}.{b.__name__}" for b in kind.__mro__]
 
 
 def register_ensemble(ensemble_type: type, adapter: Callable[[Any], Any]) -> None:

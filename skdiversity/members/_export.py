@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import VotingClassifier, VotingRegressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skdiversity._core.fitting import seeded_clone
+from skdiversity._core.fitting import seeded_clone, unfrozen
 from skdiversity._core.labels import keys
 from skdiversity._predictions import VOTE_RULES
 from skdiversity._sklearn_compat import (
@@ -197,16 +196,12 @@ def _vote(fitted: dict[str, Any], classes: Any, voting: str, weights: Any) -> An
             named, voting=voting, weights=weights, flatten_transform=False
         )
     # Those that were frozen stay so in ``named``, for a refit. skl2onnx reads these.
-    mark_vote_fitted(vote, [_thawed(model) for model in fitted.values()], classes)
+    mark_vote_fitted(vote, [unfrozen(model) for model in fitted.values()], classes)
     return vote
 
 
 def _unfitted(model: Any) -> Any:
     return seeded_clone(model, None) if hasattr(model, "get_params") else model
-
-
-def _thawed(model: Any) -> Any:
-    return _thawed(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
 def _check_votes(members: Members) -> None:

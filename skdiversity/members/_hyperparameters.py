@@ -5,9 +5,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
 from skdiversity._core.docs import shared_docs
+from skdiversity._core.fitting import unfrozen
 from skdiversity.members._adapters import unwrap
 from skdiversity.members._members import Members, get_members
 
@@ -73,8 +73,7 @@ def member_genotypes(estimator: Any) -> np.ndarray:
 
 def _parameters(member: Any) -> dict[str, float]:
     """Return a member's hyperparameters, with NaN for each that is not a number."""
-    while isinstance(member, FrozenEstimator):
-        member = member.estimator
+    member = unfrozen(member)
     parameters = member.get_params() if hasattr(member, "get_params") else {}
     return {
         name: float(value) if _is_number(value) else np.nan

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_regressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import InputTags, Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skdiversity._core.docs import shared_docs
-from skdiversity._core.fitting import is_native_booster, seeded_clone
+from skdiversity._core.fitting import is_native_booster, seeded_clone, unfrozen
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_columns
 from skdiversity.members._adapters import peel
@@ -284,8 +283,7 @@ def inherit_input_tags(tags: Tags, estimators: Iterable[Any]) -> Tags:
 
 
 def _input_tags(estimator: Any) -> Any:
-    while isinstance(estimator, FrozenEstimator):
-        estimator = estimator.estimator
+    estimator = unfrozen(estimator)
     if is_native_booster(estimator):
         return InputTags(sparse=True, allow_nan=True)
     try:

@@ -306,9 +306,7 @@ def _explained(pool: Members, rows: Rows, has_scoring: bool) -> float:
     """
     if not (pool.booster and pool.is_regression):
         return 1.0
-    counted = (
-        np.arange(len(rows.y)) if rows.weights is None else rows.weights.nonzero()[0]
-    )
+    counted = rows.counted
     some = rows.take(counted[:: -(-len(counted) // _ENOUGH_ROWS)])
     values = pool.predict(some.X)
     if values.shape == some.y.shape:

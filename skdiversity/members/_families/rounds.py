@@ -1,15 +1,15 @@
 """Gradient boosting: a member is one round, whose trees add to the raw score."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from skdiversity._core.fitting import is_native_booster
-from skdiversity.members._adapters import Adapter, class_names
-from skdiversity.members._families.boosters.base import READERS, Booster
+from skdiversity._core.fitting import class_names, is_native_booster
+from skdiversity.members._adapters import Adapter
+from skdiversity.members._families.boosters.base import READERS, Booster, booster_view
 from skdiversity.members._members import Members
 
 
@@ -32,9 +32,7 @@ class Rounds(Adapter, of=list(READERS)):
             raise self.refusal()
 
     def _view(self, offset: np.ndarray | None = None) -> Booster:
-        names = class_names(type(self.ensemble))
-        reader = next(READERS[name] for name in names if name in READERS)
-        return reader(self.ensemble, offset)
+        return cast(Booster, booster_view(self.ensemble, offset))
 
     def regresses(self) -> bool:
         try:

@@ -4,7 +4,6 @@ High accuracy proves nothing, as the task may be easy. The evidence is a trace t
 training rows leave inside a model, so finding none proves nothing either.
 """
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -139,16 +138,6 @@ def refitting(thaw: bool = True) -> Iterator[None]:
             f"not be fitted on part of them to stand in for it: {error} Pass rows that "
             "it has not learnt."
         ) from error
-
-
-def check_unseen(
-    estimator: Any, X: Any, y: np.ndarray, advice: str, codes: np.ndarray | None = None
-) -> str | None:
-    """Warn if rows that the user chose to measure on look like training rows."""
-    if (why := why_seen(estimator, X, y, codes)) is None:
-        return None
-    warnings.warn(message := _SEEN.format(why, advice), UserWarning, stacklevel=3)
-    return message
 
 
 def refuse_seen(why: str | None, advice: str) -> None:

@@ -244,7 +244,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
             return rows, why_seen(pool, rows.X, rows.y)
         training, held, seen = rows, rows, why_seen_frozen(pool, rows.X, rows.y)
         if not (learns_nothing(_under_threshold(pool)) or seen):
-            count = len(rows.y) if rows.weights is None else np.sum(rows.weights > 0)
+            count = len(rows.counted)
             needed = rows_needed(self.max_disagreement) if needs_rows else math.inf
             share = min(_HOLD_OUT, max(_MOST_HELD_OUT, needed) / count)
             if share * count >= needed:
@@ -262,7 +262,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
             len(self.classes_),
             Link(**self._link).tie,
         )
-        chosen = np.sort(rng.permutation(_counted(rows))[:_MOST_COUNTED])
+        chosen = np.sort(rng.permutation(rows.counted)[:_MOST_COUNTED])
         mask = np.full((len(chosen), size), not seen)
         if seen and rows.groups is None:
             try:
@@ -298,7 +298,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         reach = np.array([weights[block].sum() for block in self._blocks])
         if members.booster or not link.kind:
             reach += np.inf
-        rows = rows.take(_counted(rows))
+        rows = rows.take(rows.counted)
         if not (rate and len(costs) > 1 and self._can_plan(rows, seen, rate)):
             is_known = np.isfinite(reach).all()
             return certain_plan(costs, reach, bias) if is_known else empty_plan(bias)
@@ -490,9 +490,3 @@ def _why_too_sure(probas: np.ndarray) -> str | None:
             "they are new, pass more, so that some are close)"
         )
     return None
-
-
-def _counted(rows: Rows) -> np.ndarray:
-    """Return the positions of the rows that have any weight."""
-    weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
-    return np.flatnonzero(weights)

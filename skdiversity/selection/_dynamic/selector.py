@@ -256,7 +256,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
             fed, X = as_in_fit(members, X, rows.y, rows.groups)
         inner = as_rows(fed._inputs._preprocess(X))
         if rows.weights is not None:
-            counted = np.flatnonzero(rows.weights)
+            counted = rows.counted
             rows, inner = rows.take(counted), take_rows(inner, counted)
         self.n_neighbors_ = self._count_neighbors(outputs.n_samples)
         scales = SPACES[method.region] == "features" and self.preprocessor == "scale"

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import is_classifier
-from sklearn.frozen import FrozenEstimator
 
-from skdiversity._core.fitting import is_native_booster
+from skdiversity._core.fitting import class_names, is_native_booster, unfrozen
 from skdiversity._core.labels import code_dtype
 from skdiversity._core.memory import batches, check_fits
 from skdiversity._core.validation import as_rows, count_rows, take_rows
@@ -298,11 +297,15 @@ class Booster:
         )
 
 
+def booster_view(model: Any, offset: np.ndarray | None = None) -> Booster | None:
+    """Return the view of a fitted booster, even of one whose rounds are no members."""
+    names = [name for name in class_names(type(model)) if name in READERS]
+    return READERS[names[0]](model, offset) if names else None
+
+
 def read_booster(model: Any) -> Booster | None:
     """Return the view of a fitted gradient booster, or None for any other model."""
-    while isinstance(model, FrozenEstimator):
-        model = model.estimator
-    adapter = adapter_of(model)
+    adapter = adapter_of(unfrozen(model))
     return adapter.booster() if adapter.is_gradient_boosting() else None
 
 
