@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skdiversity._core.jit import kernel
+from skdiversity._core.jit import lean_kernel
 from skdiversity._core.memory import batches
 
 N_TREES = 32
@@ -26,16 +26,21 @@ def find_neighbours(leaves: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         proposed[order] = order.take(places, mode="clip")
     by_row = np.ascontiguousarray(leaves.T)
     neighbours = np.empty((n_rows, _N_NEIGHBOURS), np.int32)
+    shared = np.empty(N_TREES, np.int64)
     for rows in batches(n_rows, N_TREES * len(leaves)):
-        _keep_closest(by_row, candidates, rows.start, rows.stop, neighbours)
+        _keep_closest(by_row, candidates, rows.start, rows.stop, shared, neighbours)
     return neighbours
 
 
-@kernel
+@lean_kernel
 def _keep_closest(
-    leaves: np.ndarray, candidates: np.ndarray, start: int, stop: int, out: np.ndarray
+    leaves: np.ndarray,
+    candidates: np.ndarray,
+    start: int,
+    stop: int,
+    shared: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    shared = np.empty(len(candidates), np.int64)
     for row in range(start, stop):
         for c in range(len(candidates)):
             other, count = candidates[c, row], 0
@@ -43,7 +48,9 @@ def _keep_closest(
                 count += leaves[row, t] == leaves[other, t]
             shared[c] = -1 if other == row else count
         for rank in range(out.shape[1]):
-            best = shared.argmax()
+            best = 0
+            for c in range(len(candidates)):
+                best = c if shared[c] > shared[best] else best
             out[row, rank] = candidates[best, row] if shared[best] >= 0 else row
             for c in range(len(candidates)):
                 if candidates[c, row] == out[row, rank]:

@@ -9,10 +9,11 @@ A large network first bounds every overlap from above in 16-bit integers ("level
 four to a float64, and then scores only the blocks that could hold the winner. The
 bounds decide what is computed, never what comes out.
 
-Loops over a block take their length from an array, not from ``BLOCK``: the compiler
-would unroll a constant length into scalar code.
+Operations on a whole block are written as vector instructions. As plain loops they run
+slower, and take twice as long to compile.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from skdiversity._core.jit import inline, intrinsic, kernel
+from skdiversity._core.jit import helper, inline, intrinsic, lean_kernel, spread
 
 BLOCK = 32
 MAX_WORK = 2**23  # vectors of BLOCK values read in one call: about a tenth of a second
@@ -40,6 +41,7 @@ class Blocks(NamedTuple):
     labels: np.ndarray  # intp (n_blocks, BLOCK)
     norms: np.ndarray  # float64 (n_blocks, BLOCK): alpha + |w|
     gains: np.ndarray  # float32 (n_blocks, BLOCK): from a sum of levels to a choice
+    scale: float  # the level of a weight of 1, or 0 if rows are too wide for levels
 
 
 class Rule(NamedTuple):
@@ -50,6 +52,36 @@ class Rule(NamedTuple):
     learning_rate: float
     match_tracking: float
     least_choice: float  # that of the uncommitted node if it competes, or else 0
+
+
+class Scratch(NamedTuple):
+    """Room for one thread's search: a coded row, and a few numbers for each block."""
+
+    A: np.ndarray  # float64 (2 * d,)
+    levels: np.ndarray  # uint16, the same shape
+    sums: np.ndarray  # uint16 (n_blocks, BLOCK): sums of levels
+    T: np.ndarray  # float64 (n_blocks, BLOCK)
+    overlaps: np.ndarray  # the same, and positive in unused lanes
+    peaks: np.ndarray  # float64 (n_blocks,): a block's greatest choice, or its bound
+    scored: np.ndarray  # bool (n_blocks,): whether T is filled in
+    tops: np.ndarray  # float64 (n_blocks,): the greatest peak of each BLOCK blocks
+    leaders: np.ndarray  # intp (n_blocks,): and which block has it
+
+    @classmethod
+    def of(cls, net: Blocks) -> "Scratch":
+        """Return room to search ``net``."""
+        n, width, _ = net.weights.shape
+        return cls(
+            A=np.empty(width),
+            levels=np.empty(width, np.uint16),
+            sums=np.empty((n, BLOCK), np.uint16),
+            T=np.ones((n, BLOCK)),
+            overlaps=np.ones((n, BLOCK)),
+            peaks=np.full(n, np.inf),
+            scored=np.empty(n, bool),
+            tops=np.empty(n),
+            leaders=np.empty(n, np.intp),
+        )
 
 
 def _summer(lanes: int) -> Any:
@@ -70,14 +102,12 @@ def _summer(lanes: int) -> Any:
         less = builder.fcmp_ordered if real else builder.icmp_unsigned
         add = builder.fadd if real else builder.add
         vector = ir.VectorType(context.get_data_type(dtype), lanes)
-        zeros = ir.VectorType(cgutils.int32_t, lanes)(None)
         line = ir.ArrayType(vector, BLOCK // lanes)
         first = builder.bitcast(columns.data, line.as_pointer())
         total = cgutils.alloca_once_value(builder, vector(None))
         with cgutils.for_range(builder, values.nitems) as loop:
             a = builder.load(builder.gep(values.data, [loop.index]))
-            a = builder.insert_element(vector(None), a, cgutils.int32_t(0))
-            a = builder.shuffle_vector(a, a, zeros)
+            a = spread(builder, a, lanes)
             w = builder.load(cgutils.gep(builder, first, loop.index, 0), align=2)
             least = builder.select(less("<", a, w), a, w)
             builder.store(add(builder.load(total), least), total)
@@ -93,7 +123,69 @@ def _summer(lanes: int) -> Any:
     return intrinsic(lower, meaning)
 
 
+def _as_vectors(context: Any, builder: Any, kinds: Any, arrays: Any) -> Iterator[Any]:
+    """Yield a pointer to the first ``BLOCK`` numbers of each array, as one vector."""
+    for kind, array in zip(kinds, arrays, strict=True):
+        start = context.make_array(kind)(context, builder, array).data
+        vector = ir.VectorType(context.get_data_type(kind.dtype), BLOCK)
+        yield builder.bitcast(start, vector.as_pointer())
+
+
+def _lower_divide(context: Any, a: Any, b: Any, out: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        a, b, out = _as_vectors(context, builder, signature.args, args)
+        ratio = builder.fdiv(builder.load(a, align=2), builder.load(b, align=2))
+        builder.store(ratio, out, align=2)
+
+    return types.void(a, b, out), build
+
+
+def _peak_finder(bound: bool) -> Any:
+    """Return a function of a block's ``(choices, overlaps, least, cap)``.
+
+    It gives the greatest choice up to ``cap`` whose overlap reaches ``least``, or -1.
+    For a ``bound``, the arguments are the gains and the sums of levels, and their
+    products are the choices.
+    """
+    real = ir.FloatType() if bound else ir.DoubleType()
+    vector = ir.VectorType(real, BLOCK)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        places = _as_vectors(context, builder, signature.args[:2], args[:2])
+        choices, overlaps = (builder.load(place, align=2) for place in places)
+        least, cap = (
+            spread(builder, builder.fptrunc(arg, real), BLOCK) for arg in args[2:]
+        )
+        if bound:
+            overlaps = builder.uitofp(overlaps, vector)
+            choices = builder.fmul(choices, overlaps)
+        wanted = builder.and_(
+            builder.fcmp_ordered(">=", overlaps, least),
+            builder.fcmp_ordered("<=", choices, cap),
+        )
+        choices = builder.select(wanted, choices, vector([-1.0] * BLOCK))
+        name = f"llvm.vector.reduce.fmax.v{BLOCK}{real.intrinsic_name}"
+        greatest = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(real, [vector]), name
+        )
+        peak = builder.call(greatest, [choices], fastmath=["nnan"])
+        return builder.fpext(peak, ir.DoubleType())
+
+    def lower(context: Any, choices: Any, overlaps: Any, least: Any, cap: Any) -> Any:
+        return types.float64(choices, overlaps, types.float64, types.float64), build
+
+    def meaning(choices: Any, overlaps: Any, least: float, cap: float) -> float:
+        choices = choices * overlaps if bound else choices
+        return float(
+            np.where((overlaps >= least) & (choices <= cap), choices, -1).max()
+        )
+
+    return intrinsic(lower, meaning)
+
+
 _sum_minima, _sum_half_minima = _summer(BLOCK), _summer(BLOCK // 2)
+_divide = intrinsic(_lower_divide, np.divide)
+_exact_peak, _bound_peak = _peak_finder(bound=False), _peak_finder(bound=True)
 
 
 @inline
@@ -101,13 +193,7 @@ def _blocks(count: int) -> int:
     return (count + BLOCK - 1) // BLOCK
 
 
-@inline
-def _scale(d: int) -> int:
-    """The level of a weight of 1. A row's levels add up to at most d * (scale + 2)."""
-    return max(65535 // d - 2, 0)
-
-
-@inline
+@helper
 def _code(x: np.ndarray, bounds: np.ndarray, A: np.ndarray) -> None:
     """Clip, scale to [0, 1] and complement code. A constant feature maps to 0."""
     complement = A[len(x) :]
@@ -118,8 +204,7 @@ def _code(x: np.ndarray, bounds: np.ndarray, A: np.ndarray) -> None:
 
 
 @inline
-def _round_up(A: np.ndarray, levels: np.ndarray) -> None:
-    scale = _scale(len(A) // 2)
+def _round_up(A: np.ndarray, scale: float, levels: np.ndarray) -> None:
     for k in range(len(A)):
         levels[k] = np.int32(np.ceil(A[k] * scale))
 
@@ -137,7 +222,7 @@ def _covers(net: Blocks, j: int, A: np.ndarray) -> bool:
 def _update(net: Blocks, j: int, A: np.ndarray, beta: float, alpha: float) -> None:
     """Move category j towards ``min(A, w)``, and update what derives from w."""
     b, lane = np.uint64(j // BLOCK), np.uint64(j % BLOCK)
-    scale, size = _scale(len(A) // 2), 0.0
+    scale, size = net.scale, 0.0
     for k in range(len(A)):
         w = net.weights[b, k, lane]
         w = beta * min(A[k], w) + (1.0 - beta) * w
@@ -153,35 +238,10 @@ def _update(net: Blocks, j: int, A: np.ndarray, beta: float, alpha: float) -> No
 def _score(net: Blocks, b: int, A: np.ndarray, overlaps: Any, T: Any) -> None:
     """Fill in the exact overlaps and choices of block b."""
     if net.norms[b, BLOCK // 2] < 0:  # half is unused, as in a very small network
-        for lane in range(BLOCK // 2, BLOCK):
-            overlaps[lane] = 1.0
         _sum_half_minima(A, net.weights[b], overlaps)
     else:
         _sum_minima(A, net.weights[b], overlaps)
-    for lane in range(net.norms.shape[1]):
-        T[lane] = overlaps[lane] / net.norms[b, lane]
-
-
-@inline
-def _exact_peak(T: np.ndarray, overlaps: np.ndarray, least: float, cap: float) -> float:
-    """Return the greatest choice up to ``cap`` whose overlap reaches ``least``."""
-    # Floats from zero up order as their bits do, and an integer max vectorises.
-    peak = none = np.float64(-1).view(np.int64)
-    for lane in range(len(T)):
-        bits = np.float64(T[lane]).view(np.int64)
-        peak = max(peak, bits if (overlaps[lane] >= least) & (T[lane] <= cap) else none)
-    return float(np.int64(peak).view(np.float64))
-
-
-@inline
-def _bound_peak(sums: np.ndarray, gains: np.ndarray, least: float) -> float:
-    """Bound ``_exact_peak`` from above, given a block's sums of levels."""
-    peak = none = np.float32(-1).view(np.int32)
-    for lane in range(len(sums)):
-        total = np.int32(sums[lane])
-        bits = np.float32(np.float32(total) * gains[lane]).view(np.int32)
-        peak = max(peak, bits if total >= np.int32(least) else none)
-    return float(np.int32(peak).view(np.float32))
+    _divide(overlaps, net.norms[b], T)
 
 
 @inline
@@ -201,15 +261,15 @@ def _find(values: np.ndarray, value: float) -> int:
     return where
 
 
-@kernel
+@lean_kernel
 def load(net: Blocks, weights: np.ndarray, alpha: float) -> None:
     """Commit one unused lane to each row of ``weights``."""
     for j in range(len(weights)):
         _update(net, j, weights[j], 1.0, alpha)
 
 
-@kernel
-def learn(
+@lean_kernel
+def present(
     X: np.ndarray,
     y: np.ndarray,
     bounds: np.ndarray,
@@ -217,30 +277,28 @@ def learn(
     count: int,
     limit: int,
     rule: Rule,
+    scratch: Scratch,
+    winners: np.ndarray,
 ) -> tuple[int, int]:
-    """Have each row learnt by the category that resonates with it, or by a new one.
+    """Find the category that resonates with each row, and have it learn the row.
 
-    Stops early after ``MAX_WORK``, or before a row that needs more than ``limit``
-    categories. Returns the rows done and the new count of categories. The search stays
-    in this function because numba would count references on each call of a helper.
+    A row that finds none gets a new category. With an empty ``y``, any class will do
+    and nothing is learnt. Stops early after ``MAX_WORK``, or before a row that needs
+    more than ``limit`` categories. Returns the rows done and the count of categories.
     """
-    d, (room, lanes) = X.shape[1], net.norms.shape
-    scale, work = _scale(d), 0
-    A, levels = np.empty(2 * d), np.empty(2 * d, np.uint16)
-    sums = np.empty((room, lanes), np.uint16)
-    T, overlaps = np.empty((room, lanes)), np.empty((room, lanes))
-    peaks, scored = np.empty(room), np.empty(room, np.bool_)
-    tops, leaders = np.empty(room), np.empty(room, np.intp)
+    A, levels, sums, T, overlaps, peaks, scored, tops, leaders = scratch
+    d, scale, work = X.shape[1], net.scale, 0
     for i in range(len(X)):
         if work > MAX_WORK:
             return i, count
         _code(X[i], bounds, A)
         blocks = _blocks(count)
         bounded = blocks > 1 and scale > 0
-        scored[:blocks] = False
         if bounded:
-            _round_up(A, levels)
-            for b in range(blocks):
+            _round_up(A, scale, levels)
+        for b in range(blocks):
+            scored[b] = False
+            if bounded:
                 _sum_minima(levels, net.levels[b], sums[b])
         work += (blocks + 1) * 2 * d
 
@@ -253,7 +311,7 @@ def learn(
             least = floor * d * (1 - _SLACK)
             for b in range(start, stop):
                 if bounded and not scored[b]:
-                    peaks[b] = _bound_peak(sums[b], net.gains[b], least * scale)
+                    peaks[b] = _bound_peak(net.gains[b], sums[b], least * scale, np.inf)
                     if peaks[b] < peak:
                         continue
                 if not scored[b]:
@@ -280,7 +338,7 @@ def learn(
                 continue
             passed = match >= vigilance
             if passed:
-                if y[i] == net.labels[b, lane]:
+                if not len(y) or y[i] == net.labels[b, lane]:
                     winner = j
                     break
                 vigilance = match + rule.match_tracking
@@ -290,6 +348,9 @@ def learn(
             if wanted != floor:
                 floor, start, stop = wanted, 0, blocks
 
+        winners[i] = winner
+        if not len(y):
+            continue
         beta = rule.learning_rate
         if winner < 0:
             if count >= limit:
@@ -302,49 +363,24 @@ def learn(
     return len(X), count
 
 
-@kernel
-def choose(
-    X: np.ndarray, bounds: np.ndarray, net: Blocks, count: int, winners: np.ndarray
-) -> None:
-    """Find each row's first category of greatest choice."""
-    d, blocks, lanes = X.shape[1], _blocks(count), net.norms.shape[1]
-    A, levels = np.empty(2 * d), np.empty(2 * d, np.uint16)
-    T, overlaps = np.empty(lanes), np.empty(lanes)
-    sums, peaks = np.empty((blocks, lanes), np.uint16), np.empty(blocks)
-    peaks[:] = np.inf
-    for i in range(len(X)):
-        _code(X[i], bounds, A)
-        top = 0
-        if blocks > 2 and _scale(d) > 0:
-            _round_up(A, levels)
-            for b in range(blocks):
-                _sum_minima(levels, net.levels[b], sums[b])
-            for b in range(blocks):
-                peaks[b] = _bound_peak(sums[b], net.gains[b], 0.0)
-            top, _ = _first_max(peaks, 0, blocks)
-        greatest, winner = -1.0, 0
-        for step in range(blocks):  # the likeliest block first, to rule out the others
-            b = top if step == 0 else step - (step <= top)
-            if peaks[b] >= greatest:
-                _score(net, b, A, overlaps, T)
-                peak = _exact_peak(T, overlaps, 0.0, np.inf)
-                if peak > greatest or (peak == greatest and b * BLOCK < winner):
-                    greatest, winner = peak, b * BLOCK + _find(T, peak)
-        winners[i] = winner
-
-
-@kernel
+@lean_kernel
 def score_classes(
     X: np.ndarray,
     bounds: np.ndarray,
     net: Blocks,
     count: int,
+    A: np.ndarray,
+    lanes: np.ndarray,
+    greatest: np.ndarray,
     scores: np.ndarray,
     winners: np.ndarray,
 ) -> None:
-    """Raise ``scores`` to each class's greatest choice, and find each row's winner."""
-    A, greatest = np.empty((len(X), 2 * X.shape[1])), np.empty(len(X))
-    T, overlaps = np.empty(BLOCK), np.empty(BLOCK)
+    """Raise ``scores`` to each class's greatest choice, and find each row's winner.
+
+    ``A`` is room for the coded rows, ``lanes`` for two numbers a lane, and ``greatest``
+    for one number a row.
+    """
+    T, overlaps = lanes[0], lanes[1]
     for i in range(len(X)):
         _code(X[i], bounds, A[i])
         greatest[i] = -1.0

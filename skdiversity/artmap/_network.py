@@ -1,5 +1,6 @@
 """A fuzzy ARTMAP network over validated rows and integer labels."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +10,11 @@ import numpy as np
 from skdiversity._core.memory import batches
 from skdiversity._core.parallel import run_threads
 from skdiversity.artmap import _kernels
-from skdiversity.artmap._kernels import BLOCK, MAX_WORK, Blocks, Rule
+from skdiversity.artmap._kernels import BLOCK, MAX_WORK, Blocks, Rule, Scratch
 
 _MAX_ROWS = 4096
 _CACHE_LINE = 64
+_NO_VIGILANCE = Rule(0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 class Network:
@@ -28,7 +30,10 @@ class Network:
         self.count = len(weights)
         self.choice = choice
         self._bounds = _plain(bounds)
-        self._store(weights, labels, room=self.count + 1)
+        self._net = _empty_blocks(self.count + 1, self._bounds.size)
+        if self.count:
+            self._net.labels.ravel()[: self.count] = labels
+            _kernels.load(self._net, _plain(weights), choice)
 
     @property
     def weights(self) -> np.ndarray:
@@ -68,18 +73,18 @@ class Network:
 
     def copy(self) -> "Network":
         """Return an independent network with the same categories."""
-        return Network(self.weights, self.labels, self._bounds, self.choice)
+        twin = copy.copy(self)
+        twin._make_room(self._net.labels.size)
+        return twin
 
     def learn(self, X: np.ndarray, y: np.ndarray, rule: Rule, limit: int) -> None:
         """Learn the rows in order, with at most ``limit`` categories."""
-        X = _plain(X)
+        X, winners = _plain(X), np.empty(len(X), np.intp)
         while len(X):
             if self.count == self._net.labels.size:
-                self._store(self.weights, self.labels, min(2 * self.count, limit))
+                self._make_room(min(2 * self.count, limit))
             room = min(self._net.labels.size, limit)
-            done, self.count = _kernels.learn(
-                X, y, self._bounds, self._net, self.count, room, rule
-            )
+            done, self.count = self._present(X, y, room, rule, winners)
             if not done:
                 raise ValueError(
                     f"The network needs more than max_categories={limit:,} categories. "
@@ -90,30 +95,55 @@ class Network:
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """Return the label of each row's first category of greatest choice."""
-        winners = np.empty(len(X), np.intp)
-        _kernels.choose(_plain(X), self._bounds, self._net, self.count, winners)
+        X, winners, done = _plain(X), np.empty(len(X), np.intp), 0
+        while done < len(X):
+            rest = winners[done:]
+            done += self._present(X[done:], winners[:0], 0, _NO_VIGILANCE, rest)[0]
         return self._net.labels.take(winners)
 
     def score(self, X: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each class's greatest choice (-inf without one), and ``predict``."""
         scores = np.full((len(X), n_classes), -np.inf)
         winners = np.empty(len(X), np.intp)
+        room = (
+            np.empty((len(X), self._bounds.size)),
+            np.empty((2, BLOCK)),
+            np.empty(len(X)),
+        )
         _kernels.score_classes(
-            _plain(X), self._bounds, self._net, self.count, scores, winners
+            _plain(X), self._bounds, self._net, self.count, *room, scores, winners
         )
         return scores, self._net.labels.take(winners)
 
-    def _store(self, weights: np.ndarray, labels: np.ndarray, room: int) -> None:
-        blocks, width = math.ceil(max(room, self.count) / BLOCK), self._bounds.size
-        self._net = Blocks(
-            weights=_aligned((blocks, width, BLOCK), 1, np.float64),
-            levels=_aligned((blocks, width, BLOCK), 0, np.uint16),
-            labels=np.zeros((blocks, BLOCK), np.intp),
-            norms=np.full((blocks, BLOCK), -1.0),
-            gains=np.zeros((blocks, BLOCK), np.float32),
+    def _present(
+        self, X: np.ndarray, y: np.ndarray, limit: int, rule: Rule, winners: np.ndarray
+    ) -> tuple[int, int]:
+        net, scratch = self._net, Scratch.of(self._net)
+        return _kernels.present(
+            X, y, self._bounds, net, self.count, limit, rule, scratch, winners
         )
-        self._net.labels.ravel()[: self.count] = labels
-        _kernels.load(self._net, _plain(weights), self.choice)
+
+    def _make_room(self, room: int) -> None:
+        """Copy the categories into new arrays, which hold at least ``room``."""
+        old, self._net = (
+            self._net,
+            _empty_blocks(max(room, self.count), self._bounds.size),
+        )
+        for source, target in zip(old[:-1], self._net[:-1], strict=True):
+            target[: len(source)] = source
+
+
+def _empty_blocks(room: int, width: int) -> Blocks:
+    blocks = math.ceil(room / BLOCK)
+    return Blocks(
+        weights=_aligned((blocks, width, BLOCK), 1, np.float64),
+        levels=_aligned((blocks, width, BLOCK), 0, np.uint16),
+        labels=np.zeros((blocks, BLOCK), np.intp),
+        norms=np.full((blocks, BLOCK), -1.0),
+        gains=np.zeros((blocks, BLOCK), np.float32),
+        # A row's levels add up to at most d * (scale + 2), which must fit in 16 bits.
+        scale=float(max(65535 // (width // 2) - 2, 0)),
+    )
 
 
 def _plain(array: np.ndarray) -> np.ndarray:

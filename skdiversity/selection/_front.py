@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
-from skdiversity._core.jit import kernel
 from skdiversity._core.memory import IN_CACHE, batches, check_fits
 from skdiversity._core.validation import check_n_members, check_option
 from skdiversity._predictions import Predictions
@@ -273,16 +272,12 @@ def _fronts(
         yield order[front]
 
 
-@kernel
 def _staircase(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return the undominated ones among the finite points, sorted by x and then y."""
-    found = np.empty(len(x), np.intp)
-    count, corner_x, corner_y = 0, np.nan, np.finfo(np.float64).max
-    for i in range(len(x)):
-        if y[i] <= corner_y and (y[i] < corner_y or x[i] == corner_x):
-            found[count], corner_x, corner_y = i, x[i], y[i]
-            count += 1
-    return found[:count]
+    lowest = np.flatnonzero((y == np.minimum.accumulate(y)) & (y < np.inf))
+    # Of those at one height, only the leftmost are undominated.
+    first = np.searchsorted(-y[lowest], -y[lowest])
+    return lowest[x[lowest] == x[lowest[first]]]
 
 
 def _on_hull(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -8,18 +8,17 @@ Under monotone constraints, a leaf's value is bounded by those of the leaves tha
 before and after it along a constrained feature, and a split is worth what it gains
 within those bounds.
 
-Every kernel takes ``n_outputs=None`` for a single output, which numba then compiles
-apart, without the loops over outputs.
+numba leaves out the code for an argument that is None: the loops over ``n_outputs`` if
+there is one, the search for sets without categories, and ``order`` without constraints.
 """
 
-import heapq
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from skdiversity._core.jit import inline, intrinsic, kernel
+from skdiversity._core.jit import helper, inline, intrinsic, lean_kernel
 
 LANES = 8  # rows of several outputs are padded to a multiple of this many numbers
 L2 = 1.0
@@ -68,6 +67,30 @@ class Order(NamedTuple):
         return cls(signs, reach, np.zeros((n_leaves, n_leaves), np.int32))
 
 
+_LEAF = np.dtype(
+    [
+        ("start", np.intp),  # the leaf's rows are rows[start:stop]
+        ("stop", np.intp),
+        ("slot", np.intp),  # of its histogram
+        ("searched", np.intp),  # whether the next two are those of its best split
+        ("gain", np.float64),
+        ("feature", np.intp),
+        ("value", np.float64),  # and its bounds, under monotone constraints
+        ("low", np.float64),
+        ("high", np.float64),
+    ]
+)
+
+
+class _Scratch(NamedTuple):
+    """Room for the search of one leaf's best split."""
+
+    total: np.ndarray  # the sums of the leaf's gradients,
+    part: np.ndarray  # and of some of its bins
+    effects: np.ndarray  # two numbers for each bin of a feature
+    ranked: np.ndarray  # a feature's bins, in order
+
+
 def _vector_adder(width: int) -> Any:
     """Return ``add(total, i, part, j)``: total[i : i + width] += part[j : j + width].
 
@@ -97,7 +120,6 @@ def _vector_adder(width: int) -> Any:
 _add_pair, _add_lanes = _vector_adder(2), _vector_adder(LANES)
 
 
-@kernel
 def grow_tree(
     bins: np.ndarray,
     offsets: np.ndarray,
@@ -118,72 +140,128 @@ def grow_tree(
     the places ``offsets[j]:offsets[j + 1]`` in a histogram, and there is room for one
     histogram a leaf. A leaf holds values for its ``n_kept`` best outputs.
     """
-    n_leaves = len(splits.parents) + 1
-    rows, spare = np.arange(len(bins), dtype=np.uint32), np.empty(len(bins), np.uint32)
-    starts, stops = np.zeros(n_leaves, np.intp), np.full(n_leaves, len(bins))
-    slots = np.arange(n_leaves)
-    gains, features = np.zeros(n_leaves), np.zeros(n_leaves, np.intp)
-    right = np.zeros((n_leaves, splits.right.shape[1]), np.bool_)
+    n_leaves, most_bins = len(splits.parents) + 1, splits.right.shape[1]
+    tips = np.zeros(n_leaves, (np.record, _LEAF))
+    tips["stop"], tips["slot"] = len(bins), np.arange(n_leaves)
+    tips["low"], tips["high"] = -np.inf, np.inf
+    total, part = np.empty((2, gradients.shape[1]))
+    effects, ranked = np.empty((2, most_bins)), np.empty(most_bins, np.intp)
+    return _grow(
+        bins,
+        offsets,
+        kinds,
+        gradients,
+        n_outputs,
+        n_kept,
+        prices[:2],
+        prices if (kinds == CATEGORIES).any() else None,
+        least_gain,
+        order if len(order.below) else None,
+        histograms,
+        splits,
+        leaves,
+        tips,
+        np.zeros((n_leaves, most_bins), bool),
+        *_row_lists(len(bins)),
+        _Scratch(total, part, effects, ranked),
+    )
 
-    values, bounds = np.zeros(n_leaves), np.empty((n_leaves, 2))
-    bounds[:, 0], bounds[:, 1] = -np.inf, np.inf
-    stale, monotone = np.ones(n_leaves, np.bool_), len(order.below) > 0
 
+def find_leaves(
+    bins: np.ndarray, parents: np.ndarray, features: np.ndarray, right: np.ndarray
+) -> np.ndarray:
+    """Return each row's leaf in a tree whose splits are given as in ``Splits``."""
+    tips = np.zeros(len(parents) + 1, (np.record, _LEAF))
+    tips["stop"][0], leaves = len(bins), np.empty(len(bins), np.uint8)
+    _descend(bins, parents, features, right, tips, *_row_lists(len(bins)), leaves)
+    return leaves
+
+
+def _row_lists(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32)
+
+
+@lean_kernel
+def _grow(
+    bins: np.ndarray,
+    offsets: np.ndarray,
+    kinds: np.ndarray,
+    gradients: np.ndarray,
+    n_outputs: int | None,
+    n_kept: int,
+    prices: tuple[np.ndarray, np.ndarray],
+    set_prices: Prices | None,
+    least_gain: float,
+    order: Order | None,
+    histograms: np.ndarray,
+    splits: Splits,
+    leaves: np.ndarray,
+    tips: np.ndarray,
+    right: np.ndarray,
+    rows: np.ndarray,
+    spare: np.ndarray,
+    scratch: _Scratch,
+) -> int:
+    """``tips`` describes each leaf, and ``right`` has the bins of its best split."""
+    count: Any = np.intp(0)  # a plain 0 would compile its callees twice
     _fill_histogram(bins, offsets, gradients, n_outputs, rows, histograms[0])
-    parent = count = 0
-    while count < n_leaves - 1:
+    while count < len(tips) - 1:
+        parent: Any = np.intp(0)
         for leaf in range(count + 1):
-            if stale[leaf]:
-                sums, stale[leaf] = histograms[slots[leaf]], False
-                limits = order.signs, bounds[leaf, 0], bounds[leaf, 1]
-                gains[leaf], features[leaf] = _best_split(
-                    sums, offsets, kinds, n_outputs, n_kept, prices, limits, right[leaf]
+            tip = tips[leaf]
+            if not tip.searched:
+                _best_split(
+                    histograms[tip.slot],
+                    offsets,
+                    kinds,
+                    n_outputs,
+                    n_kept,
+                    prices,
+                    set_prices,
+                    order,
+                    scratch,
+                    tip,
+                    right[leaf],
                 )
-        parent = int(gains.argmax())
-        if monotone and _update_bounds(order.below, values, parent, bounds[parent]):
-            stale[parent] = True  # its neighbours have split since it was looked at
-            continue
-        if gains[parent] <= least_gain:
+            parent = leaf if tip.gain > tips[parent].gain else parent
+        old = tips[parent]
+        if order is not None:  # noqa: SIM102, as numba leaves out only a whole `if`
+            if _update_bounds(order.below, tips, parent):
+                old.searched = False  # its neighbours have split since
+                continue
+        if old.gain <= least_gain:
             break
-        splits.parents[count], splits.features[count] = parent, features[parent]
-        splits.gains[count] = gains[parent]
+        splits.parents[count], splits.features[count] = parent, old.feature
+        splits.gains[count] = old.gain
         for b in range(right.shape[1]):
             splits.right[count, b] = right[parent, b]
         count += 1
 
-        own = rows[starts[parent] : stops[parent]]
-        n_left = _partition(bins, features[parent], right[parent], own, spare)
-        stops[count] = stops[parent]
-        starts[count] = stops[parent] = starts[parent] + n_left
+        new, old.searched = tips[count], False
+        _partition(bins, old.feature, right[parent], old, new, rows, spare)
         # The smaller child is counted, and the larger is the rest of its parent.
-        whole, part = histograms[slots[parent]], histograms[count]
-        if 2 * n_left < len(own):
-            slots[parent], slots[count] = count, slots[parent]
-        own = own[:n_left] if 2 * n_left < len(own) else own[n_left:]
+        whole, part, smaller = histograms[old.slot], histograms[count], new
+        if old.stop - old.start < new.stop - new.start:
+            old.slot, new.slot, smaller = count, old.slot, old
+        own = rows[smaller.start : smaller.stop]
         _fill_histogram(bins, offsets, gradients, n_outputs, own, part)
-        _subtract(whole.reshape(-1), part.reshape(-1))
-        stale[parent] = stale[count] = True
-        if monotone:
-            divide_order(order, offsets, parent, count, features[parent], right[parent])
+        _subtract(whole, part)
+        if order is not None:
+            divide_order(order, offsets, parent, count, old.feature, right[parent])
+            for tip in (old, new):
+                _add_bins(scratch.total, histograms[tip.slot], offsets[1])
+                g, h = scratch.total[0], scratch.total[1]
+                tip.value = _value(g, h, old.low, old.high)
             for leaf in (parent, count):
-                g, h = 0.0, 0.0
-                for place in range(offsets[1]):
-                    g += histograms[slots[leaf], place, 0]
-                    h += histograms[slots[leaf], place, 1]
-                values[leaf] = _value(g, h, bounds[parent, 0], bounds[parent, 1])
-            for leaf in (parent, count):
-                _update_bounds(order.below, values, leaf, bounds[leaf])
+                _update_bounds(order.below, tips, leaf)
 
     for leaf in range(count + 1):
-        for place in range(offsets[1]):
-            for i in range(gradients.shape[1]):
-                splits.sums[leaf, i] += histograms[slots[leaf], place, i]
-        for row in rows[starts[leaf] : stops[leaf]]:
-            leaves[row] = leaf
+        _add_bins(splits.sums[leaf], histograms[tips[leaf].slot], offsets[1])
+    _mark_leaves(tips[: count + 1], rows, leaves)
     return count
 
 
-@kernel
+@lean_kernel
 def divide_order(
     order: Order,
     offsets: np.ndarray,
@@ -227,68 +305,74 @@ def divide_order(
                 below[leaf, other] = below[other, leaf] = 0
 
 
-@kernel
-def _update_bounds(
-    below: np.ndarray, values: np.ndarray, leaf: int, bounds: np.ndarray
-) -> bool:
+@helper
+def _update_bounds(below: np.ndarray, tips: np.ndarray, leaf: int) -> bool:
     """Set the least and the greatest value of a leaf, and tell whether they changed."""
-    low, high = -np.inf, np.inf
-    for other in range(len(values)):
+    low, high, tip = -np.inf, np.inf, tips[leaf]
+    for other in range(len(tips)):
         if below[other, leaf]:
-            low = max(low, values[other])
+            low = max(low, tips[other].value)
         if below[leaf, other]:
-            high = min(high, values[other])
-    changed = low != bounds[0] or high != bounds[1]
-    bounds[0], bounds[1] = low, high
+            high = min(high, tips[other].value)
+    changed = low != tip.low or high != tip.high
+    tip.low, tip.high = low, high
     return changed
 
 
-@kernel
-def find_leaves(
-    bins: np.ndarray, parents: np.ndarray, features: np.ndarray, right: np.ndarray
-) -> np.ndarray:
-    """Return each row's leaf in a tree whose splits are given as in ``Splits``."""
-    rows, spare = np.arange(len(bins), dtype=np.uint32), np.empty(len(bins), np.uint32)
-    starts = np.zeros(len(parents) + 1, np.intp)
-    stops, leaves = starts + len(bins), np.empty(len(bins), np.uint8)
-    for s, parent in enumerate(parents):
-        own = rows[starts[parent] : stops[parent]]
-        n_left = _partition(bins, features[s], right[s], own, spare)
-        stops[s + 1] = stops[parent]
-        starts[s + 1] = stops[parent] = starts[parent] + n_left
-    for leaf in range(len(starts)):
-        for row in rows[starts[leaf] : stops[leaf]]:
+@lean_kernel
+def _descend(
+    bins: np.ndarray,
+    parents: np.ndarray,
+    features: np.ndarray,
+    right: np.ndarray,
+    tips: np.ndarray,
+    rows: np.ndarray,
+    spare: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    for s in range(len(parents)):
+        old, new = tips[parents[s]], tips[s + 1]
+        _partition(bins, features[s], right[s], old, new, rows, spare)
+    _mark_leaves(tips, rows, leaves)
+
+
+@helper
+def _mark_leaves(tips: np.ndarray, rows: np.ndarray, leaves: np.ndarray) -> None:
+    for leaf in range(len(tips)):
+        for row in rows[tips[leaf].start : tips[leaf].stop]:
             leaves[row] = leaf
-    return leaves
 
 
-@inline
+@helper
 def _subtract(whole: np.ndarray, part: np.ndarray) -> None:
-    for i in range(len(whole)):
-        whole[i] -= part[i]
+    for i in range(whole.size):
+        whole.flat[i] -= part.flat[i]
 
 
-@kernel
+@helper
 def _partition(
     bins: np.ndarray,
     feature: int,
     right: np.ndarray,
+    old: Any,
+    new: Any,
     rows: np.ndarray,
     spare: np.ndarray,
-) -> int:
-    """Put the rows that go left first, in their order, and return their number."""
-    n_left = n_right = np.uint64(0)
-    for row in rows:
+) -> None:
+    """Move the old leaf's rows that go right to the new one, keeping their order."""
+    own, n_left, n_right = rows[old.start : old.stop], np.uint64(0), np.uint64(0)
+    for row in own:
         goes = np.uint64(right[bins[row, np.uint64(feature)]])
-        rows[n_left] = spare[n_right] = row
+        own[n_left] = spare[n_right] = row
         n_left += np.uint64(1) - goes
         n_right += goes
     for i in range(n_right):
-        rows[n_left + np.uint64(i)] = spare[i]
-    return int(np.intp(n_left))
+        own[n_left + np.uint64(i)] = spare[i]
+    new.stop = old.stop
+    new.start = old.stop = old.start + np.intp(n_left)
 
 
-@kernel
+@helper
 def _fill_histogram(
     bins: np.ndarray,
     offsets: np.ndarray,
@@ -297,7 +381,7 @@ def _fill_histogram(
     rows: np.ndarray,
     histogram: np.ndarray,
 ) -> None:
-    histogram[:] = 0
+    histogram.fill(0)
     width = gradients.shape[1]
     for row in rows:
         for feature in range(bins.shape[1]):
@@ -311,7 +395,7 @@ def _fill_histogram(
                     )
 
 
-@inline
+@helper
 def _worth(left: np.ndarray, total: np.ndarray, k: int, n_kept: int) -> float:
     """Return the fall in loss from two leaves: ``left``, and the rest of ``total``."""
     summed = first = second = other_first = other_second = 0.0
@@ -330,12 +414,12 @@ def _worth(left: np.ndarray, total: np.ndarray, k: int, n_kept: int) -> float:
     return (first + other_first + (n_kept - 1) * (second + other_second)) / 2
 
 
-@inline
+@helper
 def _value(g: float, h: float, low: float, high: float) -> float:
     return min(max(-g / (abs(h) + L2), low), high)
 
 
-@inline
+@helper
 def _bounded_worth(
     left: np.ndarray, total: np.ndarray, sign: int, low: float, high: float
 ) -> float:
@@ -353,56 +437,63 @@ def _add_bin(sums: np.ndarray, histogram: np.ndarray, place: int, k: int) -> Non
         sums[i] += histogram[np.uint64(place), i]
 
 
-@kernel
+@helper
+def _add_bins(sums: np.ndarray, histogram: np.ndarray, n_bins: int) -> None:
+    """Set ``sums`` to those of the first bins."""
+    for i in range(len(sums)):
+        total = 0.0
+        for place in range(n_bins):
+            total += histogram[place, i]
+        sums[i] = total
+
+
+@helper
 def _best_split(
     histogram: np.ndarray,
     offsets: np.ndarray,
     kinds: np.ndarray,
     n_outputs: int | None,
     n_kept: int,
-    prices: Prices,
-    limits: tuple[np.ndarray, float, float],
+    prices: tuple[np.ndarray, np.ndarray],
+    set_prices: Prices | None,
+    order: Order | None,
+    scratch: _Scratch,
+    tip: Any,
     right: np.ndarray,
-) -> tuple[float, int]:
-    """Return the best split's net gain and feature, and mark its bins in ``right``.
-
-    ``limits`` are each feature's monotone constraint, and the leaf's bounds.
-    """
-    signs, low, high = limits
-    bounded = n_outputs is None and (low > -np.inf or high < np.inf)
+) -> None:
+    """Give a leaf the net gain and feature of its best split, and fill ``right``."""
+    total, left = scratch.total, scratch.part
+    feature_prices, bin_prices = prices
     k = 1 if n_outputs is None else n_outputs
-    total, left = np.zeros(histogram.shape[1]), np.zeros(histogram.shape[1])
-    for place in range(offsets[1]):
-        _add_bin(total, histogram, place, k)
-    unsplit = best = _worth(left, total, k, n_kept)
-    if bounded:
-        unsplit = best = _bounded_worth(left, total, 0, low, high)
+    _add_bins(total, histogram, offsets[1])
+    left.fill(0)
+    unsplit = best = _set_worth(left, total, k, n_kept, tip)
     best_feature, best_cut, best_missing_left = 0, -1, 0
 
     for feature in range(len(kinds)):
         start, missing = offsets[feature], offsets[feature + 1] - 1
-        price = prices.features[feature]
-        if kinds[feature] == CATEGORIES:
-            own = histogram[start : missing + 1]
-            floor = best + price
+        price = feature_prices[feature]
+        if set_prices is not None and kinds[feature] == CATEGORIES:
+            own, floor = histogram[start : missing + 1], best + price
             worth = _best_set(
-                own, total, feature, start, k, n_kept, prices, floor, low, high, right
+                own, feature, start, k, n_kept, set_prices, floor, scratch, tip, right
             )
             if worth > floor:
                 best, best_feature, best_cut = worth - price, feature, -1
             continue
         for missing_left in range(1 + (kinds[feature] == ORDERED_OR_MISSING)):
-            left[:] = 0
+            left.fill(0)
             if missing_left:
                 _add_bin(left, histogram, missing, k)
             for place in range(start, missing - missing_left):
                 _add_bin(left, histogram, place, k)
                 worth = _worth(left, total, k, n_kept)
-                worth -= price + prices.bins[np.uint64(place)]
-                if worth > best and (bounded or signs[feature]):
-                    sign = signs[feature] * (place < missing - 1)
-                    worth = _bounded_worth(left, total, sign, low, high)
-                    worth -= price + prices.bins[np.uint64(place)]
+                worth -= price + bin_prices[np.uint64(place)]
+                if order is not None and worth > best:
+                    sign = order.signs[feature] * (place < missing - 1)
+                    if sign or tip.low > -np.inf or tip.high < np.inf:
+                        worth = _bounded_worth(left, total, sign, tip.low, tip.high)
+                        worth -= price + bin_prices[np.uint64(place)]
                 if worth > best:
                     best, best_feature = worth, feature
                     best_cut, best_missing_left = place - start, missing_left
@@ -412,30 +503,29 @@ def _best_split(
         for b in range(missing):
             right[b] = b > best_cut
         right[missing] = not best_missing_left
-    return best - unsplit, best_feature
+    tip.gain, tip.feature, tip.searched = best - unsplit, best_feature, True
 
 
-@kernel
+@helper
 def _set_worth(
-    part: np.ndarray, total: np.ndarray, k: int, n_kept: int, low: float, high: float
+    part: np.ndarray, total: np.ndarray, k: int, n_kept: int, tip: Any
 ) -> float:
-    if low > -np.inf or high < np.inf:
-        return _bounded_worth(part, total, 0, low, high)
+    if tip.low > -np.inf or tip.high < np.inf:
+        return _bounded_worth(part, total, 0, tip.low, tip.high)
     return _worth(part, total, k, n_kept)
 
 
-@kernel
+@helper
 def _best_set(
     histogram: np.ndarray,
-    total: np.ndarray,
     feature: int,
     start: int,
     k: int,
     n_kept: int,
     prices: Prices,
     best: float,
-    low: float,
-    high: float,
+    scratch: _Scratch,
+    tip: Any,
     right: np.ndarray,
 ) -> float:
     """Mark in ``right`` a set of levels that is worth more than ``best``, if any is.
@@ -444,14 +534,16 @@ def _best_set(
     of their effect on one output. Unseen levels so go with the greater part. Where some
     rows have unseen levels, all the levels but one such end are tried too.
     """
-    n_bins, part = len(histogram), np.zeros(len(total))
+    total, part, both, ranked = scratch
+    n_bins, unseen = len(histogram), len(histogram) - 2
+    naming, member = prices.bins[start:], prices.members[feature]
     for known in range(len(prices.known_features)):
         if prices.known_features[known] == feature:
-            part[:] = 0
+            part.fill(0)
             for b in range(n_bins):
                 if prices.known_sets[known, b]:
                     _add_bin(part, histogram, b, k)
-            worth = _set_worth(part, total, k, n_kept, low, high)
+            worth = _set_worth(part, total, k, n_kept, tip)
             if worth > best:
                 best = worth
                 for b in range(n_bins):
@@ -459,63 +551,64 @@ def _best_set(
 
     # The output that the levels tell most about. A level's effect is shrunk by what
     # it costs, so that those not worth naming stand in the middle.
-    effects, trial = np.zeros(n_bins), np.zeros(n_bins)
-    most, weight, output = 0.0, 0.0, 0
+    effects, keys, most, output = both[0], both[1], 0.0, 0
     for c in range(k):
         mean, spread = total[2 * c] / (abs(total[2 * c + 1]) + L2), 0.0
         for b in range(n_bins):
             h = abs(histogram[b, 2 * c + 1])
             g = histogram[b, 2 * c] - mean * h
-            price = prices.members[feature] + prices.bins[start + b]
-            excess = max(abs(g) - np.sqrt(price * h) / 2, 0.0) * (h > 1e-3)
-            trial[b] = np.sign(g) * excess / (h + L2) * (b != n_bins - 2)
-            spread += excess * abs(trial[b])
+            excess = max(abs(g) - np.sqrt((member + naming[b]) * h) / 2, 0.0)
+            keys[b] = np.sign(g) * excess / (h + L2) * (h > 1e-3) * (b != unseen)
+            spread += excess * abs(keys[b])
         if spread > most:
-            most, weight, output = spread, total[2 * c + 1], c
-            effects, trial = trial, effects
-    for sign in (1.0, -1.0):
-        part[:] = 0
-        heap = [(sign * effects[b], b) for b in range(n_bins) if effects[b]]
-        heapq.heapify(heap)
-        order, price, size = np.empty(n_bins, np.intp), prices.sets[feature], 0
-        for i in range(len(heap)):
-            order[i] = heapq.heappop(heap)[1]
-            _add_bin(part, histogram, order[i], k)
-            if part[2 * output + 1] > 0.6 * weight:
+            most, output, effects, keys = spread, c, keys, effects
+    G, H = histogram[:, 2 * output], histogram[:, 2 * output + 1]
+    mean = total[2 * output] / (abs(total[2 * output + 1]) + L2)
+    lead = np.sign(G[unseen] - mean * H[unseen])
+
+    # Ends 0 and 1 are named. End 2 starts at the unseen levels, and the rest are named.
+    for end in range(0 if most else 2, 3 if H[unseen] > 1e-3 else 2):
+        inverse, count, size, price = end == 2, 0, 0, prices.sets[feature]
+        for b in range(n_bins):
+            if H[b] > 1e-3 if inverse else effects[b] != 0:
+                ranked[count], keys[b] = b, (1 - 2 * end) * effects[b]
+                count += 1
+                if inverse:
+                    keys[b] = -lead * (G[b] - mean * H[b]) / (H[b] + L2)
+                    price += member + naming[b]
+        keys[unseen] = -np.inf
+        _sort(ranked[:count], keys)
+        part.fill(0)
+        for i in range(count - inverse):
+            _add_bin(part, histogram, ranked[i], k)
+            if not inverse and part[2 * output + 1] > 0.6 * total[2 * output + 1]:
                 break
-            price += prices.members[feature] + prices.bins[start + order[i]]
-            worth = _set_worth(part, total, k, n_kept, low, high) - price
+            price += (1 - 2 * inverse) * (member + naming[ranked[i]])
+            worth = _set_worth(part, total, k, n_kept, tip) - price
             if worth > best:
                 best, size = worth, i + 1
         if size:
-            right[:] = False
-            for i in range(size):
-                right[order[i]] = True
-
-    unseen = n_bins - 2
-    if histogram[unseen, 2 * output + 1] > 1e-3:
-        # The unseen levels are at one end, and each other level is named or joins them.
-        mean = total[2 * output] / (abs(total[2 * output + 1]) + L2)
-        lead = histogram[unseen, 2 * output] - mean * histogram[unseen, 2 * output + 1]
-        heap, price = [(-np.inf, unseen)], prices.sets[feature]
-        for b in range(n_bins):
-            g, h = histogram[b, 2 * output], histogram[b, 2 * output + 1]
-            if b != unseen and h > 1e-3:
-                heap.append((-np.sign(lead) * (g - mean * h) / (h + L2), b))
-                price += prices.members[feature] + prices.bins[start + b]
-        heapq.heapify(heap)
-        order, size, n_present = np.empty(n_bins, np.intp), 0, len(heap)
-        part[:] = 0
-        for i in range(n_present):
-            order[i] = heapq.heappop(heap)[1]
-            _add_bin(part, histogram, order[i], k)
-            if i:
-                price -= prices.members[feature] + prices.bins[start + order[i]]
-            worth = _set_worth(part, total, k, n_kept, low, high) - price
-            if worth > best and i + 1 < n_present:
-                best, size = worth, i + 1
-        if size:
-            right[:] = False
-            for i in range(size, n_present):
-                right[order[i]] = True
+            right.fill(False)
+            for i in range(count):
+                right[ranked[i]] = (i < size) != inverse
     return best
+
+
+@helper
+def _sort(items: np.ndarray, keys: np.ndarray) -> None:
+    """Order items by their keys, then by themselves, with Shell's sort.
+
+    numba takes seconds to compile its own sorts and heaps.
+    """
+    gap = len(items)
+    while gap > 1:
+        gap = gap // 3 + 1
+        for i in range(gap, len(items)):
+            item, j = items[i], i
+            while j >= gap:
+                other = items[j - gap]
+                if (keys[other], other) < (keys[item], item):
+                    break
+                items[j] = other
+                j -= gap
+            items[j] = item

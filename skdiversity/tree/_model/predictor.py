@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from skdiversity._core.jit import intrinsic, kernel
+from skdiversity._core.jit import helper, intrinsic, lean_kernel, spread
 from skdiversity.tree._model.columns import CATEGORY
 from skdiversity.tree._model.trees import Condition, Contents
 
@@ -111,7 +111,6 @@ def _share_channels(conditions: list[Condition]) -> list[list[Condition]]:
     return [g[i : i + _CUTS] for g in groups for i in range(0, len(g), _CUTS)]
 
 
-@kernel
 def add_trees(
     X: np.ndarray, positions: np.ndarray, scores: np.ndarray, tables: tuple
 ) -> None:
@@ -119,39 +118,58 @@ def add_trees(
 
     ``tables`` is a plain tuple, which numba recognises much sooner than a named one.
     """
-    numbers, thresholds, categories, ends, members = tables[:5]
-    trees, splits, children, values, outputs, bias, n_channels, double = tables[5:]
-    channels = np.empty((n_channels, BLOCK), np.uint8)
+    channels = np.empty((tables[-2] + 1, BLOCK), np.uint8)  # the last is for leaves
     column, below = np.empty(BLOCK), np.empty(BLOCK, np.uint32)
+    walk = np.empty((2, len(tables[5])), np.int64) if len(X) <= _FEW_ROWS else None
+    _add_trees(X, positions, scores, tables, channels, column, below, walk)
+
+
+@lean_kernel
+def _add_trees(
+    X: np.ndarray,
+    positions: np.ndarray,
+    scores: np.ndarray,
+    tables: tuple,
+    channels: np.ndarray,
+    column: np.ndarray,
+    below: np.ndarray,
+    walk: np.ndarray | None,
+) -> None:
+    numbers, thresholds, categories, ends, members = tables[:5]
+    trees, splits, children, values, outputs, bias, _, double = tables[5:]
     for start in range(0, len(X), BLOCK):
         rows, block = X[start : start + BLOCK], scores[start : start + BLOCK]
         n_rows = len(rows)
         for i in range(len(numbers)):
-            place, channel, first, size, missing = numbers[i]
+            place, channel, first = numbers[i, 0], numbers[i, 1], numbers[i, 2]
+            size, missing = numbers[i, 3], numbers[i, 4]
             j = np.uint64(positions[place])
             for row in range(n_rows):
                 column[row] = rows[row, j] if double else np.float32(rows[row, j])
             own = thresholds[first : first + size]
             _bin(column[:n_rows], own, missing, below, channels[channel])
         for i in range(len(categories)):
-            place, channel, n_sets, first, size = categories[i]
-            channels[channel : channel + n_sets, :n_rows] = 0
+            place, channel, first = categories[i, 0], categories[i, 1], categories[i, 3]
+            size = categories[i, 4]
+            for own_channel in range(channel, channel + categories[i, 2]):
+                for row in range(n_rows):
+                    channels[own_channel, row] = 0
             for row in range(n_rows):
                 value = rows[row, positions[place]]
                 if np.isnan(value) or 0 <= value < size:
-                    code = first + (size if np.isnan(value) else int(value))
+                    code = first + (size if np.isnan(value) else np.intp(value))
                     for k in range(ends[code], ends[code + 1]):
                         channels[members[k], row] = 1
         for row in range(n_rows):
             for k in range(len(bias)):
                 block[row, k] = bias[k]
-        if n_rows <= _FEW_ROWS:
-            _walk_rows(channels, trees, splits, children, values, outputs, block)
+        if walk is not None:
+            _walk_rows(channels, trees, splits, children, values, outputs, walk, block)
         else:
             _sweep_block(channels, trees, splits, values, outputs, block)
 
 
-@kernel
+@helper
 def _bin(
     column: np.ndarray,
     thresholds: np.ndarray,
@@ -160,7 +178,8 @@ def _bin(
     channel: np.ndarray,
 ) -> None:
     """Count the thresholds that each value exceeds, by binary searches in step."""
-    below[: len(column)] = 0
+    for row in range(len(column)):
+        below[row] = 0
     step = np.uint32((len(thresholds) + 1) // 2)
     while step:
         for row in range(len(column)):
@@ -171,7 +190,7 @@ def _bin(
         channel[row] = missing if np.isnan(column[row]) else below[row]
 
 
-@kernel
+@helper
 def _walk_rows(
     channels: np.ndarray,
     trees: np.ndarray,
@@ -179,21 +198,23 @@ def _walk_rows(
     children: np.ndarray,
     values: np.ndarray,
     outputs: np.ndarray,
+    room: np.ndarray,
     scores: np.ndarray,
 ) -> None:
     """Take each row down all the trees a level at a time, so that the loads overlap."""
-    nodes, walking = np.empty(len(trees), np.int64), np.empty(len(trees), np.uint64)
+    nodes, walking = room[0], room[1]
     for row in range(len(scores)):
         for t in range(len(trees)):
             nodes[t], walking[t] = 0, t
         n_walking = len(trees)
         while n_walking:
             n_left = 0
-            for tree in walking[:n_walking]:
+            for i in range(n_walking):
+                tree = np.uint64(walking[i])
                 s = np.uint64(trees[tree, 0] + nodes[tree])
                 node = children[s, np.uint8(channels[splits[s, 0], row] > splits[s, 1])]
                 nodes[tree], walking[np.uint64(n_left)] = node, tree
-                n_left += int(node >= 0)
+                n_left += node >= 0
             n_walking = n_left
         for t in range(len(trees)):
             first = trees[t, 2] + ~nodes[t] * trees[t, 3]
@@ -202,7 +223,7 @@ def _walk_rows(
                 scores[row, outputs[k]] += values[k]
 
 
-@kernel
+@helper
 def _sweep_block(
     channels: np.ndarray,
     trees: np.ndarray,
@@ -211,7 +232,7 @@ def _sweep_block(
     outputs: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    leaves, flat = np.empty(BLOCK, np.uint8), scores.reshape(-1)
+    leaves, flat = channels[-1], scores.flat
     n_rows, n_outputs = scores.shape
     for t in range(len(trees)):
         root, end, first, n_entries = trees[t, 0], trees[t, 1], trees[t, 2], trees[t, 3]
@@ -252,12 +273,8 @@ def _lower_apply_splits(
         root, end = values[2:4]
         whole = root.type
 
-        def spread(number: Any) -> Any:
-            lane = ir.IntType(32)
-            one = builder.insert_element(
-                vector(None), builder.trunc(number, byte), lane(0)
-            )
-            return builder.shuffle_vector(one, one, ir.VectorType(lane, BLOCK)(None))
+        def bytes_of(number: Any) -> Any:
+            return spread(builder, builder.trunc(number, byte), BLOCK)
 
         def as_vector(pointer: Any) -> Any:
             return builder.bitcast(pointer, vector.as_pointer())
@@ -273,10 +290,10 @@ def _lower_apply_splits(
             bins = builder.load(as_vector(builder.gep(channels, [offset])), align=1)
             before = builder.load(current)
             moves = builder.and_(
-                builder.icmp_unsigned("==", before, spread(parent)),
-                builder.icmp_unsigned(">", bins, spread(cut)),
+                builder.icmp_unsigned("==", before, bytes_of(parent)),
+                builder.icmp_unsigned(">", bins, bytes_of(cut)),
             )
-            new = spread(builder.add(loop.index, whole(1)))
+            new = bytes_of(builder.add(loop.index, whole(1)))
             builder.store(builder.select(moves, new, before), current)
         builder.store(builder.load(current), as_vector(leaves), align=1)
 
@@ -286,11 +303,13 @@ def _lower_apply_splits(
 _find_leaves = intrinsic(_lower_apply_splits, _apply_splits)
 
 
-@kernel
+@lean_kernel
 def softmax(scores: np.ndarray) -> None:
     """Turn each row of scores into probabilities, in place."""
     for row in scores:
-        largest, total = row.max(), 0.0
+        largest, total = row[0], 0.0
+        for value in row:
+            largest = value if value > largest else largest
         for k in range(len(row)):
             row[k] = np.exp(row[k] - largest)
             total += row[k]

@@ -1,12 +1,11 @@
 """Grow one tree, best split first, to fit real targets with leaves in [0, 1]."""
 
-import heapq
 import math
 from typing import Any
 
 import numpy as np
 
-from skdiversity._core.jit import inline, kernel
+from skdiversity._core.jit import helper, inline, kernel
 from skdiversity.tree._binning import Binned
 from skdiversity.tree._nodes import Nodes
 
@@ -55,10 +54,11 @@ def grow_tree(
     n_tried = math.ceil(max(_FEATURES * math.sqrt(width), 4 * width / max_leaves))
     allowance = 1 + _ROWS_PER_CALL // n_tried
     limits = n_tried, max_depth or max_leaves, max_outputs, allowance, min_gain
+    queue = np.zeros(2 * len(nodes), np.int64)
     searched, count = 0, 1
     while searched < count < len(nodes):
         searched, count = _grow(
-            bins, targets, weights, order, nodes, searched, count, limits, rng
+            bins, targets, weights, order, nodes, queue, searched, count, limits, rng
         )
 
     nodes = nodes[:count]
@@ -85,6 +85,7 @@ def _grow(
     weights: np.ndarray,
     order: np.ndarray,
     nodes: np.ndarray,
+    queue: np.ndarray,
     searched: int,
     count: int,
     limits: tuple[int, int, int, int, float],
@@ -92,12 +93,6 @@ def _grow(
 ) -> tuple[int, int]:
     """Split leaves for a while; return how many nodes are searched, and exist."""
     n_tried, max_depth, max_outputs, allowance, min_gain = limits
-    queue = [
-        (-nodes[i].gain, i)
-        for i in range(searched)
-        if nodes[i].gain > 0 and nodes[i].left == 0
-    ]
-    heapq.heapify(queue)
     features = np.arange(bins.shape[1])
     spare = np.empty_like(order)
     while count < len(nodes) and allowance > 0:
@@ -110,15 +105,17 @@ def _grow(
                 first = node.start + int(rng.random() * stride)
                 rows = order[first : node.stop : stride].copy()
                 table = _tabulate(targets, weights, rows, max_outputs)
-                _search(bins, rows, table, features, n_tried, min_gain, node, rng)
+                if len(table):
+                    _search(bins, rows, table, features, n_tried, min_gain, node, rng)
                 node.gain *= stride
                 allowance -= len(rows)
-                if node.gain > 0:
-                    heapq.heappush(queue, (-node.gain, index))
-        searched = count
-        if not queue:
+                _enter(queue, nodes, index)
+        searched, index = count, queue[1]
+        node = nodes[index]
+        if node.gain <= 0:
             break
-        node = nodes[heapq.heappop(queue)[1]]
+        node.gain = 0
+        _enter(queue, nodes, index)
         middle = _partition(bins, order, spare, node)
         node.left, left, right = count, nodes[count], nodes[count + 1]
         left.start, left.stop, right.start, right.stop = (
@@ -132,7 +129,21 @@ def _grow(
     return searched, count
 
 
-@inline
+@helper
+def _enter(queue: np.ndarray, nodes: np.ndarray, index: int) -> None:
+    """Replay a node's matches in a knockout by gain, whose winner is ``queue[1]``.
+
+    It serves as a heap, which numba is slow to compile. A tie goes to the earlier node.
+    """
+    at = len(nodes) + index
+    queue[at] = index
+    while at > 1:
+        at //= 2
+        a, b = queue[2 * at], queue[2 * at + 1]
+        queue[at] = a if (nodes[a].gain, b) > (nodes[b].gain, a) else b
+
+
+@helper
 def _partition(
     bins: np.ndarray, order: np.ndarray, spare: np.ndarray, node: Any
 ) -> int:
@@ -151,7 +162,7 @@ def _partition(
     return node.start + n_left
 
 
-@kernel
+@inline
 def _tabulate(
     targets: np.ndarray, weights: np.ndarray, rows: np.ndarray, max_outputs: int
 ) -> np.ndarray:
@@ -169,14 +180,19 @@ def _tabulate(
     for c in range(n_outputs):
         spread[c] -= sums[c] * sums[c] / total
     outputs = np.empty(min(n_outputs, max_outputs), np.uint32)
-    count, floor = 0, 0.05 * spread.max()
-    while count < len(outputs) and spread.max() > floor:
-        outputs[count] = spread.argmax()
-        spread[outputs[count]] = -np.inf
+    count, floor = 0, 0.0
+    while count < len(outputs):
+        most = 0
+        for c in range(n_outputs):
+            most = c if spread[c] > spread[most] else most
+        if spread[most] <= floor:
+            break
+        floor = floor if count else 0.05 * spread[most]
+        outputs[count], spread[most] = most, -np.inf
         count += 1
-    if count == 0:
-        return np.zeros((0, 0))
     table = np.zeros((len(rows), count + 2 - count % 2))  # of even width
+    if count == 0:
+        return table[:0]
     for i, row in enumerate(rows):
         table[i, 0] = weights[row]
         for c in range(count):
@@ -184,7 +200,7 @@ def _tabulate(
     return table
 
 
-@kernel
+@inline
 def _search(
     bins: np.ndarray,
     rows: np.ndarray,
@@ -197,8 +213,6 @@ def _search(
 ) -> None:
     """Give the node its best split on ``n_tried`` random features that vary in it."""
     width = table.shape[1]
-    if width == 0:
-        return
     codes, missing = np.empty(len(rows), bins.dtype), np.iinfo(bins.dtype).max
     # Sums of the table for groups of adjacent bins; the last is for missing values.
     groups = np.empty((_N_GROUPS + 2, width))
@@ -256,7 +270,7 @@ def _search(
             break
 
 
-@inline
+@helper
 def _sum_groups(
     codes: np.ndarray, low: int, shift: int, table: np.ndarray, groups: np.ndarray
 ) -> None:
@@ -275,7 +289,7 @@ def _sum_groups(
             groups[group, second] += table[i, second]
 
 
-@inline
+@helper
 def _merit(part: np.ndarray, total: np.ndarray, sign: int, whole: int) -> float:
     """How far a leaf with the sums ``sign * part + whole * total`` cuts squared error.
 
