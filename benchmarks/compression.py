@@ -1,7 +1,7 @@
-"""CompressedClassifier and CompressedRegressor beside their teachers and rivals.
+"""Compare CompressedClassifier and CompressedRegressor with teachers and baselines.
 
-Takes about an hour. With ``--cache`` it goes on where it stopped; delete the files
-``student-*`` and ``trees-*`` there to measure a changed library against the same peers.
+Takes about an hour. With ``--cache`` it resumes where it stopped; delete the files
+``student-*`` and ``trees-*`` there to measure changed code against the same baselines.
 """
 
 import tempfile
@@ -87,7 +87,7 @@ def over_splits(function, *arguments, options):
 
 
 def size(n_bytes):
-    """Return bytes in words, to two or three digits."""
+    """Format a size in kB or MB, to two or three digits."""
     unit, scale = ("MB", 1e6) if n_bytes >= 1e6 else ("kB", 1e3)
     return f"{n_bytes / scale:.{int(n_bytes < 10 * scale)}f} {unit}"
 
@@ -98,7 +98,7 @@ def points(scores):
 
 
 def at_budgets(kind, names, options):
-    """Return rows that set each budget's student beside rivals of its size."""
+    """Return rows that compare each budget's student with baselines of that size."""
     rows, results = [], []
     for name in names:
         scores = {"Teacher": over_splits(teacher_score, kind, name, options=options)}
@@ -142,7 +142,7 @@ def by_teacher(options):
 
 
 def automatic(options):
-    """Return rows with what "auto" and ForestCompressor make of forests."""
+    """Return rows with the results of "auto" and ForestCompressor on forests."""
     names, results = (
         CLASSIFICATION_SETS[1:],
         [],
@@ -178,13 +178,13 @@ def automatic(options):
 
 
 TABLES = {
-    "compression_seven": lambda options: at_budgets(
+    "compression_regression": lambda options: at_budgets(
         "lightgbm", REGRESSION_SETS, options
     ),
-    "compression_eight": lambda options: at_budgets(
+    "compression_classification": lambda options: at_budgets(
         "forest", CLASSIFICATION_SETS, options
     ),
-    "compression_three": by_teacher,
+    "compression_imbalanced": by_teacher,
     "compression_auto": automatic,
 }
 
