@@ -1,4 +1,4 @@
-"""Where dynamic selection pays: every method on weak, mixed and forest pools."""
+"""Score every dynamic selection method on weak, mixed and forest pools."""
 
 import tempfile
 import warnings
@@ -137,9 +137,13 @@ if __name__ == "__main__":
     }
     means = pd.DataFrame(cells).T.groupby(level=0, sort=False).mean()
     show(
-        "dynamic_eight",
+        "dynamic_classification",
         list(gains(means.loc[list(CLASSIFICATION_SETS)])),
         arguments.save,
     )
-    show("dynamic_three", list(gains(means.loc[list(IMBALANCED_SETS)])), arguments.save)
+    show(
+        "dynamic_imbalanced",
+        list(gains(means.loc[list(IMBALANCED_SETS)])),
+        arguments.save,
+    )
     show("dynamic_sets", list(by_set(means)), arguments.save)
