@@ -27,9 +27,9 @@ MODELS = {
     OURS: (skdiversity.ensemble, "NegativeCorrelation"),
 }
 GROUPS = {
-    "seven": (REGRESSION_SETS, "r2"),
-    "eight": (CLASSIFICATION_SETS, "accuracy"),
-    "three": (IMBALANCED_SETS, "roc_auc"),
+    "regression": (REGRESSION_SETS, "r2"),
+    "classification": (CLASSIFICATION_SETS, "accuracy"),
+    "imbalanced": (IMBALANCED_SETS, "roc_auc"),
 }
 
 
@@ -87,9 +87,9 @@ def line(name, results):
 def main():
     parser = options(__doc__)
     parser.add_argument(
-        "--splits", type=int, default=6, help="five times on small sets"
+        "--splits", type=int, default=6, help="splits per set (times 5 on small sets)"
     )
-    parser.add_argument("--rows", type=int, default=5000, help="most training rows")
+    parser.add_argument("--rows", type=int, default=5000, help="maximum training rows")
     args = parser.parse_args()
     for scoring in ("r2", "accuracy"):  # compile
         make(OURS, scoring, 0).fit(np.eye(20), np.arange(20) % 2)
