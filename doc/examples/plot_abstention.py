@@ -2,14 +2,14 @@
 Judges that abstain
 ===================
 
-Seven models label digits, and each keeps silent where it is unsure. Their table has
-gaps, as a table of raters or labelling functions would. This example measures their
-agreement with no true labels, and combines their votes.
+Seven models classify digits, and each abstains where it is unsure. Their table of
+predictions has missing values, like one from raters or labelling functions. This
+example measures their agreement without true labels, and combines their votes.
 """
 
 # %%
-# A table with gaps
-# -----------------
+# A table with missing votes
+# --------------------------
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -33,7 +33,7 @@ for top in range(7):  # each judge sees two lines of the image
 
 
 def table(confidence):
-    """Return each judge's label where it is at least this sure, and NaN elsewhere."""
+    """Return each judge's label where it is at least this confident, else NaN."""
     return pd.DataFrame(
         {
             name: np.where(
@@ -50,8 +50,8 @@ votes.head()
 # %%
 # Who agrees with whom
 # --------------------
-# ``mask="notna"`` reads the gaps as abstentions. Each pair is compared on the rows
-# that both answered. Neighbours, who share a line of pixels, agree most.
+# ``mask="notna"`` treats missing values as abstentions. Each pair is compared on the
+# rows that both answered. Adjacent judges share a line of pixels, and agree most.
 
 kappas = pairwise_diversity(None, votes, "label_kappa", mask="notna")
 fig, ax = plt.subplots(figsize=(6, 4.8), layout="constrained")
@@ -62,11 +62,11 @@ alpha = krippendorff_alpha(None, votes, mask="notna")
 _ = ax.set_title(f"Krippendorff's alpha = {alpha:.2f}")
 
 # %%
-# A gap is not a label
-# --------------------
-# Filled with a label of their own, the gaps outvote the answers, and surer judges seem
-# to agree less. With the mask, the vote fails only where the answers are wrong or
-# nobody answered; those rows get -1 here, and count as errors.
+# Do not fill in the missing votes
+# --------------------------------
+# If abstentions get a label of their own, they outvote the real answers, and stricter
+# judges appear to agree less. With the mask, the vote fails only if the answers are
+# wrong or every judge abstains. Unanswered rows get -1 here, and count as errors.
 
 results = []
 for confidence in np.linspace(0, 0.9, 10):

@@ -3,9 +3,9 @@ The boxes of fuzzy ARTMAP
 =========================
 
 Fuzzy ARTMAP covers each class with boxes, which ``boxes_`` gives in the units of the
-data. Vigilance limits their size: at 0 a box grows until it makes a mistake, and near
-1 the network comes close to a nearest-neighbour rule. The shading is the predicted
-class.
+data. Vigilance limits their size: at 0 a box grows until it causes a misclassification,
+and near 1 the network approaches a nearest-neighbour classifier. The shading is the
+predicted class.
 """
 
 import matplotlib.pyplot as plt

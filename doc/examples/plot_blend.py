@@ -1,13 +1,13 @@
 """
-Blend six models, and ship two
+Blend six models, and keep two
 ==============================
 
 Six regressors are cross-validated once. From their out-of-fold predictions we find
-weights, ask what the blend will gain on new rows, and see how many models it needs.
+weights, estimate the blend's gain on new data, and see how many models it needs.
 """
 
 # %%
-# :class:`~skdiversity.selection.BlendRegressor` makes the table and finds the weights.
+# :class:`~skdiversity.selection.BlendRegressor` cross-validates and weights the models.
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -37,7 +37,7 @@ summary.round(3)
 
 # %%
 # How many models are worth keeping? :func:`~skdiversity.selection.blend_gain`
-# cross-validates the choice of weights on the table, and fits no model.
+# cross-validates the choice of weights on those predictions, without refitting.
 
 caps = range(1, 7)
 gains = [blend_gain(y, blend.oof_predictions_, max_members=cap) for cap in caps]
@@ -52,7 +52,7 @@ right.set(xlabel="max_members", ylabel="R² gained over the best model")
 plt.show()
 
 # %%
-# Two have all of the gain. Their export is a plain ``VotingRegressor``.
+# Two models give the whole gain. They export to a plain ``VotingRegressor``.
 
 vote = blend.set_params(max_members=2).fit(X, y).to_sklearn()
 best = dict(models)[summary["R²"].idxmax()].fit(X, y)

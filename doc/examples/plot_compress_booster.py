@@ -1,13 +1,13 @@
 """
-Ship a booster in a kilobyte
-============================
+Compress a booster to a kilobyte
+================================
 
-A booster learns from a frame with text columns and missing values. We compress it to
-1,000 bytes, see what that cost, and take the result to a file and to C.
+A booster is fitted on a frame with string columns and missing values. We compress it to
+1,000 bytes, measure the loss in AUC, and export the result as bytes and as C.
 """
 
 # %%
-# Made-up customers, some of whom leave.
+# Synthetic customer churn data.
 
 import lzma
 import pickle
@@ -48,9 +48,9 @@ y, y_val, y_test = y[:6000], y[6000:8000], y[8000:]
 X.head()
 
 # %%
-# The teacher is the whole Pipeline. XGBoost, LightGBM, CatBoost or a stack would do as
-# well: it is only asked for predictions. It has not seen ``X_val``, so the two scores
-# that the compressor reports are comparable.
+# The teacher is the whole Pipeline. Only predictions are used, so XGBoost, LightGBM,
+# CatBoost or a stack would also work. ``X_val`` is held out from both models, so their
+# scores are comparable.
 
 coder = make_column_transformer(
     (OneHotEncoder(), ["plan", "town"]), remainder="passthrough"
@@ -62,8 +62,8 @@ small = CompressedClassifier(
 print(f"AUC: teacher {small.teacher_score_:.3f}, student {small.student_score_:.3f}")
 
 # %%
-# The bytes are all that there is to ship. They hold the categories and the labels, so
-# the loaded model takes the raw frame, with no encoder.
+# Only the bytes need to be deployed. They include the categories and the labels, so the
+# loaded model takes the raw frame, without an encoder.
 
 data = small.model_.to_bytes()
 model = CompactModel.from_bytes(data)
@@ -71,7 +71,7 @@ print(model)
 print(model.predict(X_test.head()))
 
 # %%
-# On rows that neither has met:
+# The sizes, and the ROC curves on the test set:
 
 pickled = pickle.dumps(teacher)
 sizes = {
@@ -90,8 +90,8 @@ for name, fitted in {"teacher": teacher, "student": model}.items():
 plt.show()
 
 # %%
-# The same model as one C99 file, with no heap. Its first comment says how to code a
-# row, and :meth:`~skdiversity.tree.CompactModel.encode` gives rows to test it with.
+# The same model as one C99 file, without heap allocation. Its header comment explains
+# how to encode a row. :meth:`~skdiversity.tree.CompactModel.encode` gives test inputs.
 
 source = model.to_c("churn")
 print(source[: source.index("*/") + 2])

@@ -2,12 +2,12 @@
 How small can the model be?
 ===========================
 
-A forest and a booster learn the same regression. A compression curve shows what each
-budget of bytes keeps of their scores.
+A forest and a booster are fitted on the same regression task. A compression curve shows
+the score of each one's compressed model at several byte budgets.
 """
 
 # %%
-# Both are scored on rows that neither they nor their students learn from.
+# The teachers and their students are scored on a held-out validation set.
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -35,13 +35,13 @@ for name, teacher in teachers.items():
 plt.show()
 
 # %%
-# Where a band reaches its dashed line, these rows cannot tell the student from its
-# teacher. A small student can pass a noisy teacher, as it has no room for the noise;
-# with more bytes it comes back to the teacher's line. The booster's curve as a table:
+# Where a band reaches its dashed line, the student is within sampling error of its
+# teacher. A small student can beat an overfitted teacher, as it lacks the capacity to
+# fit the noise; with more bytes it converges to the teacher. The booster's curve:
 
 pd.DataFrame(display.curve.to_table()).round(3)
 
 # %%
 # Pass the budget that you choose to
-# :class:`~skdiversity.compression.CompressedRegressor`, which also learns from the rows
+# :class:`~skdiversity.compression.CompressedRegressor`, which also refits on the rows
 # that were held out here.

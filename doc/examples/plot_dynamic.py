@@ -1,14 +1,14 @@
 """
-Straight lines that draw two moons
-==================================
+Dynamic selection of linear classifiers
+=======================================
 
-No straight line separates these classes, and neither does a vote of twenty. But each
-line is right somewhere, and dynamic selection asks it only there.
+Neither a linear classifier nor a vote of twenty separates the two moons. But each is
+accurate in some region, and dynamic selection uses it only there.
 """
 
 # %%
-# The pool is fitted on three quarters of the rows. The rest show where each line is
-# right.
+# The pool is fitted on 75% of the data. The rest is the validation set, which measures
+# each member's local accuracy.
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -26,8 +26,8 @@ lines = BaggingClassifier(RidgeClassifier(), 20, max_samples=8)
 model = DynamicSelector(lines, "knora_e", random_state=0).fit(X, y)
 
 # %%
-# ``member_weights`` tells who was chosen for a row. Here is one from the tip of the
-# lower moon, which most lines get wrong.
+# ``member_weights`` shows which members were selected for a row. This row is at the tip
+# of the lower moon, which most members misclassify.
 
 row = np.array([[0.05, 0.35]])
 chosen = model.member_weights(row)[0] > 0
@@ -52,8 +52,8 @@ for ax in axes:
 plt.show()
 
 # %%
-# The selector has compared itself with its pool, on validation rows that were each left
-# out of their own neighbourhood. Had it lost, ``fit`` would have warned.
+# ``fit`` compares the selector with its pool by cross-validation within the validation
+# set, and warns if the selector is clearly worse.
 
 scores = model.validation_scores_
 print(f"Selector {scores['accuracy']:.1%}, pool {scores['pool_accuracy']:.1%}")

@@ -2,8 +2,8 @@
 Early exit: most rows need only a few trees
 ===========================================
 
-A forest of 200 trees reads handwritten digits. Asked in turn, its trees settle most
-images long before the last one, and the labels stay the same.
+A forest of 200 trees classifies handwritten digits. If its trees are evaluated in turn,
+most images are decided long before the last tree, with the same predicted labels.
 """
 
 # %%
@@ -27,9 +27,9 @@ print(f"{asked.mean():.1f} of 200 trees on average")
 print(f"{n_changed} of {len(X_test)} labels differ from the whole forest's")
 
 # %%
-# The trees go to the close rows
-# ------------------------------
-# The smaller the winning class's lead in the whole forest, the more trees are asked.
+# Uncertain rows use more trees
+# -----------------------------
+# The smaller the whole forest's margin between the top two classes, the more trees run.
 
 second, first = np.sort(forest.predict_proba(X_test), axis=1)[:, -2:].T
 fig, ax = plt.subplots(figsize=(5.5, 3.8), layout="constrained")

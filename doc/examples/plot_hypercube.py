@@ -47,11 +47,11 @@ def measure(radius, seed):
 results = np.array([[measure(r, s) for r in np.linspace(0, 0.2, 5)] for s in range(5)])
 
 # %%
-# More diverse, and each less accurate
-# ------------------------------------
+# Members become more diverse but less accurate
+# ---------------------------------------------
 # Q and the correlation fall, so the networks share fewer of their errors. But they also
 # make more errors, which limits what the vote can gain. Whether it gains at all depends
-# on the centre. The bars are 90% intervals over the presentation orders alone.
+# on the centre. The bars are 90% confidence intervals over presentation orders only.
 
 distance, *means = results.mean(axis=0).T
 _, *errors = (stats.t.ppf(0.95, len(results) - 1) * stats.sem(results)).T

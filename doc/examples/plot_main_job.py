@@ -1,14 +1,14 @@
 """
-The main job: prune a booster
-=============================
+Prune a booster
+===============
 
-A gradient booster of 200 rounds tells odd handwritten digits from even ones. We ask how
-its rounds differ, keep a tenth of them, and get back a plain scikit-learn model. The
-same code prunes XGBoost, LightGBM, CatBoost, AdaBoost or a forest.
+A gradient booster of 200 rounds classifies handwritten digits as odd or even. We
+measure the diversity of its rounds, keep a tenth, and export a plain scikit-learn
+model. The same code prunes XGBoost, LightGBM, CatBoost, AdaBoost or a forest.
 """
 
 # %%
-# Fit a pool, as you would without skdiversity.
+# Fit the ensemble, as you would without skdiversity.
 
 import pickle
 
@@ -36,8 +36,7 @@ booster.fit(X_train, y_train)
 # %%
 # Measure
 # -------
-# Use rows that the booster has not seen. ``report.save("report.html")`` writes the same
-# with plots.
+# Use held-out data. ``report.save("report.html")`` writes the same report with plots.
 
 print(diversity_report(booster, X_test, y_test))
 
@@ -51,7 +50,7 @@ KappaErrorDisplay.from_estimator(booster, X_test, y_test)
 # Prune
 # -----
 # A selector is a Pipeline step. It fits the booster, keeps 20 rounds, and refits their
-# leaves to stand in for all 200. The search tries the three selectors, and takes the
+# leaves to approximate all 200. The search tries the three selectors, and takes the
 # most diverse of those that are within half a point of the best accuracy.
 
 kinds = KappaPruner, ParetoKappaErrorSelector, OverproduceAndSelect
@@ -74,8 +73,8 @@ for kind, accuracy, neg_kappa in zip(
 # Compare, and export
 # -------------------
 # The export is a Pipeline around a ``HistGradientBoostingClassifier``, and loads
-# without skdiversity. The rival that needs no work at all is *first-k*: simply training
-# fewer rounds. :doc:`/which_selector` also has one whose learning rate is tuned.
+# without skdiversity. The baseline is *first-k*, which simply trains fewer rounds.
+# :doc:`/which_selector` also compares with first-k at a tuned learning rate.
 
 small = to_sklearn(search.best_estimator_)
 first_k = HistGradientBoostingClassifier(**booster.get_params() | {"max_iter": 20})

@@ -3,15 +3,15 @@ A panel of judges, from a log of votes to a cascade
 ===================================================
 
 Twelve simulated judges mark answers as "pass" or "fail". They differ in skill and in
-price, and some share their mistakes. This example finds out what the panel is worth,
-and then gets its verdicts for a fraction of the cost.
+cost, and some make correlated errors. This example measures how much the panel gains
+from voting, and then reproduces its verdicts at a fraction of the cost.
 """
 
 # %%
 # A log with a row for each vote
 # ------------------------------
-# Every judge is misled by the same items, and so are the judges of one family. One
-# product is another under a new name, one passes nearly everything, and one guesses.
+# Some items mislead all judges, and judges of one family share further errors. One
+# judge duplicates another, one passes nearly everything, and one guesses at random.
 # One call in a hundred fails.
 
 import matplotlib.pyplot as plt
@@ -42,7 +42,7 @@ costs |= {"rebrand": 6, "lenient": 1, "guesser": 1}
 
 
 def ask(judge, item):
-    """Stand in for a call to a judge, which returns None if it fails."""
+    """Simulate a call to a judge, which returns None if it fails."""
     if rng.random() < 0.01:
         return None
     return "pass" if scores[judge][item] > 0 else "fail"
@@ -56,8 +56,8 @@ log = pd.DataFrame(
 log.head()
 
 # %%
-# Who copies, and who strays
-# --------------------------
+# Duplicate and outlying judges
+# -----------------------------
 # Pivot the log to a row for each item. The first report needs no true labels.
 
 votes = log.pivot(index="item", columns="judge", values="answer")
@@ -69,10 +69,10 @@ _ = DiversityMatrixDisplay.from_predictions(
 )
 
 # %%
-# What the panel is worth
-# -----------------------
-# Drop the three, and label 200 items drawn at random. Nine independent judges would
-# seldom be wrong, but these nine are worth about two.
+# The effective number of judges
+# ------------------------------
+# Drop the three flagged judges, and label 200 random items. Nine independent judges
+# would seldom be wrong, but these nine are equivalent to about two.
 
 votes = votes.drop(columns=["rebrand", *report.panel["strays"]])
 few = truth[logged].sample(200, random_state=0).reindex(votes.index)
@@ -80,10 +80,10 @@ report = DiversityReport.from_predictions(few, votes, mask="notna")
 pd.DataFrame(report.panel["worth"]).round(2)
 
 # %%
-# Which verdicts to doubt
-# -----------------------
-# The vote errs most where the judges are split, so a person should see those items
-# first. The same labels calibrate the probabilities of Dawid and Skene's model.
+# Which verdicts to review
+# ------------------------
+# The vote is wrong most often where the judges disagree, so review those items first.
+# The same 200 labels calibrate the probabilities of the Dawid-Skene model.
 
 doubt = row_disagreement(votes, mask="notna")
 wrong = (combine(votes, mask="notna") != truth[logged]).to_numpy()
@@ -100,8 +100,8 @@ confidence = model.predict_proba(votes).max(axis=1).mean()
 print(f"{confidence:.1%} sure, and {model.score(votes, truth[logged]):.1%} right")
 
 # %%
-# Ask only the judges that matter
-# -------------------------------
+# Reduce the cost with a cascade
+# ------------------------------
 # A cascade is planned on the log, and then run on new items, one call at a time.
 
 cascade = plan_cascade(votes, costs={judge: costs[judge] for judge in votes})

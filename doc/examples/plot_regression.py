@@ -2,15 +2,15 @@
 Regression: from a forest to a few trees, and to a blend
 ========================================================
 
-Regressors are diverse where their errors differ, for only those errors cancel in an
-average. This example reads a forest, cuts it down, and then blends unlike models.
+Regressors are diverse if their errors differ, since only such errors cancel in an
+average. This example analyses a forest, compresses it, and blends different models.
 """
 
 # %%
 # What averaging gains
 # --------------------
-# The report takes its task from the estimator, and reads R² unless you pass
-# ``scoring``. Friedman's first problem has five features that matter, and noise.
+# The report infers the task from the estimator, and uses R² unless you pass
+# ``scoring``. The Friedman 1 data set has five informative features, and noise.
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import make_friedman1
@@ -31,9 +31,9 @@ report = inspection.diversity_report(forest.fit(X_train, y_train), X_test, y_tes
 report
 
 # %%
-# How few trees will do?
-# ----------------------
-# The pruning curve sets each selector beside first-k, which is simply a smaller forest.
+# How many trees are needed?
+# --------------------------
+# The pruning curve compares each selector with first-k, which is a smaller forest.
 
 selectors = {"forward": OverproduceAndSelect(), "compressor": ForestCompressor()}
 _ = inspection.PruningCurveDisplay.from_estimator(
@@ -41,7 +41,7 @@ _ = inspection.PruningCurveDisplay.from_estimator(
 )
 
 # %%
-# Cut the fitted forest to ten trees, and export them as a plain scikit-learn model.
+# Compress the fitted forest to ten trees, and export a plain scikit-learn model.
 
 compressor = ForestCompressor(FrozenEstimator(forest), n_members=10, random_state=0)
 small = compressor.fit(X_train, y_train).to_sklearn()
@@ -51,10 +51,10 @@ for name, model in models.items():
     print(f"{name}: R² {model.score(X_test, y_test):.3f}")
 
 # %%
-# Unlike models
-# -------------
-# More trees cannot remove the error that all trees share. Other kinds of model can, and
-# their out-of-fold predictions are all that the report needs to find a blend.
+# Different kinds of model
+# ------------------------
+# More trees cannot remove the error that all trees share, but other kinds of model can.
+# The report needs only their out-of-fold predictions to find a blend.
 
 models = {
     "forest": forest,

@@ -2,14 +2,14 @@
 A tour of the report and the displays
 =====================================
 
-Is this ensemble redundant, which members matter, and what should come next?
+Is this ensemble redundant, which members matter, and how could it be improved?
 """
 
 # %%
 # The report
 # ----------
-# It needs a fitted ensemble, and rows that the members have not learnt from. In a
-# notebook it renders with plots, and ``report.save("report.html")`` writes that page.
+# It needs a fitted ensemble and held-out data. In a notebook it renders with plots, and
+# ``report.save("report.html")`` writes that page.
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
@@ -34,7 +34,7 @@ report
 # Members of different kinds
 # --------------------------
 # The trees of a forest are interchangeable. In a mixed ensemble some members matter
-# more than others, and the displays show which ones do the same job.
+# more than others, and the displays show which ones are redundant.
 
 mixed = VotingClassifier(
     [
@@ -53,11 +53,11 @@ inspection.DiversityMatrixDisplay.from_estimator(mixed, X_test, y_test, ax=left)
 _ = inspection.ProjectionSpaceDisplay.from_estimator(mixed, X_test, y_test, ax=right)
 
 # %%
-# A rare class, and your own metric
-# ---------------------------------
-# Tell the eights from all other digits, and accuracy says little: nine rows in ten are
-# right for free. With ``scoring``, the advice, the tables and the plots read what you
-# care about. Some of these shallow trees never name an eight, yet help to rank them.
+# Class imbalance, and your own metric
+# ------------------------------------
+# For eights against all other digits, accuracy is uninformative: always predicting "no"
+# scores 90%. With ``scoring``, the advice, tables and plots use your metric. Some of
+# these shallow trees never predict an eight, yet still improve the ranking.
 
 rare = RandomForestClassifier(20, max_depth=2, random_state=0).fit(
     X_train, y_train == 8
@@ -67,10 +67,10 @@ print(
 )
 
 # %%
-# What a selector keeps, and what that is worth
-# ---------------------------------------------
-# Pass a selector as ``selected`` to mark its pairs in the pool's cloud. The pruning
-# curve then scores selection on rows that played no part in it.
+# Evaluating a selector
+# ---------------------
+# Pass a selector as ``selected`` to mark its pairs in the kappa-error plot. The pruning
+# curve cross-validates the selection, so its scores are on held-out rows.
 
 pool = FrozenEstimator(forest)
 selector = OverproduceAndSelect(pool, n_members=6).fit(X_test, y_test)
@@ -82,11 +82,11 @@ inspection.KappaErrorDisplay.from_estimator(
 _ = inspection.PruningCurveDisplay.from_estimator(pool, X_test, y_test, cv=3, ax=right)
 
 # %%
-# The candidates of a search
-# --------------------------
-# The fewer features a split may choose from, the more the trees differ and the more
-# the vote gains over one of them. Each tree is weaker too, so the gain alone does not
-# make the best forest.
+# The candidates of a grid search
+# -------------------------------
+# A lower ``max_features`` makes the trees more diverse, so the vote gains more over a
+# single tree. But each tree is also weaker, so the largest gain need not give the best
+# forest.
 
 measures = ["q_statistic", "disagreement", "double_fault"]
 search = GridSearchCV(

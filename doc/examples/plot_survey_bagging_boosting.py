@@ -42,8 +42,8 @@ for seed, (train, test) in enumerate(splits):
 # Gain against Q
 # --------------
 # Boosting makes far more diverse members than bagging, and gains more here. Within
-# either family, though, Q says little about which ensemble will gain most; and no
-# ensemble comes near the negative Q of the pattern of success.
+# either family, though, Q is a poor predictor of the gain, and no ensemble comes near
+# the negative Q of the pattern of success.
 
 fig, ax = plt.subplots(figsize=(7.5, 4.5), layout="constrained")
 for name, pairs in points.items():

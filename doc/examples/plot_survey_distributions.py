@@ -2,15 +2,15 @@
 The 28 ways to vote on ten objects
 ==================================
 
-Three classifiers are each right on six of ten objects. Ignoring the order of the
-objects and of the classifiers, their votes can fall in 28 ways, as Kuncheva's survey
-*Measures of Diversity in Combining Classifiers* (2002) counts them.
+Three classifiers are each correct on six of ten objects. Ignoring the order of the
+objects and of the classifiers, there are 28 distributions of their votes, as listed in
+Kuncheva's survey *Measures of Diversity in Combining Classifiers* (2002).
 """
 
 # %%
 # All of them
 # -----------
-# In each panel a row is a classifier and a column an object. Dark cells are right
+# In each panel a row is a classifier and a column an object. Dark cells are correct
 # votes. The bottom row is the majority, and the title is its accuracy.
 
 import matplotlib.pyplot as plt

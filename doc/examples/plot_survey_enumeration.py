@@ -2,8 +2,8 @@
 Does Q predict the vote? All 36,151 ensembles
 =============================================
 
-Take three classifiers, each right on 60 of 100 objects, and list every way in which
-their votes can fall. This is the enumerative experiment of Kuncheva's survey
+Take three classifiers, each correct on 60 of 100 objects, and list every possible
+distribution of their votes. This is the enumerative experiment of Kuncheva's survey
 *Measures of Diversity in Combining Classifiers* (2002).
 """
 
@@ -11,7 +11,7 @@ their votes can fall. This is the enumerative experiment of Kuncheva's survey
 # Enumerate and measure
 # ---------------------
 # Each row of ``counts`` is an ensemble, and works as the ``sample_weight`` of any
-# measure. For this many it is quicker to work out Q for all the rows at once.
+# measure. With this many, it is faster to compute Q for all the rows at once.
 
 from itertools import combinations
 
@@ -35,10 +35,10 @@ near_zero = gain[np.abs(q) < 0.05]
 print(f"Gain where |Q| < 0.05: {near_zero.min()} to {near_zero.max()} points")
 
 # %%
-# A loose relation
-# ----------------
+# A weak relationship
+# -------------------
 # Lower Q tends to go with a better vote, and below -1/3 it guarantees a gain. At
-# most values of Q, though, the vote can either win or lose. The cloud shows what is
+# most values of Q, though, the vote can either gain or lose. The plot shows what is
 # possible, not what bagging or boosting is likely to produce.
 
 fig, ax = plt.subplots(figsize=(7.5, 5), layout="constrained")

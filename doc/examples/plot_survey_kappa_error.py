@@ -10,9 +10,9 @@ much the two agree, and their mean error. That is not the error of the ensemble.
 # %%
 # Two clouds
 # ----------
-# Bagged trees are accurate and alike. Boosting makes each tree attend to the mistakes
-# of the earlier ones, and so trades the members' accuracy for diversity. No pair can
-# lie left of the bound: accurate members cannot differ much.
+# Bagged trees are accurate and similar. Boosting focuses each tree on the errors of the
+# earlier ones, and so trades the members' accuracy for diversity. No pair can lie left
+# of the bound, because accurate members cannot differ much.
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_breast_cancer
@@ -40,7 +40,7 @@ for name, ensemble in {"Bagging": bagging, "Boosting": boosting}.items():
 # %%
 # Two ways to prune the boosted cloud
 # -----------------------------------
-# Kappa pruning takes the pairs that agree least, however poor they are. The convex
+# Kappa pruning takes the pairs that agree least, whatever their error. The convex
 # hull runs from the most diverse pair to the most accurate one. The crosses mark every
 # pair of kept members, so some lie well inside the cloud.
 

@@ -2,17 +2,17 @@
 The table on which the measures disagree
 ========================================
 
-Two classifiers are both right on 98 of 100 objects, and each errs alone on one of
-the other two. Are they diverse? Kuncheva's survey *Measures of Diversity in
-Combining Classifiers* (2002) puts the question to six measures.
+Two classifiers are both correct on 98 of 100 objects, and each misclassifies a
+different one of the other two. Are they diverse? Kuncheva's survey *Measures of
+Diversity in Combining Classifiers* (2002) compares six measures on this pair.
 """
 
 # %%
 # Six answers
 # -----------
-# Q calls the pair as diverse as a pair can be, and double fault agrees, because the
-# two never fail together. Correlation, kappa and mutual information find them all
-# but independent. Disagreement finds them all but identical.
+# By Q and double fault the pair is maximally diverse, because the two never fail
+# together. By correlation, kappa and mutual information they are nearly independent.
+# By disagreement they are nearly identical.
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -37,8 +37,8 @@ for name, measure in measures.items():
 # %%
 # Can accurate classifiers be diverse?
 # ------------------------------------
-# It depends on the measure. The band is the range open to two classifiers of equal
-# accuracy, from identical to never wrong together, and the dot is the pair above.
+# It depends on the measure. The band is the possible range for two equally accurate
+# classifiers, from identical to never wrong together, and the dot is the pair above.
 # Only Q keeps its whole range as accuracy grows. The most diverse pairs trace
 # :func:`~skdiversity.theory.kappa_error_bound` in the panel for kappa.
 

@@ -11,8 +11,8 @@ in Combining Classifiers* (2002) shows that the same three can reach 90%, or 40%
 # Three ways to be right six times in ten
 # ---------------------------------------
 # Each pattern gives a probability to the eight combinations of right (1) and wrong
-# (0). The pattern of success wins every vote by the narrowest margin. The pattern
-# of failure spends its right votes on objects that are already won, or lost anyway.
+# (0). In the pattern of success, every correct majority has the narrowest margin. The
+# pattern of failure wastes correct votes on unanimous or incorrect majorities.
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -42,8 +42,9 @@ _ = axes[1].legend()
 # %%
 # The range grows with the ensemble
 # ---------------------------------
-# The members' accuracy alone says little about the vote. More members that beat a
-# coin drive it towards 1 if they are independent, but can do worse if they are not.
+# The members' accuracy alone says little about the vote. If the members are better
+# than chance and independent, adding more drives its accuracy towards 1. If they are
+# dependent, adding more can make it worse.
 
 accuracy = np.linspace(0, 1, 201)
 fig, axes = plt.subplots(1, 3, figsize=(10, 3.4), sharey=True, layout="constrained")
