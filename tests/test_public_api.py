@@ -5,11 +5,13 @@ After changing it, rewrite the snapshot with ``python -m tests.test_public_api``
 
 import doctest
 import inspect
+import re
 from pathlib import Path
 
 import pytest
 from numpydoc.validate import validate
 
+import skdiversity
 from tests.estimators import public_objects
 
 RECORD = Path(__file__).with_name("public_api.txt")
@@ -86,3 +88,15 @@ def test_source_can_be_found(name):
 
 if __name__ == "__main__":
     RECORD.write_text("\n".join(sorted(interface())) + "\n")
+
+
+def test_packages_import_only_the_names_that_others_share():
+    root, reached = Path(skdiversity.__file__).parent, []
+    for path in root.glob("*/**/*.py"):
+        own = path.relative_to(root).parts[0]
+        for package, module in re.findall(
+            r"^ *from skdiversity\.(\w+)\.(\w+)", path.read_text("utf-8"), re.MULTILINE
+        ):
+            if package not in (own, "_core") and module != "_shared":
+                reached.append(f"{path.name} imports {package}.{module}")
+    assert not reached

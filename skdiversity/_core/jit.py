@@ -28,11 +28,7 @@ def kernel(function: Callable[..., Any], *, allocates: bool = True) -> Any:
     """
     if _INTERPRETED:  # compiled code does not warn of overflow either
         return np.errstate(all="ignore")(function)
-    options: dict[str, Any] = {
-        "no_cfunc_wrapper": True,
-        "_nrt": allocates,
-        "no_rewrites": not allocates,
-    }
+    options: dict[str, Any] = {"no_cfunc_wrapper": True, "_nrt": allocates}
     compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder can be written
         compiled.enable_caching()

@@ -1,6 +1,6 @@
 """The members' outputs, and the one way to combine them."""
 
-from skdiversity._predictions._answers import Answers, read_answers
+from skdiversity._predictions._answers import Answers, filled, read_answers
 from skdiversity._predictions._combine import (
     RULES,
     TIE_TOLERANCE,
@@ -16,13 +16,31 @@ from skdiversity._predictions._combine import (
 from skdiversity._predictions._container import (
     Predictions,
     Table,
+    as_truth,
     check_ensemble_shape,
     check_predictions,
     column_classes,
+    lazy,
+    match_outputs,
 )
-from skdiversity._predictions._mixups import check_comparable
-from skdiversity._predictions._names import by_name, names_of
+from skdiversity._predictions._mixups import (
+    are_listed,
+    check_comparable,
+    check_seen,
+    either_task_error,
+    join_seen,
+    look_like_values,
+    seen_in,
+)
+from skdiversity._predictions._names import (
+    by_name,
+    check_row_order,
+    in_column_order,
+    name_order,
+    names_of,
+)
 from skdiversity._predictions._read import read_classes, read_numbers, read_table
+from skdiversity._predictions._rounds import as_models_of_y
 from skdiversity._predictions._values import (
     VALUE_RULES,
     WEIGHTED_VALUE_RULES,
@@ -31,38 +49,3 @@ from skdiversity._predictions._values import (
     has_fractions,
 )
 from skdiversity._predictions._votes import VoteList, known_rows, read_truth, read_votes
-
-__all__ = [
-    "RULES",
-    "TIE_TOLERANCE",
-    "VALUE_RULES",
-    "VOTE_RULES",
-    "WEIGHTED_RULES",
-    "WEIGHTED_VALUE_RULES",
-    "Answers",
-    "Predictions",
-    "Table",
-    "VoteList",
-    "as_reals",
-    "by_name",
-    "check_comparable",
-    "check_ensemble_shape",
-    "check_predictions",
-    "check_rule",
-    "column_classes",
-    "combine",
-    "combine_probas",
-    "combine_values",
-    "has_fractions",
-    "known_rows",
-    "names_of",
-    "plurality",
-    "read_answers",
-    "read_classes",
-    "read_numbers",
-    "read_table",
-    "read_truth",
-    "read_votes",
-    "vote_shares",
-    "winners",
-]

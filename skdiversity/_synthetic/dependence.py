@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from skdiversity._synthetic.rows import _gather
-from skdiversity.tree._model.columns import Columns
+from skdiversity.tree._shared import Columns
 
 _FIRST_ROWS = 500  # which show most columns, and spare the rest of the search
 _LEAST_PROBES, _MOST_ROUNDS = 20_000, 20

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.ensemble import ExtraTreesRegressor
 
-from skdiversity.tree._model.columns import CATEGORY, Columns
+from skdiversity.tree._shared import CATEGORY, Columns
 
 _STEP = 0.5  # the largest
 _JITTER = 0.5  # a standard deviation

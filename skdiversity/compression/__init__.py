@@ -5,7 +5,7 @@ from skdiversity.compression._estimators import (
     CompressedClassifier,
     CompressedRegressor,
 )
-from skdiversity.selection._refine.compressor import ForestCompressor
+from skdiversity.selection import ForestCompressor
 
 __all__ = ["CompressedClassifier", "CompressedRegressor", "ForestCompressor"]
 

@@ -11,13 +11,16 @@ from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.pipeline import Pipeline
 
 from skdiversity._sklearn_compat import wrapped_models
-from skdiversity._synthetic.cells import with_cells
+from skdiversity._synthetic import with_cells
 from skdiversity.compression._teacher import innermost
 from skdiversity.compression._transfer_set import Source
-from skdiversity.members._adapters import transformers
-from skdiversity.members._families.boosters.base import booster_view, by_position
-from skdiversity.members._wrappers import transform_target
-from skdiversity.tree._model.columns import CATEGORY, Columns, as_table
+from skdiversity.members._shared import (
+    booster_view,
+    by_position,
+    transform_target,
+    transformers,
+)
+from skdiversity.tree._shared import CATEGORY, Columns, as_table
 
 _PROBE_ROWS = 100
 _ASK = (

@@ -17,10 +17,10 @@ from skdiversity.compression._student import Student, constant_model
 from skdiversity.compression._teacher import fit_teacher, knows_targets
 from skdiversity.compression._transfer_set import Source
 from skdiversity.compression._validation import Validation
-from skdiversity.members._leakage.seen_rows import why_seen
-from skdiversity.scoring._metric import Estimate
-from skdiversity.tree._compact import CompactModel
-from skdiversity.tree._model.columns import Columns
+from skdiversity.members._shared import why_seen
+from skdiversity.scoring._shared import Estimate
+from skdiversity.tree import CompactModel
+from skdiversity.tree._shared import Columns
 
 _MUCH_DEPARTURE = 0.02
 _LEAST_NAMED = 5  # rows of a category: a rarer one could point to a person

@@ -28,12 +28,12 @@ from skdiversity.compression._distillation import CompressionPath, Run
 from skdiversity.compression._docs import BLOCKS
 from skdiversity.compression._inputs import check_inputs, check_teacher
 from skdiversity.compression._link import LINKS
-from skdiversity.compression._size import choose_size
+from skdiversity.compression._size import choose_max_bytes
 from skdiversity.compression._teacher import with_methods
 from skdiversity.compression._validation import Scored
-from skdiversity.members._mixin import inherit_input_tags
-from skdiversity.scoring._metric import get_metrics
-from skdiversity.tree._model.columns import as_table
+from skdiversity.members._shared import inherit_input_tags
+from skdiversity.scoring._shared import get_metrics
+from skdiversity.tree._shared import as_table
 
 Compressed = TypeVar("Compressed", bound="_BaseCompressed")
 
@@ -189,7 +189,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
 
     def _search(self, run: Run, tolerance: np.ndarray) -> None:
         """Leave the run with the student of the size that "auto" chooses."""
-        chosen, trials = choose_size(
+        chosen, trials = choose_max_bytes(
             run.student,
             run.validation,
             len(run.constant),

@@ -27,11 +27,10 @@ from skdiversity._core.validation import (
     check_weights,
     count_rows,
 )
-from skdiversity._synthetic.rows import concatenate
+from skdiversity._synthetic import concatenate
 from skdiversity.compression._teacher import with_methods
-from skdiversity.members._adapters import peel, regresses
-from skdiversity.members._families.boosters.base import booster_view
-from skdiversity.tree._model.columns import as_table
+from skdiversity.members._shared import booster_view, peel, regresses
+from skdiversity.tree._shared import as_table
 
 
 def check_is_estimator(teacher: Any) -> None:

@@ -14,9 +14,8 @@ from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegres
 
 from skdiversity._sklearn_compat import scorer_parts
 from skdiversity.compression._teacher import innermost
-from skdiversity.members._families.boosters.base import booster_view
-from skdiversity.members._wrappers import transform_target
-from skdiversity.scoring._metric import named_scorers
+from skdiversity.members._shared import booster_view, transform_target
+from skdiversity.scoring._shared import named_scorers
 
 LINKS = ("auto", "identity", "log")
 _BETWEEN = 1.5  # the power where nothing names one, or where zeros rule out 2

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from skdiversity._core.validation import take_rows
-from skdiversity._synthetic.cells import with_blanks, with_cells, with_stored
-from skdiversity.tree._model.columns import CATEGORY, Columns
+from skdiversity._synthetic import with_blanks, with_cells, with_stored
+from skdiversity.tree._shared import CATEGORY, Columns
 
 Ask = Callable[[Any], np.ndarray]
 

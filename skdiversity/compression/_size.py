@@ -1,12 +1,13 @@
 """``max_bytes="auto"``: the smallest student that is as good as the teacher."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from skdiversity.compression._student import Student
 from skdiversity.compression._validation import Scored, Validation
+from skdiversity.scoring._shared import smallest_size
 
 _FIRST_STEP, _LARGEST = 128, 2**20  # bytes
 _LEAST_LEVEL_SIZE = 2048  # below this, a student that stops gaining may yet start again
@@ -22,7 +23,7 @@ class Trial(NamedTuple):
     n_bytes: int
 
 
-def choose_size(
+def choose_max_bytes(
     student: Student,
     validation: Validation,
     least: int,
@@ -31,11 +32,11 @@ def choose_size(
 ) -> tuple[Trial, list[Trial]]:
     """Double the student until it is within tolerance; return the choice and all tried.
 
-    It may never be, as the teacher may be beyond trees. So the search also ends when
-    doubling stops paying, and the largest student then stands in for the teacher. To
-    pay, it must gain more if it takes long, or if a rare class makes the scores noisy.
+    Trees may never match the teacher. So the search also ends when the scores level
+    off, and smaller students are then compared with the largest.
     """
-    may_have_seen = validation.may_have_seen
+    trials: list[Trial] = []
+    best, margin = validation.teacher, tolerance
 
     def attempt(student: Student, size: int) -> Trial:
         student.grow(size)
@@ -44,36 +45,54 @@ def choose_size(
         say(f"{size:,} bytes: {trial.scored}")
         return trial
 
-    def is_within(trial: Trial, best: Scored, margin: np.ndarray) -> bool:
-        return bool((best.lead_over(trial.scored) <= margin).all())
+    def doublings() -> Iterator[Trial]:
+        while not (trials and _has_levelled(trials, validation, tolerance)):
+            size = 2 * student.size if trials else least + _FIRST_STEP
+            trials.append(attempt(student, size))
+            yield trials[-1]
 
-    trials = [attempt(student, least + _FIRST_STEP)]
-    best, margin = validation.teacher, tolerance
-    while not is_within(trials[-1], best, margin):
-        size, last = student.size, trials[-1].scored
-        is_full = 2 * trials[-1].n_bytes < size or 2 * size > _LARGEST
-        if is_full or (size >= _LEAST_LEVEL_SIZE and len(trials) > 2):
-            # Simulated gains fall by about 0.7 with each doubling, so those to come add
-            # up to the last two. Real ones halve, which leaves a third of that.
-            to_come = last.lead_over(trials[-3:][0].scored).clip(0)
-            worthwhile = max(validation.slack, _effort(student))
-            worthwhile -= 0 if may_have_seen else 0.5
-            level = to_come <= worthwhile * tolerance
-            if is_full or (level | (best.lead_over(last) <= tolerance)).all():
-                to_come /= 1 if may_have_seen else 3
-                best, margin = last, (tolerance - to_come).clip(0)
-                break
-        trials.append(attempt(student, 2 * size))
+    def search(tried: Iterable[Trial], span: float) -> Trial | None:
+        passes = (
+            (t.student.size, bool((best.lead_over(t.scored) <= margin).all()), t)
+            for t in tried
+        )
+        return smallest_size(passes, span)
 
-    # Counting from the largest, so that one lucky size is not taken.
-    index = len(trials) - 1
-    while index and is_within(trials[index - 1], best, margin):
-        index -= 1
-    if index and _effort(trials[index].student) <= 1:
+    if (chosen := search(doublings(), span=1)) is None:
+        # Simulated gains fall by about 0.7 with each doubling, so those to come add up
+        # to the last two. Real ones halve, which leaves a third of that.
+        to_come = _recent_gain(trials) / (1 if validation.may_have_seen else 3)
+        best, margin = trials[-1].scored, (tolerance - to_come).clip(0)
+        chosen = search(trials, span=np.inf) or trials[-1]
+    index = sum(trial.student.size < chosen.student.size for trial in trials)
+    if index and _effort(chosen.student) <= 1:  # try halfway from the size below
         smaller = trials[index - 1].student.copy()
         trials.insert(index, attempt(smaller, int(smaller.size * np.sqrt(2))))
-        index += not is_within(trials[index], best, margin)
-    return trials[index], trials
+        chosen = search([trials[index]], span=1) or chosen
+    return chosen, trials
+
+
+def _has_levelled(
+    trials: list[Trial], validation: Validation, tolerance: np.ndarray
+) -> bool:
+    """Tell whether another doubling is not worth its time.
+
+    It must gain more if it takes long, or if a rare class makes the scores noisy.
+    """
+    student, scored, n_bytes = trials[-1]
+    if 2 * n_bytes < student.size or 2 * student.size > _LARGEST:
+        return True
+    if student.size < _LEAST_LEVEL_SIZE or len(trials) < 3:
+        return False
+    worthwhile = max(validation.slack, _effort(student))
+    worthwhile -= 0 if validation.may_have_seen else 0.5
+    is_level = _recent_gain(trials) <= worthwhile * tolerance
+    return bool((is_level | (validation.teacher.lead_over(scored) <= tolerance)).all())
+
+
+def _recent_gain(trials: list[Trial]) -> np.ndarray:
+    """Return what the last two doublings gained in each metric."""
+    return trials[-1].scored.lead_over(trials[-3:][0].scored).clip(0)
 
 
 def _effort(student: Student) -> float:

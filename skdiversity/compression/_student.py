@@ -10,13 +10,17 @@ import numpy as np
 from skdiversity._core.memory import check_fits
 from skdiversity.compression._link import least_positive
 from skdiversity.compression._transfer_set import Source
-from skdiversity.tree._boosting.booster import Booster
-from skdiversity.tree._boosting.candidates import Candidates
-from skdiversity.tree._boosting.losses import LogLoss, SquaredLoss, TweedieLoss
-from skdiversity.tree._compact import CompactModel
-from skdiversity.tree._format.file import write_model
-from skdiversity.tree._model.columns import Columns
-from skdiversity.tree._model.trees import Tree
+from skdiversity.tree import CompactModel
+from skdiversity.tree._shared import (
+    Booster,
+    Candidates,
+    Columns,
+    LogLoss,
+    SquaredLoss,
+    Tree,
+    TweedieLoss,
+    write_model,
+)
 
 _REAL_WEIGHT = 3.0  # of an average real row, a synthetic one's being 1
 _ROWS = 800  # synthetic ones, for each root of a byte

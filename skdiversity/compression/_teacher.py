@@ -23,9 +23,7 @@ from skdiversity._core.fitting import (
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_proba, count_rows, take_rows
-from skdiversity.members._adapters import peel
-from skdiversity.members._families.boosters.base import booster_view
-from skdiversity.members._leakage.seen_rows import holds_fitted
+from skdiversity.members._shared import booster_view, holds_fitted, peel
 
 _TYPICAL_MARGIN = 3.0  # in logits: what a decision function's median lead is taken for
 _PROBE_ROWS = 2000

@@ -11,16 +11,16 @@ from skdiversity._core.memory import batches
 from skdiversity._core.parallel import run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import count_rows, take_rows
-from skdiversity._synthetic.cells import with_blanks
-from skdiversity._synthetic.dependence import Dependence
-from skdiversity._synthetic.neighbours import find_neighbours
-from skdiversity._synthetic.rows import (
+from skdiversity._synthetic import (
+    Dependence,
     Synthesizer,
     concatenate,
+    find_neighbours,
     guide_forest,
     origin_chances,
+    sample_rows,
+    with_blanks,
 )
-from skdiversity._synthetic.sampling import sample_rows
 from skdiversity.compression._missing import (
     MissingProbe,
     MissingRules,
@@ -29,7 +29,7 @@ from skdiversity.compression._missing import (
 )
 from skdiversity.compression._outliers import answer_range
 from skdiversity.compression._teacher import Teacher, at_cutoff, find_cutoff
-from skdiversity.tree._model.columns import UNSEEN, Columns
+from skdiversity.tree._shared import UNSEEN, Columns
 
 MAX_COLUMNS = 512  # that a student may use
 _MAX_REAL_ROWS, _MAX_REAL_CELLS = 250_000, 30_000_000

@@ -19,6 +19,7 @@ import numpy as np
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
 from skdiversity._sklearn_compat import scorer_parts
+from skdiversity._synthetic import draw_labels
 from skdiversity.compression._link import (
     default_scoring,
     deviance,
@@ -33,15 +34,14 @@ from skdiversity.compression._outliers import (
 )
 from skdiversity.compression._teacher import Teacher
 from skdiversity.compression._transfer_set import Source
-from skdiversity.scoring._metric import Estimate, Metric, get_metrics
-from skdiversity.tree._compact import CompactModel
+from skdiversity.scoring._shared import CLEAR, Estimate, Metric, get_metrics
+from skdiversity.tree import CompactModel
 
 _MAX_ROWS = 50_000
 _SIMULATED_ROWS, _LABELS_A_ROW = 4000, 4
 _OUTLIERS = 0.02  # the largest share of rows that may be set aside
-_NOMINAL_NOISE = (
-    0.3  # of the answers' deviation, where a regressor's errors are unknown
-)
+# Where a regressor's errors are unknown: their share of its predictions' deviation.
+_NOMINAL_NOISE = 0.3
 # Of a regressor's simulated loss: the rest is the teacher's own noise.
 _REAL_SHARE = 0.5
 # Under a log link, a point is this share of the teacher's deviance or relative error.
@@ -114,7 +114,7 @@ class Scored:
         if not (_differences(self.measured, other.measured)[0] > limits).any():
             return np.zeros(len(limits))
         lost, (measured, error) = self.lead_over(other), self._measured_lead_over(other)
-        return np.where((lost > limits) & (measured > 2 * error), lost, 0)
+        return np.where((lost > limits) & (measured > CLEAR * error), lost, 0)
 
     def _measured_lead_over(self, other: "Scored") -> tuple[np.ndarray, np.ndarray]:
         measured, error = _differences(self.measured, other.measured)
@@ -249,9 +249,8 @@ class Validation:
         if classes is None:
             y = self._simulated_targets(answers[repeats, 0])
         else:
-            turns = np.tile(np.arange(_LABELS_A_ROW), len(answers))
-            draws = (rng.random(len(answers))[repeats] + turns) / _LABELS_A_ROW
-            codes = (answers.cumsum(axis=1)[repeats, :-1] < draws[:, None]).sum(axis=1)
+            _, codes, counts = draw_labels(answers, _LABELS_A_ROW, rng)
+            codes = np.repeat(codes, counts)
             usual = ~stray_classes(source.answers)[codes]
             y, repeats = classes[codes[usual]], repeats[usual]
         metrics = get_metrics(self.scoring, y, classes, X=take_rows(X, repeats))

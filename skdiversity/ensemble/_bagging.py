@@ -18,13 +18,13 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_columns, check_flag
 from skdiversity.ensemble._base import DOCS, BaseEnsemble, check_member, inherit_outputs
 from skdiversity.members import Members, get_members, out_of_bag_mask
-from skdiversity.members._mixin import (
+from skdiversity.members._shared import (
     EnsembleMixin,
     MembersMixin,
     RegressorEnsembleMixin,
 )
 from skdiversity.metrics import Measure, pairwise_diversity
-from skdiversity.metrics._measure import measure_for
+from skdiversity.metrics._shared import measure_for
 
 Bagging = TypeVar("Bagging", bound="_Bagging")
 documented = shared_docs(

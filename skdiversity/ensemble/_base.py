@@ -13,9 +13,7 @@ from skdiversity._core.fitting import check_metadata, is_frozen, metadata_router
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_fit_input, check_option
 from skdiversity._predictions import RULES, VOTE_RULES
-from skdiversity.members._adapters import regresses
-from skdiversity.members._families.models import natural_rule
-from skdiversity.members._mixin import inherit_input_tags
+from skdiversity.members._shared import inherit_input_tags, natural_rule, regresses
 
 DOCS = {
     "training": """

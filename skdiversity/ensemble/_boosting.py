@@ -26,15 +26,15 @@ from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_option, check_real
 from skdiversity.ensemble._base import BaseEnsemble, check_member, documented
+from skdiversity.ensemble._distributions import arc_x4_emphasis, replay_boosting
 from skdiversity.members import Members, get_members, to_sklearn
-from skdiversity.members._distributions import arc_x4_emphasis, replay_boosting
-from skdiversity.members._mixin import (
+from skdiversity.members._shared import (
     EnsembleMixin,
     MembersMixin,
     RegressorEnsembleMixin,
 )
 from skdiversity.metrics import pairwise_diversity
-from skdiversity.metrics._measure import measure_for
+from skdiversity.metrics._shared import measure_for
 
 Boosting = TypeVar("Boosting", bound="_Boosting")
 

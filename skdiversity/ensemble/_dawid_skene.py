@@ -17,8 +17,13 @@ from skdiversity._core.labels import encode, show_labels
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_count, check_real, take_rows
-from skdiversity._predictions import VoteList, read_truth, read_votes, winners
-from skdiversity._predictions._names import check_row_order
+from skdiversity._predictions import (
+    VoteList,
+    check_row_order,
+    read_truth,
+    read_votes,
+    winners,
+)
 
 _FEWEST_LABELS = 20  # with fewer, the calibration is mostly luck
 

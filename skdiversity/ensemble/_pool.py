@@ -30,11 +30,11 @@ from skdiversity.ensemble._base import (
     inherit_outputs,
 )
 from skdiversity.members import Members
-from skdiversity.members._families.models import check_are_fitted
-from skdiversity.members._mixin import (
+from skdiversity.members._shared import (
     EnsembleMixin,
     MembersMixin,
     RegressorEnsembleMixin,
+    check_are_fitted,
 )
 
 Pool = TypeVar("Pool", bound="_Pool")

@@ -19,7 +19,7 @@ from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.validation import check_count, count_rows, take_rows
 from skdiversity.ensemble._base import DOCS, BaseEnsemble, check_member, documented
 from skdiversity.members import get_members
-from skdiversity.members._mixin import EnsembleMixin
+from skdiversity.members._shared import EnsembleMixin
 
 Self = TypeVar("Self", bound="_PrototypePair")
 

@@ -18,7 +18,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_real
 from skdiversity.ensemble._base import BaseEnsemble, check_member, documented
 from skdiversity.members import get_members
-from skdiversity.members._mixin import EnsembleMixin
+from skdiversity.members._shared import EnsembleMixin
 
 
 @documented

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.storage import Versioned
 from skdiversity.compression import CompressedClassifier, CompressedRegressor
-from skdiversity.compression._inputs import check_is_estimator
+from skdiversity.compression._shared import check_is_estimator
 from skdiversity.inspection._pruning_curve import pickled_bytes
-from skdiversity.members._adapters import regresses
+from skdiversity.members._shared import regresses
 from skdiversity.tree import CompactModel
 
 _LADDER = (1000, 2000, 4000, 8000, 16_000, 32_000)

@@ -22,22 +22,23 @@ from skdiversity._core.validation import (
 from skdiversity._predictions import (
     TIE_TOLERANCE,
     Predictions,
+    as_models_of_y,
     check_predictions,
     winners,
 )
 from skdiversity.members import Members, get_members
-from skdiversity.members._adapters import adapter_of, unwrap
-from skdiversity.members._leakage.seen_rows import why_seen
-from skdiversity.members._middle import up_to_ensemble
-from skdiversity.members._read import measure_of as measure_of_members
-from skdiversity.members._rounds import as_models_of_y
-from skdiversity.members._wrappers import (
+from skdiversity.members._shared import (
+    adapter_of,
     decision_threshold,
     fitted_wrappers,
     is_calibrated,
+    unwrap,
+    up_to_ensemble,
+    why_seen,
 )
+from skdiversity.members._shared import measure_of as measure_of_members
 from skdiversity.metrics import Measure
-from skdiversity.metrics._measure import measure_for, measure_matrix
+from skdiversity.metrics._shared import measure_for, measure_matrix
 
 
 @dataclass(kw_only=True)

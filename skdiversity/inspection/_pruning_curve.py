@@ -17,12 +17,17 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_n_members
 from skdiversity.members import get_members
-from skdiversity.members._adapters import needs_held_out_rows, regresses, unwrap
-from skdiversity.members._leakage.seen_rows import refuse_seen, why_seen
+from skdiversity.members._shared import (
+    needs_held_out_rows,
+    refuse_seen,
+    regresses,
+    unwrap,
+    why_seen,
+)
 from skdiversity.scoring import DiversityScorer
-from skdiversity.scoring._metric import named_scorers
+from skdiversity.scoring._shared import named_scorers
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
-from skdiversity.selection._pool import check_fit_rows, planned_size
+from skdiversity.selection._shared import check_fit_rows, planned_size
 
 FIRST_K = "first-k"
 FULL_POOL = "full pool"

@@ -22,7 +22,7 @@ from skdiversity._core.validation import (
     take_rows,
 )
 from skdiversity.members import get_members
-from skdiversity.members._adapters import check_members_are_models, regresses, unwrap
+from skdiversity.members._shared import check_members_are_models, regresses, unwrap
 from skdiversity.metrics import BiasVarianceDiversity, bias_variance_diversity
 
 

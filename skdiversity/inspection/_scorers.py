@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from skdiversity._core.labels import factorize
 from skdiversity._predictions import Predictions
 from skdiversity._sklearn_compat import scorer_parts
 from skdiversity.inspection._ensemble import Ensemble
-from skdiversity.inspection._uncertainty import ALPHA, compare, share_interval
-from skdiversity.scoring._metric import Metric, get_metrics
+from skdiversity.scoring._shared import Metric, get_metrics, share_interval, sign_test
 
 # A jackknife scores a column twenty times over, so only the largest gaps get one.
 MOST_TESTED = 30
@@ -73,9 +71,7 @@ class Scorer:
         estimate = self.metric.estimate(*self._column(single, 0))
         if not estimate.standard_error > 1e-12 * abs(estimate.value):
             return np.nan, np.nan
-        margin = estimate.standard_error * stdtrit(
-            len(estimate.replicates) - 1, 1 - ALPHA / 2
-        )
+        margin = estimate.margin
         low, high = float(estimate.value - margin), float(estimate.value + margin)
         if score_sign(self.name) < 0:
             return low, min(high, 0) if estimate.value <= 0 else high
@@ -98,9 +94,7 @@ class Scorer:
             differ = (own[0] != other[0]).reshape(len(own[0]), -1).any(axis=1)
             differ |= own[1] != other[1]
             if abs(leads[k]) > 0 and differ.sum() >= _FEWEST_ROWS:
-                gap = estimate - self.metric.estimate(*other)
-                t = abs(gap.value) / max(gap.standard_error, 1e-12 * abs(leads[k]))
-                p_values[k] = 2 * stdtr(len(gap.replicates) - 1, -t)
+                p_values[k] = (estimate - self.metric.estimate(*other)).p_value
         return leads, p_values
 
     def _column(self, table: Predictions, k: int) -> tuple[np.ndarray, Any]:
@@ -142,7 +136,7 @@ class AccuracyScorer(Scorer):
         self, single: Predictions, table: Predictions
     ) -> tuple[np.ndarray, np.ndarray]:
         shares = self.weights / self.weights.sum()
-        return compare(self.right(single)[:, 0], self.right(table), shares)
+        return sign_test(self.right(single)[:, 0], self.right(table), shares)
 
 
 def get_scorers(ensemble: Ensemble, scoring: Any) -> list[Scorer]:

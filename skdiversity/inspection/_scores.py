@@ -21,7 +21,8 @@ from skdiversity.inspection._subsets import (
     growth_sizes,
     subset_predictions,
 )
-from skdiversity.inspection._uncertainty import ALPHA, FEWEST_CASES
+from skdiversity.inspection._uncertainty import FEWEST_CASES
+from skdiversity.scoring._shared import ALPHA
 
 Table = dict[str, list[Any]]
 # The tables "summary", "members" and "growth" of one score.

@@ -14,17 +14,17 @@ from skdiversity._predictions import (
     as_reals,
     by_name,
     check_rule,
+    filled,
     has_fractions,
+    in_column_order,
     known_rows,
     read_answers,
     read_table,
     winners,
 )
-from skdiversity._predictions._answers import filled
-from skdiversity._predictions._names import in_column_order
 from skdiversity.inspection._ensemble import Ensemble, best_guess, check_names
 from skdiversity.metrics import get_measure
-from skdiversity.scoring._metric import task_of
+from skdiversity.scoring._shared import task_of
 
 
 def read_panel(

@@ -4,13 +4,17 @@ The members are held fixed. Rows are the independent units, whatever their weigh
 """
 
 import numpy as np
-from scipy.special import betainc, betaincinv, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from skdiversity.metrics import MEASURES
-from skdiversity.metrics._measure import forms_pairs, from_pairs, from_right_counts
-from skdiversity.metrics._statistics import RightCounts
+from skdiversity.metrics._shared import (
+    RightCounts,
+    forms_pairs,
+    from_pairs,
+    from_right_counts,
+)
+from skdiversity.scoring._shared import ALPHA
 
-ALPHA = 0.05
 MAIN_MEASURES = (
     "q_statistic",
     "disagreement",
@@ -92,32 +96,3 @@ def _pair_cells(
     b, c = errors[:, j] - d, errors[:, i] - d
     total = draws @ [weights[batch].sum() for batch in batches]
     return total[:, None] - b - c - d, b, c, d
-
-
-def share_interval(share: float, weights: np.ndarray) -> tuple[float, float]:
-    """Return Clopper and Pearson's interval, which stays honest at 0 and 1."""
-    n = weights.sum() ** 2 / (weights @ weights)
-    hits, misses = share * n, (1 - share) * n
-    low = betaincinv(hits, misses + 1, ALPHA / 2) if hits > 0 else 0
-    high = betaincinv(hits + 1, misses, 1 - ALPHA / 2) if misses > 0 else 1
-    return float(low), float(high)
-
-
-def compare(
-    right: np.ndarray, others: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lead of ``right`` over each column of ``others``, and its p-value.
-
-    It is the two-sided sign test on the rows where they differ (McNemar's exact
-    test), with the effective number of those rows if their weights are unequal.
-    """
-    differ = others != right[:, None]
-    won, lost, squares = (
-        np.einsum("i,ij->j", w, differ)
-        for w in (weights * right, weights * ~right, weights**2)
-    )
-    unit = np.divide(won + lost, squares, out=np.zeros_like(won), where=squares > 0)
-    more, fewer = np.maximum(won, lost) * unit, np.minimum(won, lost) * unit
-    p_value = 2 * betainc(np.maximum(more, 0.5), fewer + 1, 0.5)
-    # Rounding must not turn an even score into a lead.
-    return (won - lost).round(12) + 0.0, np.minimum(p_value, 1)

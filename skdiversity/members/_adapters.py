@@ -81,6 +81,11 @@ class Adapter:
         """Return the :class:`Members` of the fitted ensemble."""
         return self.ensemble.__skdiversity_members__()
 
+    def planned_size(self) -> int | None:
+        """Return the most members that fitting can give, if the parameters tell."""
+        size = getattr(self.ensemble, "n_estimators", None)
+        return size if isinstance(size, int) else None
+
     def is_gradient_boosting(self) -> bool:
         """Tell whether the members, fitted or not, are rounds that add up."""
         return False

@@ -11,7 +11,7 @@ from skdiversity._core.labels import keys
 from skdiversity.members._adapters import adapter_of, transformers, unwrap
 from skdiversity.members._members import Members, get_members
 from skdiversity.members._wrappers import fitted_wrappers
-from skdiversity.tree._packed import are_trees
+from skdiversity.tree._shared import are_trees
 
 
 def join(pools: list[Members]) -> Members | None:

@@ -51,7 +51,7 @@ from skdiversity.members._wrappers import (
     transform_target,
     wrap_all,
 )
-from skdiversity.tree._packed import PackedTrees
+from skdiversity.tree._shared import PackedTrees
 
 Value = TypeVar("Value")
 

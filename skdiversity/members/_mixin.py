@@ -51,7 +51,7 @@ def _classifies(estimator: Any) -> bool:
     return not is_regressor(estimator)
 
 
-def _combines_proba(estimator: Any) -> bool:
+def combines_proba(estimator: Any) -> bool:
     """Tell whether there are probabilities: only a final estimator can lack them."""
     if "_members" in vars(estimator):
         return estimator._members.combines_proba
@@ -200,7 +200,7 @@ class MembersMixin(SharesNativeBooster):
 class EnsembleMixin(MembersMixin, ClassifierMixin):
     """Adds a classifier's methods. They vanish where the tags say regressor."""
 
-    @available_if(_combines_proba)
+    @available_if(combines_proba)
     @_documented
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict class probabilities, or shares of the vote if the members vote.
@@ -216,7 +216,7 @@ class EnsembleMixin(MembersMixin, ClassifierMixin):
         """
         return self._members_for(X).predict_proba(X, n_jobs=self._n_jobs)
 
-    @available_if(lambda self: _classifies(self) and not _combines_proba(self))
+    @available_if(lambda self: _classifies(self) and not combines_proba(self))
     @_documented
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the scores of a stack whose final estimator has no probabilities.

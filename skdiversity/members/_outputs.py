@@ -24,7 +24,7 @@ from skdiversity._predictions import (
     vote_shares,
 )
 from skdiversity._sklearn_compat import safe_indexing
-from skdiversity.tree._packed import PackedTrees, are_trees
+from skdiversity.tree._shared import PackedTrees, are_trees
 
 
 def as_values(predicted: Any, *shape: int) -> np.ndarray:

@@ -9,9 +9,13 @@ from skdiversity._core.docs import shared_docs
 from skdiversity._core.labels import as_array
 from skdiversity._core.validation import count_rows, take_rows
 from skdiversity.members._members import Members, get_members
-from skdiversity.members._middle import up_to_ensemble
-from skdiversity.metrics._batches import measure_batches
-from skdiversity.metrics._measure import REGRESSION_MEASURES, Measure, measure_for
+from skdiversity.members._middle_step import up_to_ensemble
+from skdiversity.metrics import Measure
+from skdiversity.metrics._shared import (
+    REGRESSION_MEASURES,
+    measure_batches,
+    measure_for,
+)
 
 
 @shared_docs()

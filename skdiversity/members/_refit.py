@@ -18,7 +18,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_rows, check_weights
 from skdiversity._sklearn_compat import scorer_parts, with_model
 from skdiversity.members._adapters import adapter_of
-from skdiversity.members._prior import prior_factors
+from skdiversity.members._class_prior import prior_factors
 from skdiversity.members._wrappers import (
     check_response,
     is_calibrated,

@@ -9,9 +9,13 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_classes, keys, show_labels
 from skdiversity._core.storage import Versioned
-from skdiversity._predictions import Answers, read_answers
-from skdiversity._predictions._mixups import check_seen, join_seen
-from skdiversity._predictions._names import name_order
+from skdiversity._predictions import (
+    Answers,
+    check_seen,
+    join_seen,
+    name_order,
+    read_answers,
+)
 from skdiversity.metrics._measure import (
     FORMULAS,
     MEASURES,

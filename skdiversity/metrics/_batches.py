@@ -7,9 +7,16 @@ import numpy as np
 
 from skdiversity._core.labels import factorize
 from skdiversity._core.validation import check_weights
-from skdiversity._predictions import Predictions, check_ensemble_shape
-from skdiversity._predictions._container import as_truth, match_outputs
-from skdiversity._predictions._mixups import are_listed, check_seen, join_seen, seen_in
+from skdiversity._predictions import (
+    Predictions,
+    are_listed,
+    as_truth,
+    check_ensemble_shape,
+    check_seen,
+    join_seen,
+    match_outputs,
+    seen_in,
+)
 from skdiversity.metrics._measure import (
     FORMULAS,
     check_truth,

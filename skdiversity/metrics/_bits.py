@@ -82,7 +82,7 @@ def _lower_popcount(context: Any, word: Any) -> Any:
     return types.uint64(types.uint64), generate
 
 
-_popcount = intrinsic(_lower_popcount, lambda word: np.uint64(int(word).bit_count()))
+popcount = intrinsic(_lower_popcount, lambda word: np.uint64(int(word).bit_count()))
 
 
 @kernel
@@ -134,10 +134,10 @@ def _common_bits(x: Any, y: np.ndarray, j: int) -> Any:
     ones, twos_c = _add_bits(ones, x[5] & y[5, j], x[6] & y[6, j])
     twos, fours = _add_bits(twos_a, twos_b, twos_c)
     return (
-        _popcount(ones)
-        + _popcount(x[7] & y[7, j])
-        + np.uint64(2) * _popcount(twos)
-        + np.uint64(4) * _popcount(fours)
+        popcount(ones)
+        + popcount(x[7] & y[7, j])
+        + np.uint64(2) * popcount(twos)
+        + np.uint64(4) * popcount(fours)
     )
 
 
@@ -183,7 +183,7 @@ def _count_any(
                     table[i, offset + j] += _weigh(rows[j], sums)
             else:
                 for j in range(width):
-                    table[i, offset + j] += np.int32(_popcount(rows[j]))
+                    table[i, offset + j] += np.int32(popcount(rows[j]))
 
 
 @inline

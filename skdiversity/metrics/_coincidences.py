@@ -10,7 +10,7 @@ import numpy as np
 from skdiversity._core.jit import kernel
 from skdiversity._core.labels import code_dtype, recode
 from skdiversity._core.memory import BATCH, batches, check_fits
-from skdiversity._predictions._container import lazy
+from skdiversity._predictions import lazy
 from skdiversity.metrics._bits import Count, add_counts, pack
 from skdiversity.metrics._statistics import FEWER_MEMBERS, Chunk, Statistic, Sums
 

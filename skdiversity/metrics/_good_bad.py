@@ -7,9 +7,15 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_labels, encode, factorize, positions, recode
 from skdiversity._core.validation import check_weights
-from skdiversity._predictions import Table, plurality, vote_shares, winners
-from skdiversity._predictions._mixups import check_seen, seen_in
-from skdiversity._predictions._names import check_row_order
+from skdiversity._predictions import (
+    Table,
+    check_row_order,
+    check_seen,
+    plurality,
+    seen_in,
+    vote_shares,
+    winners,
+)
 from skdiversity.metrics._statistics import check_sums, row_chunks
 
 

@@ -21,10 +21,11 @@ from skdiversity._predictions import (
     Predictions,
     Table,
     by_name,
+    either_task_error,
     has_fractions,
+    look_like_values,
     read_answers,
 )
-from skdiversity._predictions._mixups import either_task_error, look_like_values
 from skdiversity.metrics._dissent import alpha_on_scale, read_at_level
 from skdiversity.metrics._statistics import (
     FEWER_MEMBERS,

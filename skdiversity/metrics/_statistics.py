@@ -15,8 +15,7 @@ from joblib import effective_n_jobs
 from skdiversity._core.labels import keys
 from skdiversity._core.memory import BATCH, batches, check_fits
 from skdiversity._core.parallel import run_threads
-from skdiversity._predictions import Predictions, Table
-from skdiversity._predictions._container import lazy
+from skdiversity._predictions import Predictions, Table, lazy
 from skdiversity.metrics._bits import BLOCK, Count, add_counts, pack, pack_codes
 
 Sums = dict[Any, Any]

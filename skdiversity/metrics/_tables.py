@@ -10,8 +10,7 @@ from skdiversity._core.docs import shared_docs
 from skdiversity._core.labels import as_classes, as_labels, encode, union
 from skdiversity._core.memory import check_fits
 from skdiversity._core.validation import check_weights
-from skdiversity._predictions import Table
-from skdiversity._predictions._names import check_row_order
+from skdiversity._predictions import Table, check_row_order
 from skdiversity.metrics._measure import (
     Measure,
     check_undefined,

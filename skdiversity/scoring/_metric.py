@@ -1,7 +1,6 @@
 """The user's ``scoring=``, applied to predictions that are already made."""
 
 import inspect
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +11,7 @@ from sklearn.metrics import check_scoring, r2_score
 
 from skdiversity._core.labels import factorize
 from skdiversity._sklearn_compat import safe_indexing, scorer_parts
+from skdiversity.scoring._comparison import Estimate
 from skdiversity.scoring._formulas import FORMULAS, Weighted, recognise
 
 _N_GROUPS = 20  # of the jackknife
@@ -80,24 +80,6 @@ def _name(scoring: Any) -> str:
         return scoring
     function, sign, _, _ = scorer_parts(scoring) or (scoring, 1, None, None)
     return ("neg_" if sign < 0 else "") + getattr(function, "__name__", "score")
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A score, and its values with each group of rows left out in turn."""
-
-    value: float
-    replicates: np.ndarray
-
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        """Return the paired difference of two scores on the same rows."""
-        return Estimate(self.value - other.value, self.replicates - other.replicates)
-
-    @property
-    def standard_error(self) -> float:
-        """The grouped jackknife's standard error; NaN if the rows are too few."""
-        n = len(self.replicates)
-        return float(np.sqrt((n - 1) * self.replicates.var())) if n > 1 else np.nan
 
 
 class Metric:

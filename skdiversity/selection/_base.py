@@ -19,17 +19,22 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_n_members, check_option, check_real
 from skdiversity._predictions import RULES, VALUE_RULES
 from skdiversity.members import Members
-from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
-from skdiversity.members._leakage.seen_rows import refitting, thawed
-from skdiversity.members._mixin import inherit_input_tags
+from skdiversity.members._shared import (
+    check_is_ensemble,
+    inherit_input_tags,
+    refitting,
+    regresses,
+    thawed,
+    unwrap,
+)
 from skdiversity.selection._docs import with_shared_docs
-from skdiversity.selection._pool import (
-    FittedPool,
+from skdiversity.selection._fit_pool import (
     check_fit_rows,
     check_validation,
     fit_pool,
     planned_size,
 )
+from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._scores import (
     Candidate,
     answering,
@@ -38,7 +43,7 @@ from skdiversity.selection._scores import (
     warn_if_much_worse,
 )
 from skdiversity.selection._size import (
-    choose_size,
+    choose_n_members,
     ladder,
     path_sizes,
     without_outliers,
@@ -312,7 +317,7 @@ class BaseSelector(BasePruner):
             self._keep(pool, *kept)
             return self
         sizes = ladder(len(everyone), least)
-        chosen, self.size_search_ = choose_size(
+        chosen, self.size_search_ = choose_n_members(
             sizes,
             self._candidates(without_outliers(pool, self.scoring), sizes),
             pool.members,

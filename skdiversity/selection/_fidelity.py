@@ -14,6 +14,7 @@ from scipy.special import log_softmax, softmax
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
+from skdiversity._synthetic import draw_labels
 from skdiversity.selection._scores import metrics_on
 
 _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 100, 10
@@ -44,8 +45,9 @@ class Fidelity:
             y, shares = np.concatenate([rows.y, 2 * pool[0] - rows.y]), np.ones(1)
         else:
             proba = _calibrated(pool[0], encode(rows.y, classes), rows.weights)
-            self._places, codes, shares = _drawn_labels(proba)
-            y = classes[codes]
+            n_draws, rng = max(10, _N_LABELS // len(proba)), np.random.default_rng(0)
+            self._places, codes, counts = draw_labels(proba, n_draws, rng)
+            y, shares = classes[codes], counts / n_draws
         rows = rows.take(self._places)
         weights = shares * (np.ones(len(y)) if rows.weights is None else rows.weights)
         self._metrics = metrics_on(
@@ -86,12 +88,3 @@ def _calibrated(proba: np.ndarray, codes: np.ndarray, weights: Any) -> np.ndarra
 
     theta = minimize(loss, np.zeros(1 + proba.shape[1]), jac=True, method="L-BFGS-B").x
     return softmax((1 + theta[0]) * logs + theta[1:], axis=1)
-
-
-def _drawn_labels(proba: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Draw labels for each row systematically; return rows, classes and shares."""
-    n_draws = max(10, _N_LABELS // len(proba))
-    start = np.random.RandomState(0).random_sample((len(proba), 1))
-    counts = np.diff(np.floor(proba.cumsum(axis=1) * n_draws + start), prepend=0)
-    places, codes = np.nonzero(counts)
-    return places, codes, counts[places, codes] / n_draws

@@ -11,7 +11,7 @@ from skdiversity._core.memory import IN_CACHE, batches, check_fits
 from skdiversity._core.validation import check_n_members, check_option
 from skdiversity._predictions import Predictions
 from skdiversity.metrics import get_measure
-from skdiversity.metrics._measure import measure_matrix
+from skdiversity.metrics._shared import measure_matrix
 from skdiversity.selection._criteria import by_scoring
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._docs import with_shared_docs

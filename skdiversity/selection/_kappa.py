@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.labels import as_array
 from skdiversity._core.validation import check_flag, check_n_members
-from skdiversity.members._adapters import check_is_ensemble, regresses, unwrap
+from skdiversity.members._shared import check_is_ensemble, regresses, unwrap
 from skdiversity.metrics import get_measure, pairwise_diversity
-from skdiversity.metrics._measure import measure_matrix
+from skdiversity.metrics._shared import measure_matrix
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._refine.selector import RefiningSelector

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.validation import check_option
+from skdiversity.ensemble._shared import sample_distributions
 from skdiversity.members import get_members, member_genotypes
-from skdiversity.members._adapters import regresses, unwrap
-from skdiversity.members._distributions import sample_distributions
-from skdiversity.members._hyperparameters import member_kinds
+from skdiversity.members._shared import member_kinds, regresses, unwrap
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._refine import Refiner

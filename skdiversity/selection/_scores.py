@@ -11,9 +11,9 @@ from scipy.special import softmax
 from skdiversity._core.splitting import Rows
 from skdiversity._predictions import Predictions
 from skdiversity.members import Members
-from skdiversity.members._leakage.seen_rows import why_seen
+from skdiversity.members._shared import why_seen
 from skdiversity.scoring import DiversityScorer
-from skdiversity.scoring._metric import Metric, get_metrics
+from skdiversity.scoring._shared import Metric, get_metrics
 from skdiversity.selection._criteria.subset import Combiner
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._transform import are_unchanged
@@ -136,8 +136,7 @@ def warn_if_much_worse(
             got, goal = metric(*own), metric(*theirs)
             if not goal - got > much * metric.unit(goal):
                 continue
-            loss = metric.estimate(*theirs) - metric.estimate(*own)
-            if loss.value > 2 * loss.standard_error:
+            if (metric.estimate(*theirs) - metric.estimate(*own)).exceeds():
                 warnings.warn(
                     f"The {len(kept)} kept members score {got:.3f} in {metric.name} on "
                     f"the selecting rows, and {name} scores {goal:.3f}. Keep more "

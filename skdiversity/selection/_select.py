@@ -15,7 +15,6 @@ from skdiversity._core.validation import (
     check_flag,
     check_n_members,
     check_option,
-    check_real,
     check_weights,
 )
 from skdiversity._predictions import (
@@ -23,7 +22,6 @@ from skdiversity._predictions import (
     VALUE_RULES,
     VOTE_RULES,
     Predictions,
-    as_reals,
     by_name,
     check_predictions,
     check_rule,
@@ -32,7 +30,8 @@ from skdiversity._predictions import (
     read_answers,
     read_classes,
 )
-from skdiversity.scoring._metric import task_of
+from skdiversity.scoring._shared import task_of
+from skdiversity.selection._costs import check_budget
 from skdiversity.selection._criteria.gaps import (
     chance_guesses,
     first_strangers,
@@ -195,7 +194,7 @@ def select_members(
         "distributions": _check_distributions(distributions, pool_size),
     }
     if costs is not None or budget is not None:
-        prices = _check_costs(by_name(costs, names, "costs"), budget, pool_size)
+        prices = check_budget(costs, budget, names or list(range(pool_size)))
         most = None if n_members is None else check_n_members(n_members, pool_size)
         return method.select_within(space, *prices, most, verbose, scoring)
     if n_members is None:
@@ -285,26 +284,6 @@ def _is_out_of_bag(predictions: Predictions, out_of_bag: Any) -> bool:
             "held-out rows without a mask."
         )
     return bool(out_of_bag)
-
-
-def _check_costs(costs: Any, budget: Any, pool_size: int) -> tuple[np.ndarray, float]:
-    if costs is None or budget is None:
-        raise ValueError(
-            "costs and budget go together. Pass each member's cost, and the most that "
-            "the chosen members may cost."
-        )
-    costs = as_reals(as_array(costs, "costs"), "costs").astype(np.float64)
-    if costs.shape != (pool_size,) or costs.min() < 0:
-        raise ValueError(
-            f"costs must hold one number for each of the {pool_size} members, none "
-            f"negative; got shape {costs.shape}."
-        )
-    if check_real(budget, "budget", 0) < costs.min():
-        raise ValueError(
-            f"budget={budget!r} buys no member: the cheapest costs {costs.min():g}. "
-            "Give it in the unit of costs."
-        )
-    return costs, float(budget)
 
 
 def _check_kinds(kinds: Any, pool_size: int) -> np.ndarray | None:

@@ -1,7 +1,7 @@
 """Which sizes to try, and the rule of ``n_members="auto"``."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -13,13 +13,12 @@ import numpy as np
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_n_members, take_rows
 from skdiversity.members import Members
-from skdiversity.scoring._metric import Estimate, Metric
+from skdiversity.scoring._shared import LIKELY, Estimate, Metric, smallest_size
 from skdiversity.selection._fidelity import Fidelity, can_calibrate
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._scores import SAFE_SIZE, Candidate, answers, metrics_on
 
-# Standard errors added to a measured loss: a one-sided bound of 90%.
-_MARGIN = 1.28
+_SPAN = 2  # a size counts only if all up to so many times as large pass too
 # A loss that fidelity predicts counts so many times, as it rests on a calibration.
 _CAUTION = 1.5
 _MEANS_OVER_ROWS = ("accuracy", "brier", "log_loss")
@@ -48,7 +47,7 @@ def ladder(pool_size: int, min_size: int = 1) -> list[int]:
     return sizes[:-1]
 
 
-def choose_size(
+def choose_n_members(
     sizes: list[int],
     candidates: Iterable[Any],
     pool: Members,
@@ -71,39 +70,28 @@ def choose_size(
     trials = _Trials(pool, rows, scoring, answer)
     thin, one_row = _thin_classes(trials.metrics, trials.rows, pool.classes, tolerance)
     least = min(SAFE_SIZE, len(pool) // 2) if thin else 1
-    passed: list[bool] = []
-    place, chosen = None, None
-    for step, (size, candidate) in enumerate(zip(sizes, candidates, strict=False)):
-        trials.add(candidate)
-        say(f"{size} members lose {trials.describe(step)}")
-        noise = np.maximum(_MARGIN * trials.errors[step], one_row)
-        bounds = trials.losses[step] + noise
-        # Fidelity speaks where the labels can neither show the loss nor rule it out.
-        unsure = (noise > tolerance / 2) & (trials.losses[step] - noise <= tolerance)
-        if size >= least and (unsure & (bounds > tolerance)).any():
-            bounds = np.where(
-                unsure, np.fmin(bounds, _CAUTION * trials.expected()), bounds
-            )
-        passed.append(size >= least and _within(bounds, tolerance))
-        if (place := _first_to_hold(sizes, passed)) is None:
-            chosen = None
-        elif place == step:
-            chosen = candidate
-        elif size >= 2 * sizes[place]:
-            break
-    kept = None if place is None else sizes[place]
+
+    def attempts() -> Iterator[tuple[int, bool, tuple[int, Any]]]:
+        for size, candidate in zip(sizes, candidates, strict=False):
+            trials.add(candidate)
+            say(f"{size} members lose {trials.describe(-1)}")
+            ok = size >= least and _within(trials.bounds(tolerance, one_row), tolerance)
+            yield size, ok, (size, candidate)
+
+    kept, chosen = smallest_size(attempts(), _SPAN) or (None, None)
     if one_row > tolerance:
         why = f"one row counts for more than that ({', '.join(thin[:5])})"
     else:
         why = _why_noise_decided(trials, sizes, kept, tolerance)
-    if why and passed and not np.isfinite(trials.expected()).all():
+    if why and sizes and not np.isfinite(trials.expected()).all():
         warnings.warn(
             f"n_members='auto' kept {kept or len(pool)} of {len(pool)} members, and "
             f"its {len(rows.y)} validation rows are too few to tell a loss of "
             f"{tolerance:g}: {why}. Pass more rows, raise tolerance, or set n_members.",
             stacklevel=4,
         )
-    return chosen, {"n_members": np.array(sizes[: len(passed)]), **trials.table()}
+    tried = np.array(sizes[: len(trials.losses)])
+    return chosen, {"n_members": tried, **trials.table()}
 
 
 class _Trials:
@@ -154,6 +142,17 @@ class _Trials:
         if self._fidelity is None:
             return np.full(len(self.metrics), np.nan)
         return self._fidelity.losses(self._latest) / self._units
+
+    def bounds(self, tolerance: float, least_noise: float) -> np.ndarray:
+        """Return how much the latest candidate may lose in each metric."""
+        losses = self.losses[-1]
+        noise = np.maximum(LIKELY * self.errors[-1], least_noise)
+        bounds = losses + noise
+        # Fidelity decides where the labels can neither show the loss nor rule it out.
+        unsure = (noise > tolerance / 2) & (losses - noise <= tolerance)
+        if not (unsure & (bounds > tolerance)).any():
+            return bounds
+        return np.where(unsure, np.fmin(bounds, _CAUTION * self.expected()), bounds)
 
     def describe(self, step: int) -> str:
         found = zip(self.metrics, self.losses[step], self.errors[step], strict=True)
@@ -221,11 +220,12 @@ def _why_noise_decided(
     for metric, goal in zip(trials.metrics, trials.goals, strict=True):
         if np.isnan(goal.value):
             return f"{metric.name} is undefined on them"
-    hoped = _first_to_hold(sizes, [_within(row, tolerance) for row in trials.losses])
+    passed = [_within(row, tolerance) for row in trials.losses]
+    hoped = smallest_size(zip(sizes, passed, range(len(passed)), strict=False), _SPAN)
     if (
         hoped is None
         or (kept is not None and kept < 2 * sizes[hoped])
-        or _within(_MARGIN * trials.errors[hoped], tolerance)
+        or _within(LIKELY * trials.errors[hoped], tolerance)
     ):
         return ""
     return f"size {sizes[hoped]} may do, losing {trials.describe(hoped)}"
@@ -233,19 +233,6 @@ def _why_noise_decided(
 
 def _within(losses: np.ndarray, tolerance: float) -> bool:
     return bool((losses <= tolerance + 1e-12).all())
-
-
-def _first_to_hold(sizes: Sequence[int], passed: Sequence[bool]) -> int | None:
-    """Return the first place that passes, with all sizes up to twice its own.
-
-    Of many sizes tried on the same rows, some pass by luck; a run of them seldom does.
-    """
-    first = None
-    for place, (size, passes) in enumerate(zip(sizes, passed, strict=False)):
-        first = (place if first is None else first) if passes else None
-        if first is not None and size >= 2 * sizes[first]:
-            break
-    return first
 
 
 def _thin_classes(

@@ -17,10 +17,15 @@ from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_rows, check_weights, take_rows
 from skdiversity.members import Members, get_members
-from skdiversity.members._leakage.seen_rows import refitting, thawed, why_seen_frozen
-from skdiversity.members._mixin import EnsembleMixin
+from skdiversity.members._shared import (
+    EnsembleMixin,
+    refitting,
+    thawed,
+    why_seen_frozen,
+)
+from skdiversity.selection._fit_pool import learns_nothing
 from skdiversity.selection._folds import Fold, member_outputs, out_of_fold
-from skdiversity.selection._pool import is_named, learns_nothing
+from skdiversity.selection._pool import is_named
 
 _N_FOLDS = 5
 _MATCHING_ROWS = 1000

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from skdiversity.ensemble import DiversityBoostingClassifier
-from skdiversity.members._distributions import arc_x4_emphasis
+from skdiversity.ensemble._distributions import arc_x4_emphasis
 from skdiversity.metrics import MEASURES
 from skdiversity.selection import OverproduceAndSelect
 from tests.pools import digits, fitted

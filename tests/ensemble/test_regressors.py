@@ -24,8 +24,8 @@ from skdiversity.ensemble import (
     PoolClassifier,
     PoolRegressor,
 )
+from skdiversity.ensemble._distributions import sample_distributions
 from skdiversity.members import get_members
-from skdiversity.members._distributions import sample_distributions
 
 ALL_X, ALL_Y = make_friedman1(400, 5, noise=1, random_state=0)
 X, Z, y, z = ALL_X[:300], ALL_X[300:], ALL_Y[:300] + 5, ALL_Y[300:] + 5

@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
 
 from skdiversity.inspection._uncertainty import (
     MAIN_MEASURES,
     bootstrap_margins,
-    compare,
-    share_interval,
 )
 from skdiversity.metrics import MEASURES
 
@@ -43,18 +40,3 @@ def test_no_margins_from_a_handful_of_errors():
     wrong = np.zeros((500, 4), dtype=bool)
     wrong[:19] = True
     assert bootstrap_margins(wrong, np.ones(500), np.random.RandomState(0)) == {}
-
-
-@pytest.mark.parametrize("hits", [0, 1, 17, 40])
-def test_share_interval_is_clopper_pearson(hits):
-    expected = tuple(binomtest(hits, 40).proportion_ci())
-    assert share_interval(hits / 40, np.full(40, 0.025)) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(("won", "lost"), [(0, 0), (1, 0), (4, 4), (9, 1), (2, 13)])
-def test_compare_is_the_exact_sign_test(won, lost):
-    first = np.repeat([True, False, True], [won, lost, 30 - won - lost])
-    second = np.repeat([False, True, True], [won, lost, 30 - won - lost])
-    (lead,), (p_value,) = compare(first, second[:, None], np.full(30, 1 / 30))
-    assert lead == pytest.approx((won - lost) / 30)
-    assert p_value == pytest.approx(binomtest(won, won + lost).pvalue if won else 1)

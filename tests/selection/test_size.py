@@ -15,7 +15,6 @@ from skdiversity.members import get_members, predict_members_proba
 from skdiversity.selection import KappaPruner, OverproduceAndSelect
 from skdiversity.selection._fidelity import Fidelity
 from skdiversity.selection._scores import answers
-from skdiversity.selection._size import _first_to_hold
 from tests.pools import digits, fitted, forest, tree
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -67,13 +66,6 @@ def test_a_size_within_tolerance_by_less_than_its_noise_is_passed_over():
     shown = losses + 1.28 * found["se_roc_auc"] <= 0.02
     assert size == min(k for k in sizes if shown[(k <= sizes) & (sizes <= 2 * k)].all())
     assert (losses[sizes < size] <= 0.02).any()
-
-
-def test_one_lucky_size_is_not_taken():
-    sizes = [1, 2, 3, 4, 5, 6, 7]
-    assert _first_to_hold(sizes, [0, 1, 1, 0, 1, 1, 1]) == 4
-    assert _first_to_hold(sizes, [0, 1, 1, 1, 0, 0, 0]) == 1
-    assert _first_to_hold(sizes, [1, 0, 1, 1, 1, 0, 0]) is None
 
 
 def test_a_handful_of_rare_rows_warns_and_keeps_the_pool():

@@ -16,8 +16,8 @@ from skdiversity.ensemble._genotype.member_factory import MemberFactory
 from skdiversity.ensemble._genotype.particles import diversity_of
 from skdiversity.ensemble._genotype.space import Space
 from skdiversity.members import Members
-from skdiversity.members._mixin import EnsembleMixin
-from skdiversity.metrics._measures.genotype import INDICATORS, around_optima
+from skdiversity.members._shared import EnsembleMixin
+from skdiversity.metrics._shared import INDICATORS, around_optima
 
 documented = shared_docs(
     **DOCS,

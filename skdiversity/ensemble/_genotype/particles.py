@@ -11,7 +11,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from skdiversity._core.parallel import run_jobs
 from skdiversity.ensemble._genotype.member_factory import Candidate
-from skdiversity.metrics._measures.genotype import INDICATORS, around_optima
+from skdiversity.metrics._shared import INDICATORS, around_optima
 
 # The constriction coefficients of Clerc and Kennedy.
 _INERTIA, _PULL = 0.7298, 1.4962

@@ -31,7 +31,7 @@ from skdiversity.ensemble._negative_correlation.forest import (
 )
 from skdiversity.ensemble._negative_correlation.grower import Limits
 from skdiversity.members import get_members
-from skdiversity.members._mixin import EnsembleMixin, RegressorEnsembleMixin
+from skdiversity.members._shared import EnsembleMixin, RegressorEnsembleMixin
 
 _BEST_CUTS = 16
 

@@ -32,8 +32,8 @@ from skdiversity.inspection._scorers import Scorer, one_scorer, score_title
 from skdiversity.inspection._scores import constant_guess
 from skdiversity.inspection._tables import read_predictions
 from skdiversity.metrics import get_measure
-from skdiversity.metrics._measure import measure_value
-from skdiversity.scoring._scorer import score_name
+from skdiversity.metrics._shared import measure_value
+from skdiversity.scoring._shared import score_name
 
 _OVER = {"mean": "the mean member", "best": "the best member"}
 

@@ -31,10 +31,9 @@ from skdiversity.inspection._plot.common import (
 )
 from skdiversity.inspection._scorers import RMSE, member_errors, one_scorer
 from skdiversity.inspection._tables import read_predictions
-from skdiversity.members._adapters import unwrap
-from skdiversity.members._middle import up_to_ensemble
+from skdiversity.members._shared import unwrap, up_to_ensemble
 from skdiversity.metrics import Measure, get_measure
-from skdiversity.selection._front import front_pairs
+from skdiversity.selection._shared import front_pairs
 from skdiversity.theory import kappa_error_bound
 
 _MOST_DOTS, _MOST_NAMED_PAIRS = 10_000, 10

@@ -10,8 +10,8 @@ from skdiversity.inspection._ensemble import Ensemble, are_named, tie_order
 from skdiversity.inspection._report.blend import N_FOLDS
 from skdiversity.inspection._report.findings import Findings
 from skdiversity.inspection._scorers import as_errors, score_sign, score_title
-from skdiversity.inspection._uncertainty import ALPHA
 from skdiversity.inspection._wording import gap, joined, listed, percent, shown
+from skdiversity.scoring._shared import ALPHA
 
 # The loss of score that counts as small, as it does for the selectors.
 _TOLERANCE = 0.01

@@ -14,8 +14,8 @@ from skdiversity.inspection._ensemble import Ensemble, tie_order
 from skdiversity.inspection._redundancy import rms_differences
 from skdiversity.inspection._scorers import get_scorers
 from skdiversity.metrics import get_measure
-from skdiversity.metrics._measure import measure_matrix
-from skdiversity.selection._blending.search import Blender, blended, score
+from skdiversity.metrics._shared import measure_matrix
+from skdiversity.selection._shared import Blender, blended, score
 
 N_FOLDS, N_STEPS = 5, 25
 _CONVEX = ("log_loss", "brier", "r2", "mse", "rmse")

@@ -8,7 +8,7 @@ import numpy as np
 from skdiversity._predictions import Predictions
 from skdiversity.inspection._ensemble import Ensemble
 from skdiversity.inspection._scores import Table, batch_size
-from skdiversity.inspection._uncertainty import bootstrap_margins, share_interval
+from skdiversity.inspection._uncertainty import bootstrap_margins
 from skdiversity.metrics import (
     MEASURES,
     REGRESSION_MEASURES,
@@ -16,7 +16,8 @@ from skdiversity.metrics import (
     Measure,
     good_bad_diversity,
 )
-from skdiversity.metrics._measure import forms_pairs, measure_value
+from skdiversity.metrics._shared import forms_pairs, measure_value
+from skdiversity.scoring._shared import share_interval
 
 MOST_PAIRED = 1000
 # These count a table by class for every pair, which costs far more than the rest.

@@ -11,10 +11,10 @@ from skdiversity.inspection._redundancy import common_rows
 from skdiversity.inspection._report.findings import Findings
 from skdiversity.inspection._scorers import AccuracyScorer, one_scorer
 from skdiversity.inspection._scores import Table
-from skdiversity.inspection._uncertainty import ALPHA, FEWEST_CASES
+from skdiversity.inspection._uncertainty import FEWEST_CASES
 from skdiversity.metrics import MEASURES
-from skdiversity.metrics._dissent import alpha_on_scale, dissent
-from skdiversity.metrics._measure import measure_value
+from skdiversity.metrics._shared import alpha_on_scale, dissent, measure_value
+from skdiversity.scoring._shared import ALPHA
 
 # A stray is this many times as far from the others as they are from each other.
 _STRAYS = 1.25

@@ -24,8 +24,7 @@ from skdiversity.inspection._report.panel import find_panel
 from skdiversity.inspection._report.plots import draw_plots
 from skdiversity.inspection._report.text import as_text
 from skdiversity.inspection._tables import read_panel
-from skdiversity.members._adapters import unwrap
-from skdiversity.members._middle import up_to_ensemble
+from skdiversity.members._shared import unwrap, up_to_ensemble
 
 
 @with_shared_docs

@@ -9,7 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdiversity._core.fitting import class_names, is_native_booster
 from skdiversity.members._adapters import Adapter
-from skdiversity.members._families.boosters.base import READERS, Booster, booster_view
+from skdiversity.members._families.boosters.base import (
+    READERS,
+    Booster,
+    booster_view,
+    reader_of,
+)
 from skdiversity.members._members import Members
 
 
@@ -18,6 +23,10 @@ class Rounds(Adapter, of=list(READERS)):
 
     def is_gradient_boosting(self) -> bool:
         return True
+
+    def planned_size(self) -> int | None:
+        overruled = reader_of(self.ensemble).overrules_n_estimators(self.ensemble)
+        return None if overruled else super().planned_size()
 
     def check(self) -> None:
         model = self.ensemble

@@ -11,7 +11,7 @@ from skdiversity._sklearn_compat import MISROUTES_MISSING_VALUES, tree_structure
 from skdiversity.members._adapters import adapter_of, is_sampler, unwrap
 from skdiversity.members._leakage.cross_fitting import are_equal, as_in_fit
 from skdiversity.members._members import Members, get_members
-from skdiversity.members._middle import up_to_ensemble
+from skdiversity.members._middle_step import up_to_ensemble
 from skdiversity.members._wrappers import holds_folds
 from skdiversity.metrics import pair_counts
 

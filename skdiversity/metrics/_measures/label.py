@@ -14,7 +14,7 @@ from scipy.special import entr
 
 from skdiversity._core.jit import kernel
 from skdiversity._core.memory import check_fits
-from skdiversity._predictions._container import lazy
+from skdiversity._predictions import lazy
 from skdiversity.metrics._bits import Count, pack
 from skdiversity.metrics._coincidences import Coincidences
 from skdiversity.metrics._register import measure

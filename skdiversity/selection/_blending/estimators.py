@@ -23,15 +23,19 @@ from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
 from skdiversity._predictions import Predictions
-from skdiversity.ensemble._base import DOCS as ENSEMBLE_DOCS
-from skdiversity.ensemble._base import BasePool
+from skdiversity.ensemble._shared import DOCS as ENSEMBLE_DOCS
+from skdiversity.ensemble._shared import BasePool
 from skdiversity.members import Members
-from skdiversity.members._leakage.seen_rows import refuse_seen, why_seen_frozen
-from skdiversity.members._mixin import EnsembleMixin, RegressorEnsembleMixin
+from skdiversity.members._shared import (
+    EnsembleMixin,
+    RegressorEnsembleMixin,
+    refuse_seen,
+    why_seen_frozen,
+)
 from skdiversity.selection._blending.search import Blender, score
 from skdiversity.selection._blending.weights import DOCS
+from skdiversity.selection._fit_pool import check_fit_rows
 from skdiversity.selection._folds import Fold, out_of_fold
-from skdiversity.selection._pool import check_fit_rows
 
 Blend = TypeVar("Blend", bound="BaseBlend")
 

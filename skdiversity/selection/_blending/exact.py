@@ -7,7 +7,7 @@ from scipy.optimize import linprog, nnls
 from sklearn.exceptions import ConvergenceWarning
 
 from skdiversity._predictions import Predictions
-from skdiversity.scoring._metric import Metric
+from skdiversity.scoring._shared import Metric
 from skdiversity.selection._criteria.brier import residual_products
 from skdiversity.selection._criteria.regression import error_products, regression_loss
 

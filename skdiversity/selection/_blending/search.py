@@ -10,7 +10,7 @@ from sklearn.utils import Bunch, check_random_state
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_option, check_real
 from skdiversity._predictions import Predictions, winners
-from skdiversity.scoring._metric import Metric, get_metrics
+from skdiversity.scoring._shared import Metric, get_metrics
 from skdiversity.selection._blending.exact import (
     convex_loss,
     exact_weights,

@@ -9,12 +9,12 @@ from sklearn.utils import Bunch
 from skdiversity._core.docs import shared_docs
 from skdiversity._predictions import (
     Predictions,
+    check_row_order,
     has_fractions,
     read_answers,
     read_numbers,
 )
-from skdiversity._predictions._names import check_row_order
-from skdiversity.scoring._metric import task_of
+from skdiversity.scoring._shared import task_of
 from skdiversity.selection._blending.search import Blender
 
 DOCS = {

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdiversity._core.labels import as_array, is_missing, keys, show_labels
+from skdiversity._core.labels import is_missing, keys, show_labels
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_real, check_weights
 from skdiversity._predictions import (
     by_name,
     has_fractions,
+    name_order,
     read_answers,
     read_table,
     winners,
 )
-from skdiversity._predictions._names import name_order
 from skdiversity.selection._cascade.learning import (
     folds,
     learn_plan,
@@ -27,6 +27,7 @@ from skdiversity.selection._cascade.learning import (
     warn_of_rare_classes,
 )
 from skdiversity.selection._cascade.plan import Plan, certain_plan, follow_table
+from skdiversity.selection._costs import check_costs
 
 
 class Cascade(Versioned):
@@ -325,20 +326,6 @@ def _has_enough(n_items: int, rate: float) -> bool:
             stacklevel=3,
         )
     return n_items >= needed
-
-
-def check_costs(costs: Any, names: list[Any]) -> np.ndarray:
-    """Return a copy of the costs in the members' order, or ones."""
-    if costs is None:
-        return np.ones(len(names))
-    costs = as_array(by_name(costs, names, "costs"), "costs")
-    is_valid = costs.dtype.kind in "biuf" and (np.isfinite(costs) & (costs >= 0)).all()
-    if not is_valid or costs.shape != (len(names),):
-        raise ValueError(
-            f"costs must hold a number of at least 0 for each of the {len(names)} "
-            f"members; got {show_labels(costs.ravel())}."
-        )
-    return costs.astype(np.float64)
 
 
 def _read_votes(y_pred: Any, mask: Any, labels: Any) -> tuple[np.ndarray, Any, Any]:

@@ -42,20 +42,19 @@ from skdiversity._core.validation import (
 from skdiversity._sklearn_compat import forget_row_weights
 from skdiversity.ensemble import RandomSubspaceClassifier
 from skdiversity.members import get_members, out_of_bag_mask
-from skdiversity.members._adapters import check_is_ensemble, peel, regresses
-from skdiversity.members._leakage.seen_rows import (
+from skdiversity.members._shared import (
+    SharesNativeBooster,
+    check_is_ensemble,
+    combines_proba,
     holds_fitted,
+    inherit_input_tags,
+    peel,
+    regresses,
     why_seen,
     why_seen_frozen,
     why_seen_unlabelled,
 )
-from skdiversity.members._mixin import (
-    SharesNativeBooster,
-    _combines_proba,
-    inherit_input_tags,
-)
 from skdiversity.selection._cascade.alike import alike_plan, slack_from
-from skdiversity.selection._cascade.cascade import check_costs
 from skdiversity.selection._cascade.learning import (
     learn_plan,
     rows_needed,
@@ -70,7 +69,8 @@ from skdiversity.selection._cascade.plan import (
     follow_table,
 )
 from skdiversity.selection._cascade.stages import Link, Stages, read_link
-from skdiversity.selection._pool import check_fit_rows, learns_nothing
+from skdiversity.selection._costs import check_costs
+from skdiversity.selection._fit_pool import check_fit_rows, learns_nothing
 
 _HOLD_OUT, _MOST_HELD_OUT = 0.25, 10_000
 _MOST_STAGES = 25  # of a learnt plan; larger pools are asked in blocks
@@ -402,7 +402,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
                 labels[-1][outcome.undecided] = own
         return np.concatenate(labels)
 
-    @available_if(_combines_proba)
+    @available_if(combines_proba)
     @_documented
     def predict_proba(self, X: Any) -> np.ndarray:
         """Estimate the whole pool's probabilities from the members that were asked.

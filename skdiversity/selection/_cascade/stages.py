@@ -13,9 +13,13 @@ from skdiversity._core.parallel import run_jobs, run_threads
 from skdiversity._core.validation import as_rows, count_rows, take_rows
 from skdiversity._predictions import VOTE_RULES, winners
 from skdiversity.members import Members
-from skdiversity.members._adapters import adapter_of
-from skdiversity.members._outputs import Member
-from skdiversity.members._wrappers import fitted_wrappers, is_calibrated, positive_class
+from skdiversity.members._shared import (
+    Member,
+    adapter_of,
+    fitted_wrappers,
+    is_calibrated,
+    positive_class,
+)
 
 _BLOCK_ROWS = 2048  # they stay in the processor's cache from tree to tree
 _LINKS = {"logit": "softmax", "softmax": "softmax", "ovr": "ovr"}

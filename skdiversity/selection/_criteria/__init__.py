@@ -10,10 +10,9 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from skdiversity._sklearn_compat import scorer_parts
 from skdiversity.metrics import Measure
-from skdiversity.metrics._measure import BY_TASK, REGISTRY, measure_for
+from skdiversity.metrics._shared import BY_TASK, REGISTRY, measure_for
 from skdiversity.scoring import DiversityScorer
-from skdiversity.scoring._formulas import recognise
-from skdiversity.scoring._metric import get_metrics
+from skdiversity.scoring._shared import get_metrics, recognise
 from skdiversity.selection._criteria import direct
 from skdiversity.selection._criteria.accuracy import Accuracy
 from skdiversity.selection._criteria.base import Criterion

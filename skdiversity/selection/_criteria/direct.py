@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiversity.scoring._metric import Metric
+from skdiversity.scoring._shared import Metric
 from skdiversity.selection._criteria.base import Criterion
 from skdiversity.selection._criteria.log_loss import FLOOR
 from skdiversity.selection._criteria.space import SearchSpace

@@ -3,8 +3,12 @@
 import numpy as np
 
 from skdiversity.metrics import Measure
-from skdiversity.metrics._measure import from_right_counts, measure_value, statistic_of
-from skdiversity.metrics._statistics import RightCounts
+from skdiversity.metrics._shared import (
+    RightCounts,
+    from_right_counts,
+    measure_value,
+    statistic_of,
+)
 from skdiversity.selection._criteria.base import Criterion, Incremental, RunningSum
 from skdiversity.selection._criteria.space import SearchSpace
 

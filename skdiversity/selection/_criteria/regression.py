@@ -6,7 +6,7 @@ import numpy as np
 
 from skdiversity._core.memory import IN_CACHE, batches, check_fits
 from skdiversity._predictions import Predictions
-from skdiversity.scoring._metric import Metric
+from skdiversity.scoring._shared import Metric
 from skdiversity.selection._criteria.base import Criterion, Incremental
 from skdiversity.selection._criteria.brier import Quadratic, VoteBrier, shared_weights
 from skdiversity.selection._criteria.direct import ByMetric

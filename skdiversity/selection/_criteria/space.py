@@ -8,10 +8,15 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.memory import check_fits
-from skdiversity._predictions import TIE_TOLERANCE, VOTE_RULES, Predictions, winners
-from skdiversity._predictions._answers import filled
+from skdiversity._predictions import (
+    TIE_TOLERANCE,
+    VOTE_RULES,
+    Predictions,
+    filled,
+    winners,
+)
 from skdiversity.metrics import Measure, get_measure
-from skdiversity.metrics._measure import measure_matrix
+from skdiversity.metrics._shared import measure_matrix
 from skdiversity.selection._criteria.sparse import Residuals, sparse_residuals
 from skdiversity.selection._criteria.votes import VoteMatrix
 

@@ -69,10 +69,11 @@ def compare_with_pool(
     for metric in metrics_on(rows, scoring, classes):
         got, goal = np.nan if ours is None else metric(ours), metric(*pools)
         scores |= {metric.name: got, f"pool_{metric.name}": goal}
-        if goal - got > (_SOME if is_wary or metric.name == "accuracy" else _MUCH):
-            loss = metric.estimate(*pools) - metric.estimate(ours)
-            if loss.value > 2 * loss.standard_error:
-                losses.append(f"{got:.3f} against {goal:.3f} in {metric.name}")
+        much = _SOME if is_wary or metric.name == "accuracy" else _MUCH
+        if goal - got <= much or ours is None:
+            continue
+        if (metric.estimate(*pools) - metric.estimate(ours)).exceeds():
+            losses.append(f"{got:.3f} against {goal:.3f} in {metric.name}")
     if losses:
         warnings.warn(
             "On the validation rows, dynamic selection scores below its whole pool: "

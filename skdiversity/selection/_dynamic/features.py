@@ -7,17 +7,10 @@ from scipy.sparse import csr_array, issparse
 from sklearn.preprocessing import StandardScaler
 
 from skdiversity._core.validation import take_rows
-from skdiversity._synthetic.dependence import Dependence
+from skdiversity._synthetic import Dependence
 from skdiversity.members import Members
-from skdiversity.members._rebuild import list_splits
-from skdiversity.tree._model.columns import (
-    CATEGORY,
-    NUMBER,
-    Column,
-    Columns,
-    as_table,
-)
-from skdiversity.tree._model.spelling import parses
+from skdiversity.members._shared import list_splits
+from skdiversity.tree._shared import CATEGORY, NUMBER, Column, Columns, as_table, parses
 
 _MOST_CATEGORIES = 32  # of one column; the others share the all-zero code
 _FEWEST_ROWS = 5  # that hold a category, so that no name singles a row out

@@ -16,7 +16,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from skdiversity._core.jit import kernel
 from skdiversity._core.memory import batches, check_fits
 from skdiversity._predictions import Predictions
-from skdiversity.metrics._bits import _popcount, pack_codes
+from skdiversity.metrics._shared import pack_codes, popcount
 
 # Up to this many rows, comparing with all is no slower than a tree over a few columns.
 _FEW_ROWS = 10_000
@@ -134,7 +134,7 @@ def _nearest_votes(
                 for j in range(n_known):
                     differ[j] |= mine ^ theirs[j]
             for j in range(n_known):
-                total[j] += np.int32(_popcount(differ[j]))
+                total[j] += np.int32(popcount(differ[j]))
         counts[i] = worst = 64 * n_words + 1
         for j in range(n_known):
             if total[j] < worst:

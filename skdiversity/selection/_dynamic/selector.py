@@ -30,22 +30,20 @@ from skdiversity._core.validation import (
 )
 from skdiversity._predictions import Predictions
 from skdiversity._sklearn_compat import forget_row_weights
-from skdiversity.members._adapters import (
+from skdiversity.members._shared import (
+    as_in_fit,
     check_is_ensemble,
     check_members_are_models,
+    fitted_wrappers,
+    holds_fitted,
+    inherit_input_tags,
     peel,
+    refuse_seen,
     regresses,
     unwrap,
-)
-from skdiversity.members._leakage.cross_fitting import as_in_fit
-from skdiversity.members._leakage.seen_rows import (
-    holds_fitted,
-    refuse_seen,
     why_seen,
     why_seen_frozen,
 )
-from skdiversity.members._mixin import inherit_input_tags
-from skdiversity.members._wrappers import fitted_wrappers
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._dynamic.comparison import (
     compare_with_pool,
@@ -58,13 +56,13 @@ from skdiversity.selection._dynamic.features import fit_scaling, scale, used_col
 from skdiversity.selection._dynamic.methods import Method
 from skdiversity.selection._dynamic.record import Points, Record, asked_rows
 from skdiversity.selection._dynamic.regions import SPACES
-from skdiversity.selection._pool import (
-    FittedPool,
+from skdiversity.selection._fit_pool import (
     check_fit_rows,
     check_validation,
     fit_pool,
     learns_nothing,
 )
+from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._scores import Candidate, answering, metrics_on
 
 _HOLD_OUT = 0.25

@@ -12,9 +12,7 @@ from typing import Any
 import numpy as np
 
 from skdiversity.members import Members
-from skdiversity.members._adapters import needs_held_out_rows
-from skdiversity.members._families.boosters.voting_trees import VotingTrees
-from skdiversity.members._flatten import tree_members
+from skdiversity.members._shared import VotingTrees, needs_held_out_rows, tree_members
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._refine.rounds import (
     FreeLeaves,

@@ -20,15 +20,15 @@ from skdiversity._core.validation import (
     check_real,
     count_rows,
 )
-from skdiversity.members._flatten import tree_members
-from skdiversity.members._leakage.cross_fitting import as_in_fit
-from skdiversity.members._leakage.seen_rows import (
+from skdiversity.members._shared import (
+    as_in_fit,
     check_refit_rows,
+    is_outdated,
     refuse_seen,
+    tree_members,
     why_seen,
 )
-from skdiversity.members._wrappers import is_outdated
-from skdiversity.scoring._metric import named_scorers
+from skdiversity.scoring._shared import named_scorers
 from skdiversity.selection._base import BasePruner
 from skdiversity.selection._docs import with_shared_docs
 from skdiversity.selection._pool import FittedPool
@@ -44,7 +44,12 @@ from skdiversity.selection._refine.trees.trial import (
 )
 from skdiversity.selection._scores import Candidate
 from skdiversity.selection._select import select_members
-from skdiversity.selection._size import choose_size, ladder, path_sizes, typical_rows
+from skdiversity.selection._size import (
+    choose_n_members,
+    ladder,
+    path_sizes,
+    typical_rows,
+)
 
 _FEWEST_ROWS = 30  # on which a comparison is worth making
 _SELECTING_ROWS, _SELECTING_CELLS = 2000, 2**22
@@ -363,7 +368,7 @@ class ForestCompressor(BasePruner):
         members = trial.pool.members
         sizes = [n for n in ladder(len(members)) if 2 * n <= len(members)]
         forests = self._forests(trial.pool, sizes, options)
-        chosen, self.size_search_ = choose_size(
+        chosen, self.size_search_ = choose_n_members(
             sizes,
             (Candidate(f.indices, trial.ready(f.members)) for f in forests),
             trial.ready(members),

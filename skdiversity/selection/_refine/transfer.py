@@ -9,12 +9,15 @@ from skdiversity._core.labels import encode
 from skdiversity._core.memory import batches, check_fits
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import take_rows
-from skdiversity._synthetic.neighbours import N_TREES, find_neighbours
-from skdiversity._synthetic.rows import Synthesizer, origin_chances
-from skdiversity._synthetic.sampling import sample_rows
+from skdiversity._synthetic import (
+    N_TREES,
+    Synthesizer,
+    find_neighbours,
+    origin_chances,
+    sample_rows,
+)
 from skdiversity.members import Members
-from skdiversity.members._leakage.cross_fitting import as_in_fit
-from skdiversity.members._rebuild import class_prior
+from skdiversity.members._shared import as_in_fit, class_prior
 from skdiversity.selection._refine.losses import (
     LogLoss,
     Loss,
@@ -23,7 +26,7 @@ from skdiversity.selection._refine.losses import (
 )
 from skdiversity.selection._refine.table import LeafTable
 from skdiversity.selection._refine.trees.real_rows import RealRows, balanced
-from skdiversity.tree._model.columns import Columns, as_table
+from skdiversity.tree._shared import Columns, as_table
 
 _MOST_ROWS = 100_000  # real ones, and as many synthetic
 _MOST_LEAVES = 2**29  # rows times trees, unless that leaves fewer than _LEAST_ROWS

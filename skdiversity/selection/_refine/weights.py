@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 
 from skdiversity._predictions import VOTE_RULES, Predictions
 from skdiversity.members import Members
-from skdiversity.members._wrappers import outdated
+from skdiversity.members._shared import outdated
 from skdiversity.selection._blending.search import Blender
 
 

@@ -15,8 +15,9 @@ from sklearn.utils import check_random_state
 from skdiversity._core.validation import check_option
 from skdiversity._predictions import VOTE_RULES, WEIGHTED_RULES
 from skdiversity.members import Members
-from skdiversity.members._read import measure_of
-from skdiversity.metrics._measure import REGISTRY, Measure
+from skdiversity.members._shared import measure_of
+from skdiversity.metrics import Measure
+from skdiversity.metrics._shared import REGISTRY
 from skdiversity.selection._criteria import by_scoring, get_criterion
 from skdiversity.selection._criteria.space import SearchSpace
 from skdiversity.selection._search.budget import within_budget

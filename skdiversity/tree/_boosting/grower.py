@@ -225,10 +225,9 @@ def _grow(
                 )
             parent = leaf if tip.gain > tips[parent].gain else parent
         old = tips[parent]
-        if order is not None:  # noqa: SIM102, as numba leaves out only a whole `if`
-            if _update_bounds(order.below, tips, parent):
-                old.searched = False  # its neighbours have split since
-                continue
+        if order is not None and _update_bounds(order.below, tips, parent):
+            old.searched = False  # its neighbours have split since
+            continue
         if old.gain <= least_gain:
             break
         splits.parents[count], splits.features[count] = parent, old.feature

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from skdiversity._synthetic.neighbours import find_neighbours
 from skdiversity._synthetic.rows import Synthesizer
 from skdiversity.members import get_members
-from skdiversity.members._rebuild import (
+from skdiversity.members._forest_nodes import (
     build_forest,
     find_leaves,
     list_splits,

@@ -93,6 +93,11 @@ class Booster:
 
     # What a library's file defines.
 
+    @staticmethod
+    def overrules_n_estimators(model: Any) -> bool:
+        """Tell whether another parameter of an unfitted model sets its rounds."""
+        return False
+
     def check(self) -> None:
         """Raise ``self.refusal`` for a model that is not a sum of constant leaves."""
 
@@ -297,10 +302,15 @@ class Booster:
         )
 
 
+def reader_of(model: Any) -> Any:
+    """Return the subclass of ``Booster`` that reads a model, or None."""
+    return next((READERS[n] for n in class_names(type(model)) if n in READERS), None)
+
+
 def booster_view(model: Any, offset: np.ndarray | None = None) -> Booster | None:
     """Return the view of a fitted booster, even of one whose rounds are no members."""
-    names = [name for name in class_names(type(model)) if name in READERS]
-    return READERS[names[0]](model, offset) if names else None
+    reader = reader_of(model)
+    return reader(model, offset) if reader else None
 
 
 def read_booster(model: Any) -> Booster | None:

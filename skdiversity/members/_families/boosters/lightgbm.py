@@ -37,7 +37,7 @@ _LINKS = {
     "multiclassova": "ovr",
 }
 # The names under which the estimator takes its number of rounds.
-N_ROUNDS = re.compile(
+_N_ROUNDS = re.compile(
     r"n_estimators|(n|max)_iter|nrounds|num_(iterations?|trees?|rounds?|boost_round)"
 )
 
@@ -93,6 +93,10 @@ class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
             self.power = float(stated[1]) if stated else 1.5
         if self.is_native and (self._objective == "binary" or self.n_scores > 1):
             self.classes = np.arange(max(self.n_scores, 2))
+
+    @staticmethod
+    def overrules_n_estimators(model: Any) -> bool:
+        return sum(bool(_N_ROUNDS.fullmatch(name)) for name in vars(model)) > 1
 
     def check(self) -> None:
         if self.is_ranker:
@@ -206,7 +210,7 @@ class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
         vars(model).update(_Booster=None, _evals_result={}, _best_score={})
         model = copy.deepcopy(model)
         model._Booster, model._best_iteration = booster, 0
-        sizes = filter(N_ROUNDS.fullmatch, model.get_params())
+        sizes = filter(_N_ROUNDS.fullmatch, model.get_params())
         return model.set_params(**dict.fromkeys(sizes, len(rounds)))
 
     def _tree_text(self, number: int, values: np.ndarray, start: float) -> str:

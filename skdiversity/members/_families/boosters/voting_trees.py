@@ -21,8 +21,8 @@ from skdiversity.members._families.boosters.base import (
     equal_rounds,
     node_means,
 )
+from skdiversity.members._forest_nodes import find_leaves, read_nodes
 from skdiversity.members._members import Members
-from skdiversity.members._rebuild import find_leaves, read_nodes
 
 
 class VotingTrees(Booster, of=[]):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdiversity.members import Members
-from skdiversity.members._rebuild import find_leaves, leaf_sizes, read_nodes, underfit
+from skdiversity.members._shared import find_leaves, leaf_sizes, read_nodes, underfit
 from skdiversity.selection._refine.trees.grower import grow_tree
 from skdiversity.selection._refine.trees.leaves import (
     add_leaves,
@@ -14,8 +14,7 @@ from skdiversity.selection._refine.trees.leaves import (
     refit_leaves,
 )
 from skdiversity.selection._refine.trees.targets import TrainingSet
-from skdiversity.tree._binning import Binned
-from skdiversity.tree._nodes import Nodes
+from skdiversity.tree._shared import Binned, Nodes
 
 # The share of the other trees' summed errors that a new tree sets out to undo.
 _CORRECTION = 0.45

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.jit import helper, inline, kernel
-from skdiversity.tree._binning import Binned
-from skdiversity.tree._nodes import Nodes
+from skdiversity.tree._shared import Binned, Nodes
 
 _N_GROUPS = 16
 _SAMPLE_ROWS = 384

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdiversity._core.jit import inline, kernel
-from skdiversity.tree._nodes import Nodes
+from skdiversity.tree._shared import Nodes
 
 _DAMPING = 0.5
 

@@ -8,10 +8,9 @@ from scipy import sparse
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import as_rows
-from skdiversity._synthetic.rows import concatenate
+from skdiversity._synthetic import concatenate
 from skdiversity.members import Members
-from skdiversity.members._leakage.cross_fitting import as_in_fit
-from skdiversity.members._rebuild import find_leaves, leaf_sizes, read_nodes
+from skdiversity.members._shared import as_in_fit, find_leaves, leaf_sizes, read_nodes
 
 _NARROW = 256  # sparse rows up to this width are treated as dense ones
 _ROWS_TO_FILL_A_LEAF = 50

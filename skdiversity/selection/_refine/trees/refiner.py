@@ -9,11 +9,11 @@ from scipy import sparse
 
 from skdiversity._core.memory import IN_CACHE, batches, check_fits
 from skdiversity.members import Members
-from skdiversity.members._flatten import tree_members
-from skdiversity.members._rebuild import (
+from skdiversity.members._shared import (
     build_forest,
     class_prior,
     list_splits,
+    tree_members,
     underfit,
     value_range,
 )
@@ -28,7 +28,7 @@ from skdiversity.selection._refine.trees.targets import (
     training_set,
 )
 from skdiversity.selection._size import are_outliers
-from skdiversity.tree._binning import Binned, bin_type, choose_cuts, fill_bins
+from skdiversity.tree._shared import Binned, bin_type, choose_cuts, fill_bins
 
 # The share of a synthetic row's target that comes from the real rows around it.
 _INHERITED = 0.5

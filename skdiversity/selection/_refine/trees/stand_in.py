@@ -14,10 +14,14 @@ from skdiversity._core.labels import encode, keys
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
 from skdiversity.members import Members, get_members
-from skdiversity.members._adapters import is_sampler, transformers, unwrap
-from skdiversity.members._flatten import tree_members
-from skdiversity.members._rebuild import class_prior
-from skdiversity.members._wrappers import outdated
+from skdiversity.members._shared import (
+    class_prior,
+    is_sampler,
+    outdated,
+    transformers,
+    tree_members,
+    unwrap,
+)
 from skdiversity.selection._pool import FittedPool
 
 _OTHER_PRIOR = 0.1  # the share of the weight that lies in other classes

@@ -8,13 +8,12 @@ from scipy import sparse
 from scipy.special import softmax
 
 from skdiversity._core.memory import IN_CACHE, batches
-from skdiversity._synthetic.neighbours import N_TREES, find_neighbours
-from skdiversity._synthetic.rows import Synthesizer, origin_chances
+from skdiversity._synthetic import N_TREES, Synthesizer, find_neighbours, origin_chances
 from skdiversity.members import Members
-from skdiversity.members._rebuild import find_leaves, value_range
+from skdiversity.members._shared import find_leaves, value_range
 from skdiversity.selection._refine.trees.leaves import Scale
 from skdiversity.selection._refine.trees.real_rows import RealRows
-from skdiversity.tree._model.columns import Columns
+from skdiversity.tree._shared import Columns
 
 # Synthetic rows: a fixed number, which small sets can afford, and some per real row.
 _BASE_ROWS, _BASE_CELLS = 11_000, 1_000_000

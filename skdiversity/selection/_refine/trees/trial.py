@@ -10,17 +10,20 @@ from sklearn.model_selection import TunedThresholdClassifierCV
 
 from skdiversity._core.splitting import Rows
 from skdiversity.members import Members
-from skdiversity.members._leakage.seen_rows import why_seen
-from skdiversity.members._rebuild import build_forest, read_nodes
-from skdiversity.members._wrappers import is_outdated, outdated
-from skdiversity.scoring._metric import Estimate, Metric
+from skdiversity.members._shared import (
+    build_forest,
+    is_outdated,
+    outdated,
+    read_nodes,
+    why_seen,
+)
+from skdiversity.scoring._shared import LIKELY, Estimate, Metric
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._refine.trees.real_rows import coverage, real_rows
 from skdiversity.selection._scores import answers, metrics_on
 
 _FORESTS = RandomForestClassifier, RandomForestRegressor
 _HELD_OUT = 1 / 3
-_MARGIN = 1.28  # standard errors: one-sided 90%, which a single row cannot reach
 
 
 def first_k(pool: Members, size: int) -> Members:
@@ -72,11 +75,11 @@ class Comparison(NamedTuple):
         """Describe the scores in which the model kept clearly loses more than that."""
         model = "first_k" if self.falls_back else "compressed"
         pool = self.estimates["pool"]
-        names = []
-        for name, own in self.estimates[model].items():
-            lost = pool[name] - own
-            if lost.value - 2 * lost.standard_error > tolerance * self.units[name]:
-                names.append(name)
+        names = [
+            name
+            for name, own in self.estimates[model].items()
+            if (pool[name] - own).exceeds(tolerance * self.units[name])
+        ]
         return self.describe(model, "pool", names) if names else ""
 
     def describe(self, model: str, other: str, names: list[str] | None = None) -> str:
@@ -130,17 +133,13 @@ class Trial:
         """Score a forest; it loses if first-k leads by more than the rows' noise."""
         first = first_k(self.pool.members, len(forest))
         ours, theirs = self._estimates(forest), self._estimates(first)
-        leads = [ours[name] - theirs[name] for name in ours]
+        losses = [theirs[name] - ours[name] for name in ours]
         # The default metrics share a scale, and add up. Of a user's, the first decides.
-        leads = leads if self.scoring is None else leads[:1]
-        leads = [lead for lead in leads if np.isfinite(lead.standard_error)]
-        total = Estimate(
-            sum(lead.value for lead in leads),
-            np.sum([lead.replicates for lead in leads], axis=0),
-        )
+        losses = losses if self.scoring is None else losses[:1]
+        losses = [loss for loss in losses if np.isfinite(loss.standard_error)]
         units = {m.name: m.unit(self._of_pool[m.name].value) for m in self._metrics}
         rounding = 1e-9 * next(iter(units.values()))
-        loses = bool(leads) and total.value < -_MARGIN * total.standard_error - rounding
+        loses = bool(losses) and sum(losses[1:], losses[0]).exceeds(rounding, LIKELY)
         estimates = {"compressed": ours, "first_k": theirs, "pool": self._of_pool}
         return Comparison(estimates, loses, units)
 

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from skdiversity._sklearn_compat import build_tree, tree_structure
 from skdiversity.members._members import Members
 from skdiversity.members._wrappers import outdated
-from skdiversity.tree._nodes import Nodes, round_down
+from skdiversity.tree._shared import Nodes, round_down
 
 _UNEXPLAINED = 0.03  # of the rows, or of the variance
 

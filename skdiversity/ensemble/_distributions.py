@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from skdiversity._core.memory import check_fits
-from skdiversity.members._members import Members
+from skdiversity.members import Members
 
 
 def replay_boosting(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skdiversity._predictions import Predictions
+from skdiversity._predictions._container import Predictions
 
 
 def as_models_of_y(rounds: Predictions) -> Predictions:

@@ -1,0 +1,80 @@
+"""The one answer to "is this clearly worse?": paired tests of scores on the same rows.
+
+Any score has a jackknife's standard error. Accuracy also has exact tests.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betainc, betaincinv, stdtr, stdtrit
+
+ALPHA = 0.05  # of reported intervals and p-values
+# Numbers of standard errors. The library decides on a likely difference (one-sided
+# 90%, which a single row cannot reach), and warns only of a clear one.
+LIKELY, CLEAR = 1.28, 2.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score, and its values with each group of rows left out in turn."""
+
+    value: float
+    replicates: np.ndarray
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        """Return the sum of two scores on the same rows."""
+        return Estimate(self.value + other.value, self.replicates + other.replicates)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        """Return the paired difference of two scores on the same rows."""
+        return Estimate(self.value - other.value, self.replicates - other.replicates)
+
+    @property
+    def standard_error(self) -> float:
+        """The grouped jackknife's standard error; NaN if the rows are too few."""
+        n = len(self.replicates)
+        return float(np.sqrt((n - 1) * self.replicates.var())) if n > 1 else np.nan
+
+    @property
+    def margin(self) -> float:
+        """Half the width of Student's confidence interval."""
+        return self.standard_error * stdtrit(len(self.replicates) - 1, 1 - ALPHA / 2)
+
+    @property
+    def p_value(self) -> float:
+        """The two-sided p-value of Student's test that a nonzero difference is zero."""
+        t = abs(self.value) / max(self.standard_error, 1e-12 * abs(self.value))
+        return float(2 * stdtr(len(self.replicates) - 1, -t))
+
+    def exceeds(self, limit: float = 0.0, n_errors: float = CLEAR) -> bool:
+        """Tell whether the value is above ``limit`` by so many standard errors."""
+        return bool(self.value - n_errors * self.standard_error > limit)
+
+
+def share_interval(share: float, weights: np.ndarray) -> tuple[float, float]:
+    """Return Clopper and Pearson's interval, which stays honest at 0 and 1."""
+    n = weights.sum() ** 2 / (weights @ weights)
+    hits, misses = share * n, (1 - share) * n
+    low = betaincinv(hits, misses + 1, ALPHA / 2) if hits > 0 else 0
+    high = betaincinv(hits + 1, misses, 1 - ALPHA / 2) if misses > 0 else 1
+    return float(low), float(high)
+
+
+def sign_test(
+    right: np.ndarray, others: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lead of ``right`` over each column of ``others``, and its p-value.
+
+    It is the two-sided sign test on the rows where they differ (McNemar's exact
+    test), with the effective number of those rows if their weights are unequal.
+    """
+    differ = others != right[:, None]
+    won, lost, squares = (
+        np.einsum("i,ij->j", w, differ)
+        for w in (weights * right, weights * ~right, weights**2)
+    )
+    unit = np.divide(won + lost, squares, out=np.zeros_like(won), where=squares > 0)
+    more, fewer = np.maximum(won, lost) * unit, np.minimum(won, lost) * unit
+    p_value = 2 * betainc(np.maximum(more, 0.5), fewer + 1, 0.5)
+    # Rounding must not turn an even score into a lead.
+    return (won - lost).round(12) + 0.0, np.minimum(p_value, 1)

@@ -1,0 +1,39 @@
+"""Check what each member costs, and a budget for their total."""
+
+from typing import Any
+
+import numpy as np
+
+from skdiversity._core.labels import as_array, show_labels
+from skdiversity._core.validation import check_real
+from skdiversity._predictions import by_name
+
+
+def check_costs(costs: Any, names: list[Any]) -> np.ndarray:
+    """Return a copy of the costs in the members' order, or ones."""
+    if costs is None:
+        return np.ones(len(names))
+    costs = as_array(by_name(costs, names, "costs"), "costs")
+    is_valid = costs.dtype.kind in "biuf" and (np.isfinite(costs) & (costs >= 0)).all()
+    if not is_valid or costs.shape != (len(names),):
+        raise ValueError(
+            f"costs must hold one number for each of the {len(names)} members, none "
+            f"negative, NaN or infinite; got {show_labels(costs.ravel())}."
+        )
+    return costs.astype(np.float64)
+
+
+def check_budget(costs: Any, budget: Any, names: list[Any]) -> tuple[np.ndarray, float]:
+    """Return the costs, and a budget that buys at least one member."""
+    if costs is None or budget is None:
+        raise ValueError(
+            "costs and budget go together. Pass each member's cost, and the most that "
+            "the chosen members may cost."
+        )
+    costs = check_costs(costs, names)
+    if check_real(budget, "budget", 0) < costs.min():
+        raise ValueError(
+            f"budget={budget!r} buys no member: the cheapest costs {costs.min():g}. "
+            "Give it in the unit of costs."
+        )
+    return costs, float(budget)
