@@ -2,7 +2,7 @@
 
 Both follow from the weight of a class's own rows, and of the rest, at each rising
 level of its probability. Equal votes give few levels, which need no sorting. Otherwise
-a row's level and its position share one integer, which a radix sort orders by level.
+a row's level and its position share one integer, so one plain sort orders both.
 """
 
 import numpy as np
@@ -13,8 +13,6 @@ from skdiversity._predictions import TIE_TOLERANCE
 from skdiversity.selection._criteria.base import Incremental
 from skdiversity.selection._criteria.running_votes import RunningVotes
 from skdiversity.selection._criteria.space import SearchSpace
-
-_LEVEL_BITS = int(2 / TIE_TOLERANCE).bit_length()
 
 
 class Ranking(Incremental):
@@ -73,7 +71,7 @@ class Ranking(Incremental):
             present = np.ones(shape, bool) if self._mask is None else self._mask[some]
             steps = sign * space.vote_weights[some]
             keys = _keys(*sums, given, present, steps, scale, row_bits)
-            _sort_by_level(keys, row_bits)
+            keys.sort(axis=1)
             _areas_of_keys(keys, row_bits, signed, self._is_roc, out[part])
 
 
@@ -148,33 +146,6 @@ def _keys(
 
 
 @kernel
-def _sort_by_level(keys: np.ndarray, row_bits: int) -> None:
-    """Sort each move's keys. numpy's sort is five times as slow on some processors."""
-    n_rows = keys.shape[1]
-    width = 13 if n_rows > 5000 else 8
-    mask, n_digits = (1 << width) - 1, -(-_LEVEL_BITS // width)
-    places, spare = np.empty(mask + 1, np.uint32), np.empty(n_rows, np.int64)
-    for k in range(len(keys)):
-        source, target = keys[k], spare
-        for shift in range(row_bits, min(row_bits + n_digits * width, 63), width):
-            places[:] = 0
-            for row in range(n_rows):
-                places[np.uint64(source[row] >> shift & mask)] += 1
-            start = 0
-            for digit in range(mask + 1):
-                count = int(places[digit])
-                places[digit] = start
-                start += count
-            for row in range(n_rows):
-                key = source[row]
-                at = np.uint64(key >> shift & mask)
-                target[places[at]] = key
-                places[at] += 1
-            source, target = target, source
-        keys[k] = source
-
-
-@kernel
 def _areas_of_keys(
     keys: np.ndarray, row_bits: int, signed: np.ndarray, is_roc: bool, out: np.ndarray
 ) -> None:
@@ -185,12 +156,8 @@ def _areas_of_keys(
         for key in keys[k]:
             if key >= 0:
                 if key >> row_bits != level:
-                    count, level, own_sum, rest_sum = (
-                        count + 1,
-                        key >> row_bits,
-                        0.0,
-                        0.0,
-                    )
+                    count, level = count + 1, key >> row_bits
+                    own_sum = rest_sum = 0.0
                 weight = signed[np.uint64(key - (level << row_bits))]
                 own_sum += (abs(weight) + weight) / 2
                 rest_sum += (abs(weight) - weight) / 2

@@ -4,7 +4,6 @@ from copy import copy
 
 import numpy as np
 
-from skdiversity._core.jit import kernel
 from skdiversity.selection._criteria.base import RunningSum
 from skdiversity.selection._criteria.space import SearchSpace
 
@@ -23,6 +22,7 @@ class RunningVotes(RunningSum):
             given.n_classes if terms is None else terms.shape[2],
         )
         self._everywhere = np.ones(self.shape[0], bool)
+        self._row_starts = np.arange(self.shape[0]) * self.shape[1]
         super().__init__()
 
     def clear(self) -> None:
@@ -40,9 +40,13 @@ class RunningVotes(RunningSum):
         self.total += amounts
         self.voters += times * present
         if (terms := self._terms) is None:
-            _add_votes(self.support, space.predictions.codes[:, member], amounts)
+            cells = self._row_starts + space.predictions.codes[:, member]
+            np.add.at(self.support.reshape(-1), cells, amounts)
         else:
-            _add_probas(self.support, terms[:, member], amounts)
+            added = np.multiply(terms[:, member], weight, dtype=np.float64)
+            self.support += (
+                added if mask is None else np.where(present[:, None], added, 0)
+            )
 
     def shares_with(self, member: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that would have a voter with ``member``, and their shares."""
@@ -67,17 +71,3 @@ class RunningVotes(RunningSum):
         covered += sign * change * (space.vote_weights[moved] > 0)
         voiceless = np.full(len(moved), np.inf)
         return np.divide(sums, covered, out=voiceless, where=covered > 1e-12)
-
-
-@kernel
-def _add_votes(support: np.ndarray, votes: np.ndarray, amounts: np.ndarray) -> None:
-    for row in range(len(votes)):
-        support[row, votes[row]] += amounts[row]
-
-
-@kernel
-def _add_probas(support: np.ndarray, probas: np.ndarray, amounts: np.ndarray) -> None:
-    for row in range(len(probas)):
-        if amounts[row] != 0:
-            for label in range(support.shape[1]):
-                support[row, label] += amounts[row] * probas[row, label]

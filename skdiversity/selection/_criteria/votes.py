@@ -3,10 +3,8 @@
 import numpy as np
 
 from skdiversity._core.jit import kernel
-from skdiversity._core.memory import batches
+from skdiversity._core.memory import IN_CACHE, batches
 from skdiversity._predictions import Predictions
-
-_TILE = 64
 
 
 class VoteMatrix:
@@ -17,11 +15,8 @@ class VoteMatrix:
         self.absent = predictions.n_classes + 1  # after the class that no member knows
         self._masked, self._weights = mask is not None, predictions.row_weights
         self.table = np.empty(codes.shape, np.min_scalar_type(self.absent))
-        for rows in batches(*codes.shape):
-            if codes.flags.f_contiguous:
-                _transpose(codes.T, rows.start, self.table[rows])
-            else:
-                self.table[rows] = codes[rows]
+        for rows in batches(*codes.shape, IN_CACHE):
+            self.table[rows] = codes[rows]
             if mask is not None:
                 np.copyto(self.table[rows], self.absent, where=~mask[rows])
 
@@ -43,18 +38,6 @@ class VoteMatrix:
         """Return each member's rate of voting ``labels`` on its ``rows``, or 0."""
         matched = self.matches(rows, labels)
         return np.divide(matched, self.presence(rows), out=matched, where=matched > 0)
-
-
-@kernel
-def _transpose(columns: np.ndarray, first_row: int, out: np.ndarray) -> None:
-    n_rows, n_members = out.shape
-    for top in range(0, n_rows, _TILE):
-        for left in range(0, n_members, _TILE):
-            source = columns[left : left + _TILE, first_row + top :]
-            target = out[top : top + _TILE, left : left + _TILE]
-            for row in range(target.shape[0]):
-                for member in range(target.shape[1]):
-                    target[row, member] = source[member, row]
 
 
 @kernel

@@ -78,7 +78,8 @@ _LEAF = np.dtype(
         ("value", np.float64),  # and its bounds, under monotone constraints
         ("low", np.float64),
         ("high", np.float64),
-    ]
+    ],
+    align=True,
 )
 
 
