@@ -1,4 +1,4 @@
-"""What selectors share, whatever their members predict."""
+"""Base classes of the selectors, for both classification and regression."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -55,7 +55,7 @@ Selector = TypeVar("Selector", bound="BaseSelector")
 
 
 class BasePruner(EnsembleTransformerMixin, BaseEstimator):
-    """Stands in for a pool with fewer members. ``fit`` is the subclass's to write."""
+    """Base class of the estimators that shrink a pool. Subclasses implement ``fit``."""
 
     size_search_: dict[str, Any]
     estimator: Any
@@ -110,7 +110,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         elif self.n_members is not None and (planned := planned_size(pool) or 0) > 1:
             check_n_members(self.n_members, planned, min_size)
         if not is_frozen(pool):
-            if self.scoring is not None:  # refused before the long wait
+            if self.scoring is not None:  # fail before the slow fit
                 metrics_on(
                     rows, self.scoring, None if regression else np.unique(rows.y)
                 )
@@ -139,9 +139,10 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
     def _store(self, pool: FittedPool, indices: np.ndarray, members: Members) -> None:
         if self.output == "proba" and not members.has_proba:
             raise ValueError(
-                "output='proba' needs predict_proba from every member. Use 'label'."
+                "output='proba' needs predict_proba from every member. Use "
+                "output='label'."
             )
-        if members.steps:  # The user may refit a frozen Pipeline, steps and all.
+        if members.steps:  # The user may later refit the steps of a frozen Pipeline.
             members = replace(members, steps=copy.deepcopy(members.steps))
         self._adopt(members)
         self._cached_unchanged = are_unchanged(pool.members, members)
@@ -153,12 +154,12 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
     def _fit_like(
         self: Pruner, rows: Rows, seed: int, *, thaw: bool, **params: Any
     ) -> Pruner:
-        """Fit a twin of this selector; ``thaw`` refits its frozen models too."""
+        """Fit a copy of this selector; ``thaw`` refits its frozen models too."""
         twin = self._unfitted_copy()
         params = {"n_members": self.n_members, "verbose": 0} | params
         if self.random_state is not None and not isinstance(self.random_state, int):
             params["random_state"] = seed
-        if not isinstance(self.validation, str | float):  # splits of other rows
+        if not isinstance(self.validation, str | float):  # it splits other data
             params["validation"] = "auto"
         twin.__dict__.update(params)
         with refitting(thaw):
@@ -167,7 +168,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
             return twin.fit(*data, groups=rows.groups, **rows.metadata)
 
     def _unfitted_copy(self: Pruner) -> Pruner:
-        """Return a copy on which a path is fitted. It shares the parameters."""
+        """Return an unfitted copy for ``fit_path``, which shares the parameters."""
         draft = copy.copy(self)
         for name in ("_learnt", "_members", *vars(self).get("_learnt", ())):
             draft.__dict__.pop(name, None)
@@ -191,16 +192,18 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
     def score(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Return a classifier's accuracy or a regressor's R², whatever `scoring` is.
+        """Return the accuracy of a classifier, or the R² of a regressor.
+
+        The `scoring` parameter does not affect this method.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to predict.
+            Test samples.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their labels or targets.
+            True class labels or targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
+            Sample weights.
 
         Returns
         -------
@@ -212,7 +215,7 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         return metric(y, predicted, sample_weight=sample_weight)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return what ``fit`` passes on to the pool and to a splitter.
+        """Return the routing of metadata from ``fit`` to the pool and the splitter.
 
         Returns
         -------
@@ -242,10 +245,10 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
 
 
 class BaseSelector(BasePruner):
-    """Keeps the members that ``_choose`` names, as ``_refiner`` makes them."""
+    """Base class of the selectors: ``_choose`` selects, and ``_refiner`` refits."""
 
     def _check_method(self) -> int:
-        """Refuse bad values of the subclass's parameters; return the least size."""
+        """Validate the subclass's parameters, and return the minimum size."""
         raise NotImplementedError
 
     def _choose(self, pool: FittedPool, sizes: list[Any]) -> Iterator[np.ndarray]:
@@ -253,11 +256,11 @@ class BaseSelector(BasePruner):
         raise NotImplementedError
 
     def _refiner(self, pool: FittedPool) -> Callable[[np.ndarray], Members]:
-        """Return what makes an ensemble of the members at some positions."""
+        """Return a function that builds an ensemble from the members' indices."""
         return pool.members.take
 
     def _imitates(self, pool: FittedPool) -> bool:
-        """Tell whether the kept rounds are fitted to a gradient booster's answers."""
+        """Tell whether the kept rounds are fitted to the booster's predictions."""
         return False
 
     def _positions(
@@ -280,25 +283,25 @@ class BaseSelector(BasePruner):
         sample_weight_val: ArrayLike | None = None,
         **metadata: Any,
     ) -> Selector:
-        """Fit the pool, unless it is frozen, and choose among its members.
+        """Fit the pool, unless it is frozen, and select from its members.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, which the pool receives as they are.
+            Training data, passed to the pool unchanged.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their labels or targets.
+            Class labels or regression targets.
         $fit_arguments
 
         Returns
         -------
         self
-            This selector.
+            The fitted selector.
         """
         least, size = self._check_method(), self.n_members
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
         pool = self._fit_pool(*data, hold_back=isinstance(size, str), min_size=least)
-        if not pool.members.booster:  # Its rounds' outputs score no ensemble.
+        if not pool.members.booster:  # Per-round outputs cannot score an ensemble.
             pool = replace(pool, outputs=pool.predict(self.n_jobs, warn=False))
         everyone = np.arange(len(pool.members))
         if pool.needs_stand_in:
@@ -330,7 +333,7 @@ class BaseSelector(BasePruner):
                 pool, pool.held_back.X, pool.held_back_outputs, self.n_jobs
             ),
         )
-        if pool.redrawn:  # These were no scores on true targets.
+        if pool.redrawn:  # The scores were computed on synthetic targets.
             found = self.size_search_.items()
             self.size_search_ = {
                 k: v if k == "n_members" else v * np.nan for k, v in found
@@ -354,24 +357,24 @@ class BaseSelector(BasePruner):
     ) -> dict[int, Selector]:
         """Fit the pool once, and return a fitted copy of the selector for each size.
 
-        This selector is not changed, and its own `n_members` plays no part. No copy
-        warns of its loss: a path is for comparing sizes.
+        This selector is not modified, and its own `n_members` is ignored. The copies do
+        not warn about a drop in score, since a path is meant for comparing sizes.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, which the pool receives as they are.
+            Training data, passed to the pool unchanged.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their labels or targets.
+            Class labels or regression targets.
         sizes : list of int or float
-            Counts, or fractions of the pool.
+            The sizes, as numbers of members or as fractions of the pool.
         $fit_arguments
 
         Returns
         -------
         dict of int to selector
-            Keyed by the count, ascending. A count above the pool's size is left out,
-            and so is 1 for a method that compares members.
+            The fitted selectors, keyed by size in ascending order. Sizes larger than
+            the pool are omitted, as is size 1 for a method that compares members.
         """
         draft = self._unfitted_copy()
         least = draft._check_method()

@@ -24,16 +24,17 @@ def check_costs(costs: Any, names: list[Any]) -> np.ndarray:
 
 
 def check_budget(costs: Any, budget: Any, names: list[Any]) -> tuple[np.ndarray, float]:
-    """Return the costs, and a budget that buys at least one member."""
+    """Return the costs, and a budget that covers at least one member."""
     if costs is None or budget is None:
         raise ValueError(
-            "costs and budget go together. Pass each member's cost, and the most that "
-            "the chosen members may cost."
+            "costs and budget must be passed together. Pass the cost of each member as "
+            "costs, and the maximum total cost as budget."
         )
     costs = check_costs(costs, names)
     if check_real(budget, "budget", 0) < costs.min():
         raise ValueError(
-            f"budget={budget!r} buys no member: the cheapest costs {costs.min():g}. "
-            "Give it in the unit of costs."
+            f"budget={budget!r} is too small for any member: the cheapest costs "
+            f"{costs.min():g}. Increase budget, and check that it is in the same unit "
+            "as costs."
         )
     return costs, float(budget)

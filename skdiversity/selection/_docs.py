@@ -5,84 +5,98 @@ from skdiversity._core.docs import shared_docs
 _BLOCKS = {
     "estimator": """
         estimator : ensemble, default=None
-            The pool: any ensemble that :func:`~skdiversity.members.get_members` reads,
-            by default a random forest of 100 trees. It is cloned and fitted. Wrap a
-            fitted one in :class:`~sklearn.frozen.FrozenEstimator` to use it as it is;
-            ``fit``'s rows then do the selecting.
+            The pool to select from: any ensemble that
+            :func:`~skdiversity.members.get_members` supports. The default is a random
+            forest of 100 trees. It is cloned and fitted. To prune a fitted model, wrap
+            it in :class:`~sklearn.frozen.FrozenEstimator`; the data passed to ``fit``
+            is then used to select its members.
     """,
     "refine": """
         refine : {"auto", "weights", "leaves", "trees"} or None, default="auto"
-            How the kept members make up for the dropped ones. None leaves them as they
-            are, as the papers do. "weights" fits a non-negative weight for each.
-            "leaves" fits all the leaves of the kept trees jointly, and "trees" also
-            regrows them, as :class:`ForestCompressor` does. "auto" is "leaves" for
-            boosted trees, "weights" for other boosted members and under monotone
-            constraints, and None for other pools or another `combiner`. See
-            :ref:`refining`.
+            How the kept members are refitted to make up for the dropped ones. None
+            leaves them unchanged, as in the original papers. "weights" fits a
+            non-negative weight for each member. "leaves" refits all the leaves of the
+            kept trees jointly, and "trees" also regrows the trees, as
+            :class:`ForestCompressor` does. "auto" means "leaves" for boosted trees, and
+            "weights" for other boosted members or under monotone constraints. It means
+            None for other pools, and whenever `combiner` is set. See :ref:`refining`.
     """,
     "scoring": """
         scoring : str, scorer, callable, list or dict, default=None
-            What must not be lost, as :func:`~sklearn.metrics.check_scoring` takes it.
-            ``n_members="auto"`` keeps every score named, and a search optimises the
-            first. None keeps accuracy, AUC and balanced accuracy, or R².
+            The scores to preserve, in any form that
+            :func:`~sklearn.metrics.check_scoring` accepts. ``n_members="auto"`` checks
+            all of them, and a search optimises the first. If None, the size is chosen
+            by accuracy, AUC and balanced accuracy for classifiers, and by R² for
+            regressors.
     """,
     "tolerance": """
         tolerance : float, default=0.01
-            With ``n_members="auto"``, how much of each score may be lost. The smallest
-            size is kept that is within it, allowing for noise, and stays so up to twice
-            that size; or else the whole pool. Where the labels are too noisy to tell,
-            fidelity to the pool decides.
-            For a regression's error, it is a share of the pool's. See :ref:`auto_size`.
+            The largest acceptable drop in each score with ``n_members="auto"``. The
+            smallest size is kept that is within the tolerance, allowing for noise,
+            provided that the sizes up to twice it are too. If there is no such size,
+            the whole pool is kept. If the scores are too noisy to decide, fidelity to
+            the pool's predictions is used instead. For a regression error, the
+            tolerance is relative to the pool's error. See :ref:`auto_size`.
     """,
     "validation": """
         validation : {"auto", "train", "oob"}, float, int or splitter, default="auto"
-            Which rows select: the pool's training rows, each member's out-of-bag rows,
-            a held-out fraction, or the test side of a splitter's one split (the last,
-            for ``TimeSeriesSplit``). "auto" is "train" for frozen, bootstrapped and
-            boosted pools, and 0.25 for others, whose members may be perfect on their
-            training rows or whose wrappers need fresh ones. The pool is never refitted
-            after selecting. A vote of named models also takes a number of folds, or
-            any splitter: it learns from all rows, and out-of-fold outputs select.
+            The validation set, on which members are selected. "train" uses the pool's
+            training set, and "oob" each member's out-of-bag rows. A float holds out
+            that fraction of the rows. A splitter must give one split, whose test set is
+            used (for ``TimeSeriesSplit``, the last split is taken). "auto" means
+            "train" for frozen, bootstrapped and boosted pools. It means 0.25 for other
+            pools, whose members may fit their training set perfectly or whose
+            calibration or threshold needs held-out data. The pool is never refitted
+            after selection.
+
+            A voting ensemble of named models also accepts a number of folds, or any
+            splitter. It is then fitted on all rows, and its members are selected on
+            their out-of-fold predictions.
     """,
     "combiner": """
         combiner : str, default="auto"
-            A rule of :func:`~skdiversity.members.combine`. "auto" keeps the pool's own
-            rule and weights; a stack's final estimator is refitted on the selecting
-            rows.
+            How the kept members' predictions are combined: a rule of
+            :func:`~skdiversity.members.combine`. "auto" uses the pool's own rule and
+            weights. The final estimator of a stack is refitted on the validation set.
     """,
     "running": """
         output : {"auto", "proba", "label"}, default="auto"
-            What ``transform`` gives. "auto" is probabilities, if the members have them,
-            and regressors' values.
+            What ``transform`` returns. "auto" gives a regressor's predicted values, and
+            a classifier's probabilities if the members have them, or else its labels.
         memory : str, joblib.Memory or None, default=None
-            A cache for the fitted pool, so that a grid over selector settings fits it
-            once a fold. A hold-out needs an integer `random_state` for that.
+            Used to cache the fitted pool, so that a grid search over the selector's
+            parameters fits the pool only once per fold. If rows are held out, caching
+            requires an integer `random_state`.
         n_jobs : int, default=None
-            Number of joblib workers for predicting and selecting. A pool that you pass
-            is fitted with its own ``n_jobs``.
+            Number of joblib workers for prediction and selection. A pool passed as
+            `estimator` is fitted with its own ``n_jobs``.
         random_state : int, RandomState or None, default=None
-            Seeds the hold-out, the selection, and a pool that has no seed of its own.
+            Controls the validation split and the selection. It also seeds the pool, if
+            the pool's own ``random_state`` is None.
         verbose : int, default=0
-            Above zero, print progress.
+            If positive, progress messages are printed.
     """,
     "fit_arguments": """
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights, for both fitting and selecting.
+            Sample weights, used both to fit the pool and to select members.
         groups : array-like of shape (n_samples,), default=None
-            Groups of rows that a hold-out must keep together.
+            Group labels. Rows of the same group are never divided between the training
+            and validation sets.
         X_val : array-like, sparse matrix or frame, default=None
-            Rows to select on, in place of `validation`.
+            An explicit validation set, used instead of `validation`.
         y_val : array-like, default=None
-            Their labels or targets.
+            Class labels or targets of the validation set.
         sample_weight_val : array-like, default=None
-            Their weights.
+            Sample weights of the validation set.
         **metadata : dict
-            With :ref:`metadata routing <routing>` on, what the pool requests.
+            Metadata that the pool requests, if :ref:`metadata routing <routing>` is
+            enabled.
     """,
     "regression": """
         regression : bool, default=False
-            Whether `y_true` holds targets and `y_pred` regressors' values, with any
-            further axis for several outputs. Whole numbers are otherwise classes.
+            Whether `y_true` holds regression targets and `y_pred` the predictions of
+            regressors, with an extra axis if there are several outputs. If False,
+            integers are treated as class labels.
     """,
     "kappa_sources": """
         The method is our reading of Margineantu and Dietterich, "Pruning Adaptive
@@ -94,26 +108,30 @@ _BLOCKS = {
     """,
     "attributes": """
         selected_ : ndarray of shape (n_kept,)
-            The kept members' positions in the pool, in order of choice.
+            Indices of the kept members in the pool, in order of selection.
         weights_ : ndarray of shape (n_kept,)
-            Their weights: each one's own, times the number of times it was chosen, or
-            those that ``refine="weights"`` fitted. Refitted leaves all weigh 1.
+            Weights of the kept members. Each is the member's weight in the pool times
+            the number of times it was selected, or the weight fitted by
+            ``refine="weights"``. Members with refitted leaves all have weight 1.
         estimators_ : list of estimators
-            The kept members, in the same order. For rounds of gradient boosting, and
-            AdaBoost's refitted trees, these are their numbers in :meth:`to_sklearn`.
+            The kept members, in the same order. For gradient boosting rounds and for
+            AdaBoost's refitted trees, it holds their indices in the model returned by
+            :meth:`to_sklearn` instead.
         pool_size_ : int
-            Number of members that the pool had.
+            Number of members in the pool before pruning.
         size_search_ : dict
-            With ``n_members="auto"``: the ``"n_members"`` tried and, for each score
-            and a classifier's accuracy, their values (as ``"roc_auc"``) and the pool's
-            (``"pool_roc_auc"``) on the rows held back. ``"se_roc_auc"`` is the standard
-            error of the difference. These chose the size, so they flatter it.
+            The results of the search made by ``n_members="auto"``. ``"n_members"``
+            holds the sizes tried. Each score, and always a classifier's accuracy, has a
+            key such as ``"roc_auc"`` for its held-out value at each size, and
+            ``"pool_roc_auc"`` for the full pool's. ``"se_roc_auc"`` is the standard
+            error of their difference. The size was chosen on these scores, so they are
+            optimistic estimates for it.
         classes_ : ndarray of shape (n_classes,)
-            The labels, if the pool classifies.
+            The class labels. Only defined for classifiers.
         n_features_in_ : int
-            Number of columns seen in ``fit``.
+            Number of features seen during ``fit``.
         feature_names_in_ : ndarray of str
-            Their names, if X had any.
+            Names of the features seen during ``fit``. Only defined if X has them.
     """,
 }
 

@@ -1,7 +1,8 @@
-"""Judge an ensemble by its fidelity to the pool, where the labels are too noisy to.
+"""Score an ensemble by its fidelity to the pool, when the labels are too noisy.
 
-Thirty rows of a rare class cannot show a loss of 0.01 in AUC. But they can calibrate
-the pool, and the loss that its probabilities then predict draws on every row.
+Thirty rows of a rare class cannot reveal a drop of 0.01 in AUC. They are enough to
+calibrate the pool, however, and the expected loss under the calibrated probabilities
+uses every row.
 """
 
 from dataclasses import replace
@@ -18,13 +19,13 @@ from skdiversity._synthetic import draw_labels
 from skdiversity.selection._scores import metrics_on
 
 _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 100, 10
-_N_LABELS = 100_000  # that are drawn for all the rows together
-_FLOOR = 0.02  # a probability of zero from a hundred trees is none, spread over classes
+_N_LABELS = 100_000  # the total number of labels sampled, over all rows
+_FLOOR = 0.02  # split among the classes, as a forest's probability of 0 is not exact
 _SQUARED_ERRORS = ("r2", "mse", "rmse")
 
 
 def can_calibrate(rows: Rows, classes: np.ndarray | None) -> bool:
-    """Tell whether there are rows enough, in all and in the median class."""
+    """Tell whether there are enough rows, overall and in the median-sized class."""
     counts = np.unique(rows.y, return_counts=True)[1]
     if classes is not None and (
         len(counts) < 2 or np.sort(counts)[(len(counts) - 1) // 2] < _FEWEST_OF_A_CLASS
@@ -34,9 +35,9 @@ def can_calibrate(rows: Rows, classes: np.ndarray | None) -> bool:
 
 
 class Fidelity:
-    """The loss to expect in each metric, if targets scatter about the pool's answer.
+    """The expected loss in each metric, for targets sampled from the pool.
 
-    ``pool`` is that answer on the ``rows``, as ``answers`` gives it.
+    ``pool`` holds the pool's predictions on ``rows``, as returned by ``answers``.
     """
 
     def __init__(self, rows: Rows, scoring: Any, classes: Any, pool: tuple) -> None:
@@ -56,7 +57,7 @@ class Fidelity:
         self._goals = self._scores(pool)
 
     def losses(self, answer: tuple) -> np.ndarray:
-        """Return what an ensemble with this answer would lose, or NaN."""
+        """Return the expected loss of an ensemble with these predictions, or NaN."""
         return self._goals - self._scores(answer)
 
     def _scores(self, answer: tuple) -> np.ndarray:

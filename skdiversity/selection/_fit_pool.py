@@ -53,7 +53,7 @@ from skdiversity.selection._pool import (
 
 _HOLD_OUT, _HOLD_BACK = 0.25, 0.2
 _LEAST_EXPLAINED, _ENOUGH_ROWS = 0.1, 5000  # an R², and the rows that measure it
-_PASS_FRESH = "Pass fresh rows as X_val and y_val, or pass the models unfrozen."
+_PASS_FRESH = "Pass held-out data as X_val and y_val, or pass the models unfrozen."
 
 
 def check_fit_rows(
@@ -63,42 +63,43 @@ def check_fit_rows(
     X, y, weights = check_fit_input(selector, X, y, weights)
     if groups is not None and (groups := np.asarray(groups)).shape != y.shape[:1]:
         raise ValueError(
-            f"groups has shape {groups.shape}, expected {y.shape[:1]}. Pass one a row."
+            f"groups has shape {groups.shape}, expected {y.shape[:1]}. Pass one group "
+            "label per row."
         )
     metadata = check_metadata(selector, metadata)
     return Rows(X, y, weights, groups, metadata, regression=is_regressor(selector))
 
 
 def check_validation(selector: Any, X_val: Any, y_val: Any, weights: Any) -> Any:
-    """Return the selector's ``validation``, or the rows that were given instead."""
+    """Return the selector's ``validation``, or the validation set if one was passed."""
     validation = selector.validation
     if isinstance(validation, str):
         check_option(validation, "validation", ("auto", "train", "oob"))
     elif isinstance(validation, Integral):
         check_count(validation, "validation, as a number of folds,", 2)
     elif isinstance(validation, Real) or validation is None:
-        check_real(validation, "validation, as a share of the rows,", 0, 1, ends="()")
+        check_real(validation, "validation, as a fraction of rows,", 0, 1, ends="()")
     if X_val is None and y_val is None and weights is None:
         return validation
     X_val, y_val = check_held_out(selector, X_val, y_val)
     if validation != "auto":
         raise ValueError(
-            f"X_val and validation={validation!r} both say which rows select. "
-            "Drop X_val, or leave validation='auto'."
+            f"X_val and validation={validation!r} both specify the validation set. "
+            "Remove X_val, or leave validation='auto'."
         )
     weights = check_weights(weights, len(y_val), "sample_weight_val")
     return Rows(X_val, y_val, weights, regression=is_regressor(selector))
 
 
 def learns_nothing(pool: Any) -> bool:
-    """Tell whether fit's rows cannot reach the members, so none need be held out."""
+    """Tell whether all the members are frozen, so that no rows need be held out."""
     if isinstance(pool, BasePool):
         return all(m == "drop" or learns_nothing(m) for m in pool._named().values())
     return is_frozen(pool)
 
 
 def planned_size(pool: Any) -> int | None:
-    """Return how many members a pool will have at most, if it says so before fit."""
+    """Return the pool's maximum number of members, if it is known before fitting."""
     pool = final_step(pool)[1]
     return None if is_frozen(pool) else adapter_of(pool).planned_size()
 
@@ -114,11 +115,11 @@ def fit_pool(
     refits: bool = True,
     has_scoring: bool = False,
 ) -> FittedPool:
-    """Fit ``pool`` unless it is frozen; ``validation`` may also be the rows to use.
+    """Fit ``pool`` unless it is frozen. ``validation`` may be an explicit set of rows.
 
-    ``refits`` tells that the selecting rows will compare the members, and refit the
-    pool's wrappers. They are refused where having learnt them would mislead.
-    ``has_scoring`` tells that the user has said how to compare predictions with y.
+    ``refits`` means that the validation set will be used to compare the members and to
+    refit the pool's wrappers, so it is rejected if leakage would bias either.
+    ``has_scoring`` means that the user has specified how to compare predictions with y.
     """
     learns, frozen = not learns_nothing(pool), is_frozen(pool)
     reuses_rows = selects_on_training_rows(pool)
@@ -132,9 +133,14 @@ def fit_pool(
         seen = why_seen_frozen(pool, rows.X, rows.y)
     stand_in = bool(seen) and hold_back and reuses_rows and not learns
     if hold_back := hold_back and not stand_in:
-        refuse_seen(seen, f"They cannot show what a size loses. {_PASS_FRESH}")
+        refuse_seen(
+            seen,
+            f"They cannot measure how much a smaller ensemble loses. {_PASS_FRESH}",
+        )
     if seen and has_unlike_members(pool):
-        refuse_seen(seen, f"The member that memorises would look best. {_PASS_FRESH}")
+        refuse_seen(
+            seen, f"Selection would favour the member that overfits most. {_PASS_FRESH}"
+        )
 
     fit = check_memory(memory).cache(fit_rows)
     splits, validation = _cross_validation(pool if learns else None, rows, validation)
@@ -142,7 +148,8 @@ def fit_pool(
         return _cross_validated(pool, rows, splits, fit, hold_back, seed)
     if hold_back and not learns and validation == "oob":
         raise ValueError(
-            f"Out-of-bag rows are a frozen pool's training rows. {_PASS_FRESH}"
+            "validation='oob' uses the frozen pool's training rows, but "
+            f"n_members='auto' needs held-out data. {_PASS_FRESH}"
         )
     held_back = None
     if hold_back and learns and isinstance(validation, str | Real):
@@ -156,14 +163,14 @@ def fit_pool(
     elif refits and (seen or (learns and selecting is training)):
         _check_reused_rows(pool, members, rows, seen)
     if hold_back and held_back is None:
-        shared = selecting is training  # which a refinement learns from
+        shared = selecting is training  # so refinement is fitted on it
         selecting, held_back = selecting.split(0.5, seed)
         training = selecting if shared else training
     mask = left_out(pool, rows, trusted=learns) if validation == "oob" else None
     parts = training, selecting, mask, held_back
     fitted = FittedPool(pool, members, *parts, seed, learns, needs_stand_in=stand_in)
     fitted = _with_booster_targets(fitted, has_scoring) if members.booster else fitted
-    # Only rows that will refit the wrappers were checked for being new to the pool.
+    # The rows were checked for leakage only if they will refit the wrappers.
     maybe_seen = fitted.selecting is fitted.training and not refits
     prior = shifted_mean(pool, members, fitted.selecting, maybe_seen)
     return replace(fitted, mean_proba=prior)
@@ -173,7 +180,7 @@ def _check_given_rows(pool: Any, members: Members, rows: Rows, fresh: bool) -> N
     """Refuse X_val with unknown classes or, if it must be ``fresh``, training rows."""
     _check_known(members, rows.y, "y_val")
     if fresh:
-        fix = "X_val and y_val must be rows that it has not learnt."
+        fix = "X_val and y_val must be data that the pool was not fitted on."
         refuse_seen(why_seen(pool, rows.X, rows.y), fix)
 
 
@@ -186,7 +193,7 @@ def _check_reused_rows(pool: Any, members: Members, rows: Rows, seen: Any) -> No
 
 
 def _with_booster_targets(pool: FittedPool, has_scoring: bool) -> FittedPool:
-    """Replace the targets that cannot judge a gradient booster by its own answers."""
+    """Use a gradient booster's own predictions as targets where y cannot score it."""
     members, seed, redraws = pool.members, pool.seed, pool.needs_stand_in
     training, selecting, held_back = pool.training, pool.selecting, pool.held_back
     if redraws:
@@ -204,11 +211,12 @@ def _with_booster_targets(pool: FittedPool, has_scoring: bool) -> FittedPool:
 
 
 def _explained(pool: Members, rows: Rows, has_scoring: bool) -> float:
-    """Return a gradient-boosted regressor's R², or 1 where y judges in any case.
+    """Return a gradient-boosted regressor's R², or 1 if y is to be used regardless.
 
-    Its values may be no estimates of y: a custom objective's raw scores, several
-    quantiles, hazards, or rates without their exposure. R² then favours the crudest
-    model. And where y is nearly all noise, any model is within a tolerance of it.
+    Its predictions may not be estimates of y: they can be a custom objective's raw
+    scores, several quantiles, hazards, or rates without their exposure. R² then favours
+    the crudest model. And if y is nearly all noise, every model is within the
+    tolerance.
     """
     if not pool.is_regression:
         return 1.0
@@ -221,15 +229,15 @@ def _explained(pool: Members, rows: Rows, has_scoring: bool) -> float:
         return r2_score(some.y, values, sample_weight=some.weights)
     if has_scoring:
         raise ValueError(
-            f"The booster predicts {values[0].size} value(s) for a row, and y has "
-            f"{some.y[0].size}, so they cannot be scored. With scoring=None, the kept "
-            "rounds are compared with the booster's own predictions."
+            f"The booster predicts {values[0].size} value(s) per row, but y has "
+            f"{some.y[0].size}, so its predictions cannot be scored. Set scoring=None "
+            "to compare the kept rounds with the booster's own predictions."
         )
     return -np.inf
 
 
 def _redrawn(pool: Members, rows: Rows, seed: int) -> Rows:
-    """Return the rows with new targets, which scatter about the pool's answers."""
+    """Return the rows with new targets, sampled around the pool's predictions."""
     rng, y = np.random.default_rng(seed), pool.predict(rows.X)
     if pool.is_regression:
         errors = ((rows.y - y).T * np.sign(rng.random(len(y)) - 0.5)).T
@@ -242,8 +250,8 @@ def _redrawn(pool: Members, rows: Rows, seed: int) -> Rows:
 def _cross_validation(pool: Any, rows: Rows, cv: Any) -> tuple[list[Split], Any]:
     """Return the splits to cross-validate on, if any, and ``validation`` for the rest.
 
-    Only in a named pool is member j the same recipe in every fold. Other pools, and a
-    single split, are left to ``Rows.split_by``.
+    Only in a pool of named models is member j the same estimator in every fold. Other
+    pools, and a single split, are left to ``Rows.split_by``.
     """
     is_count = isinstance(cv, Integral)
     if isinstance(cv, str | Real | Rows) and not is_count:
@@ -264,7 +272,10 @@ def _refits_on_outputs(pool: Any) -> bool:
 def _cross_validated(
     pool: Any, rows: Rows, splits: list[Split], fit: Any, hold_back: bool, seed: int
 ) -> FittedPool:
-    """Fit on all rows, and select on out-of-fold outputs: half, with ``hold_back``."""
+    """Fit the pool on all rows, and compute out-of-fold predictions to select on.
+
+    With ``hold_back``, half of the predictions are reserved for choosing the size.
+    """
     whole = fit(seeded_clone(pool, None), rows)
     members = _two_or_more(whole)
 
@@ -272,8 +283,9 @@ def _cross_validated(
         fold = get_members(fit(seeded_clone(pool, None), training))
         if fold.names != members.names:
             raise ValueError(
-                f"The pool has the members {fold.names} on a fold, and {members.names} "
-                "on all rows. Cross-validation needs the same ones: use a hold-out."
+                f"The pool has the members {fold.names} on a fold, but {members.names} "
+                "on the full data. Cross-validation needs the same members in every "
+                "fold. Use a held-out set instead, such as validation=0.25."
             )
         return Fold(fold)
 
@@ -296,14 +308,14 @@ def _cross_validated(
 def _two_or_more(pool: Any) -> Members:
     if len(members := get_members(pool)) < 2:
         raise ValueError(
-            "The pool has one member, and selection needs at least two. Raise "
-            "n_estimators or, if boosting stopped early, use weaker members."
+            "The pool has one member, and selection needs at least two. Increase "
+            "n_estimators or, if boosting stopped early, use a weaker base estimator."
         )
     return members
 
 
 def _deal(rows: Rows, validation: Any, seed: int) -> tuple[Rows, Rows]:
-    """Return the rows that fit the pool and the rows that select."""
+    """Return the training set and the validation set."""
     if isinstance(validation, Rows):
         return rows, validation
     if isinstance(validation, str):
@@ -316,9 +328,9 @@ def _check_known(pool: Members, y: np.ndarray, name: str) -> None:
         return
     if unknown := set(keys(np.unique(y))) - set(keys(pool.classes)):
         is_native = pool.booster and pool.booster.is_native
-        form = "codes, if it learnt codes" if is_native else "not codes for them"
+        form = "encoded, if those were encoded" if is_native else "not integer codes"
         raise ValueError(
-            f"{name} holds {sorted(unknown)[:6]}, but the pool predicts only "
-            f"{pool.classes[:20].tolist()}. Pass the labels that the pool learnt "
-            f"({form}), and drop rows of classes that it never saw."
+            f"{name} holds the labels {sorted(unknown)[:6]}, but the pool predicts "
+            f"only {pool.classes[:20].tolist()}. Pass the labels that the pool was "
+            f"fitted on ({form}), and drop the rows of any other class."
         )

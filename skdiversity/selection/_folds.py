@@ -1,4 +1,4 @@
-"""The one way to make out-of-fold outputs."""
+"""Out-of-fold predictions, shared by selectors, blends and ``fit_transform``."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -30,8 +30,8 @@ Fit = Callable[[Rows], Fold]
 class OutOfFold(NamedTuple):
     """Members' outputs on the rows at the ascending positions ``held``.
 
-    ``values`` are a regression's, or the probabilities of members that have them.
-    ``votes`` are positions in the classes.
+    ``values`` are the predictions of regressors, or the probabilities of classifiers
+    that have them. ``votes`` are indices into the classes.
     """
 
     held: np.ndarray
@@ -66,10 +66,10 @@ def out_of_fold(
     *,
     with_votes: bool = True,
 ) -> OutOfFold:
-    """Call each of ``fits`` on each split, and gather what it says of the test rows.
+    """Call each of ``fits`` on each split, and collect the test-set predictions.
 
-    Together they give ``n_members`` members, each of which must mean the same in every
-    fold. A row is there as often as the splits hold it out.
+    Together they give ``n_members`` members, which must correspond across the folds. A
+    row appears once for each split that holds it out.
     """
     held = np.concatenate([held for _, held in splits])
     width = rows.y[0].size if classes is None else len(classes)
@@ -111,7 +111,8 @@ def _predict_fold(rows: Rows, classes: Any, with_votes: bool, job: tuple) -> tup
     if values is not None and not np.isfinite(values).all():
         name = members.names[np.argwhere(~np.isfinite(values))[0, 1]]
         raise ValueError(
-            f"The model {name!r} predicted NaN or infinite values on a fold. Mend it, "
-            f"or leave it out with set_params({name}='drop')."
+            f"The model {name!r} predicted NaN or infinite values on a "
+            "cross-validation fold. Fix the model, or remove it with "
+            f"set_params({name}='drop')."
         )
     return tuple(None if part is None else part[:, columns] for part in (values, votes))

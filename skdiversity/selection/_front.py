@@ -37,12 +37,13 @@ def kappa_error_front(
 ) -> np.ndarray:
     """Keep the members of the pairs that best trade diversity against error.
 
-    Each pair is a point: Cohen's kappa between its labels, and the mean of its two
-    error rates (Margineantu and Dietterich). Low is good on both axes. For
-    regressors, they are the correlation of the two's errors and their squared error.
+    Each pair is a point whose coordinates are Cohen's kappa between its predicted
+    labels and the mean of its two error rates (Margineantu and Dietterich). Lower is
+    better on both axes. For regressors, the axes are the correlation of the two
+    members' errors and their mean squared error.
 
-    A front's pairs are taken from the lowest error up, tied pairs in order of their
-    indices, and the more accurate member of a pair first.
+    The pairs of a front are taken in ascending order of error, and tied pairs in order
+    of their indices. Within a pair, the more accurate member comes first.
 
     Parameters
     ----------
@@ -50,26 +51,26 @@ def kappa_error_front(
         True labels.
     y_pred : array-like of shape (n_samples, pool_size) or \
             (n_samples, pool_size, n_classes)
-        The members' labels, or their class probabilities.
+        The members' predicted labels or class probabilities.
     frontier : {"pareto", "hull"}, default="pareto"
-        The pairs that no other pair dominates, or only those of them on the convex
-        hull, edges included.
+        "pareto" takes the pairs that no other pair dominates. "hull" takes only those
+        of them that lie on the convex hull, including its edges.
     n_members : int, float or None, default=None
-        None keeps the whole first front. A count or a fraction of the pool peels off
-        one front after another until there are that many members.
+        None keeps the whole first front. With a number of members or a fraction of the
+        pool, successive fronts are taken until that size is reached.
     sample_weight : array-like of shape (n_samples,), default=None
-        The rows' weights.
+        Sample weights.
     labels : array-like, default=None
-        All the classes, if the data alone leave them in doubt.
+        All the class labels, if they cannot be inferred from the data.
     scoring : str, scorer or callable, default=None
-        A score whose negative takes the place of each member's error rate, as
-        :func:`~sklearn.metrics.check_scoring` takes it.
+        A score, in any form that :func:`~sklearn.metrics.check_scoring` accepts, whose
+        negative replaces each member's error rate.
     $regression
 
     Returns
     -------
     ndarray of int
-        Indices of the members, in order of choice.
+        Indices of the selected members, in order of selection.
 
     References
     ----------
@@ -99,18 +100,19 @@ def kappa_error_front(
 class ParetoKappaErrorSelector(RefiningSelector):
     """Keep the members of the pairs on the front of the kappa-error plot.
 
-    These are the pairs that no other beats on both agreement and mean error, as in
-    :func:`kappa_error_front`. With `scoring`, that score takes the error's place.
-    For regressors, the axes are the correlation of errors and the squared error.
-    For the rounds of a gradient-boosted regressor, they are the correlation of what the
-    two add, and the squared error of each when it is rescaled to fit y.
+    These are the pairs that no other pair beats on both agreement and mean error, as in
+    :func:`kappa_error_front`. If `scoring` is set, it replaces the error. For
+    regressors, the axes are the correlation of errors and the squared error. For the
+    rounds of a gradient-boosted regressor, they are the correlation of the two rounds'
+    contributions, and the squared error of each when rescaled to fit y.
 
     Parameters
     ----------
     $estimator
     n_members : int, float, "auto" or None, default=None
-        None keeps the first front, whatever its size. With a count (two or more) or a
-        fraction of the pool, successive fronts are taken until it is reached.
+        None keeps the first front, whatever its size. With a number of members (at
+        least two) or a fraction of the pool, successive fronts are taken until that
+        size is reached. "auto" chooses the smallest size within `tolerance`.
     frontier : {"pareto", "hull"}, default="pareto"
         All the pairs that are not dominated, or only those on the convex hull.
     $refine
@@ -200,7 +202,7 @@ def _errors(predictions: Predictions, scoring: Any, X: Any = None) -> np.ndarray
     if not np.isfinite(losses).all():
         raise ValueError(
             f"scoring={scoring!r} is undefined for member {np.argmax(losses)} on the "
-            "selecting rows. Select on more rows, or by another score."
+            "validation set. Use a larger validation set or another score."
         )
     return losses
 
@@ -250,7 +252,7 @@ def front_pairs(kappa: np.ndarray, error: np.ndarray, frontier: str) -> np.ndarr
 def _fronts(
     kappa: np.ndarray, error: np.ndarray, frontier: str
 ) -> Iterator[np.ndarray]:
-    """Peel off one front after another. Points that coincide share their fate."""
+    """Yield successive fronts. Identical points are always in the same front."""
     x, y, order = np.empty(len(kappa)), np.empty(len(kappa)), np.arange(len(kappa))
     parts = batches(len(order), 8, IN_CACHE)  # sorted one by one, so Ctrl-C is seen
     for part in parts:

@@ -28,30 +28,31 @@ def kappa_pruning(
 ) -> np.ndarray:
     """Keep the members of the pairs with the lowest kappa.
 
-    Margineantu and Dietterich's method: go through the pairs from the lowest Cohen's
-    kappa between their labels up, and add their members until there are enough. It
-    never looks at accuracy, so it favours weak members.
+    This is Margineantu and Dietterich's method. Pairs are visited in ascending order of
+    Cohen's kappa between their predicted labels, and their members are added until
+    there are enough. Accuracy is ignored, so the method favours weak members.
 
-    Tied pairs are taken in order of their indices. Of a pair's two newcomers, the one
-    with the lower mean kappa to those already chosen is first, then the lower index.
+    Tied pairs are taken in order of their indices. If both members of a pair are new,
+    the one with the lower mean kappa to the selected members comes first, and then the
+    one with the lower index.
 
     Parameters
     ----------
     y_pred : array-like of shape (n_samples, pool_size) or (pool_size, pool_size)
-        The members' labels, or their kappa matrix if ``precomputed``.
+        The members' predicted labels, or their kappa matrix if ``precomputed``.
     n_members : int or float
-        A count, or a fraction of the pool.
+        The number of members to keep, or a fraction of the pool.
     precomputed : bool, default=False
         Whether ``y_pred`` is a symmetric matrix of kappas. Its diagonal is ignored.
     sample_weight : array-like of shape (n_samples,), default=None
-        The rows' weights.
+        Sample weights.
     labels : array-like, default=None
-        All the classes, if the data alone leave them in doubt.
+        All the class labels, if they cannot be inferred from the data.
 
     Returns
     -------
     ndarray of int
-        Indices of the members, in order of choice.
+        Indices of the selected members, in order of selection.
 
     References
     ----------
@@ -79,7 +80,8 @@ def kappa_pruning(
         kappas = _check_kappas(y_pred)
     else:
         raise ValueError(
-            "A precomputed matrix has no rows to weigh. Drop sample_weight."
+            "sample_weight cannot be applied to a precomputed kappa matrix. Remove "
+            "sample_weight, or pass the members' predictions instead."
         )
     return _prune(
         kappas, np.zeros(len(kappas)), check_n_members(n_members, len(kappas))
@@ -91,14 +93,15 @@ class KappaPruner(RefiningSelector):
     """Keep the members of the pairs that agree least (Margineantu and Dietterich).
 
     Pairs are taken in ascending order of label kappa, as in :func:`kappa_pruning`.
-    Accuracy plays no part, so the members of a boosted pool need `refine` to work
-    together again. It refuses regressors, which have no kappa.
+    Accuracy is ignored, so the members kept from a boosted pool need `refine` to work
+    well together. Regressors are not supported, as kappa compares class labels.
 
     Parameters
     ----------
     $estimator
     n_members : int, float or "auto", default=0.1
-        How many members to keep (two or more), or what fraction of the pool.
+        The number of members to keep (at least two), or a fraction of the pool. "auto"
+        chooses the smallest size within `tolerance`.
     $refine
     $scoring
     $tolerance
@@ -159,15 +162,17 @@ class KappaPruner(RefiningSelector):
         if regresses(self._pool()):
             check_is_ensemble(unwrap(self._pool(), fitted=False)[1])
             raise ValueError(
-                "Kappa compares class labels, and this pool holds regressors. Use "
+                "Kappa compares class labels, but this pool holds regressors. Use "
                 "OverproduceAndSelect or ParetoKappaErrorSelector. Unless the pool is "
-                "gradient boosting, the first takes criterion='error_correlation' to "
-                "go by diversity alone, and ForestCompressor works too."
+                "gradient boosting, you can also use ForestCompressor, or select for "
+                "diversity alone with "
+                "OverproduceAndSelect(criterion='error_correlation')."
             )
         if self.n_members is None:
             raise ValueError(
-                "Kappa pruning has no rule for stopping, so n_members=None will not "
-                "do. Pass a count, a fraction of the pool or 'auto'."
+                "n_members=None is not supported, because kappa pruning has no "
+                "stopping rule. Pass a number of members, a fraction of the pool or "
+                "'auto'."
             )
         return 2
 
@@ -179,7 +184,7 @@ class KappaPruner(RefiningSelector):
 
 
 def _prune(kappas: np.ndarray, errors: np.ndarray, size: int) -> np.ndarray:
-    """Take pairs by kappa; of two newcomers, ``errors`` go before the index."""
+    """Take pairs by kappa. Within a pair, ``errors`` break ties before the index."""
     # A member enters with its own lowest pair, so no other pair needs sorting.
     np.fill_diagonal(kappas, np.inf)
     everyone = np.arange(len(kappas))

@@ -24,26 +24,28 @@ _MAY_PURSUE = ("auto", _PURSUIT)
 class OverproduceAndSelect(RefiningSelector):
     """Fit a large pool, and search it for a small ensemble.
 
-    It is a classifier or a regressor, as its pool is. Any search of
-    :func:`select_members` combines with any criterion that makes sense for it.
+    The selector is a classifier or a regressor, depending on its pool. Any search of
+    :func:`select_members` can be combined with any criterion that the search supports.
 
     Parameters
     ----------
     $estimator
     n_members : int, float, "auto" or None, default=0.1
-        How many members to pick, or what fraction of the pool. None leaves it to the
-        search's own stopping rule.
+        The number of members to select, or a fraction of the pool. "auto" chooses the
+        smallest size within `tolerance`, and None uses the search's own stopping rule.
     search : str, default="auto"
-        A search or an ordering of :func:`select_members`, or "matching_pursuit". That
-        is for boosted trees that are refined: it adds the round whose refitted leaves
-        best explain what the rounds so far do not. "auto" is matching pursuit for such
-        pools, unless a `criterion` or `search_params` is given, and else "forward".
+        A search or an ordering of :func:`select_members`, or "matching_pursuit".
+        Matching pursuit is for boosted trees that are refined: it adds the round whose
+        refitted leaves best explain the residual of the rounds selected so far. "auto"
+        means "matching_pursuit" for such pools, unless `criterion` or `search_params`
+        is set or `n_members` is None, and "forward" otherwise.
     criterion : str, scorer or callable, default="auto"
-        What the search optimises; see :func:`select_members`. "auto" is `scoring`, or
-        without one the search's natural criterion: for forward search, the Brier score.
-        For regressors it is R², which is to say the squared error.
+        What the search optimises; see :func:`select_members`. "auto" uses `scoring` if
+        it is set, and otherwise the search's default criterion, such as the Brier score
+        for forward search. The default for regressors is R², which is equivalent to
+        minimising the squared error.
     search_params : dict, default=None
-        The search's own options.
+        Additional parameters of the search.
     $refine
     $scoring
     $tolerance
@@ -122,7 +124,8 @@ class OverproduceAndSelect(RefiningSelector):
         if self.search == _PURSUIT and not self._leaves_search_free():
             raise ValueError(
                 f"search={_PURSUIT!r} takes no criterion or search_params, and has no "
-                "stopping rule. Leave those out, and set n_members to a size or 'auto'."
+                "stopping rule. Leave both at their defaults, and set n_members to a "
+                "size or 'auto'."
             )
         return method.min_size
 
@@ -138,8 +141,9 @@ class OverproduceAndSelect(RefiningSelector):
             return refine.matching_pursuit(sizes)
         if self.search == _PURSUIT:
             raise ValueError(
-                f"search={_PURSUIT!r} needs a gradient booster that is refined, or "
-                "AdaBoost of trees with refine='leaves'. Use search='auto'."
+                f"search={_PURSUIT!r} needs a gradient booster with refinement "
+                "enabled, or AdaBoost of trees with refine='leaves'. Use "
+                "search='auto'."
             )
         return self._choose(pool, sizes)
 

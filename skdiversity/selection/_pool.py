@@ -1,4 +1,4 @@
-"""A fitted pool, with the rows that trained it and those that will prune it."""
+"""A fitted pool, with its training set and the validation sets used to prune it."""
 
 import warnings
 from collections.abc import Sequence
@@ -21,26 +21,31 @@ from skdiversity.members._shared import (
 )
 from skdiversity.selection._criteria.space import SearchSpace
 
-_HOLD_SOME_OUT = "Leave validation='auto', which holds rows out."
+_HOLD_SOME_OUT = "Use validation='auto' to select on held-out data."
 
 
 @dataclass(frozen=True, eq=False)
 class FittedPool:
-    """A fitted pool, and the rows that play each part in pruning it.
+    """A fitted pool, and the data used at each stage of pruning it.
 
-    ``training`` is what the pool learnt from or, for a frozen pool, fit's rows.
-    ``selecting`` is that same object unless rows were held out. ``mask`` marks its
-    out-of-bag cells, if only those may be used. ``held_back`` took no other part.
-    ``learnt`` tells that the pool was fitted here, and not frozen.
+    ``training`` is the pool's training set or, for a frozen pool, the data passed to
+    ``fit``. ``selecting`` is the validation set, which is that same object unless rows
+    were held out. ``mask`` marks its out-of-bag entries, if only those may be used.
+    ``held_back`` is used only to choose the size. ``learnt`` is True if the pool was
+    fitted here, and False if it is frozen.
 
-    ``outputs`` are the members' on the selecting rows, once known. If the pool is
-    ``cross_validated`` it has learnt from every row, so only these and
-    ``held_back_outputs``, which are out of fold, may score it. A frozen pool that has
-    learnt all the rows has none to hold back, and ``needs_stand_in`` to choose a size.
-    A gradient booster often cannot be fitted again, so its held-back rows get targets
-    that are ``redrawn`` from its own answers. If it explains little or nothing of y,
-    those answers themselves are the targets. ``mean_proba`` is that of a pool that was
-    calibrated for other class shares than the selecting rows have.
+    ``outputs`` are the members' predictions on the validation set, once computed. A
+    ``cross_validated`` pool was fitted on every row, so it may be scored only through
+    ``outputs`` and ``held_back_outputs``, which are out-of-fold.
+
+    A frozen pool that was fitted on all the rows has none to hold back, so it
+    ``needs_stand_in``: a clone with which to choose the size. A gradient booster often
+    cannot be refitted, so the targets of its held-back rows are ``redrawn`` from its
+    own predictions instead. If it explains little or none of y, those predictions
+    themselves are the targets.
+
+    ``mean_proba`` is the pool's mean predicted probability, if it was calibrated for
+    class proportions that differ from those of the validation set.
     """
 
     estimator: Any
@@ -60,17 +65,18 @@ class FittedPool:
     mean_proba: np.ndarray | None = None
 
     def refit(self, kept: Members, rows: Rows | None = None) -> Members:
-        """Fit the wrappers of ``kept``, by default on the selecting rows."""
+        """Fit the wrappers of ``kept``, by default on the validation set."""
         rows = self.selecting if rows is None else rows
         if self.mean_proba is None:
             return kept.refit(rows.X, rows.y, rows.weights)
         return refit_outdated(kept, rows.X, rows.y, rows.weights, self.mean_proba)
 
     def predict(self, n_jobs: int | None = None, *, warn: bool = True) -> Predictions:
-        """Return the members' outputs on the selecting rows.
+        """Return the members' predictions on the validation set.
 
-        With ``warn``, the outputs will compare the members. Training rows that some
-        know by rote are then refused. Members that are perfect on others get a warning.
+        Set ``warn`` if the predictions will be used to compare members. Members that
+        make no errors then cause an error if the pool was fitted here on these rows,
+        and a warning if it is frozen.
         """
         members, rows = self.members, self.selecting
         if members.needs_proba and not members.has_proba:
@@ -87,20 +93,24 @@ class FittedPool:
             )
             if members.booster and members.is_regression:
                 predictions = as_models_of_y(predictions)
-            # Pure leaves' votes say as much, and rounds are compared by theirs.
+            # The probabilities of pure leaves add nothing to their votes, and boosting
+            # rounds are compared by their votes.
             if members.booster or (members._packed and members._packed.is_pure):
                 predictions.read_proba = None
         # A bagged member that never errs is right out of bag too.
         warn &= rows is self.training and not selects_on_training_rows(self.estimator)
         if warn and self.learnt and has_unlike_members(self.estimator):
-            fault = f"The member that memorises would look best. {_HOLD_SOME_OUT}"
+            fault = (
+                "Selection would favour the member that overfits most. "
+                f"{_HOLD_SOME_OUT}"
+            )
             refuse_seen(why_seen(self.estimator, rows.X, rows.y), fault)
         if warn and self.mask is None and (perfect := perfect_members(predictions)):
-            fault = f"{perfect}, so they look alike, and best."
+            fault = f"{perfect}, so they look alike and would be preferred to the rest."
             if self.learnt:
                 refuse_seen("the pool was fitted on them", f"{fault} {_HOLD_SOME_OUT}")
             warnings.warn(
-                f"{fault} Select on more rows, none of which the pool has learnt.",
+                f"{fault} Select on more rows, none of which the pool was fitted on.",
                 stacklevel=2,
             )
         return predictions
@@ -145,7 +155,7 @@ def perfect_members(predictions: Predictions) -> str:
     perfect = int((errors < 1e-12).sum())
     stands_out = perfect and np.median(errors) * predictions.n_samples >= 10
     if 4 * perfect > len(errors) or stands_out:
-        return f"{perfect} of {len(errors)} members make no error on the selecting rows"
+        return f"{perfect} of {len(errors)} members make no error on the validation set"
     return ""
 
 

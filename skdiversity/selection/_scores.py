@@ -20,7 +20,7 @@ from skdiversity.selection._transform import are_unchanged
 
 # A loss of score that is worth a warning, whatever size the user asked for.
 _MUCH = 0.05
-# Fewer members than this are not trusted with a class that the rows cannot check.
+# With fewer members than this, a class too rare to validate is considered at risk.
 SAFE_SIZE = 20
 # A class that the pool predicts on fewer rows than this may vanish by chance.
 _FEW_PREDICTIONS = 20
@@ -40,8 +40,8 @@ def metrics_on(rows: Rows, scoring: Any, classes: np.ndarray | None) -> list[Met
     scorers = scoring.values() if isinstance(scoring, Mapping) else [scoring]
     if any(isinstance(scorer, DiversityScorer) for scorer in scorers):
         raise ValueError(
-            "scoring must tell how well an ensemble predicts, and this measures "
-            "diversity. Pass it as OverproduceAndSelect's criterion."
+            "scoring must measure predictive performance, but this scorer measures "
+            "diversity. Pass it as the criterion of OverproduceAndSelect instead."
         )
     return get_metrics(scoring, rows.y, classes, sample_weight=rows.weights, X=rows.X)
 
@@ -63,7 +63,7 @@ def answers(members: Members, X: Any, n_jobs: int | None) -> tuple[np.ndarray, A
 def answering(
     pool: FittedPool, X: Any, outputs: Predictions | None, n_jobs: int | None
 ) -> Callable[[Candidate], tuple[np.ndarray, Any]]:
-    """Return what gives a candidate's ``answers``: from ``outputs``, if they tell."""
+    """Return a function for a candidate's ``answers``, using ``outputs`` if it can."""
     members = pool.members
     unread = members.needs_proba and outputs is not None and outputs.has_proba
     if outputs is None or not (
@@ -104,11 +104,11 @@ def warn_if_much_worse(
     *,
     imitates: bool = False,
 ) -> None:
-    """Warn if the kept members lose much, on the very rows that chose them.
+    """Warn if the kept members score far below a baseline on the validation set.
 
-    The rivals are first-k and, given ``scoring`` or a rare class, the pool. But a small
-    booster that ``imitates`` a large one loses on the training rows whatever it does on
-    new ones, as it cannot overfit as much. There, the pool is no rival.
+    The baselines are first-k and, given ``scoring`` or a rare class, the full pool. A
+    small booster that ``imitates`` a large one is not compared with it on the training
+    set. It cannot overfit as much, so it loses there however well it generalises.
     """
     members, rows, kept = pool.members, pool.selecting, chosen.members
     if len(kept) == len(members):
@@ -139,18 +139,19 @@ def warn_if_much_worse(
             if (metric.estimate(*theirs) - metric.estimate(*own)).exceeds():
                 warnings.warn(
                     f"The {len(kept)} kept members score {got:.3f} in {metric.name} on "
-                    f"the selecting rows, and {name} scores {goal:.3f}. Keep more "
-                    "(n_members='auto' finds how many), try another selector, or "
-                    "accept the loss by raising tolerance.",
+                    f"the validation rows, but {name} scores {goal:.3f}. Increase "
+                    "n_members (or set it to 'auto'), try another selector, or "
+                    "increase tolerance to accept the drop.",
                     stacklevel=4,
                 )
                 return
     if is_rare and len(kept) < SAFE_SIZE and tolerance <= _MUCH and _by_rote(pool):
         warnings.warn(
-            f"The rarest class has {counts.min() / counts.sum():.1%} of the rows. As "
-            f"few as {len(kept)} members often rank such a class much worse than their "
-            "pool, and the pool's training rows cannot show it. Use n_members='auto', "
-            "or validation=0.25, or pass fresh rows as X_val and y_val.",
+            f"The rarest class has {counts.min() / counts.sum():.1%} of the rows. With "
+            f"such class imbalance, {len(kept)} members often rank it much worse than "
+            "the full pool, and the pool's training rows cannot reveal this. Use "
+            "n_members='auto' or validation=0.25, or pass held-out data as X_val and "
+            "y_val.",
             stacklevel=4,
         )
 
@@ -158,10 +159,11 @@ def warn_if_much_worse(
 def warn_if_class_lost(
     pool: FittedPool, kept: Members, tolerance: float, n_jobs: int | None
 ) -> None:
-    """Warn if a threshold or calibration has all but stopped predicting a class.
+    """Warn if a threshold or calibration has almost stopped predicting a class.
 
-    No score of the ranking shows that. A few members may never reach a fixed threshold,
-    or tell too little for a calibration or a tuned one to name a rare class.
+    Ranking metrics do not show this. A small ensemble may never reach a fixed
+    threshold, or may be too uninformative for a calibration or a tuned threshold to
+    predict a rare class.
     """
     if kept.is_regression or not kept._is_wrapped:
         return
@@ -175,15 +177,15 @@ def warn_if_class_lost(
         place = lost.argmax()
         warnings.warn(
             f"The result predicts class {kept.classes.tolist()[place]!r} on "
-            f"{after[place]} of the selecting rows, and the pool on {before[place]}. "
-            "Keep more members, or tune a threshold on the result, for a score such as "
-            "balanced accuracy.",
+            f"{after[place]} validation rows, and the pool on {before[place]}. "
+            "Increase n_members, or tune a decision threshold on the pruned model for "
+            "a score such as balanced accuracy.",
             stacklevel=5,
         )
 
 
 def _by_rote(pool: FittedPool) -> bool:
-    """Tell if the selecting rows are training rows, on which the pool ranks ideally."""
+    """Tell if the validation set is training data that the pool ranks very well."""
     rows, members = pool.selecting, pool.members
     if rows is not pool.training:
         return False
@@ -194,7 +196,7 @@ def _by_rote(pool: FittedPool) -> bool:
 
 
 def _are_training_rows(pool: FittedPool) -> bool:
-    """Tell if the pool has learnt the selecting rows."""
+    """Tell if the pool was fitted on the validation set."""
     rows = pool.selecting
     return rows is pool.training and (
         pool.learnt or why_seen(pool.estimator, rows.X, rows.y) is not None

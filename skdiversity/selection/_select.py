@@ -1,4 +1,4 @@
-"""Choose members from their outputs alone, by a search and a criterion."""
+"""Select members from their predictions alone, with a search and a criterion."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -68,7 +68,7 @@ def select_members(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> np.ndarray:
-    """Choose members of a pool from their outputs, by a search and a criterion.
+    """Select members of a pool from their predictions, with a search and a criterion.
 
     :ref:`searches` describes each search and criterion, and the rule for ties.
 
@@ -78,51 +78,57 @@ def select_members(
         True labels.
     y_pred : array-like of shape (n_samples, pool_size) or \
             (n_samples, pool_size, n_classes)
-        The members' labels, or their class probabilities.
+        The members' predicted labels or class probabilities.
     n_members : int, float or None, default=None
-        A count, a fraction of the pool, or None for the search's own stopping rule.
-        With replacement it counts picks, and may exceed the pool. With a `budget`, it
-        is the most members to choose.
+        The number of members to select, a fraction of the pool, or None to use the
+        search's own stopping rule. With ``search="replacement"``, repeats are counted,
+        so it may exceed the pool's size. With a `budget`, it is the maximum number of
+        members.
     costs : array-like of shape (pool_size,), Series or dict, default=None
-        What each member costs, in any unit; matched by name if they have names.
+        The cost of each member, in any unit. If the members have names, a Series or
+        dict is matched by name.
     budget : float, default=None
-        The most that the chosen members may cost together. Less is spent if more would
-        not help. It takes the default `search`; see :ref:`panel_budget`.
+        The maximum total cost of the selected members. Part of the budget is left
+        unused if spending it would not help. Requires the default `search`; see
+        :ref:`panel_budget`.
     search : str, default="forward"
         "best", "best_in_class", "forward", "backward", "backfitting", "replacement",
         "tabu", "clustering" or "genotype"; or an ordering, which takes no criterion:
         "early_stopping", "kl", "complementariness", "margin_distance", "orientation"
         or "drep".
     criterion : str or callable, default="auto"
-        "accuracy", "brier", "log_loss", a diversity measure (also your own
-        ``f(y_true, y_pred)``), a scikit-learn scorer or its name, or a callable
-        ``f(subset)`` for which greater is better. "auto" is the Brier score for the
-        greedy searches and tabu, and otherwise accuracy; for regression it is R².
-        A vote under a `budget` is judged by accuracy.
+        What the search optimises: "accuracy", "brier", "log_loss", a diversity measure
+        (including your own ``f(y_true, y_pred)``), a scikit-learn scorer or its name,
+        or a callable ``f(subset)`` for which greater is better. "auto" means the Brier
+        score for the greedy searches and tabu, accuracy for other searches, and R² for
+        regression. A vote under a `budget` is scored by accuracy.
     scoring : str, scorer or callable, default=None
-        The criterion, as :func:`~sklearn.metrics.check_scoring` takes it; of several
-        scores, the first. Give this or `criterion`.
+        An alternative to `criterion`, in any form that
+        :func:`~sklearn.metrics.check_scoring` accepts. If there are several scores, the
+        first is used. Pass only one of `scoring` and `criterion`.
     search_params : dict, default=None
-        The search's own options, such as ``{"tenure": 10}`` for tabu.
+        Additional parameters of the search, such as ``{"tenure": 10}`` for tabu.
     rule : str, default="auto"
-        How a subset predicts, as in :func:`~skdiversity.members.combine`. "auto" is
-        the mean for probabilities and values, and a vote for labels.
+        How a subset's predictions are combined, as in
+        :func:`~skdiversity.members.combine`. "auto" means the mean for probabilities
+        and regression values, and a vote for labels.
     member_weights : array-like of shape (pool_size,), Series or dict, default=None
         The members' weights under that rule, matched by name if they have names.
     sample_weight : array-like of shape (n_samples,), default=None
-        The rows' weights.
+        Sample weights.
     labels : array-like of shape (n_classes,), default=None
         The classes, in the order of the probabilities' columns; a tied vote goes to
         the first. By default they are sorted.
     $regression
     mask : array-like of bool of shape (n_samples, pool_size) or "notna", default=None
-        True where a member answered, or where a row is out of bag for it; "notna"
-        takes missing values for abstentions. Other outputs are not used.
+        True where a member made a prediction, or where a row is out-of-bag for it. The
+        other predictions are ignored. "notna" treats missing values as abstentions.
     out_of_bag : bool or "auto", default="auto"
-        If True, the members could have answered every row, so a subset is scored only
-        on the rows where it has a voter. If False they abstained, and the other rows
-        get a guess at chance level. "auto" is True only if the mask looks drawn at
-        random, alike for every member. See :ref:`search_mask`.
+        How to interpret `mask`. If True, the members could have predicted every row, so
+        a subset is scored only on the rows where at least one of its members is
+        unmasked. If False, the members abstained, and the remaining rows count as
+        guesses at chance level. "auto" means True only if the mask looks randomly
+        drawn, in the same way for every member. See :ref:`search_mask`.
     kinds : array-like of shape (pool_size,), default=None
         Each member's model type, for "best_in_class".
     genotypes : array-like of shape (pool_size, n_hyperparameters), default=None
@@ -132,14 +138,15 @@ def select_members(
     random_state : int, RandomState or None, default=None
         Used only by a forward search from a random member.
     n_jobs : int, default=None
-        Threads for pairwise measures.
+        Number of threads used to compute pairwise measures.
     verbose : int, default=0
         1 prints progress about once a second, 2 at every step.
 
     Returns
     -------
     ndarray of int
-        Indices of the members, in order of choice. With replacement they may repeat.
+        Indices of the selected members, in order of selection. With replacement, they
+        may repeat.
 
     References
     ----------
@@ -179,7 +186,7 @@ def select_members(
     method = Method(search, criterion, search_params, predictions.kind == "regression")
     if scoring is not None and not method.takes_scoring:
         raise ValueError(
-            f"scoring={scoring!r} would go unused with search={search!r} and "
+            f"scoring={scoring!r} would be ignored with search={search!r} and "
             f"criterion={criterion!r}. Use search='forward' and criterion='auto'."
         )
     names = names_of(y_pred)
@@ -217,9 +224,9 @@ def check_table(
     sample_weight: Any = None,
     **options: Any,
 ) -> Predictions:
-    """Check the outputs that a user passes to select from.
+    """Validate the predictions that a user passes to select from.
 
-    A scoring or a criterion for regression says as much as ``regression=True``.
+    A regression scoring or criterion implies ``regression=True``.
     """
     if y_true is None:
         as_labels(y_true, "y_true")  # refuses it
@@ -262,8 +269,8 @@ def _make_space(
     elif rule not in VOTE_RULES:
         raise ValueError(
             f"rule={rule!r} needs probabilities of shape (n_samples, n_members, "
-            f"n_classes), got shape {predictions.values.shape}. Pass those, use a "
-            "vote, or for regressors set regression=True."
+            f"n_classes), got shape {predictions.values.shape}. Pass probabilities, "
+            "use a voting rule, or for regressors set regression=True."
         )
     pool_size = predictions.n_members
     weights = check_weights(weights, pool_size, "member_weights", "member")

@@ -18,11 +18,11 @@ from skdiversity.selection._fidelity import Fidelity, can_calibrate
 from skdiversity.selection._pool import FittedPool
 from skdiversity.selection._scores import SAFE_SIZE, Candidate, answers, metrics_on
 
-_SPAN = 2  # a size counts only if all up to so many times as large pass too
-# A loss that fidelity predicts counts so many times, as it rests on a calibration.
+_SPAN = 2  # a size is accepted only if all sizes up to this multiple of it pass
+# Safety factor on a loss estimated from fidelity, which depends on a calibration.
 _CAUTION = 1.5
 _MEANS_OVER_ROWS = ("accuracy", "brier", "log_loss")
-# An outlier lies beyond the middle 96% of the targets by so many times their range.
+# An outlier lies beyond the middle 96% of the targets by _FENCE times that range.
 _FENCE, _MOST_OUTLIERS = 2, 0.1
 
 
@@ -61,10 +61,11 @@ def choose_n_members(
 ) -> tuple[Any, dict[str, Any]]:
     """Return the smallest candidate shown to be within ``tolerance``, and the scores.
 
-    There is one candidate a size, with its ensemble in ``members``. None is returned
-    for the whole pool. In a score that is too noisy on ``rows``, fidelity to the pool
-    decides; it warns if they are too few even for that. ``answer`` gives a candidate's
-    ``answers`` on them, if its members cannot.
+    There is one candidate per size, with its ensemble in ``members``. None is returned
+    if the whole pool is to be kept. Fidelity to the pool decides for any score that is
+    too noisy on ``rows``, and a warning is given if there are too few rows even for
+    that. ``answer`` returns a candidate's predictions on ``rows``, in the form of
+    ``answers``, for when its members cannot be used to predict them.
     """
     answer = answer or (lambda candidate: answers(candidate.members, rows.X, n_jobs))
     trials = _Trials(pool, rows, scoring, answer)
@@ -80,14 +81,17 @@ def choose_n_members(
 
     kept, chosen = smallest_size(attempts(), _SPAN) or (None, None)
     if one_row > tolerance:
-        why = f"one row counts for more than that ({', '.join(thin[:5])})"
+        why = (
+            f"a single row can change a score by more than that ({', '.join(thin[:5])})"
+        )
     else:
         why = _why_noise_decided(trials, sizes, kept, tolerance)
     if why and sizes and not np.isfinite(trials.expected()).all():
         warnings.warn(
-            f"n_members='auto' kept {kept or len(pool)} of {len(pool)} members, and "
-            f"its {len(rows.y)} validation rows are too few to tell a loss of "
-            f"{tolerance:g}: {why}. Pass more rows, raise tolerance, or set n_members.",
+            f"n_members='auto' kept {kept or len(pool)} of {len(pool)} members, but "
+            f"its {len(rows.y)} validation rows are too few to detect a score drop of "
+            f"{tolerance:g}: {why}. Pass more data, increase tolerance, or set "
+            "n_members to a number.",
             stacklevel=4,
         )
     tried = np.array(sizes[: len(trials.losses)])
@@ -148,7 +152,7 @@ class _Trials:
         losses = self.losses[-1]
         noise = np.maximum(LIKELY * self.errors[-1], least_noise)
         bounds = losses + noise
-        # Fidelity decides where the labels can neither show the loss nor rule it out.
+        # Use fidelity where the labels can neither confirm the loss nor rule it out.
         unsure = (noise > tolerance / 2) & (losses - noise <= tolerance)
         if not (unsure & (bounds > tolerance)).any():
             return bounds
@@ -188,7 +192,7 @@ def _has_own_values(pool: Members) -> bool:
 
 
 def typical_rows(pool: Members, rows: Rows) -> np.ndarray:
-    """Return the positions of the rows but for a regression's outliers."""
+    """Return the indices of the rows, excluding regression outliers."""
     if not pool.is_regression:
         return np.arange(len(rows.y))
     predict = pool.predict_members if _has_own_values(pool) else pool.predict
@@ -204,7 +208,7 @@ def are_outliers(table: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _are_typical(y: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Tell where no target or answer is so wild as to decide a squared error alone."""
+    """Mask the rows with no target or prediction that dominates the squared error."""
     typical = np.full(len(y), True)
     for table in (y, values):
         far = are_outliers(table, y)
@@ -216,7 +220,7 @@ def _are_typical(y: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _why_noise_decided(
     trials: _Trials, sizes: list[int], kept: int | None, tolerance: float
 ) -> str:
-    """Say so if a far smaller size looked good, and even no loss could not be shown."""
+    """Explain if noise alone ruled out a much smaller size, or else return ''."""
     for metric, goal in zip(trials.metrics, trials.goals, strict=True):
         if np.isnan(goal.value):
             return f"{metric.name} is undefined on them"
@@ -228,7 +232,7 @@ def _why_noise_decided(
         or _within(LIKELY * trials.errors[hoped], tolerance)
     ):
         return ""
-    return f"size {sizes[hoped]} may do, losing {trials.describe(hoped)}"
+    return f"size {sizes[hoped]} may be enough, with a drop of {trials.describe(hoped)}"
 
 
 def _within(losses: np.ndarray, tolerance: float) -> bool:
@@ -238,10 +242,10 @@ def _within(losses: np.ndarray, tolerance: float) -> bool:
 def _thin_classes(
     metrics: list[Metric], rows: Rows, classes: np.ndarray | None, tolerance: float
 ) -> tuple[list[str], float]:
-    """Describe the classes in which a single row counts for more than the tolerance.
+    """Describe the classes in which one row changes a score by over the tolerance.
 
-    So few rows show no noise if they happen to be easy. Also return what one row counts
-    for in the median class, which is the least noise to allow for.
+    So few rows show no variance if they happen to be easy. Also return the effect of
+    one row of the median-sized class, which is the minimum margin for noise.
     """
     y = rows.y if rows.weights is None else rows.y[rows.weights > 0]
     if classes is None or all(metric.kind in _MEANS_OVER_ROWS for metric in metrics):

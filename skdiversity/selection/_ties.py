@@ -1,4 +1,4 @@
-"""Comparisons in which rounding never decides: near-equal values are equal."""
+"""Comparisons that treat nearly equal values as tied, so rounding never decides."""
 
 import math
 from typing import Any

@@ -33,7 +33,7 @@ _NOT_METADATA = ("X_val", "y_val", "sample_weight_val", "X_unlabeled")
 
 
 def are_unchanged(pool: Members, kept: Members) -> bool:
-    """Tell whether the kept members are the pool's very models, not refitted ones."""
+    """Tell whether the kept members are the pool's own models, not refitted ones."""
     if pool.boosting == "gradient":
         return False
     models = {id(final_step(model)[1]) for model in pool.estimators}
@@ -54,30 +54,31 @@ class EnsembleTransformerMixin(EnsembleMixin, TransformerMixin):
         groups: ArrayLike | None = None,
         **params: Any,
     ) -> np.ndarray:
-        """Fit, and return for each row the outputs of members that did not learn it.
+        """Fit the selector, and return the kept members' out-of-fold predictions.
 
         As with :class:`~sklearn.preprocessing.TargetEncoder`, this differs from
-        ``fit(X, y).transform(X)``, so that a later step does not trust the members too
-        much. It costs five more fits, unless the kept members are frozen ones that
-        have not learnt X. See :ref:`middle_step`.
+        ``fit(X, y).transform(X)``: it cross-fits, so that a later step does not overfit
+        to the members' predictions on their training set. It costs five more fits,
+        unless the kept members are frozen and were not fitted on X. See
+        :ref:`middle_step`.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, which the pool receives as they are.
+            Training data, passed to the pool unchanged.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their labels or targets.
+            Class labels or regression targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
+            Sample weights.
         groups : array-like of shape (n_samples,), default=None
-            Groups of rows that the folds must keep together.
+            Group labels. Rows of the same group are kept in the same fold.
         **params : dict
             The other arguments of ``fit``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features_out)
-            The columns of :meth:`transform`, out of fold.
+            The same features as :meth:`transform` returns, computed out-of-fold.
         """
         # The selector itself changes only if the folds succeed too.
         draft = copy.copy(self).fit(X, y, sample_weight, groups=groups, **params)
@@ -98,7 +99,7 @@ class EnsembleTransformerMixin(EnsembleMixin, TransformerMixin):
 
     def _cross_fitted(self: Any, rows: Rows) -> np.ndarray:
         kept, pool = self._members, self._pool()
-        features = self._features(rows.X)  # Rows of no weight are in no fold.
+        features = self._features(rows.X)  # Zero-weight rows are in no fold.
         thaw = why_seen_frozen(pool, rows.X, rows.y) is not None
         if self._cached_unchanged and learns_nothing(pool) and not thaw:
             return features
@@ -109,7 +110,7 @@ class EnsembleTransformerMixin(EnsembleMixin, TransformerMixin):
         return features
 
     def _stand_ins(self: Any, thaw: bool, rows: Rows) -> Fold:
-        """Return, for each kept member, one like it that has learnt only ``rows``."""
+        """Return a counterpart of each kept member, fitted only on ``rows``."""
         kept, pool = self._members, self._pool()
         seed = (
             None if self.random_state is None else draw_seeds(self.random_state, 2)[0]
@@ -122,27 +123,27 @@ class EnsembleTransformerMixin(EnsembleMixin, TransformerMixin):
             return Fold(fold, [fold.names.index(name) for name in kept.names])
         share = min(1.0, float(kept.counts.sum() / self.pool_size_))
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # fit has given its own
+            warnings.simplefilter("ignore", UserWarning)  # fit has already warned
             fold = self._fit_like(rows, seed, thaw=thaw, n_members=share)._members
         sample = np.arange(0, len(rows.y), -(-len(rows.y) // _MATCHING_ROWS))
         return Fold(fold, _most_alike(kept, fold, take_rows(rows.X, sample)))
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return the kept members' outputs, as features for a later step.
+        """Return the kept members' predictions, as features for a later step.
 
-        For the rows that the members learn from, use :meth:`fit_transform`.
+        For the training set, use :meth:`fit_transform` to avoid data leakage.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to transform.
+            Samples to transform.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features_out)
-            Each member's probabilities in turn (with two classes, only the second's),
-            or each member's label as its position in ``classes_``; or each
-            regressor's values in turn.
+            The columns of each member in turn. These are its class probabilities (only
+            the second class's, if there are two), its predicted label as an index into
+            ``classes_``, or a regressor's predicted values.
         """
         return self._features(X)
 
@@ -164,12 +165,12 @@ class EnsembleTransformerMixin(EnsembleMixin, TransformerMixin):
         return values.reshape(len(values), -1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the columns of :meth:`transform`.
+        """Return the names of the output features of :meth:`transform`.
 
         Parameters
         ----------
         input_features : array-like of str, default=None
-            Only checked against the columns seen in ``fit``.
+            Only used to validate the feature names against those seen in ``fit``.
 
         Returns
         -------
@@ -208,7 +209,7 @@ def _most_alike(kept: Members, fold: Members, X: Any) -> np.ndarray:
     In a random pool, member j of one fit has nothing to do with member j of another.
     """
     ours, theirs = (_profiles(members, X, kept.classes) for members in (kept, fold))
-    # A fold that kept fewer members lends some of them twice.
+    # If the fold kept fewer members, some of them are matched more than once.
     distances = np.tile(cdist(ours, theirs, "sqeuclidean"), -(-len(kept) // len(fold)))
     return linear_sum_assignment(distances)[1] % len(fold)
 

@@ -66,14 +66,14 @@ def test_regressors():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"costs": None}, "go together"),
-        ({"budget": None}, "go together"),
+        ({"costs": None}, "passed together"),
+        ({"budget": None}, "passed together"),
         ({"budget": 0.5}, "cheapest costs 1"),
         ({"budget": np.nan}, "budget must be"),
         ({"costs": [1, 2]}, "each of the 3 members"),
         ({"costs": [1, 2, -1]}, "negative"),
         ({"costs": [1, 2, np.nan]}, "NaN"),
-        ({"search": "tabu"}, "search of its own"),
+        ({"search": "tabu"}, "its own search"),
         ({"criterion": "effective_members"}, "measures diversity"),
     ],
 )

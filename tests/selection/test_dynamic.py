@@ -218,7 +218,7 @@ def test_rows_that_the_members_learnt_are_refused():
     partly = PoolClassifier([("old", FrozenEstimator(pool())), ("new", GaussianNB())])
     with pytest.raises(ValueError, match="look like the members' training rows"):
         DynamicSelector(partly).fit(rows, labels)
-    with pytest.raises(ValueError, match="rows that they learnt"):
+    with pytest.raises(ValueError, match="on their training set"):
         DynamicSelector(POOLS["probabilities"], validation="train").fit(rows, labels)
 
 
@@ -451,7 +451,7 @@ def test_wrappers_belong_outside():
         FrozenEstimator(CalibratedClassifierCV(POOLS["votes"], cv=2).fit(X, y == 1)),
         make_pipeline(StandardScaler(), threshold),
     ):
-        with pytest.raises(ValueError, match=r"outside: \w+\(DynamicSelector"):
+        with pytest.raises(ValueError, match=r"selector: \w+\(DynamicSelector"):
             DynamicSelector(wrapped).fit(X, y == 1)
     inner = DynamicSelector(POOLS["votes"], random_state=0)
     outer = FixedThresholdClassifier(inner, threshold=0.2).fit(X, y == 1)

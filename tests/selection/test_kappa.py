@@ -73,7 +73,7 @@ def test_bad_arguments():
         kappa_pruning(SURVEY, 2)
     with pytest.raises(ValueError, match="out of range"):
         kappa_pruning(SURVEY, 5, precomputed=True)
-    with pytest.raises(ValueError, match="no rows to weigh"):
+    with pytest.raises(ValueError, match="Remove sample_weight"):
         kappa_pruning(SURVEY, 2, precomputed=True, sample_weight=np.ones(4))
     with pytest.raises(ValueError, match="True or False"):
         kappa_pruning(SURVEY, 2, precomputed="no")

@@ -177,7 +177,7 @@ def test_a_bad_scoring_is_refused_before_the_pool_is_fitted(scoring, message):
 
 def test_a_scoring_that_cannot_be_used_is_refused():
     for options in {"search": "drep"}, {"criterion": "brier"}:
-        with pytest.raises(ValueError, match="unused"):
+        with pytest.raises(ValueError, match="ignored"):
             select_members(y, PROBAS, 2, scoring="f1", **options)
     with pytest.raises(ValueError, match="lack a class"):
         select_members(0 * y, PROBAS, 2, scoring="roc_auc", labels=[0, 1])

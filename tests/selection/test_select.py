@@ -157,7 +157,7 @@ def test_progress_at_every_step(capsys):
         (("tabu", "auto", {"tenur": 3}), "tenure"),
         (("tabu", "auto", {"n_steps": 0}), "n_steps"),
         (("drep", "auto", {"ratio": 0}), "ratio"),
-        (("backward", "auto", {"p": 0.1}), "takes none"),
+        (("backward", "auto", {"p": 0.1}), "has no parameters"),
         (("tabu", "auto", ["tenure"]), "Pass a dict"),
     ],
 )

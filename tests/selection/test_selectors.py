@@ -149,7 +149,7 @@ def test_perfect_members_on_training_rows_are_refused():
 
 def test_a_vote_with_a_member_that_memorises_is_refused_on_training_rows():
     pool = PoolClassifier([("forest", forest(3)), ("stump", tree(1))])
-    with pytest.raises(ValueError, match=r"memorises.*validation='auto'"):
+    with pytest.raises(ValueError, match=r"overfits most.*validation='auto'"):
         OverproduceAndSelect(pool, 1, validation="train").fit(X, y)
 
 
@@ -322,10 +322,10 @@ def test_columns_are_checked_even_if_the_frozen_pool_has_no_names():
 
 def test_one_member_that_memorised_the_selecting_rows_is_refused():
     models = [tree(depth).fit(X, y) for depth in (2, 3, 3, 4, None)]
-    with pytest.raises(ValueError, match="memorises would look best"):
+    with pytest.raises(ValueError, match="member that overfits most"):
         OverproduceAndSelect(models, 2).fit(X, y)
     mixed = PoolClassifier([("old", FrozenEstimator(models[-1])), ("new", tree())])
-    with pytest.raises(ValueError, match="memorises would look best"):
+    with pytest.raises(ValueError, match="member that overfits most"):
         OverproduceAndSelect(mixed, 1).fit(X, y)
 
 
@@ -426,7 +426,7 @@ def test_verbose(capsys):
         ({"n_members": None}, ValueError, "n_members=None"),
         ({"n_members": "best"}, ValueError, "'auto'"),
         ({"validation": "test"}, ValueError, "'oob'"),
-        ({"validation": 5.0}, ValueError, "share of the rows"),
+        ({"validation": 5.0}, ValueError, "fraction of rows"),
         ({"validation": KFold(3)}, ValueError, "exactly one split"),
         ({"combiner": "sum"}, ValueError, "'mean'"),
         ({"estimator": tree()}, TypeError, "not an ensemble"),
@@ -441,7 +441,7 @@ def test_verbose(capsys):
         (
             {"estimator": FrozenEstimator(forest().fit(X, np.arange(500) % 5))},
             ValueError,
-            "labels that the pool learnt",
+            "labels that the pool was fitted on",
         ),
     ],
 )
@@ -458,7 +458,7 @@ def test_bad_settings_leave_the_last_fit_alone(options, error, message):
 def test_bad_validation_rows():
     with pytest.raises(ValueError, match="go together"):
         KappaPruner().fit(X, y, X_val=X_test)
-    with pytest.raises(ValueError, match="both say"):
+    with pytest.raises(ValueError, match="both specify"):
         KappaPruner(validation=0.2).fit(X, y, X_val=X_test, y_val=y_test)
     with pytest.raises(ValueError, match="y_val holds"):
         KappaPruner(forest()).fit(X, y, X_val=X_test, y_val=np.arange(len(y_test)) % 5)

@@ -85,7 +85,7 @@ def test_noise_that_hides_a_smaller_size_warns():
     selector = OverproduceAndSelect(
         models, "auto", search="early_stopping", scoring=lambda m, X, y: m.score(X, y)
     )
-    with pytest.warns(UserWarning, match=r"size 1 may do, losing 0.000 \+/- 0.0[234]"):
+    with pytest.warns(UserWarning, match=r"size 1 may be.* of 0.000 \+/- 0.0[234]"):
         selector.fit(rows, truth, groups=rows[:, 2])
     assert len(selector.estimators_) > 1
 
@@ -101,7 +101,7 @@ def test_a_fixed_size_that_ruins_a_rare_class_warns(selector):
 
 @pytest.mark.parametrize("pool", [FROZEN, forest(30)])
 def test_training_rows_that_cannot_show_the_loss_warn(pool):
-    with pytest.warns(UserWarning, match="training rows cannot show it"):
+    with pytest.warns(UserWarning, match="training rows cannot reveal"):
         OverproduceAndSelect(pool, 8).fit(X[TRAIN], y[TRAIN])
     OverproduceAndSelect(pool, 25).fit(X[TRAIN], y[TRAIN])
 

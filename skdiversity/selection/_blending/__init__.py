@@ -1,1 +1,1 @@
-"""Blend models, by weights that are found on their predictions."""
+"""Blend models, with weights fitted on their predictions."""

@@ -1,4 +1,4 @@
-"""Blend named models, by weights that are found on their out-of-fold predictions."""
+"""Blend named models, with weights fitted on their out-of-fold predictions."""
 
 import zlib
 from dataclasses import fields, replace
@@ -44,41 +44,43 @@ documented = shared_docs(
     **ENSEMBLE_DOCS,
     folds="""
         cv : int, splitter or iterable of splits, default=5
-            Any way to hold rows out, such as ``TimeSeriesSplit``. A number of folds is
-            stratified for classes, keeps ``groups`` and copies of a row together, and
-            leaves out rows of weight zero. It is not shuffled, so rows in an order that
-            would distort the folds are refused.
+            The cross-validation strategy. Any splitter is accepted, including
+            ``TimeSeriesSplit``. With an integer, the folds are stratified for
+            classifiers, keep ``groups`` and duplicate rows together, and leave out rows
+            of weight zero. They are not shuffled, so ``fit`` raises ``ValueError`` if
+            the order of the rows would bias them.
     """,
     running="""
         memory : str or joblib.Memory, default=None
-            Where to keep each model's predictions for each fold. A later fit on the
-            same folds then cross-validates only the models that are new or changed.
+            Used to cache each model's predictions on each fold. A later fit on the same
+            folds then cross-validates only the models that are new or changed.
         n_jobs : int, default=None
             Number of joblib workers, for fitting and predicting.
         random_state : int, RandomState or None, default=None
-            Draws the bags, and seeds the models whose own ``random_state`` is None.
+            Controls the sampling of the bags, and seeds the models whose own
+            ``random_state`` is None.
     """,
     blended="""
         weights_ : ndarray of shape (len(estimators),)
             A weight for each entry of `estimators`. They sum to 1.
         estimators_ : list of estimators
-            The models that got weight, refitted on all the rows.
+            The models with non-zero weight, refitted on all the data.
         named_estimators_ : Bunch
-            The same, by name.
+            The same models, by name.
         oof_predictions_ : dict of str to ndarray
             Each model's out-of-fold probabilities or values, in the form that
             :func:`blend_weights` and :func:`blend_gain` take.
         oof_rows_ : ndarray of int
-            The rows of X that they are for, ascending. A row is there as often as `cv`
-            holds it out.
+            Indices of the rows of X that `oof_predictions_` refer to, in ascending
+            order. A row appears once for each split of `cv` that holds it out.
         oof_scores_ : dict of str to float
-            Each model's score on those rows.
+            Each model's out-of-fold score.
     """,
 )
 
 
 class BaseBlend(BasePool):
-    """What the two blends share, which is all but their mixins."""
+    """Base class of the two blends, which differ only in their mixins."""
 
     _adopt: Any
 
@@ -122,19 +124,19 @@ class BaseBlend(BasePool):
         groups: ArrayLike | None = None,
         **metadata: Any,
     ) -> Blend:
-        """Cross-validate the models, weigh them, and refit those that got weight.
+        """Cross-validate the models, fit their weights, and refit the models in use.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows, which each model receives as they are.
+            Training data, passed to each model unchanged.
         y : array-like of shape (n_samples,)
-            Their labels or targets.
+            Class labels or regression targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights, for the score and for the models. Each must accept them, or
-            decline them through metadata routing.
+            Sample weights, used both for scoring and to fit the models. Each model must
+            accept them, or decline them through metadata routing.
         groups : array-like of shape (n_samples,), default=None
-            The rows' groups, for `cv`.
+            Group labels, passed to `cv`.
         $metadata_returns
         """
         models = _seeded(self._check_models(), self.random_state)
@@ -146,8 +148,9 @@ class BaseBlend(BasePool):
         for name, model in models.items():
             refuse_seen(
                 why_seen_frozen(model, rows.X, rows.y),
-                f"The model {name!r} holds a frozen one, which no fold can make forget "
-                "them. Pass it unfrozen, or blend on fresh rows.",
+                f"The model {name!r} holds a frozen estimator that cannot be refitted "
+                "on each fold, so its out-of-fold predictions would leak the labels. "
+                "Pass it unfrozen, or fit the blend on held-out data.",
             )
         fits = [partial(_fit_alone, *named) for named in models.items()]
         splits, running = rows.folds(self.cv), (self.n_jobs, self.memory)
@@ -189,16 +192,17 @@ class BaseBlend(BasePool):
     def _check_models(self) -> dict[str, Any]:
         if self.method == "signed":
             raise ValueError(
-                "A voting ensemble has no negative weights. Use method='signed' in "
-                "blend_weights, on oof_predictions_, or scikit-learn's stacking."
+                "method='signed' is not supported here, because a voting ensemble "
+                "cannot have negative weights. Call blend_weights with method='signed' "
+                "on oof_predictions_, or use scikit-learn's stacking."
             )
         models = self._check_estimators()
         for name, model in models.items():
             if is_frozen(model):
                 raise ValueError(
-                    f"The model {name!r} is frozen, so it cannot be fitted on folds. "
-                    "Pass it unfrozen. To blend fitted models, give blend_weights "
-                    "their predictions for rows that they did not learn from."
+                    f"The model {name!r} is frozen, so it cannot be cross-validated. "
+                    "Pass it unfrozen. To blend fitted models, call blend_weights with "
+                    "their predictions on held-out data."
                 )
             if is_classifier(self) and not hasattr(model, "predict_proba"):
                 raise ValueError(
@@ -224,7 +228,7 @@ def _seeded(models: dict[str, Any], random_state: Any) -> dict[str, Any]:
 
 
 def _fit_member(rows: Rows, classes: np.ndarray | None, model: Any) -> tuple[Any, bool]:
-    """Return a fitted clone, and whether it learnt positions in ``classes``."""
+    """Return a fitted clone, and whether it was fitted on indices into ``classes``."""
     model = seeded_clone(model, None)
     if classes is None or needs_labels(model):
         return fit_rows(model, rows), False
@@ -233,7 +237,7 @@ def _fit_member(rows: Rows, classes: np.ndarray | None, model: Any) -> tuple[Any
 
 
 def _fit_alone(name: str, model: Any, rows: Rows) -> Fold:
-    # XGBoost refuses codes with gaps, so a fold that lacks a class has its own.
+    # XGBoost needs consecutive codes, so each fold encodes the classes that it has.
     classes = None if rows.regression else np.unique(rows.y)
     model, coded = _fit_member(rows, classes, model)
     return Fold(Members([model], classes, encoded=coded, rule="mean", names=[name]))
@@ -243,14 +247,15 @@ def _fit_alone(name: str, model: Any, rows: Rows) -> Fold:
 class BlendClassifier(EnsembleMixin, BaseBlend):
     """A weighted mean of classifiers' probabilities, with cross-validated weights.
 
-    Only the models that get weight are refitted and kept. :meth:`to_sklearn` gives a
-    ``VotingClassifier``. Read more in :doc:`/blending`.
+    Only the models with non-zero weight are refitted and kept. :meth:`to_sklearn`
+    returns a ``VotingClassifier``. Read more in :doc:`/blending`.
 
     Parameters
     ----------
     estimators : list of (str, classifier)
-        The models, each with ``predict_proba``. "drop" leaves one out. ``set_params``
-        reaches a model as ``name`` and its parameters as ``name__parameter``.
+        The models to blend, each with ``predict_proba``. Set a model to "drop" to leave
+        it out. In ``set_params``, a model is addressed as ``name`` and its parameters
+        as ``name__parameter``.
     $folds
     $search
     $running
@@ -281,14 +286,14 @@ class BlendClassifier(EnsembleMixin, BaseBlend):
 class BlendRegressor(RegressorEnsembleMixin, BaseBlend):
     """A weighted mean of regressors' predictions, with cross-validated weights.
 
-    Only the models that get weight are refitted and kept. :meth:`to_sklearn` gives a
-    ``VotingRegressor``. Read more in :doc:`/blending`.
+    Only the models with non-zero weight are refitted and kept. :meth:`to_sklearn`
+    returns a ``VotingRegressor``. Read more in :doc:`/blending`.
 
     Parameters
     ----------
     estimators : list of (str, regressor)
-        The models. "drop" leaves one out. ``set_params`` reaches a model as ``name``
-        and its parameters as ``name__parameter``.
+        The models to blend. Set a model to "drop" to leave it out. In ``set_params``, a
+        model is addressed as ``name`` and its parameters as ``name__parameter``.
     $folds
     $search
     $running
@@ -297,9 +302,9 @@ class BlendRegressor(RegressorEnsembleMixin, BaseBlend):
     ----------
     $blended
     n_features_in_ : int
-        Number of columns seen in ``fit``.
+        Number of features seen during ``fit``.
     feature_names_in_ : ndarray of str
-        Their names, if X had any.
+        Names of the features seen during ``fit``. Only defined if X has them.
 
     References
     ----------

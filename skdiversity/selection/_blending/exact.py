@@ -11,7 +11,7 @@ from skdiversity.scoring._shared import Metric
 from skdiversity.selection._criteria.brier import residual_products
 from skdiversity.selection._criteria.regression import error_products, regression_loss
 
-_GAP = 1e-9  # the most by which a log-loss may exceed the least
+_GAP = 1e-9  # the tolerance on the log-loss, above its minimum
 _MAX_NEWTON_STEPS = 200
 
 
@@ -20,9 +20,10 @@ def convex_loss(metric: Metric) -> str:
     loss = regression_loss(metric) if metric.classes is None else metric.kind
     if loss is None or loss not in _SOLVERS:
         raise ValueError(
-            "method='exact' takes the scorings 'neg_log_loss', 'neg_brier_score', "
-            "'r2', 'neg_mean_squared_error', 'neg_root_mean_squared_error' and "
-            f"'neg_mean_absolute_error'. For {metric.name}, use method='greedy'."
+            "method='exact' supports only the scores 'neg_log_loss', "
+            "'neg_brier_score', 'r2', 'neg_mean_squared_error', "
+            "'neg_root_mean_squared_error' and 'neg_mean_absolute_error'. For "
+            f"{metric.name}, use method='greedy'."
         )
     return loss
 
@@ -37,8 +38,8 @@ def exact_weights(table: Predictions, metric: Metric) -> np.ndarray:
 def signed_weights(table: Predictions) -> np.ndarray:
     """Return the weights of any sign with the least squared error: G^-1 1, rescaled.
 
-    Each member's own error counts for one more row. That ridge keeps near copies from
-    getting huge weights of opposite signs.
+    Each member's own error is added as a ridge penalty worth one row, which keeps
+    near-duplicate members from getting huge weights of opposite signs.
     """
     gram = error_products(table)
     norms = np.sqrt(gram.diagonal())
@@ -58,7 +59,7 @@ def _least_quadratic(gram: np.ndarray) -> np.ndarray:
     norms = np.sqrt(gram.diagonal())
     if not norms.all():
         return np.eye(len(gram))[norms.argmin()]
-    # In units of each member's own error, a wild member costs the others no digits.
+    # Scale by each member's error, so that a very poor one costs the rest no precision.
     values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
     root = np.sqrt(values.clip(0))[:, None] * vectors.T
     units = norms.min() / norms

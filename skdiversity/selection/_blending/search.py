@@ -1,4 +1,4 @@
-"""Find a blend's weights on a checked table, and cross-validate what they gain."""
+"""Fit a blend's weights on validated predictions, and cross-validate the gain."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,7 +47,7 @@ class Blender:
         check_real(self.bag_fraction, "bag_fraction", 0, 1, ends="(]")
 
     def metric(self, table: Predictions, X: Any = None) -> Metric:
-        """Return the score that the weights are to raise, if the method can."""
+        """Return the metric to maximise, or raise if the method does not support it."""
         metric = get_metrics(
             self._scoring(table),
             table.y_true,
@@ -59,8 +59,8 @@ class Blender:
             convex_loss(metric)
         if self.method == "signed" and regression_loss(metric) != "squared":
             raise ValueError(
-                "method='signed' is for a regression's squared error, as with "
-                f"scoring='r2'. For {metric.name}, use method='greedy'."
+                "method='signed' supports only the squared error of a regression, as "
+                f"with scoring='r2'. For {metric.name}, use method='greedy'."
             )
         return metric
 
@@ -78,8 +78,8 @@ class Blender:
         weights = np.mean([search.among(bag) for bag in bags], axis=0)
         if np.count_nonzero(weights) <= cap:
             return weights
-        # The best few are hard to find. Try those that a greedy search meets first,
-        # and the heaviest.
+        # The best small subset is hard to find. Try the members that a greedy search
+        # adds first, and those with the largest weights.
         first = search.greedy(np.arange(size), cap)
         sets = np.flatnonzero(first), np.sort(ranking(-np.abs(weights))[:cap])
         blends = [first, *map(search.among, sets)]
@@ -98,9 +98,9 @@ class Blender:
             scores.append([score(metric, blended(unseen, w)) for w in both])
         if len(scores) < 2 or not np.isfinite(scores).all():
             raise ValueError(
-                "The gain needs at least two folds, and a score on each; got "
-                f"{np.round(scores, 3).tolist()}. Pass a cv whose folds are larger, "
-                "and hold every class."
+                "Estimating the gain needs at least two folds, each with a finite "
+                f"score; got {np.round(scores, 3).tolist()}. Pass a cv with larger "
+                "folds that each contain every class."
             )
         blends, singles = np.transpose(scores)
         gains = blends - singles
@@ -149,7 +149,7 @@ class _Search:
         return weights
 
     def greedy(self, candidates: np.ndarray, cap: int) -> np.ndarray:
-        """Add the best candidate again and again, and keep the best mean met."""
+        """Repeatedly add the best candidate, and return the best blend seen."""
         chosen = self._start(candidates, cap)
         best, least = chosen, self.criterion.loss(chosen)
         if not np.isfinite(least):
@@ -163,7 +163,7 @@ class _Search:
                 candidates = np.flatnonzero(counts)
             losses = self.criterion.losses(chosen, candidates, 1)
             tied = candidates[lowest(losses)]
-            member = int(tied[(counts[tied] > 0).argmax()])  # no new model for nothing
+            member = int(tied[(counts[tied] > 0).argmax()])  # prefer a model in use
             chosen = [*chosen, member]
             counts[member] += 1
             if exceeds(least, loss := losses.min()):

@@ -1,4 +1,4 @@
-"""Blend models of which there are only the predictions."""
+"""Blend models from their predictions alone."""
 
 from typing import Any
 
@@ -20,34 +20,36 @@ from skdiversity.selection._blending.search import Blender
 DOCS = {
     "table": """
         y_true : array-like of shape (n_samples,)
-            The labels or targets.
+            True class labels or regression targets.
         y_pred : array-like, frame or dict
-            What the models predicted for rows that they did not learn from. Of shape
-            (n_samples, n_members): the probability of the positive class, or values.
-            Of shape (n_samples, n_members, n_classes): class probabilities. A dict
-            holds each model's predictions under its name.
+            The models' held-out or out-of-fold predictions. With shape (n_samples,
+            n_members), these are regression values or probabilities of the positive
+            class. With shape (n_samples, n_members, n_classes), they are class
+            probabilities. A dict maps each model's name to its predictions.
     """,
     "search": """
         scoring : str or callable, default=None
-            The score to raise, as scikit-learn names it. By default "neg_log_loss" for
-            classes, and "r2" for values.
+            The score to maximise, as a scikit-learn scorer or its name. The default is
+            "neg_log_loss" for classification and "r2" for regression.
         method : str, default="greedy"
-            "greedy" adds, step by step, the model that helps the mean most, and a model
-            may be added again. "exact" finds the best weights for log-loss, the Brier
-            score, squared error or absolute error. "signed", for tables only, also
-            allows negative weights, for a regression's squared error.
+            "greedy" repeatedly adds the model that most improves the mean, with
+            replacement. "exact" finds the optimal weights for log-loss, the Brier
+            score, squared error or absolute error. "signed" also allows negative
+            weights. It supports only the squared error of a regression, and is
+            available in the functions but not in the estimators.
         max_members : int, default=None
-            The most models that get weight.
+            The maximum number of models with non-zero weight.
         n_steps : int, default=100
-            The size at which the greedy search ends. The best blend so far is kept.
+            The number of picks, counting repeats, at which the greedy search stops. The
+            best blend seen up to then is kept.
         n_start : int or "auto", default=1
-            It starts from this many of the best single models; with "auto", from as
-            many as have the best mean.
+            The greedy search starts from this many of the best individual models.
+            "auto" uses the number whose mean scores best.
         n_bags : int, default=1
-            If over 1, the weights are the mean of this many searches, each among a
-            random part of the models.
+            If greater than 1, the weights are averaged over this many searches, each on
+            a random subset (a bag) of the models.
         bag_fraction : float, default=0.5
-            The share of the models in a bag.
+            The fraction of the models in each bag.
     """,
     "caruana": """
         The greedy search, its sorted start and its bags are our reading of the ensemble
@@ -85,24 +87,26 @@ def blend_weights(
     $table
     $search
     rank : bool, default=False
-        Whether to blend each model's ranks of the rows, for two classes. The table may
-        then hold scores on any scale, and `scoring` is "roc_auc", the default, or
-        "average_precision". Apply the weights to ranks too.
+        Whether to blend the ranks of each model's predictions, for binary
+        classification. `y_pred` may then hold scores on any scale, and `scoring` must
+        be "roc_auc" (the default) or "average_precision". The resulting weights must
+        also be applied to ranks.
     pos_label : label, default=None
-        The class whose probability a table with two axes holds. By default, the
-        greater label. It does not change which class a scorer takes as positive.
+        The class whose probability a 2D `y_pred` holds. The default is the greater
+        label. It does not change which class a scorer treats as positive.
     labels : array-like of shape (n_classes,), default=None
-        The classes along a third axis. By default, those of `y_true`, sorted.
+        The classes along the last axis of a 3D `y_pred`. The default is the sorted
+        labels of `y_true`.
     sample_weight : array-like of shape (n_samples,), default=None
-        Row weights.
+        Sample weights.
     random_state : int, RandomState or None, default=None
-        Draws the bags. Nothing else is random.
+        Controls the sampling of the bags. Nothing else is random.
 
     Returns
     -------
     ndarray of shape (n_members,), Series or dict
-        Weights that sum to 1. They come by name for a pandas frame, as a Series, and
-        for a polars frame or a dict, as a dict.
+        Weights that sum to 1. They are returned by model name, as a Series if `y_pred`
+        is a pandas frame, and as a dict if it is a polars frame or a dict.
 
     References
     ----------
@@ -136,19 +140,20 @@ def blend_gain(
 ) -> Bunch:
     """Estimate what a blend gains over the best single model, on new rows.
 
-    A blend's score on its own table is too high. Here the weights and the best model
-    are both chosen on some folds of the table, and scored on another.
+    A blend's score on the predictions that its weights were fitted on is optimistic.
+    This function therefore cross-validates: the weights and the best single model are
+    both chosen on the training folds, and scored on the test fold.
 
     Parameters
     ----------
     $table
     cv : int, splitter or iterable of splits, default=5
-        How to split the table's rows. A number of folds is stratified for classes,
-        keeps `groups` whole, and is not shuffled.
+        The cross-validation strategy. With an integer, the folds are stratified for
+        classification, keep `groups` together, and are not shuffled.
     groups : array-like of shape (n_samples,), default=None
-        The rows' groups.
+        Group labels, passed to `cv`.
     **options : dict
-        Those of :func:`blend_weights`, such as ``scoring`` and ``sample_weight``.
+        Parameters of :func:`blend_weights`, such as ``scoring`` and ``sample_weight``.
 
     Returns
     -------

@@ -1,4 +1,4 @@
-"""Cross-validate dynamic selection beside its whole pool, and warn if it loses."""
+"""Cross-validate dynamic selection, and warn if it scores below its whole pool."""
 
 import warnings
 from collections.abc import Sequence
@@ -11,14 +11,14 @@ from sklearn.utils import get_tags
 from skdiversity._core.splitting import Rows, Split
 from skdiversity.selection._scores import has_rare_class, metrics_on
 
-# A loss that is worth a warning, if it is not noise: in a score that the user is known
-# to care for, and in the others.
+# The drop in score that triggers a warning, if it is not noise: for a score that the
+# user is known to care about, and for the others.
 _SOME, _MUCH = 0.01, 0.05
 _N_FOLDS = 5
 
 
 def region_splits(rows: Rows, least: int) -> list[Split]:
-    """Split validation rows into those that make up regions, and those that are asked.
+    """Split the validation set into candidate neighbours and query rows.
 
     There are no splits if one would leave fewer than ``least`` rows for the regions.
     """
@@ -27,10 +27,10 @@ def region_splits(rows: Rows, least: int) -> list[Split]:
 
 
 def scoring_splits(rows: Rows, pools: Sequence[Split], least: int) -> list[Split]:
-    """Do so within each of the ``pools`` folds, if the outputs are out of fold.
+    """Apply ``region_splits`` within each of the ``pools`` folds, if there are any.
 
-    The outputs on other folds come from members that learnt the row which is asked. A
-    member that is right on its neighbours there may only be repeating its label.
+    The out-of-fold predictions of other folds come from members that were fitted on the
+    query row. A member that is right on those neighbours may only be leaking its label.
     """
     if not pools:
         return region_splits(rows, least)
@@ -59,9 +59,9 @@ def needs_y(step: Any) -> bool:
 def compare_with_pool(
     rows: Rows, classes: np.ndarray, ours: Any, pools: tuple, scoring: Any
 ) -> dict[str, float]:
-    """Return both sides' scores, from our probabilities and the pool's ``answers``.
+    """Return the scores of the selector's probabilities and of the pool's ``answers``.
 
-    Ours are None if they could not be cross-validated, and then score NaN.
+    ``ours`` is None if the selector could not be cross-validated, and then scores NaN.
     """
     is_wary = scoring is not None or has_rare_class(rows.y)
     scores: dict[str, float] = {}
@@ -77,8 +77,9 @@ def compare_with_pool(
     if losses:
         warnings.warn(
             "On the validation rows, dynamic selection scores below its whole pool: "
-            f"{', and '.join(losses)}. Use the pool as it is, try another method or "
-            "more neighbours, or name the score that matters to you in scoring.",
+            f"{', and '.join(losses)}. Use the pool without selection, try another "
+            "method or a larger n_neighbors, or set scoring to the metric that matters "
+            "to you.",
             stacklevel=5,
         )
     return scores

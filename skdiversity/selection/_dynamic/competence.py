@@ -1,4 +1,4 @@
-"""Competences: from a region to each member's merit there, (n, L) values in [0, 1]."""
+"""Competence measures: each member's merit in a region, as (n, L) values in [0, 1]."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,7 +17,7 @@ def accuracy(region: Region) -> np.ndarray:
 
 
 def class_accuracy(region: Region) -> np.ndarray:
-    """The same, among the neighbours of the class that the member gives the row."""
+    """The accuracy on the neighbours of the class that the member predicts."""
     return region.mean(region.right(), region.of_predicted_class())
 
 
@@ -35,7 +35,7 @@ def support(region: Region) -> np.ndarray:
 
 
 def class_support(region: Region) -> np.ndarray:
-    """The same, among the neighbours of the class that the member gives the row."""
+    """The support on the neighbours of the class that the member predicts."""
     values = region.known["support"][region.rows]
     return region.by_nearness().mean(values, region.of_predicted_class())
 

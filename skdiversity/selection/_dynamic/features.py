@@ -1,4 +1,4 @@
-"""The user's rows as numbers, among which neighbours can be looked for."""
+"""Numeric features for the nearest-neighbour search."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from skdiversity.members._shared import list_splits
 from skdiversity.tree._shared import CATEGORY, NUMBER, Column, Columns, as_table, parses
 
 _MOST_CATEGORIES = 32  # of one column; the others share the all-zero code
-_FEWEST_ROWS = 5  # that hold a category, so that no name singles a row out
+_FEWEST_ROWS = 5  # per category, so that no stored category identifies a row
 _GAP = -2  # the code of a missing category, which is a category like any other
 _MOST_PROBED = 1000  # rows, and columns of numbers
 
@@ -74,7 +74,7 @@ def fit_scaling(X: Any, used: np.ndarray) -> dict[str, Any]:
 
 
 def scale(scaling: dict[str, Any], X: Any) -> Any:
-    """Return the rows' features. A gap or an infinite number becomes the mean."""
+    """Return the scaled features, with the mean for missing and infinite values."""
     if scaling["columns"] is None:
         X = _finite(X)
         X.data /= scaling["scale"][X.indices]
@@ -97,19 +97,19 @@ def _as_table(X: Any) -> Any:
         return as_table(X)
     except ValueError:
         raise ValueError(
-            "Neighbours are looked for in a table of rows and columns, and X is none. "
-            "Pass a transformer that makes one as preprocessor=, or use "
-            "method='knop', which reads only the members' outputs."
+            "The neighbour search needs 2D tabular data, but X is not tabular. Pass a "
+            "transformer that converts it as preprocessor=, or use method='knop', "
+            "which needs only the members' predictions."
         ) from None
 
 
 def _some(table: np.ndarray) -> np.ndarray:
-    """Give a table without columns one of zeros, in which all rows are equally near."""
+    """Give a table with no columns a column of zeros, so all rows are equally near."""
     return table if table.shape[1] else np.zeros((len(table), 1))
 
 
 def _encode(columns: list[Any], X: Any) -> np.ndarray:
-    """Return floats: categories as codes, times as seconds, and NaN for a gap."""
+    """Return floats: categories as codes, times as seconds, and NaN if missing."""
     read = {j: Column(*column) for j, column in enumerate(columns) if column}
     table = Columns(len(columns), None, read).encode(X)
     table = _some(np.array(table, np.float64, order="C"))
@@ -124,7 +124,7 @@ def _most_common(codes: np.ndarray) -> np.ndarray:
 
 
 def _finite(X: Any) -> csr_array:
-    """Return a sparse copy, with zero in the gaps."""
+    """Return a sparse copy, with zero for missing and infinite values."""
     X = csr_array(X, dtype=np.float64, copy=True)
     X.data[~np.isfinite(X.data)] = 0
     return X

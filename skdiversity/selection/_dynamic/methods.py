@@ -1,4 +1,4 @@
-"""A method is a region, a competence and a rule; the field's names for some."""
+"""The named methods, each a combination of a region, a competence and a rule."""
 
 import math
 from typing import Any, NamedTuple
@@ -46,7 +46,7 @@ class Method(NamedTuple):
         return COMPETENCES[self.competence](region)
 
     def weights(self, region: Region) -> np.ndarray:
-        """Return the members' shares; a row that chooses none gets them all."""
+        """Return the members' weights; if none is selected for a row, all are used."""
         weights = RULES[self.rule](self.competences(region), region) * 1.0
         weights[~weights.any(axis=1)] = 1
         weights /= weights.sum(axis=1, keepdims=True)

@@ -1,7 +1,8 @@
 """The search for neighbours, among features or among the members' outputs.
 
-It is scikit-learn's, but for outputs that are only votes. Their distance is a count of
-differing votes, which bits give several times as fast as a product of one-hot rows.
+scikit-learn's search is used, unless the outputs are only votes. Their distance is the
+number of differing votes, which is several times faster to compute on packed bits than
+as a product of one-hot rows.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from skdiversity._core.memory import batches, check_fits
 from skdiversity._predictions import Predictions
 from skdiversity.metrics._shared import pack_codes, popcount
 
-# Up to this many rows, comparing with all is no slower than a tree over a few columns.
+# Up to this many rows, brute force is no slower than a tree over a few columns.
 _FEW_ROWS = 10_000
 _TIED = 1e-9  # squared distances that differ by this share of the variance may tie
 
@@ -93,9 +94,9 @@ def _as_floats(points: Any) -> Any:
         return check_array(points, accept_sparse="csr", dtype=np.float64)
     except ValueError as error:
         raise ValueError(
-            "Neighbours are looked for among finite numbers, and the preprocessor gave "
-            f"others: {str(error).splitlines()[0]} Use preprocessor='scale', which "
-            "fills gaps and encodes text, or a transformer that does."
+            "The neighbour search needs finite numbers, but the preprocessor returned "
+            f"other values: {str(error).splitlines()[0]} Use preprocessor='scale' or "
+            "another transformer that imputes missing values and encodes text."
         ) from error
 
 

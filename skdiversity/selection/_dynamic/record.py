@@ -19,7 +19,7 @@ from skdiversity.selection._dynamic.methods import Method
 from skdiversity.selection._dynamic.neighbors import Index
 from skdiversity.selection._dynamic.regions import SPACES, Region
 
-_MOST_ROWS = 2**11  # of a batch, so that its tables stay near the processor
+_MOST_ROWS = 2**11  # per batch, so that its arrays stay in the CPU cache
 _MOST_ASKED = 5000  # validation rows that train META-DES, or that give a score
 
 
@@ -45,7 +45,7 @@ class Record(NamedTuple):
     def fit(
         cls, method: Method, k: int, points: Points, search: Any, n_jobs: int | None
     ) -> "Record":
-        """Note who is right on the validation rows, and index those."""
+        """Record which members are correct on each validation row, and index them."""
         outputs = points.outputs
         weights = outputs.sample_weight
         known = {
@@ -71,10 +71,10 @@ class Record(NamedTuple):
         return cls(method, k, known, indexes)
 
     def fit_meta(self, points: Points, splits: list[Split], *search: Any) -> np.ndarray:
-        """Train META-DES on validation rows, each in a region fit for a new row.
+        """Train META-DES on validation rows, with regions built as for unseen rows.
 
-        That is one from the other side of its split or, with no ``splits``, any
-        without the row itself. ``search`` is as for ``fit``.
+        A row's neighbours come from the training side of its split or, without
+        ``splits``, from all the other rows. ``search`` is as for ``fit``.
         """
         asked, n_classes = (
             asked_rows(points.outputs.n_samples),

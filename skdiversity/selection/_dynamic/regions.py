@@ -1,4 +1,4 @@
-"""Regions of competence: the validation rows that stand for a new row."""
+"""Regions of competence: the validation rows nearest to a query row."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -88,77 +88,86 @@ class Validation(NamedTuple):
 class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
     """Choose, for each row, the members that do best on similar validation rows.
 
-    It pays where members are weak or good in different places, and seldom on a forest.
-    The whole pool is kept and asked. See :ref:`dynamic_selection`.
+    Dynamic selection helps when the members are weak or specialise in different
+    regions, and rarely improves a forest. The whole pool is kept, and every member is
+    evaluated at prediction time. See :ref:`dynamic_selection`.
 
     Parameters
     ----------
     estimator : ensemble of classifiers, default=None
-        The pool: any that :func:`~skdiversity.members.get_members` reads, by default a
-        random forest of 100 trees. It is cloned and fitted. Wrap a fitted one in
-        :class:`~sklearn.frozen.FrozenEstimator` to use it as it is; ``fit``'s rows are
-        then the validation rows, and are refused if it has learnt them. A threshold or
-        calibration belongs around the selector, and is refused around the pool.
+        The pool to select from: any ensemble that
+        :func:`~skdiversity.members.get_members` supports. The default is a random
+        forest of 100 trees. It is cloned and fitted. To use a fitted model, wrap it in
+        :class:`~sklearn.frozen.FrozenEstimator`. The data passed to ``fit`` is then the
+        validation set, and ``fit`` raises ``ValueError`` if the pool was fitted on it.
+        A threshold or calibration must wrap the selector, not the pool.
     method : str or tuple of three str, default="knora_u"
         "ola", "lca", "mcb", "a_priori", "a_posteriori" and "rank" choose one member.
         "knora_e", "knora_u", "knop", "des_p", "des_knn" and "meta_des" choose several.
-        A tuple names a (region, competence, rule); see :ref:`dynamic_methods`. A row
-        for which no member is chosen gets them all.
+        A tuple specifies a (region, competence, rule); see :ref:`dynamic_methods`. If
+        no member is selected for a row, all of them are used.
     n_neighbors : int, default=7
-        Number of validation rows in a row's region.
+        Number of validation rows in each region of competence.
     preprocessor : {"scale", "passthrough"} or transformer, default="scale"
-        The features in which neighbours are found; the members never see them. "scale"
-        takes the columns on which some member depends, standardizes numbers, puts the
-        mean in their gaps and one-hot encodes text. "passthrough" takes all columns as
-        they are. Both start from the output of the pool's Pipeline steps, if any. A
-        transformer is cloned, and fitted on the validation rows as you passed them.
+        Produces the features for the neighbour search; the members never see them.
+        "scale" keeps the columns that at least one member depends on, standardises
+        numbers, imputes missing numbers with the mean and one-hot encodes text.
+        "passthrough" uses all columns unchanged. Both start from the output of the
+        pool's Pipeline steps, if any. A transformer is cloned, and fitted on the
+        validation set as it was passed, before those steps.
     neighbors : estimator, default=None
-        The search for the region, by default
-        :class:`~sklearn.neighbors.NearestNeighbors`. It is cloned, and needs ``fit(X)``
-        and ``kneighbors(X, n_neighbors)``, which gives distances and positions,
-        nearest first.
+        The neighbour search, by default :class:`~sklearn.neighbors.NearestNeighbors`.
+        It is cloned, and must implement ``fit(X)`` and ``kneighbors(X, n_neighbors)``,
+        which returns distances and indices, nearest first.
     combiner : {"auto", "plurality", "mean"}, default="auto"
         Whether the chosen members vote, or average their probabilities. "auto" votes
         if the pool does. The pool's own weights and final estimator are not used.
     validation : {"auto", "train"}, float, int or splitter, default="auto"
-        The validation rows: those of ``fit``, a held-out fraction, or the test side of
-        a splitter. "train" is for a frozen pool alone; "auto" is that, and else 0.25. A
-        vote of named models also takes a number of folds, or any splitter: it then
-        learns from all rows, and is judged by its out-of-fold outputs on all of them.
+        The validation set, on which competence is estimated. "train" uses the data
+        passed to ``fit``, and is allowed only for a frozen pool. A float holds out that
+        fraction of the rows, and a splitter holds out its test set. "auto" means
+        "train" for a frozen pool, and 0.25 otherwise.
+
+        A voting ensemble of named models also accepts a number of folds, or any
+        splitter. It is then fitted on all rows, and competence is estimated from its
+        out-of-fold predictions.
     scoring : str, scorer, callable, list or dict, default=None
-        What `validation_scores_` holds; it does not change the selection. None is
-        accuracy, AUC and balanced accuracy. ``fit`` warns if a score is clearly below
-        the pool's: by 0.01, or by 0.05 for the last two if no class is rare.
+        The scores reported in `validation_scores_`. They do not affect the selection.
+        None means accuracy, AUC and balanced accuracy. ``fit`` warns if a score is
+        clearly below the pool's, by more than 0.01. For the default AUC and balanced
+        accuracy, the limit is 0.05 unless a class is rare.
     memory : str, joblib.Memory or None, default=None
-        A cache for the fitted pool, so that a grid over methods fits it once a fold. A
-        hold-out needs an integer `random_state` for that.
+        Used to cache the fitted pool, so that a grid search over methods fits the pool
+        only once per fold. If rows are held out, caching requires an integer
+        `random_state`.
     n_jobs : int, default=None
         Number of joblib workers for the members' predictions and the default search.
     random_state : int, RandomState or None, default=None
-        Seeds the hold-out, and a pool that has no seed of its own. Selection itself
-        draws nothing.
+        Controls the validation split. It also seeds the pool, if the pool's own
+        ``random_state`` is None. The selection itself is deterministic.
 
     Attributes
     ----------
     estimator_ : ensemble
         The fitted pool.
     member_names_ : list of str
-        The members, in the order of the columns of :meth:`member_weights`.
+        Names of the members, in the order of the columns of :meth:`member_weights`.
     method_ : tuple of str
         The region, the competence and the rule.
     n_neighbors_ : int
-        `n_neighbors`, or fewer if the validation rows are too few.
+        The number of neighbours used: `n_neighbors`, or fewer if the validation set is
+        too small.
     validation_scores_ : dict
-        Each score (as ``"accuracy"``) and the whole pool's (``"pool_accuracy"``), on up
-        to 5,000 validation rows. The selection is cross-validated in five folds that
-        keep groups and copies of a row together. Its scores are NaN if there are too
-        few rows or groups for that.
+        The selector's scores (such as ``"accuracy"``) and the whole pool's
+        (``"pool_accuracy"``), on up to 5,000 validation rows. The selection is
+        cross-validated on five folds that keep groups and duplicate rows together. Its
+        scores are NaN if there are too few rows or groups for that.
     classes_ : ndarray of shape (n_classes,)
-        The labels.
+        The class labels.
     n_features_in_ : int
-        Number of columns seen in ``fit``.
+        Number of features seen during ``fit``.
     feature_names_in_ : ndarray of str
-        Their names, if X had any.
+        Names of the features seen during ``fit``. Only defined if X has them.
 
     References
     ----------
@@ -221,23 +230,23 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         sample_weight_val: ArrayLike | None = None,
         **metadata: Any,
     ) -> "DynamicSelector":
-        """Fit the pool, unless it is frozen, and record how its members do.
+        """Fit the pool, unless it is frozen, and evaluate it on the validation set.
 
-        A validation row's weight is its say within a region, and does not change which
-        rows are nearest. A row of weight zero is dropped.
+        The sample weight of a validation row sets its influence within a region, but
+        does not affect which rows are nearest. Rows of weight zero are dropped.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, which the pool receives as they are.
+            Training data, passed to the pool unchanged.
         y : array-like of shape (n_samples,)
-            Their labels.
+            Class labels.
         $fit_arguments
 
         Returns
         -------
         self
-            This selector.
+            The fitted selector.
         """
         method = self._check_parameters()
         rows = check_fit_rows(self, X, y, sample_weight, groups, metadata)
@@ -246,11 +255,11 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         members, rows = pool.members, pool.selecting
         self.estimator_, self.classes_ = pool.estimator, members.classes
         self.member_names_, self.method_ = list(members.names), tuple(method)
-        # The user may refit a frozen Pipeline, steps and all.
+        # The user may later refit the steps of a frozen Pipeline.
         self._members = replace(members, steps=copy.deepcopy(members.steps))
         outputs = self._validation_outputs(pool, method)
         fed, X = members, rows.X
-        if pool.cross_validated:  # so the pool's steps have learnt these rows
+        if pool.cross_validated:  # so the pool's steps were fitted on these rows
             fed, X = as_in_fit(members, X, rows.y, rows.groups)
         inner = as_rows(fed._inputs._preprocess(X))
         if rows.weights is not None:
@@ -263,7 +272,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         self._learn(seen)
         splits = scoring_splits(rows, pool.splits, self.n_neighbors_ + 1)
         if pool.cross_validated and any(needs_y(step) for _, step in fed.steps):
-            splits = []  # the features themselves give the labels away
+            splits = []  # the features themselves leak the labels
         self.validation_scores_ = self._compare(pool, seen, splits)
         return self
 
@@ -271,7 +280,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         if regresses(self._pool()):
             check_is_ensemble(unwrap(self._pool(), fitted=False)[1])
             raise ValueError(
-                "DynamicSelector counts right and wrong labels, and "
+                "DynamicSelector supports only classifiers, but "
                 f"{type(unwrap(self._pool(), fitted=False)[1]).__name__} holds "
                 "regressors. Use BlendRegressor or OverproduceAndSelect."
             )
@@ -282,8 +291,8 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         if not (self.neighbors is None or hasattr(self.neighbors, "kneighbors")):
             raise ValueError(
                 "neighbors must be an estimator with kneighbors, such as "
-                f"NearestNeighbors(metric='cosine'); got {self.neighbors!r}. Set their "
-                "number with n_neighbors."
+                f"NearestNeighbors(metric='cosine'); got {self.neighbors!r}. Set the "
+                "number of neighbours with n_neighbors."
             )
         return Method.named(self.method)
 
@@ -299,21 +308,23 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         _refuse_wrappers([layer for layer in layers if not isinstance(layer, Pipeline)])
         if validation == "oob":
             raise ValueError(
-                "validation='oob' would judge each member of a region on other rows. "
-                "Hold rows out, as with validation=0.25."
+                "validation='oob' is not supported, because the members would be "
+                "compared on different rows of each region. Hold rows out instead, for "
+                "example with validation=0.25."
             )
         if not (fixed := learns_nothing(pool)) and validation == "train":
             raise ValueError(
-                "validation='train' would judge the members on rows that they learnt, "
-                "where those that overfit look best. Hold rows out, as with "
-                "validation=0.25, or pass a number of folds for a vote of named models."
+                "validation='train' would evaluate the members on their training set, "
+                "which favours those that overfit. Hold rows out, for example with "
+                "validation=0.25, or pass a number of folds for a voting ensemble of "
+                "named models."
             )
         if validation == "auto" and not fixed:
             validation = _HOLD_OUT
             if rows.weights is not None and rows.groups is None:  # a region needs two
                 validation = max(_HOLD_OUT, 2 / np.count_nonzero(rows.weights))
         if not is_frozen(pool):
-            if self.scoring is not None:  # refused before the long wait
+            if self.scoring is not None:  # fail before the slow fit
                 metrics_on(rows, self.scoring, np.unique(rows.y))
             pool = seeded_clone(pool, None if self.random_state is None else pool_seed)
         fitted = fit_pool(
@@ -331,15 +342,15 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
             why_seen(fitted.estimator, held.X, held.y)
             if given
             else why_seen_frozen(pool, rows.X, rows.y),
-            "Members that overfit would look the most competent. Pass rows that the "
-            "pool has not seen, or pass it unfitted to have some held out.",
+            "Members that overfit would look the most competent. Pass held-out data, "
+            "or pass an unfitted pool so that the selector holds out a validation set.",
         )
         if not holds_fitted(pool):  # so it is ours to change
             forget_row_weights(fitted.members.parent)
         return fitted
 
     def _validation_outputs(self, pool: FittedPool, method: Method) -> Predictions:
-        """Ask the members, and settle whether ``predict`` needs their probabilities."""
+        """Predict the validation set; decide if ``predict`` needs probabilities."""
         members = pool.members
         if self.combiner == "mean" and not members.has_proba:
             raise ValueError(
@@ -357,10 +368,11 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         return outputs.without_zero_weights()
 
     def _count_neighbors(self, n_rows: int) -> int:
-        fix = "Pass more rows, or raise validation."
+        fix = "Pass more data, or hold out a larger fraction with validation."
         if n_rows < 2:
             raise ValueError(
-                f"There is 1 sample to validate on, and a region needs two. {fix}"
+                "The validation set has only 1 sample, but at least two are needed. "
+                f"{fix}"
             )
         if n_rows <= self.n_neighbors:
             warnings.warn(
@@ -393,7 +405,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         return Points(self._features(seen.rows.X, seen.inner), seen.outputs)
 
     def _features(self, X: Any, inner: Any) -> Any:
-        """Place rows for the search; ``inner`` is X after the pool's steps."""
+        """Return the features for the search; ``inner`` is X after the pool's steps."""
         if (preprocessor := self._preprocessor) is None:
             return None
         if isinstance(preprocessor, dict):
@@ -455,7 +467,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         record, codes = self._record, points.outputs.codes
         if self._soft:
             return record.method.combine(record.region(points), soft=True)
-        # Where all vote alike, it does not matter who is chosen.
+        # Where all members agree, the selection does not matter.
         shares = (codes[:, :1] == np.arange(len(self.classes_))) * 1.0
         if len(split := np.flatnonzero((codes != codes[:, :1]).any(axis=1))):
             region = record.region(points.take(split))
@@ -463,17 +475,17 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         return shares
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Predict the chosen members' mean probabilities, or shares of their vote.
+        """Predict the selected members' mean probabilities, or their vote fractions.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to classify.
+            Samples to classify.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
+            Class probabilities, with columns in the order of ``classes_``.
         """
         return np.vstack([*map(self._shares, self._points(X))])
 
@@ -483,24 +495,24 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to classify.
+            Samples to classify.
 
         Returns
         -------
         ndarray of shape (n_samples,)
-            Labels.
+            Predicted class labels.
         """
         shares = map(self._shares, self._points(X))
         codes = np.concatenate([batch.argmax(axis=1) for batch in shares])
         return self.classes_.take(codes)
 
     def member_weights(self, X: Any) -> np.ndarray:
-        """Return the say that each member has on each row: 0 if it was not chosen.
+        """Return each member's weight for each row, which is 0 if it is not selected.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to classify.
+            Samples to classify.
 
         Returns
         -------
@@ -517,7 +529,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to classify.
+            Samples to classify.
 
         Returns
         -------
@@ -529,7 +541,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         return np.vstack([*map(record.method.competences, regions)])
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return what ``fit`` passes on to the pool and to a splitter.
+        """Return the routing of metadata from ``fit`` to the pool and the splitter.
 
         Returns
         -------
@@ -550,14 +562,18 @@ def _refuse_wrappers(wrappers: list[Any]) -> None:
     if wrappers:
         name = type(wrappers[0]).__name__
         raise ValueError(
-            f"The pool is inside a {name}, which reads the answer of all its members "
-            "and not of those chosen for a row. Pass the bare pool, and put the "
-            f"threshold or calibration outside: {name}(DynamicSelector(pool))."
+            f"The pool is inside a {name}, which applies to the prediction of all the "
+            "members, not of those selected for a row. Pass the pool itself, and put "
+            "the threshold or calibration around the selector: "
+            f"{name}(DynamicSelector(pool))."
         )
 
 
 def _meta_splits(rows: Rows, n_neighbors: int) -> list[Split]:
-    """Return splits that keep a row's own kind out of its region, if it has any."""
+    """Return splits that keep a row's group and duplicates out of its region.
+
+    There are no splits if the rows are independent.
+    """
     independent = rows.groups is None and not rows.ordered
     if independent and (originals(rows.X, rows.y) == np.arange(len(rows.y))).all():
         return []

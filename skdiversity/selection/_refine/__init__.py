@@ -53,7 +53,7 @@ def get_refiner(
     n_jobs: int | None,
     say: Callable[[str], None],
 ) -> Refiner:
-    """Return what makes an ensemble of the pool's members at any positions."""
+    """Return a function that builds an ensemble from indices into the pool."""
     members = pool.members
     if refine is None:
         return members.take
@@ -74,7 +74,7 @@ def get_refiner(
         trees = VotingTrees(bare)
         say("Finding the leaves of real and synthetic rows")
         rows = transfer_rows(bare, trees, pool.training, pool.seed)
-        # A calibration or threshold needs rows whose labels the leaves have not learnt.
+        # A calibration or threshold needs labels that the leaves were not fitted on.
         spares = pool.selecting is pool.training and needs_held_out_rows(pool.estimator)
         loss = label_loss(trees, rows, use_labels=not spares)
         return RoundRefiner(members, trees, FreeLeaves(loss))
@@ -90,8 +90,8 @@ def _as_trees(members: Members, refine: str) -> Members:
         pass
     raise ValueError(
         f"refine={refine!r} needs a pool whose members are decision trees, such as a "
-        "forest or AdaBoost. Use refine='weights' or None or, to make one forest of "
-        "several, ForestCompressor."
+        "forest or AdaBoost. Use refine='weights' or refine=None. To merge several "
+        "forests into one, use ForestCompressor."
     )
 
 
@@ -105,8 +105,9 @@ def _warn_if_unreached(booster: Any, rows: Transfer) -> None:
     if np.mean(shares) > _MOST_UNREACHED:
         warnings.warn(
             f"These {len(rows.y)} rows miss leaves that held {np.mean(shares):.0%} of "
-            "the booster's training rows, so the pruned model may be far off on rows "
-            "that are unlike them. Pass more rows, ideally the training rows.",
+            "the booster's training rows, so the pruned model may be inaccurate on "
+            "data that differs from them. Pass more data, ideally the booster's "
+            "training set.",
             stacklevel=2,
         )
 
@@ -121,5 +122,5 @@ def _check_rounds(booster: Any, refine: str) -> None:
     if refine == "leaves" and booster.is_monotone:
         raise ValueError(
             "refine='leaves' would break this booster's monotone constraints. Use "
-            "refine='weights', as 'auto' does, which keeps them."
+            "refine='weights' or refine='auto', which preserve them."
         )

@@ -58,22 +58,26 @@ _SEE_RARE_LABELS = "balanced_accuracy", "f1", "recall"
 _with_arguments = shared_docs(
     compressing_arguments="""
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights, for both fitting and compressing. A row of weight zero plays
-            no part in compressing.
+            Sample weights, used both to fit the pool and to compress it. Rows of weight
+            zero are ignored during compression.
         X_unlabeled : array-like, sparse matrix or frame, default=None
-            More rows, with X's columns, on which the trees learn the pool's answers.
-            Each weighs as much as an average row of X. A Pipeline around the
-            compressor transforms them only with ``transform_input=["X_unlabeled"]``.
+            Unlabelled data with the same features as X, on which the trees are also
+            fitted to the pool's predictions. Each row has the mean weight of the rows
+            of X. A Pipeline around the compressor transforms this data only with
+            ``transform_input=["X_unlabeled"]``.
         groups : array-like of shape (n_samples,), default=None
-            Groups of rows that a hold-out must keep together.
+            Group labels. Rows of the same group are never divided between the training
+            and validation sets.
         X_val : array-like, sparse matrix or frame, default=None
-            Rows that the pool has not seen, in place of `validation`.
+            An explicit validation set, used instead of `validation`. The pool must not
+            have been fitted on it.
         y_val : array-like, default=None
-            Their labels or targets.
+            Class labels or targets of the validation set.
         sample_weight_val : array-like, default=None
-            Their weights.
+            Sample weights of the validation set.
         **metadata : dict
-            With :ref:`metadata routing <routing>` on, what the pool requests.
+            Metadata that the pool requests, if :ref:`metadata routing <routing>` is
+            enabled.
     """
 )
 
@@ -82,87 +86,98 @@ _with_arguments = shared_docs(
 class ForestCompressor(BasePruner):
     """Distil a pool of trees into a small forest that keeps most of its score.
 
-    Some trees are selected, regrown within their own number of leaves so that each
-    corrects the others, and their leaves are refitted jointly. They learn from
-    ``fit``'s rows and from synthetic rows between neighbours. Every leaf holds valid
-    probabilities, or values within the pool's range, so :meth:`to_sklearn` gives a
-    plain ``RandomForestClassifier`` or ``RandomForestRegressor``, within the pool's own
-    steps and wrappers. If the pool's first trees score better, they are kept instead.
-    The task is the pool's. To prune a gradient booster, use
-    :class:`OverproduceAndSelect`. See :doc:`/compressor`.
+    Some trees are selected and regrown, each with no more leaves than before, so that
+    they correct one another's errors. Their leaves are then refitted jointly. The trees
+    are fitted on the data passed to ``fit``, and on synthetic rows interpolated between
+    neighbours. If the pool's first trees score better than the result, they are kept
+    instead.
+
+    Every leaf holds valid probabilities, or values within the pool's range, so
+    :meth:`to_sklearn` returns a plain ``RandomForestClassifier`` or
+    ``RandomForestRegressor``, inside any Pipeline steps and wrappers of the pool. The
+    compressor is a classifier or a regressor, depending on its pool. To prune a
+    gradient booster, use :class:`OverproduceAndSelect`. See :doc:`/compressor`.
 
     Parameters
     ----------
     estimator : ensemble of trees or list of fitted forests, default=None
-        The pool: a random forest (by default, a classifier of 100 trees), ExtraTrees,
-        or bagging or AdaBoost of decision trees; also inside Pipelines, thresholds,
-        calibrations and target transforms. It is cloned and fitted. Wrap a fitted one
-        in :class:`~sklearn.frozen.FrozenEstimator` to use it as it is, and fit on its
-        training rows if you have them.
+        The pool to compress: a random forest (by default, a classifier of 100 trees),
+        ExtraTrees, or bagging or AdaBoost of decision trees. It may be inside a
+        Pipeline, threshold, calibration or target transform. It is cloned and fitted.
+        To compress a fitted model, wrap it in :class:`~sklearn.frozen.FrozenEstimator`,
+        and pass its training set to ``fit`` if you have it.
     n_members : int, float or "auto", default=0.1
-        How many trees to keep, or what fraction of the pool.
+        The number of trees to keep, or a fraction of the pool. "auto" chooses the
+        smallest size within `tolerance`.
     target : {"pool", "labels"}, default="pool"
-        What the trees are fitted to. "pool" is the pool's values or probabilities (for
-        AdaBoost, the softmax of its summed votes), and resists wrong labels; a forest
-        of trees too small to fit its rows takes a quarter from y (AdaBoost of such
-        regression trees, a half), and a regression with little noise a share of its
-        errors. "labels" is y, and can beat a pool that underfits by far more.
+        What the trees are fitted to. "pool" uses the pool's predicted values or
+        probabilities (for AdaBoost, the softmax of its summed votes), and is robust to
+        label noise. If the pool's trees are so small that they underfit, a quarter of
+        the target comes from y for a forest, and half for an AdaBoost regressor. In a
+        regression with little noise, part of the pool's residuals is added. "labels"
+        uses y itself, and can improve far more on a pool that underfits.
     regrow : "auto" or bool, default="auto"
-        Whether to grow new splits. If False, the selected trees keep theirs, and only
-        their leaves change. "auto" regrows if the rows fill the pool's leaves in every
-        class, as its training rows do, unless they are sparse with more than 256
-        columns, or the new trees end much further from the pool than the old. Deep
-        regression trees keep their splits.
+        Whether to grow new splits. If False, the selected trees keep their splits, and
+        only their leaves are refitted. "auto" regrows the trees if the data fills the
+        pool's leaves for every class, as the pool's training set does. It still keeps
+        the splits if the data is sparse with more than 256 features, if the new trees
+        are much further from the pool's predictions than the old ones, or if the trees
+        are deep regression trees.
     contrast : "auto" or float, default="auto"
         The trees are fitted to ``contrast * targets + (1 - contrast) / n_classes``.
-        "auto" is 1, or 0.25 where trees are too small to reach sharp targets and answer
-        clearly better so. Set 1 if you need probabilities that are not flattened.
-        For classifiers only.
+        "auto" means 1, or 0.25 if the trees are too small to fit confident targets and
+        predict clearly better with flatter ones. Set it to 1 if the probabilities must
+        not be flattened. Only for classifiers.
     check : bool, default=True
-        Whether to compare the result with the pool and with its first trees, on rows
-        that none of them has learnt. Without validation rows, this takes a trial on
-        two thirds of the rows, which fits a clone of the pool, even of a frozen one,
-        unless the rows are new to it. See :ref:`compressor_check`.
+        Whether to compare the result with the pool and with its first trees, on data
+        that none of them was fitted on. Without a validation set, this needs a trial
+        run, in which a clone of the pool is fitted on two thirds of the data. A frozen
+        pool is cloned too, unless the data is new to it and too small to fill its
+        leaves. See :ref:`compressor_check`.
     scoring : str, scorer, callable, list or dict, default=None
-        The scores of that comparison and of ``n_members="auto"``, as
-        :func:`~sklearn.metrics.check_scoring` takes them. The first decides against
-        the first trees. None is accuracy, AUC and balanced accuracy, decided by their
-        sum; for regressors, it is R².
+        The scores used by `check` and by ``n_members="auto"``, in any form that
+        :func:`~sklearn.metrics.check_scoring` accepts. The first score decides whether
+        to keep the pool's first trees instead. None means R² for regressors. For
+        classifiers it means accuracy, AUC and balanced accuracy, and their sum decides.
     tolerance : float, default=0.01
-        How much of each of the pool's scores may be lost. ``n_members="auto"`` keeps
-        within it, as in :ref:`auto_size`; another size warns if it clearly loses more.
+        The largest acceptable drop in each score, compared with the pool.
+        ``n_members="auto"`` chooses a size within it, as in :ref:`auto_size`. With a
+        fixed size, ``fit`` warns if the drop is clearly larger.
     validation : {"auto", "train", "oob"}, float or splitter, default="auto"
-        "auto" and "train" hold nothing out from the pool, and select trees on
-        synthetic rows (of a boosted pool, the first are taken); "oob" selects out of
-        bag. A fraction or a splitter holds rows out, to score the result on.
+        With "auto" or "train", the pool is fitted on all the data and the trees are
+        selected on synthetic rows (for a boosted pool, the first trees are taken).
+        "oob" selects them on out-of-bag rows. A fraction or a splitter holds out a
+        validation set, on which the result is scored.
     combiner : str, default="auto"
-        The rule, as in :func:`~skdiversity.members.combine`, that gives the pool's
-        answers; "auto" is its own. The kept trees are always averaged.
+        The rule of :func:`~skdiversity.members.combine` that gives the pool's
+        predictions. "auto" uses the pool's own rule. The kept trees are always
+        averaged.
     $running
 
     Attributes
     ----------
     scores_ : dict or None
-        For ``"compressed"``, ``"first_k"`` and ``"pool"``, a dict of scores by name.
-        None if nothing was compared.
+        Maps each of ``"compressed"``, ``"first_k"`` and ``"pool"`` to a dict of its
+        scores by name. None if no comparison was made.
     checked_on_ : {"validation", "trial"} or None
-        Whether these scores are of the final models, on the validation rows, or of
-        clones that were fitted on two thirds of the rows.
+        "validation" if `scores_` are those of the final models on the validation set,
+        and "trial" if they are those of clones fitted on two thirds of the data.
     fell_back_ : bool
         Whether the pool's first trees were kept, as they scored better.
     regrown_ : bool
-        Whether the trees have new splits. If so, each has from its place in
-        `selected_` only the limit on its leaves.
+        Whether the trees have new splits. If so, each inherits only its maximum number
+        of leaves from the corresponding tree in `selected_`.
     contrast_ : float
-        The contrast that was used. Below 1, the probabilities are as much flatter.
+        The contrast that was used. Below 1, the probabilities are flattened by that
+        factor.
     $attributes
 
     References
     ----------
-    The method is our own. Labelling synthetic rows by the large model is our reading
-    of Bucila, Caruana and Niculescu-Mizil, "Model Compression" (2006), and refitting
-    all leaves jointly of Ren, Cao, Wei and Sun, "Global Refinement of Random Forest"
-    (2015).
+    The method is our own. Labelling synthetic rows with the large model is our reading
+    of Bucila, Caruana and Niculescu-Mizil, "Model Compression" (2006). Refitting all
+    leaves jointly is our reading of Ren, Cao, Wei and Sun, "Global Refinement of Random
+    Forest" (2015).
 
     Examples
     --------
@@ -228,15 +243,15 @@ class ForestCompressor(BasePruner):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, which the pool receives as they are.
+            Training data, passed to the pool unchanged.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their labels or targets.
+            Class labels or regression targets.
         $compressing_arguments
 
         Returns
         -------
         self
-            This compressor.
+            The fitted compressor.
         """
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
         pool, options = self._start(data, X_unlabeled)
@@ -260,8 +275,8 @@ class ForestCompressor(BasePruner):
         if comparison and (loss := comparison.loss(self.tolerance)):
             warnings.warn(
                 f"The {len(self.estimators_)} trees score clearly less than their "
-                f"pool: {loss}. Keep more (n_members='auto' finds how many), or "
-                "accept the loss by raising tolerance.",
+                f"pool: {loss}. Increase n_members (or set it to 'auto'), or increase "
+                "tolerance to accept the drop.",
                 stacklevel=3,
             )
         return self
@@ -283,23 +298,24 @@ class ForestCompressor(BasePruner):
     ) -> dict[int, "ForestCompressor"]:
         """Fit the pool once, and return a fitted copy of the compressor for each size.
 
-        This compressor is not changed, and its own `n_members` plays no part. No copy
-        warns of its loss against the pool: a path is for comparing sizes.
+        This compressor is not modified, and its own `n_members` is ignored. The copies
+        do not warn about a drop in score, since a path is meant for comparing sizes.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, which the pool receives as they are.
+            Training data, passed to the pool unchanged.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their labels or targets.
+            Class labels or regression targets.
         sizes : list of int or float
-            Counts, or fractions of the pool.
+            The sizes, as numbers of trees or as fractions of the pool.
         $compressing_arguments
 
         Returns
         -------
         dict of int to ForestCompressor
-            Keyed by the count, ascending. A count above the pool's size is left out.
+            The fitted compressors, keyed by size in ascending order. Sizes larger than
+            the pool are omitted.
         """
         draft, path = self._unfitted_copy(), {}
         path_sizes(sizes, 2)  # refuses a bad list before the pool is fitted
@@ -327,7 +343,7 @@ class ForestCompressor(BasePruner):
     ) -> Iterator[Refined]:
         """Choose trees and refine them, for each of the ascending sizes."""
         refiner = ForestRefiner(pool, n_jobs=self.n_jobs, say=self._say, **options)
-        # A boosted stand-in may have stopped sooner than its pool.
+        # A clone of a boosted pool may have stopped earlier than the original.
         order = self._choose(pool, refiner, min(sizes[-1], len(pool.members)))
         for size in sizes:
             yield refiner.refine(order[:size])
@@ -342,10 +358,10 @@ class ForestCompressor(BasePruner):
             trees, X = as_in_fit(trees, rows.X, rows.y)
             y, weights = rows.y, rows.weights
         elif trees.boosting or refiner.lacking.any():
-            # Boosting's first trees complement one another. Where the rows lack a
-            # class, the trees that forget it would look best.
+            # Boosting's first trees complement one another. If a class is missing from
+            # the data, selection would favour the trees that never predict it.
             return np.arange(size)
-        else:  # No tree has learnt the synthetic rows.
+        else:  # No tree was fitted on the synthetic rows.
             affordable = _SELECTING_CELLS // (len(trees) * data.targets.shape[1])
             count = min(_SELECTING_ROWS, max(200, affordable))
             sample = slice(data.n_real, data.n_real + count)
@@ -421,14 +437,14 @@ class ForestCompressor(BasePruner):
             rows, fresh = split_for_trial(pool)
             if len(fresh.y) >= _FEWEST_ROWS or wraps:
                 return self._trial(pool, rows, fresh, has_X_val)
-            why = f"It would have only {len(fresh.y)} rows to score on."
+            why = f"There are only {len(fresh.y)} rows to score on."
         except (TypeError, ValueError) as error:  # a class too small to sample, say
             if has_X_val:
                 raise
-            why = f"The trial on part of the rows failed: {error}"
+            why = f"The trial run on part of the data failed: {error}"
         warnings.warn(
-            f"The compressed forest was not compared with its pool. {why} Pass fresh "
-            "rows as X_val and y_val, or set check=False.",
+            f"The compressed forest was not compared with its pool. {why} Pass "
+            "held-out rows as X_val and y_val, or set check=False.",
             stacklevel=5,
         )
         return None
@@ -436,15 +452,15 @@ class ForestCompressor(BasePruner):
     def _trial(
         self, pool: FittedPool, rows: Rows, fresh: Rows, has_X_val: bool
     ) -> Trial:
-        """Return the pool or, if it may have learnt the ``fresh`` rows, a stand-in."""
+        """Set up a trial, with a clone if the pool may have seen ``fresh``."""
         members, is_final = pool.members, fresh is pool.selecting
         if has_X_val:
-            advice = "X_val and y_val must be rows that it has not learnt."
+            advice = "X_val and y_val must be data that the pool was not fitted on."
             refuse_seen(why_seen(pool.estimator, fresh.X, fresh.y), advice)
         elif (not is_final) if pool.learnt else may_have_learnt(pool):
-            self._say(f"Fitting a stand-in for the pool on {len(rows.y)} rows")
+            self._say(f"Fitting a clone of the pool on {len(rows.y)} rows")
             members, is_final = fit_stand_in(pool, rows, self.memory), False
-            members._prepare(fresh.X)  # Its steps may refuse rows that they lacked.
+            members._prepare(fresh.X)  # Fail early if the steps reject unseen values.
         pool = replace(pool, members=members, training=rows, selecting=rows, mask=None)
         return Trial(pool, fresh, is_final, self.scoring, self.n_jobs)
 
@@ -491,8 +507,8 @@ class ForestCompressor(BasePruner):
             contrast = check_real(self.contrast, "contrast", 0, 1, ends="(]")
         if is_regressor(self) and contrast not in (None, 1):
             raise ValueError(
-                "contrast flattens probabilities, and a regressor has none. Leave it "
-                "at 'auto'."
+                "contrast applies to class probabilities, and a regressor has none. "
+                "Leave contrast='auto'."
             )
         first = next(iter(named_scorers(self.scoring or "balanced_accuracy")))
         return {

@@ -1,4 +1,4 @@
-"""How far a small booster's raw score is from what it should be."""
+"""Losses on the raw scores of a small booster."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Fit a few of a booster's rounds to do the work of all, and choose which."""
+"""Select a few of a booster's rounds, and refit them to approximate all of it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from skdiversity.members import Members
 from skdiversity.selection._refine.losses import Loss
 
 _STEPS_PER_STRIDE, _SHORTLIST, _REFITTED = 12, 32, 16
-_MOST_ITERATIONS, _LEAST_PROGRESS = 60, 1e-6  # the second is a share of the first loss
+_MOST_ITERATIONS, _LEAST_PROGRESS = 60, 1e-6  # the second is relative to the start
 _TINY = np.finfo(float).tiny
 
 
@@ -140,8 +140,8 @@ class RoundRefiner:
         """Add the round that gains most on the residual; yield each ascending size.
 
         Between picks, some of the kept rounds are refitted in turn. The first picks
-        measure every round. Later ones matter less, and measure those that last gained
-        most and an ever thinner selection of the others.
+        evaluate every round. Later picks matter less, so they evaluate only the rounds
+        with the highest previous gains and a shrinking sample of the others.
         """
         table, model = self.table, self.model
         values, gains = np.zeros_like(table.values), np.full(len(table), np.inf)

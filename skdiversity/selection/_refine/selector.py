@@ -13,7 +13,7 @@ from skdiversity.selection._refine import (
 
 
 class RefiningSelector(BaseSelector):
-    """Refits the members that it keeps, as its parameter ``refine`` says."""
+    """A selector that refits the kept members according to ``refine``."""
 
     refine: str | None
 
@@ -26,8 +26,8 @@ class RefiningSelector(BaseSelector):
             )
         if self.refine != "auto" and self.combiner != "auto":
             raise ValueError(
-                f"refine={self.refine!r} and combiner={self.combiner!r} both say how "
-                "the kept members are combined. Leave one of them at 'auto'."
+                f"refine={self.refine!r} and combiner={self.combiner!r} both specify "
+                "how the kept members are combined. Leave one of them at 'auto'."
             )
 
     def _imitates(self, pool: FittedPool) -> bool:

@@ -26,7 +26,7 @@ class LeafTable:
     values : ndarray of shape (n_rounds, n_terms, n_leaves)
         The booster's own leaves, less each term's mean, and padded with zeros.
     offset : ndarray of shape (n_scores,)
-        What ``values`` leave of the booster's raw score.
+        The booster's raw score, less the part that ``values`` account for.
     """
 
     leaves: np.ndarray
@@ -92,7 +92,7 @@ def _sum_by_leaf(
     per_row: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    # Rows in turn often share a leaf. With four sums, none waits for the last addition.
+    # Consecutive rows often share a leaf. Four partial sums let the additions overlap.
     sums = np.zeros((out.shape[2], 4))
     for number in range(trees.shape[0]):
         for term in range(trees.shape[1]):

@@ -1,4 +1,4 @@
-"""What a small booster is fitted to: real and synthetic rows, and targets for them."""
+"""The transfer set of a small booster: real and synthetic rows, and their targets."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -33,13 +33,13 @@ _MOST_LEAVES = 2**29  # rows times trees, unless that leaves fewer than _LEAST_R
 _MOST_CELLS = 2**25  # rows times columns, likewise
 _LEAST_ROWS = 4000
 _SYNTHETIC_ROWS, _SYNTHETIC_PER_REAL = 20_000, 64  # the usual count, and its limit
-# In imitating a booster: a real row's weight beside a synthetic one's, and the least
-# that is added to a row's p (1 - p).
+# When imitating a booster: the weight of a real row relative to a synthetic one, and
+# the constant added to each row's p (1 - p).
 _REAL_WEIGHT, _LEAST_WEIGHT = 2.0, 0.005
 # A classifier's leaf beyond this is a Newton step that blew up, as on a rare class.
 _WILD_LEAF, _SURE = 100.0, 12.0  # the second is a logit that leaves no doubt
-# In fitting labels: the weight of all synthetic rows beside that of all real ones, and
-# the share of a synthetic row's target that is its origin's label.
+# When fitting labels: the total weight of the synthetic rows relative to the real ones,
+# and the fraction of a synthetic row's target that comes from its origin's label.
 _SYNTHETIC_WEIGHT, _LABEL_SHARE = 0.5, 0.8
 
 
@@ -76,7 +76,7 @@ def transfer_rows(members: Members, booster: Any, rows: Rows, seed: int) -> Tran
         proba = probabilities(booster.link_scale * table.full_raw()).T
         proba = np.c_[1 - proba, proba] if booster.n_scores == 1 else proba
         chances = origin_chances(proba, weights, neighbours)
-    # Like rows in turn: trees are quicker on paths that they have just taken.
+    # Keep similar rows together, as trees are faster on recently taken paths.
     order = np.lexsort(guides[:4])
     origins = order[np.sort(rng.choice(len(kept), count, p=chances[order]))]
 
@@ -95,9 +95,10 @@ def _cells_per_row(X: Any) -> int:
 def imitation_loss(booster: Any, transfer: Transfer, *, free: bool = True) -> Loss:
     """Return the squared distance to a gradient booster's own raw score.
 
-    That needs no labels, and suits any objective. A score counts most where a change
-    in it moves the prediction most. Wild leaves would decide a squared distance alone:
-    ``free`` leaves then follow the probabilities, and weights a clipped score.
+    This needs no labels, and works for any objective. A score has the most weight where
+    a change in it moves the prediction most. Extreme leaf values would dominate a
+    squared distance. If there are any, ``free`` leaves are fitted to the probabilities
+    instead, and round weights to a clipped score.
     """
     table, raw = transfer.table, transfer.table.full_raw()
     weights = np.append(_REAL_WEIGHT * transfer.weights, np.ones(len(transfer.origins)))
@@ -107,7 +108,7 @@ def imitation_loss(booster: Any, transfer: Transfer, *, free: bool = True) -> Lo
                 start = np.zeros_like(table.values)
                 return LogLoss(table, probabilities(raw), weights, start)
             raw = (raw - raw.max(axis=0) if len(raw) > 1 else raw).clip(-_SURE, _SURE)
-        # At half the logit: the small model errs, so rows near a boundary may cross it.
+        # Halve the logit, as the small model's errors can flip rows near a boundary.
         proba = probabilities(booster.link_scale * raw / 2)
         weights = weights * (proba * (1 - proba) + _LEAST_WEIGHT)
     elif booster.link == "log":
@@ -119,8 +120,9 @@ def imitation_loss(booster: Any, transfer: Transfer, *, free: bool = True) -> Lo
 def label_loss(booster: Any, transfer: Transfer, *, use_labels: bool) -> Loss:
     """Return the loss against y, with synthetic rows that the pool helps to label.
 
-    AdaBoost's members have one vote each, so free leaves can fit y better than the pool
-    does. The fewer rows there are beside the pool's own, the more the pool counts.
+    AdaBoost's members have one vote each, so refitted leaves can fit y better than the
+    pool does. The smaller the data is relative to the pool's training set, the more
+    weight the pool's predictions get.
     """
     members, (table, y, weights, origins) = booster.members, transfer
     raw, n_real = table.full_raw(), len(y)

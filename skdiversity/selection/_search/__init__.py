@@ -1,4 +1,4 @@
-"""Searches: each decides which subsets of the pool a criterion is asked about.
+"""Searches, which decide the subsets of the pool that a criterion evaluates.
 
 Every module here is imported, so a new search is one file that uses ``register``.
 """
@@ -28,8 +28,8 @@ for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 _NOT_FOR_ROUNDS: dict[str | None, str] = {
-    "repeats": "add up, so that one chosen twice overshoots",
-    "kinds": "are all of one kind",
+    "repeats": "are summed, so one that is selected twice overshoots",
+    "kinds": "are all of the same model type",
     "genotypes": "all have the same hyperparameters",
     "distributions": "fit gradients, and have no sample distributions",
 }
@@ -56,8 +56,8 @@ class Method:
         self.takes_scoring = is_auto and self.search.accepts != "none"
         if regression and self.search.needs_classes:
             raise ValueError(
-                f"search={search!r} counts right and wrong votes, and these members "
-                "are regressors. Use search='forward'."
+                f"search={search!r} counts correct and incorrect votes, but these "
+                "members are regressors. Use search='forward'."
             )
         if self.search.accepts == "none" and not is_auto:
             raise ValueError(
@@ -66,9 +66,10 @@ class Method:
             )
         if self.search.accepts == "scores" and is_diversity:
             raise ValueError(
-                f"search={search!r} needs a criterion of how well members predict, and "
-                f"{criterion!r} measures diversity. Use 'auto', a scorer, or one "
-                "of the searches 'forward', 'backward', 'backfitting' and 'tabu'."
+                f"search={search!r} needs a criterion of predictive performance, but "
+                f"{criterion!r} measures diversity. Use criterion='auto' or a scorer, "
+                "or one of the searches 'forward', 'backward', 'backfitting' and "
+                "'tabu'."
             )
 
     def _check_options(self, params: Any) -> dict[str, Any]:
@@ -76,13 +77,13 @@ class Method:
         if not isinstance(params, Mapping) or any(key not in checks for key in params):
             fix = f"Pass a dict with keys among {list(checks)}."
             raise ValueError(
-                f"search_params={params!r} does not suit search={self.name!r}. "
-                + (fix if checks else "It takes none.")
+                f"search_params={params!r} is not valid for search={self.name!r}. "
+                + (fix if checks else "This search has no parameters.")
             )
         return {k: checks[k](v, f"search_params[{k!r}]") for k, v in params.items()}
 
     def check_stops(self) -> None:
-        """Refuse to go without a size, unless there is a rule for stopping."""
+        """Raise if the search cannot choose a size, as ``n_members=None`` requires."""
         if not self.search.stops:
             raise ValueError(
                 f"search={self.name!r} has no stopping rule. Set n_members."
@@ -101,8 +102,8 @@ class Method:
             "repeats" if self.search.repeats else self.search.needs
         ):
             raise ValueError(
-                f"search={self.name!r} does not suit gradient boosting, whose rounds "
-                f"{cause}. Use search='auto'."
+                f"search={self.name!r} does not support gradient boosting, whose "
+                f"rounds {cause}. Use search='auto'."
             )
         measure = getattr(self._criterion, "measure", self._criterion)  # of a scorer
         if isinstance(measure, Measure) or (
@@ -122,13 +123,14 @@ class Method:
     ) -> Iterator[np.ndarray]:
         """Yield the members chosen at each of the ascending ``sizes``, on demand.
 
-        ``scoring``, which may read the rows ``X``, stands in for a criterion of "auto".
+        ``scoring``, which may read the rows ``X``, replaces a criterion of "auto".
         """
         weighted = (*VOTE_RULES, *WEIGHTED_RULES, "weighted_median")
         if self.search.repeats and space.rule not in weighted:
             raise ValueError(
-                f"search={self.name!r} weighs members by their picks, and the rule "
-                f"{space.rule!r} takes no weights. Combine by 'mean', or use 'forward'."
+                f"search={self.name!r} weights members by how often they are selected, "
+                f"but the rule {space.rule!r} takes no weights. Use the rule 'mean', "
+                "or search='forward'."
             )
         run = self._start(space, member_info, random_state, verbose, scoring, X)
         for members in self.search.function(run, sizes, **self._options):
@@ -146,12 +148,14 @@ class Method:
         """Return the best members found whose costs add up to at most ``budget``."""
         if self.name != "forward" or self._options:
             raise ValueError(
-                "A budget has a search of its own. Leave out search and search_params."
+                "Selection within a budget uses its own search. Leave search and "
+                "search_params at their defaults."
             )
         if self.min_size > 1:
             raise ValueError(
-                "A budget needs a criterion of how well members predict, and "
-                f"{self._criterion!r} measures diversity. Use 'auto' or a scorer."
+                "Selection within a budget needs a criterion of predictive "
+                f"performance, but {self._criterion!r} measures diversity. Use "
+                "criterion='auto' or a scorer."
             )
         if scoring is None and space.rule in VOTE_RULES:
             # The Brier score of a vote's shares favours many weak members over a few

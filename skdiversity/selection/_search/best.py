@@ -1,4 +1,4 @@
-"""Searches that go by each member's own merit."""
+"""Searches that rank the members by their individual scores."""
 
 from collections import Counter
 from typing import Any
@@ -11,7 +11,7 @@ from skdiversity.selection._search.run import SearchRun, Sizes, Subsets
 
 @register(accepts="scores")
 def best(run: SearchRun, sizes: Sizes) -> Subsets:
-    """Take the best members; left to itself, as many as do best together."""
+    """Take the best members; without a size, as many as score best together."""
     order = run.merit_order().tolist()
     for size in sizes:
         tried = (order[:count] for count in range(1, len(order) + 1))

@@ -17,9 +17,10 @@ def within_budget(
 ) -> list[int]:
     """Return the subset of the lowest loss found, of at most ``most`` members.
 
-    A forward search spends the budget on a few dear members, where many cheap ones may
-    do better. So it is run under several caps on a member's cost, and each member of
-    the best result is then exchanged for others in turn. Ties go to the cheapest.
+    A forward search spends the budget on a few expensive members, where many cheap ones
+    may do better. It is therefore run under several caps on a member's cost, and each
+    member of the best result is then exchanged for others in turn. Ties go to the
+    cheapest.
     """
     run.check_room([most])
     room = budget * (1 + TOLERANCE)  # 0.1 + 0.2 is within 0.3

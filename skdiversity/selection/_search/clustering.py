@@ -12,7 +12,7 @@ from skdiversity.selection._ties import levels, ranking
 
 @register(accepts="scores")
 def clustering(run: SearchRun, sizes: Sizes) -> Subsets:
-    """Cut the complete-linkage tree at each size; left to itself, at the best one."""
+    """Cut the complete-linkage tree at each size; without a size, at the best one."""
     shape = (run.space.pool_size,) * 2
     check_fits(shape, 40, "Clustering", "Use a smaller pool, or search='forward'.")
     run.report("clustering the members")

@@ -19,7 +19,7 @@ from skdiversity.selection._ties import exceeds, lowest
     options={"start": partial(check_option, options=("best", "random"))},
 )
 def forward(run: SearchRun, sizes: Sizes, *, start: str = "best") -> Subsets:
-    """Make the best addition; left to itself, until the loss rises."""
+    """Make the best addition at each step; without a size, until the loss rises."""
     run.check_room(sizes)
     first = [run.rng.randint(run.space.pool_size)] if start == "random" else []
     order = _additions(run, first, repeats=False)
@@ -40,7 +40,7 @@ def replacement(run: SearchRun, sizes: Sizes) -> Subsets:
 
 @register("brier", accepts="any")
 def backward(run: SearchRun, sizes: Sizes) -> Subsets:
-    """Make the best removal; left to itself, until the loss rises.
+    """Make the best removal at each step; without a size, until the loss rises.
 
     The order of choice is the reverse of the order of removal.
     """

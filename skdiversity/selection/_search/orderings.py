@@ -1,4 +1,4 @@
-"""Orderings: fixed recipes that rank the pool, and take no criterion.
+"""Orderings: fixed rules that rank the pool, and take no criterion.
 
 A member's *signature* c is +1 on the rows that it gets right and -1 on the others.
 """
@@ -31,9 +31,9 @@ def kl(run: SearchRun, sizes: Sizes) -> Subsets:
     """Keep the boosting rounds whose sample distributions differ most."""
     if run.member_info is None:
         raise ValueError(
-            "search='kl' compares the sample distributions of boosting's rounds, and "
-            "there are none here. Select from a boosted pool on its training rows "
-            "(or pass distributions=), or use another search."
+            "search='kl' compares the sample distributions of boosting rounds, but "
+            "none are available. Select from a boosted pool on its training rows (or "
+            "pass distributions=), or use another search."
         )
     return run.prefixes(_kl_order(run.member_info), sizes)
 
@@ -76,7 +76,7 @@ def margin_distance(run: SearchRun, sizes: Sizes, *, p: float = 0.075) -> Subset
 
     def order() -> Iterator[int]:
         members: list[int] = []
-        cost = -p * means  # the part of the squared distance that a newcomer decides
+        cost = -p * means  # the part of the squared distance that the next member adds
         while len(candidates := run.outsiders(members)):
             members.append(run.settle(members, candidates[lowest(cost[candidates])]))
             cost = cost + products[members[-1]] / len(means)
@@ -89,7 +89,7 @@ def margin_distance(run: SearchRun, sizes: Sizes, *, p: float = 0.075) -> Subset
 def orientation(run: SearchRun, sizes: Sizes) -> Subsets:
     """Order signatures by their angle to the part of (1, ..., 1) that the pool lacks.
 
-    Left to itself, keep those below the mean of the acute angles.
+    Without a size, keep those whose angle is below the mean of the acute angles.
     """
     means, products = _signature_moments(run.space)
     # The reference is r = 1 - scale * m, at right angles to the mean signature m.
@@ -113,7 +113,7 @@ def _signature_moments(space: SearchSpace) -> tuple[np.ndarray, np.ndarray]:
 def drep(run: SearchRun, sizes: Sizes, *, ratio: float = 0.3) -> Subsets:
     """Of the members that agree least with the subset, add the one that helps most.
 
-    Left to itself, stop when the error no longer falls.
+    Without a size, stop when the error no longer falls.
     """
     run.check_room(sizes)
     space, combiner = run.space, Combiner(run.space)

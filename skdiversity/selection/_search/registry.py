@@ -1,4 +1,4 @@
-"""The table of searches: what each accepts and promises."""
+"""The registry of searches, with the requirements and capabilities of each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

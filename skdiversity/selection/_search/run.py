@@ -1,4 +1,4 @@
-"""What a search works with: the subsets, a criterion, the tie rule and progress."""
+"""The state of a search: the subsets, a criterion, tie-breaking and progress."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -51,7 +51,7 @@ class SearchRun:
         return self.criterion if same else VoteBrier(self.space)
 
     def check_room(self, sizes: Sizes) -> None:
-        """Refuse at once a search whose moves need a table that cannot fit."""
+        """Raise early if the table needed to score moves does not fit in memory."""
         pool_size = self.space.pool_size
         check_fits(
             (min(sizes[-1] or 1, pool_size), pool_size),

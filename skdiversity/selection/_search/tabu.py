@@ -1,4 +1,4 @@
-"""Tabu search: single moves, uphill too, that may not be undone at once."""
+"""Tabu search: single moves, even for the worse, that cannot be undone at once."""
 
 from functools import partial
 
@@ -46,7 +46,7 @@ def _walk(
                 member, loss = run.best_move(members, free, sign)
                 if choice is None or exceeds(choice[0], loss):
                     choice = loss, member, sign
-        if choice is None:  # wait for a member to thaw
+        if choice is None:  # every move is tabu, so wait for one to expire
             continue
         loss, member, sign = choice
         members = after(members, member, sign)

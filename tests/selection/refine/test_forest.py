@@ -256,7 +256,7 @@ def test_wide_sparse_rows_stay_sparse():
         disagreement(m, fitted, widen(X_test)) for m in (model, first_k(fitted))
     )
     assert ours < first
-    with pytest.raises(ValueError, match="needs dense rows"):
+    with pytest.raises(ValueError, match="needs dense input"):
         compressor(fitted, regrow=True).fit(widen(X), y)
 
 

@@ -97,7 +97,7 @@ def test_the_trial_takes_categories_that_only_its_held_out_rows_have():
 
 def test_training_rows_are_refused_as_validation_rows():
     X, y = data()[:2]
-    with pytest.raises(ValueError, match="rows that it has not learnt"):
+    with pytest.raises(ValueError, match="the pool was not fitted on"):
         compressor(frozen()).fit(X, y, X_val=X, y_val=y)
 
 

@@ -153,7 +153,7 @@ def test_errors_name_what_to_pass_to_a_native_booster():
     booster = boosters.lgbm_native(objective="binary")(frame, labels)
     with pytest.raises(ValueError, match="feature names should match"):
         prune(booster, frame.rename(columns={"x2": "id"}), labels)
-    with pytest.raises(ValueError, match="codes, if it learnt codes"):
+    with pytest.raises(ValueError, match="encoded, if those were encoded"):
         prune(booster, frame, np.array(["no", "yes"])[labels])
     with pytest.raises(TypeError, match="str is not an ensemble"):
         prune("model.txt", frame, y)

@@ -337,7 +337,7 @@ def test_weights_of_a_vote_are_the_best_blend():
     ("pool", "params", "message"),
     [
         (None, {"refine": "all"}, "Unknown refine"),
-        (None, {"refine": "leaves", "combiner": "median"}, "both say how"),
+        (None, {"refine": "leaves", "combiner": "median"}, "both specify how"),
         (None, {"search": "matching_pursuit"}, "needs a gradient booster"),
         (None, {"search": "matching_pursuit", "criterion": "brier"}, "no criterion"),
         (BOOSTERS["LightGBM"][1], {"refine": "trees"}, "CompressedClassifier"),

@@ -19,14 +19,15 @@ from skdiversity.tree._shared import Binned, Nodes
 # The share of the other trees' summed errors that a new tree sets out to undo.
 _CORRECTION = 0.45
 _RIDGE = 30.0
-_ANCHOR = 4  # a missing row counts as this many, as it would also have pulled back
+_ANCHOR = 4  # a missing row counts as this many, as it would also have resisted change
 _SWEEPS = 8
 _LOW_CONTRAST = 0.25
 _PASSES, _FEW_LEAVES = 3, 16
 # How many classes the search for a split follows; the leaves of small trees mix more.
 _CLASSES, _CLASSES_BACKFIT = 5, 12
 _MIN_GAIN = 1e-14  # an outlier may take up most of a target's range
-# What flatter probabilities must gain, in the target's probability of the answer.
+# The minimum gain for using flatter targets, in the target probability of the predicted
+# class.
 _WORTHWHILE = 0.015
 
 
@@ -43,7 +44,7 @@ class Fit(NamedTuple):
 class TreeFitter:
     """Fits the ``kept`` trees to ``data``, with new splits if that is ``binned``.
 
-    ``lacking`` marks the classes that the pool knows and the rows do not show.
+    ``lacking`` marks the classes that the pool predicts but the data lacks.
     """
 
     kept: Members
@@ -55,10 +56,10 @@ class TreeFitter:
     def fit(self, contrast: float | None) -> Fit:
         """Fit new trees, to targets that are drawn towards uniform by ``contrast``.
 
-        A leaf of probabilities moves the mean of k trees by 1/k at most, so small trees
-        cannot reach sharp targets, and all repeat the same few splits in trying. They
-        get a second, boosted attempt. If the first was far off, and ``contrast`` is
-        None, the second has flatter targets, with the same argmax.
+        A leaf of probabilities moves the mean of k trees by at most 1/k. Small trees
+        therefore cannot reach confident targets, and all repeat the same few splits in
+        trying, so they get a second, boosted attempt. If the first was far off and
+        ``contrast`` is None, the second uses flatter targets with the same argmax.
         """
         if contrast is not None and contrast < 1:
             return self._attempt(contrast, boosts=True)[0]
@@ -76,7 +77,7 @@ class TreeFitter:
         return boosted if its_regret < regret else fit
 
     def _attempt(self, contrast: float, boosts: bool) -> tuple[Fit, float]:
-        """Return a fit, and its squared error or what its answers lose."""
+        """Return a fit, and its squared error or the regret of its labels."""
         sharp, weights = self.data.targets, self.data.weights
         targets = sharp
         if contrast < 1:
@@ -173,7 +174,7 @@ class TreeFitter:
         """Return a new tree with its leaves filled, and each row's leaf."""
         assert self.binned is not None
         data, n_outputs = self.data, targets.shape[1]
-        if not self.kept.is_regression:  # of two probabilities, one tells nothing new
+        if not self.kept.is_regression:  # of two probabilities, one is redundant
             n_outputs = 1 if n_outputs == 2 else n_classes
         max_depth = self.kept.estimators[0].max_depth
         limits = max_leaves, max_depth, self.rng, n_outputs, _MIN_GAIN
@@ -189,7 +190,7 @@ class TreeFitter:
         leaves, residuals = list(find_leaves(self.kept, self.data.X)), targets.copy()
         for tree, own in zip(trees, leaves, strict=True):
             tree.value = self.data.scale.to_unit(tree.value)
-            if contrast < 1:  # leaves that no row reaches must not outshout the others
+            if contrast < 1:  # so that unreached leaves do not dominate the others
                 tree.value += (1 - contrast) * (1 / targets.shape[1] - tree.value)
             add_leaves(residuals, own, -tree.value / len(trees))
         return trees, leaves, residuals

@@ -1,4 +1,4 @@
-"""Fit leaves by least squares, each held to probabilities or to a range."""
+"""Fit leaves by least squares, constrained to probabilities or to a range."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,10 +12,10 @@ _DAMPING = 0.5
 
 
 class Scale(NamedTuple):
-    """Puts targets and leaves in [0, 1], where one grower and one ridge serve all.
+    """Maps targets and leaves to [0, 1], so all tasks share one grower and ridge.
 
-    Probabilities are there already. Regression maps each output's range to it, so a
-    new forest, like any other, never predicts beyond what it has seen.
+    Probabilities are already in that range. Regression maps the range of each output to
+    it, so a new forest, like any other, never extrapolates.
     """
 
     low: Any = 0.0
@@ -30,7 +30,7 @@ class Scale(NamedTuple):
         return values * self.span + self.low
 
     def confine(self, values: np.ndarray) -> None:
-        """Replace each row by the nearest that a leaf may hold."""
+        """Project each row onto the valid leaf values, in place."""
         if self.sums_to_one:
             project(values)
         else:
@@ -44,7 +44,7 @@ def fill_leaves(
     weights: np.ndarray,
     scale: Scale,
 ) -> None:
-    """Set each leaf as near to its rows' mean target as it may be."""
+    """Set each leaf to the valid value nearest to the mean target of its rows."""
     tree.value[:] = _sum_by_leaf(targets, weights, leaves, len(tree.value))
     tree.value /= tree.weight[:, None]
     scale.confine(tree.value)
@@ -65,7 +65,7 @@ def refit_leaves(
     weighted squares, plus ``ridge / k**2`` times the squared changes of the leaves;
     a tree's entry in ``ridges`` is one number, or one for each leaf.
     Within one tree, leaves share no rows, so each has its own exact update. Steps
-    are damped, lest the first tree take up all of the residual.
+    are damped, so that the first tree does not absorb all of the residual.
     """
     k = len(trees)
     starts = [tree.value.copy() for tree in trees]

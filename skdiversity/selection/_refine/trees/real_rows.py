@@ -58,7 +58,7 @@ def _read_truth(pool: Members, y: np.ndarray) -> np.ndarray:
     if truth.shape[1] != pool.n_outputs:
         raise ValueError(
             f"y has {truth.shape[1]} output(s), but the pool predicts "
-            f"{pool.n_outputs}. Pass the outputs that it learnt."
+            f"{pool.n_outputs}. Pass the same outputs that the pool was fitted on."
         )
     return truth
 
@@ -66,8 +66,8 @@ def _read_truth(pool: Members, y: np.ndarray) -> np.ndarray:
 def coverage(pool: Members, rows: RealRows) -> tuple[bool, np.ndarray]:
     """Tell whether the rows refill a few trees' leaves, and which classes they lack.
 
-    The trees' own training rows do. What the pool learnt where there are no rows
-    would be lost in regrowing.
+    The trees' own training set does refill them. Regrowing would lose what the pool
+    learnt in regions that the rows do not cover.
     """
     few, width = pool.take(np.arange(min(4, len(pool)))), pool._outputs.width
     shares, refilled, held = [], np.zeros(width), np.zeros(width)
@@ -88,11 +88,12 @@ def coverage(pool: Members, rows: RealRows) -> tuple[bool, np.ndarray]:
 
 
 def balanced(rows: RealRows, prior: np.ndarray, to_labels: bool) -> RealRows:
-    """Weigh the classes towards their ``prior`` shares, which the pool's trees saw.
+    """Reweight the classes towards ``prior``, their proportions in the pool's trees.
 
-    Those show any class weights or resampling. Fitted to labels, the weights decide the
-    answers, and go all the way. Otherwise they say only where to be exact: they go half
-    of the way, and the rarest classes have a floor.
+    Those proportions reflect any class weights or resampling. When fitting to labels,
+    the weights determine the predictions, so they match the prior fully. Otherwise they
+    only say where the fit should be accurate, so they move halfway, and the rarest
+    classes have a floor.
     """
     codes, weights = rows.truth, rows.weights.copy()
     labelled = weights[: len(codes)]

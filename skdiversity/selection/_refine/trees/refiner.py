@@ -1,4 +1,4 @@
-"""Turn any positions in a pool of trees into a small random forest."""
+"""Refit any subset of a pool of trees into a small random forest."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -56,7 +56,7 @@ def forest_refiner(
     n_jobs: int | None,
     say: Callable[[str], None],
 ) -> Callable[[np.ndarray], Members]:
-    """Return what fits the trees at some positions to answer as the whole pool does."""
+    """Return a function that refits the trees at some indices to imitate the pool."""
     refiner = ForestRefiner(pool, regrow=regrow, n_jobs=n_jobs, say=say)
     return lambda indices: refiner.refine(indices).members
 
@@ -64,10 +64,10 @@ def forest_refiner(
 class ForestRefiner:
     """Labels real and synthetic rows once, and then fits any of the trees to them.
 
-    The real rows are the pool's ``training`` rows and any ``unlabeled`` ones, so those
-    that were held out can still score a result, or fit its calibration. The options are
-    ForestCompressor's, with None for "auto". ``bare`` is the pool as it reads ``data``:
-    with no steps or wrappers.
+    The real rows are the pool's ``training`` rows and any ``unlabeled`` ones, so
+    held-out rows can still be used to score or calibrate a result. The options are
+    those of ForestCompressor, with None for "auto". ``bare`` is the pool without its
+    steps and wrappers, which can predict on ``data`` directly.
     """
 
     def __init__(
@@ -140,7 +140,7 @@ class ForestRefiner:
             fit = fitter.backfit()
         else:
             fit = fitter.fit(self.contrast)
-            # Trees that are all but exact, as on a column of ids, cannot be bettered.
+            # Nearly exact trees, as on a column of ids, cannot be improved on.
             is_optional = self.may_keep_splits and fit.regrown and fit.contrast == 1
             if is_optional and fitter.strays(fit):
                 fit = fitter.refit(self.data.answers)
@@ -153,8 +153,8 @@ class ForestRefiner:
 def _check_room(pool: Members, X: Any, regrow: bool | None) -> None:
     if regrow and sparse.issparse(X):
         raise ValueError(
-            f"regrow=True needs dense rows, and these are sparse with {X.shape[1]} "
-            "columns. Pass X.toarray(), or use regrow='auto'."
+            f"regrow=True needs dense input, but X is sparse with {X.shape[1]} "
+            "features. Pass X.toarray(), or use regrow='auto'."
         )
     # Tables of targets; the rows, their bins, and a copy while they are made.
     row_bytes = 28 * pool._outputs.width + 12 * cells_per_row(X)

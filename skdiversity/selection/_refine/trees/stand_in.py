@@ -28,7 +28,7 @@ _OTHER_PRIOR = 0.1  # the share of the weight that lies in other classes
 
 
 def fit_stand_in(pool: FittedPool, rows: Rows, memory: Any) -> Members:
-    """Return steps and trees like the pool's, that know no labels but those of rows."""
+    """Return a clone of the pool's steps and trees, fitted only on ``rows``."""
     members, (steps, model) = pool.members, unwrap(pool.estimator)
     steps = [*steps, *members.steps[len(transformers(steps)) :]]
     rows = replace(rows, y=members._inner_target(rows.y))
@@ -39,8 +39,9 @@ def fit_stand_in(pool: FittedPool, rows: Rows, memory: Any) -> Members:
 
     trees = fit(rows)
     if not trees.is_regression and keys(trees.classes) == keys(members.classes):
-        # A frozen pool may have learnt from weighted or sampled rows. A stand-in that
-        # did not would get a threshold or a calibration that suits no other forest.
+        # A frozen pool may have been fitted on weighted or resampled data. A clone with
+        # another class balance would get a threshold or calibration that does not
+        # transfer to the final forest.
         wanted, found = class_prior(members), class_prior(trees)
         if np.abs(wanted - found).sum() / 2 > _OTHER_PRIOR:
             factors = wanted / np.where(found > 0, found, np.inf)
@@ -48,7 +49,10 @@ def fit_stand_in(pool: FittedPool, rows: Rows, memory: Any) -> Members:
             weights *= 1 if rows.weights is None else rows.weights
             trees = fit(replace(rows, weights=weights))
     elif not (trees.is_regression or members.follows_rule):
-        raise ValueError("The rows lack one of the pool's classes.")
+        raise ValueError(
+            "The training split lacks one of the pool's classes. Pass more rows of "
+            "every class."
+        )
     trees = trees.with_rule(members.rule)
     return replace(trees, steps=steps, wrappers=outdated(members.wrappers))
 
@@ -73,7 +77,7 @@ def _refit_steps(steps: list[Any], rows: Rows, seed: int) -> tuple[list[Any], Ro
 
 
 def _lenient(step: Any) -> Any:
-    """Let a step's encoders take the categories that only the held-out rows have."""
+    """Make a step's encoders accept categories that occur only in held-out rows."""
     for part in [step, *step.get_params().values()]:
         if isinstance(part, OneHotEncoder) and part.handle_unknown == "error":
             part.set_params(handle_unknown="ignore")

@@ -1,4 +1,4 @@
-"""The rows that a small forest learns from, real and synthetic, and their targets."""
+"""The training set of a small forest: real and synthetic rows, and their targets."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ _PER_ROW, _TAPER = 4, 60_000
 _BLOCK_CELLS = 2**21  # fixed, so that the rows do not depend on working_memory
 _REAL_WEIGHT = 3.0  # of an average real row, a synthetic row's being 1
 _TRUSTED, _SAMPLE = (0.55, 0.7), 10_000  # squared correlations, on so many rows
-_NOISY = 0.05  # the share of y's variance that a pool leaves on its own rows
+_NOISY = 0.05  # the fraction of y's variance left unexplained on the training set
 _LEAN, _LEANS_MOST_AT = 0.35, 2.5  # an exponent, and a ratio of the classes' shares
 
 
@@ -29,7 +29,7 @@ _LEAN, _LEANS_MOST_AT = 0.35, 2.5  # an exponent, and a ratio of the classes' sh
 class TrainingSet:
     """``n_real`` real rows, then synthetic ones, with targets on a unit ``scale``.
 
-    ``answers`` are the pool's own, of which ``targets`` may be only a part.
+    ``answers`` are the pool's predictions, which ``targets`` may mix with the labels.
     """
 
     X: Any
@@ -41,7 +41,10 @@ class TrainingSet:
 
 
 def count_synthetic(X: Any) -> int:
-    """Return dozens for each row of a small set, and about one for a large set."""
+    """Return the number of synthetic rows: dozens per row if X is small, else fewer.
+
+    For a large set, it falls to about one per row.
+    """
     n_rows = X.shape[0]
     base = min(_BASE_ROWS, _BASE_CELLS // cells_per_row(X), 64 * n_rows)
     return base + min(_PER_ROW * n_rows, _TAPER + n_rows)
@@ -88,7 +91,7 @@ def training_set(
     if not pool.is_regression:
         chances = origin_chances(answers, weights, neighbours)
     origins = rng.choice(n_real, count, p=chances)
-    # A pool's wild answers, far from any real row, would rule a squared error.
+    # Extreme predictions far from any real row would dominate the squared error.
     synthesizer = Synthesizer(X, Columns.from_data(X), neighbours, pool.is_regression)
     X, partners, steps = _with_synthetic(synthesizer, origins, rng)
     answers = np.vstack([answers, ask(X[n_real:])])
@@ -131,9 +134,9 @@ def _with_synthetic(
 
 
 def _trust(at_origins: np.ndarray, nearby: np.ndarray) -> float:
-    """Return 1 if the pool's answers on real rows hold nearby, down to 0 if not.
+    """Return how well the predictions on real rows hold nearby, from 0 to 1.
 
-    Those that do not are overfitted noise, which must not be spread.
+    Predictions that do not hold are overfitted noise, which must not be spread.
     """
     a, b = (part - part.mean(axis=0, dtype=float) for part in (at_origins, nearby))
     explained = np.vdot(a, b) ** 2 / (np.vdot(a, a) * np.vdot(b, b) or 1)
@@ -156,8 +159,8 @@ def _signal_share(
 def favour_rare_classes(targets: np.ndarray, prior: np.ndarray) -> None:
     """Give the near-ties among the targets to the rarer class, in place.
 
-    Near a tie, a shift costs next to no accuracy, and wins back the rare classes' rows
-    that a mean of many trees, being smoother than one of a few, gives away.
+    Near a tie, a shift costs almost no accuracy. It recovers the rows of rare classes
+    that a mean of many trees loses by being smoother than a mean of a few.
     """
     odds = np.maximum(prior / prior.max(), 1 / _LEANS_MOST_AT) ** -_LEAN
     for rows in batches(len(targets), 32 * len(prior), IN_CACHE):

@@ -1,4 +1,4 @@
-"""Compare a small forest with first-k and its pool, on rows that none has learnt."""
+"""Compare a small forest with first-k and with its pool, on held-out data."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -42,9 +42,10 @@ def split_for_trial(pool: FittedPool) -> tuple[Rows, Rows]:
 
 
 def may_have_learnt(pool: FittedPool) -> bool:
-    """Tell whether a frozen pool may know fit's rows, so that it needs a stand-in."""
+    """Tell whether a frozen pool may have been fitted on X, and so needs a clone."""
     rows = pool.training
-    # Small trees keep no trace of their rows, so any rows that fill them are suspect.
+    # Small trees keep no trace of their training set, so any data that fills their
+    # leaves is suspect.
     filled = coverage(pool.members, real_rows(pool.members, rows))[0]
     return filled or bool(why_seen(pool.estimator, rows.X, rows.y))
 
@@ -57,7 +58,7 @@ def needs_fresh_rows(pool: Members) -> bool:
 class Comparison(NamedTuple):
     """The scores of each model by each metric, and which of the first two to keep.
 
-    ``units`` are what a tolerance is a share of, in each metric.
+    ``units`` are the scales that the tolerance is multiplied by, for each metric.
     """
 
     estimates: dict[str, dict[str, Estimate]]
@@ -93,9 +94,10 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A pool with rows to compress it on, and ``fresh`` rows that neither has seen.
+    """A pool, the rows to compress it on, and ``fresh`` held-out rows to score on.
 
-    ``is_final`` says that the pool and the rows are the real ones, and no stand-ins.
+    ``is_final`` means that the pool and the training set are those of the final model,
+    not a clone and a subset.
     """
 
     pool: FittedPool
@@ -112,7 +114,7 @@ class Trial:
 
     @property
     def scoring_rows(self) -> Rows:
-        """The fresh rows, less those on which wrappers are fitted to be scored."""
+        """The held-out rows, less any that are used to fit wrappers before scoring."""
         return self._parts[1]
 
     def ready(self, members: Members) -> Members:
@@ -120,9 +122,10 @@ class Trial:
         return self.pool.refit(members, self._parts[0])
 
     def calibrate(self, forest: Members, twin: Members) -> Members:
-        """Fit the forest's threshold or calibration to its twin, on the fresh rows.
+        """Fit the forest's threshold or calibration to ``twin``, on the held-out rows.
 
-        scikit-learn's own wrappers are fitted to cross-validated twins in the same way.
+        ``twin`` is the forest's counterpart in the trial. scikit-learn fits its own
+        wrappers to cross-validated clones in the same way.
         """
         if not any(map(is_outdated, forest.wrappers)):
             return forest
@@ -152,7 +155,7 @@ class Trial:
         pool = self.pool.members
         metrics = metrics_on(self.scoring_rows, self.scoring, pool.classes)
         tunes = any(isinstance(w, TunedThresholdClassifierCV) for w in pool.wrappers)
-        if tunes and self.scoring is None:  # labels would show the luck of the tuning
+        if tunes and self.scoring is None:  # label metrics would reflect tuning noise
             return [metric for metric in metrics if metric.kind == "roc_auc"]
         return metrics
 
