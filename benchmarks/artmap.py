@@ -1,9 +1,5 @@
-"""Fuzzy ARTMAP: speed beside artlib, accuracy, known answers, scale and first use."""
+"""Fuzzy ARTMAP: speed beside artlib, accuracy, known answers and scale."""
 
-import os
-import subprocess
-import sys
-import tempfile
 import tracemalloc
 from functools import partial
 
@@ -23,16 +19,6 @@ TEXTBOOK = {"vigilance": 0.0, "choice": 1e-3, "match_tracking": 1e-10}
 USUAL_TRAINING_ROWS = {"letter": 16_000, "satimage": 4_435, "shuttle": 43_500}
 # Accuracy on circle-in-the-square, by training rows: (one epoch, until learnt).
 PUBLISHED = {1_000: (92.5, 95.0), 10_000: (96.7, 98.3), 100_000: (98.0, 99.5)}
-
-FIRST_USE = """
-import time
-from skdiversity.artmap import FuzzyARTMAPClassifier
-X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1]
-start = time.perf_counter()
-model = FuzzyARTMAPClassifier().fit(X, y)
-model.predict(X), model.predict_proba(X)
-print(time.perf_counter() - start)
-"""
 
 
 def split(name, folder):
@@ -163,21 +149,8 @@ def scale(_):
             }
 
 
-def first_use(_):
-    with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"NUMBA_CACHE_DIR": cache}
-        for process in ("first (compiles)", "later (loads the cache)"):
-            seconds = subprocess.check_output(
-                [sys.executable, "-c", FIRST_USE], env=env
-            )
-            yield {
-                "Process": process,
-                "First fit and predict (s)": f"{float(seconds):.2f}",
-            }
-
-
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (speed, accuracy, known_answers, scale, first_use)}
+    parts = {f.__name__: f for f in (speed, accuracy, known_answers, scale)}
     parser = options(__doc__)
     parser.add_argument("--only", choices=parts, help="run one part")
     args = parser.parse_args()

@@ -25,9 +25,9 @@ _BLOCKS = {
         scoring : str, scorer, callable, list or dict, default=None
             The scores to preserve, in any form that
             :func:`~sklearn.metrics.check_scoring` accepts. ``n_members="auto"`` checks
-            all of them, and a search optimises the first. If None, the size is chosen
-            by accuracy, AUC and balanced accuracy for classifiers, and by R² for
-            regressors.
+            all of them. A search or a Pareto front optimises the first, while kappa
+            pruning ranks members without them. If None, the size is chosen by accuracy,
+            AUC and balanced accuracy for classifiers, and by R² for regressors.
     """,
     "tolerance": """
         tolerance : float, default=0.01

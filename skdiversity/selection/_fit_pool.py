@@ -149,7 +149,8 @@ def fit_pool(
     if hold_back and not learns and validation == "oob":
         raise ValueError(
             "validation='oob' uses the frozen pool's training rows, but "
-            f"n_members='auto' needs held-out data. {_PASS_FRESH}"
+            "n_members='auto' needs held-out data. Use validation='auto', or set "
+            "n_members to a number."
         )
     held_back = None
     if hold_back and learns and isinstance(validation, str | Real):
