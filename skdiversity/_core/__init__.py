@@ -1,1 +1,1 @@
-"""Private ground shared by every package: one module for each common job."""
+"""Private utilities shared by every package, with one module per task."""

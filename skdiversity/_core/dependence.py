@@ -1,4 +1,4 @@
-"""Two ways in which rows depend on one another: copies, and an order."""
+"""Detect two kinds of dependence between rows: duplicates and ordering."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,21 +10,24 @@ from scipy.special import betainc
 from skdiversity._core.validation import take_rows
 from skdiversity._sklearn_compat import safe_indexing
 
-_FEW_LEVELS = 20  # fewer distinct rows, or a row as common, are levels of a category
-_CHANCE_REPEATS = 0.01  # how often a row may be expected by chance, and be a copy
-_OTHER_TARGETS = 0.1  # the share of repeats with another target, above which none is
-_WORDS = 5  # a text of so many does not recur by chance
+# With fewer distinct rows than this, or for a row that makes up more than one in this
+# many, repeats are treated as levels of a category rather than as duplicates.
+_FEW_LEVELS = 20
+_CHANCE_REPEATS = 0.01  # a duplicate's expected count by chance must be below this
+_OTHER_TARGETS = 0.1  # no duplicates if a larger share of repeats differ in target
+_WORDS = 5  # a text with this many words does not recur by chance
 _MOST_ROWS, _MOST_SPARSE_COLUMNS = 5000, 200
-# An order distorts folds if it holds this share of a variance, and not by such luck.
+# Row order distorts folds if it explains this share of a variance, at this p-value.
 _SHARE_OF_VARIANCE, _LUCK = 0.1, 1e-6
 
 
 def originals(X: Any, y: np.ndarray) -> np.ndarray:
-    """Return the position of each row's first exact copy, which may be its own.
+    """Return the index of each row's first exact duplicate, which may be itself.
 
-    A few discrete columns repeat by nature, and new rows will repeat them too. So a
-    repeat is a copy only if independent columns would hardly ever give its values, and
-    if repeated rows nearly always have the same target.
+    Rows with a few discrete columns repeat naturally, and new data will repeat them
+    too. A repeated row therefore only counts as a duplicate if its values would be very
+    unlikely with independent columns, and if repeated rows nearly always have the same
+    target.
     """
     own = np.arange(len(y))
     firsts, keys = np.unique(_row_keys(X), return_index=True, return_inverse=True)[1:]
@@ -47,10 +50,10 @@ def originals(X: Any, y: np.ndarray) -> np.ndarray:
 
 
 def why_ordered(X: Any, y: np.ndarray, folds: np.ndarray, regression: bool) -> str:
-    """Say how the order of the rows makes their ``folds`` unlike, if it does.
+    """Describe how the row order makes the ``folds`` differ, or return "".
 
-    A regression's folds are unlike if their targets are. Stratified folds have the same
-    classes, so they are unlike if a column that tells the classes apart is.
+    For regression, the folds differ if their targets do. Stratified folds have the same
+    class proportions, so they differ if a feature that separates the classes does.
     """
     if len(y) > _MOST_ROWS:
         sample = np.random.RandomState(0).choice(len(y), _MOST_ROWS, replace=False)
@@ -81,7 +84,7 @@ def why_ordered(X: Any, y: np.ndarray, folds: np.ndarray, regression: bool) -> s
 
 
 def _explained(values: np.ndarray, parts: np.ndarray) -> float:
-    """Return the share of variance between parts, or 0 if an F test finds it luck."""
+    """Return the share of variance between parts, or 0 if it fails an F-test."""
     centred = (values - values.mean(axis=0)).reshape(len(values), -1)
     sizes = np.bincount(parts)
     n_parts, total = np.count_nonzero(sizes), np.sum(centred**2)
@@ -98,7 +101,7 @@ def _whole(column: np.ndarray) -> bool:
 
 
 def _ranks(levels: np.ndarray) -> np.ndarray:
-    """Return mid-ranks in (0, 1), on which an outlier is one row like any other."""
+    """Return mid-ranks in (0, 1), which are insensitive to outliers."""
     counts = np.bincount(levels)
     return (np.cumsum(counts) - counts / 2)[levels] / len(levels)
 
@@ -117,7 +120,7 @@ def _row_keys(X: Any) -> np.ndarray:
 
 
 def _columns(X: Any) -> Iterator[np.ndarray]:
-    """Yield the columns of any table; of a sparse one, only the fullest."""
+    """Yield the columns of any table, or only the densest of a sparse matrix."""
     if issparse(X):
         X = X.tocsc()
         fullest = np.argsort(-np.diff(X.indptr), kind="stable")[:_MOST_SPARSE_COLUMNS]
@@ -130,7 +133,7 @@ def _columns(X: Any) -> Iterator[np.ndarray]:
 
 
 def _levels(column: np.ndarray) -> np.ndarray:
-    """Number the distinct values in ascending order; objects count as their text."""
+    """Encode values by ascending rank, comparing non-numeric objects as strings."""
     if column.dtype == object:
         try:
             column = column.astype(np.float64)

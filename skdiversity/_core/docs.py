@@ -7,7 +7,7 @@ from typing import TypeVar
 
 Documented = TypeVar("Documented")
 
-# The two texts that the library implements.
+# The two main references that the library implements.
 _SOURCES = {
     "kuncheva": """
         L. I. Kuncheva, "Measures of Diversity in Combining Classifiers", lecture

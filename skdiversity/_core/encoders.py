@@ -1,8 +1,9 @@
-"""Give each TargetEncoder inside a model the groups of its rows.
+"""Make each TargetEncoder inside a model cross-fit by group.
 
-An encoder that cross-fits over parts of one group leaks that group's targets. Before
-scikit-learn 1.9 it takes no groups at all, and since then only by metadata routing. So
-for the length of one fit it is of a subclass that has them, and passes them to clones.
+An encoder whose internal folds split a group leaks that group's targets. Before
+scikit-learn 1.9 it does not accept groups, and since then only through metadata
+routing. For the duration of one fit, its class is therefore swapped for a subclass that
+stores the groups and passes them to its clones.
 """
 
 from collections.abc import Iterator
@@ -26,7 +27,8 @@ class _GroupedEncoder(TargetEncoder):
         return copy
 
     def fit_transform(self, X: Any, y: Any, **params: Any) -> Any:
-        # The groups are not those of the rows that an inner cross-validation passes.
+        # An inner cross-validation passes a subset of rows, which the groups do not
+        # match.
         if params or len(y) != len(self._groups):
             return super().fit_transform(X, y, **params)
         X, y = as_rows(X), np.ravel(y)
@@ -35,7 +37,8 @@ class _GroupedEncoder(TargetEncoder):
         if self.target_type_ != "continuous":
             classes = self.classes_[self.target_type_ == "binary" :]
             targets = [y == label for label in classes]
-        # A class's encoding is that of its indicator, which no fold can lack.
+        # Encode each class's indicator as a continuous target, which works even if a
+        # fold lacks the class.
         plain = TargetEncoder(self.categories, "continuous", self.smooth)
         for training, held in self._folds(X, y):
             for k, target in enumerate(targets):
@@ -54,7 +57,7 @@ class _GroupedEncoder(TargetEncoder):
 
 
 def unfitted_encoders(estimator: Any) -> list[TargetEncoder]:
-    """Return the encoders in a clone, but for frozen ones, which are the user's own."""
+    """Return the encoders in a clone, except frozen ones, which belong to the user."""
     parts = [estimator, *getattr(estimator, "get_params", dict)().values()]
     return [
         p for p in parts if type(p) is TargetEncoder and not hasattr(p, "encodings_")
@@ -63,7 +66,7 @@ def unfitted_encoders(estimator: Any) -> list[TargetEncoder]:
 
 @contextmanager
 def encoding_by_group(estimator: Any, groups: Any) -> Iterator[None]:
-    """Make the encoders in an unfitted clone keep groups whole, while it is fitted."""
+    """Make the encoders in an unfitted clone cross-fit by group while it is fitted."""
     encoders = [] if groups is None else unfitted_encoders(estimator)
     if not encoders or len(np.unique(groups)) < 2:
         yield
@@ -77,7 +80,7 @@ def encoding_by_group(estimator: Any, groups: Any) -> Iterator[None]:
 
 
 def _restore(item: Any) -> None:
-    """Turn every such encoder that a model holds, fitted or not, into a plain one."""
+    """Turn every ``_GroupedEncoder`` inside a model back into a ``TargetEncoder``."""
     if isinstance(item, _GroupedEncoder):
         del item._groups
         item.__class__ = TargetEncoder

@@ -1,4 +1,4 @@
-"""The one way to fit: all or nothing, seeded, with the user's metadata."""
+"""Shared fitting helpers: atomic updates, seeded clones and metadata routing."""
 
 import functools
 import inspect
@@ -27,12 +27,12 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def atomic(method: Method) -> Method:
-    """Run a method that returns ``self`` on a draft, and adopt the draft on success.
+    """Run a method that returns ``self`` on a copy, and keep its state on success.
 
-    After an error or Ctrl-C the object is as it was. The draft is a shallow
-    copy, so the method must rebind attributes and never change one in place.
-    A method named ``fit`` starts without the fitted attributes that earlier calls
-    added, which ``_learnt`` lists. Those that a subclass set itself stay.
+    After an error or Ctrl-C the object is unchanged. The copy is shallow, so the method
+    must rebind attributes and never modify one in place. A method named ``fit`` starts
+    without the fitted attributes that earlier calls added, which are listed in
+    ``_learnt``. Attributes that a subclass set itself are kept.
     """
     starts_afresh = method.__name__ == "fit"
 
@@ -62,9 +62,9 @@ _SCORERS_OF_LABEL_1 = ("average_precision", "f1", "jaccard", "precision", "recal
 
 
 def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) -> Any:
-    """Clone, and seed each ``random_state`` inside that is None (or all of them).
+    """Clone, and seed each nested ``random_state`` that is None (all, if ``override``).
 
-    Frozen estimators come back as they are.
+    Frozen estimators are returned unchanged.
     """
     copy = _clone(estimator)
     if seed is not None and copy is not estimator:
@@ -76,7 +76,7 @@ def seeded_clone(estimator: Any, seed: int | None, *, override: bool = False) ->
 
 
 def _seed_folds(estimator: Any, seed: int) -> None:
-    """Seed the encoders and splitters in a clone, whose seeds are no parameters."""
+    """Seed the encoders and splitters in a clone, which ``set_params`` cannot reach."""
     for encoder in unfitted_encoders(estimator):
         seed_target_encoder(encoder, seed, is_classifier(estimator))
     for part in estimator.get_params().values():
@@ -112,11 +112,11 @@ def all_params(estimator: Any) -> dict[str, Any]:
 
 
 def _find_seeds(estimator: Any) -> dict[str, Any]:
-    """Return the seeds inside an estimator, by the names that set them."""
+    """Return the seeds inside an estimator, keyed by parameter name."""
     params, seeds = all_params(estimator), {}
     for name in params:
         if name.split("__")[-1] == "random_state":
-            synonym = name.removesuffix("state") + "seed"  # CatBoost refuses the two
+            synonym = name.removesuffix("state") + "seed"  # CatBoost rejects both
             used = name if params.get(synonym) is None else synonym
             if not (isinstance(params[used], str) and params[used] == "deprecated"):
                 seeds[used] = params[used]
@@ -141,7 +141,7 @@ def unfrozen(estimator: Any) -> Any:
 
 
 def is_frozen(estimator: Any) -> bool:
-    """Tell whether a model is used as it is: frozen, a list, or a native booster."""
+    """Return whether a model is prefitted: frozen, a list, or a native booster."""
     if isinstance(estimator, Pipeline):
         steps = [s for _, s in estimator.steps if s not in (None, "passthrough")]
         return all(map(is_frozen, steps))
@@ -150,7 +150,7 @@ def is_frozen(estimator: Any) -> bool:
 
 
 def is_native_booster(model: Any) -> bool:
-    """Recognise a boosting library's own model, which is no scikit-learn estimator."""
+    """Return whether this is a boosting library's native (not scikit-learn) model."""
     names = class_names(type(model))
     # CatBoost's estimators derive from its native model, so the nearest class decides.
     nearest = next((n for n in names if n.startswith(_BOOSTING_LIBRARIES)), None)
@@ -158,7 +158,7 @@ def is_native_booster(model: Any) -> bool:
 
 
 def holds_frozen_classifier(estimator: Any) -> bool:
-    """Tell whether the classifier, or one that it builds on, has its labels already."""
+    """Return whether the classifier, or one nested in it, is frozen and fitted."""
     return any(
         isinstance(part, FrozenEstimator) and hasattr(part, "classes_")
         for part in _parts(estimator)
@@ -166,26 +166,27 @@ def holds_frozen_classifier(estimator: Any) -> bool:
 
 
 def needs_codes(estimator: Any) -> bool:
-    """Tell whether the classifier takes no labels but 0, 1, 2, ..., as XGBoost's."""
+    """Return whether the classifier only accepts labels 0, 1, 2, ..., like XGBoost."""
     return any(_derives_from(part, "XGBClassifier") for part in _parts(estimator))
 
 
 def predicts_a_column(estimator: Any) -> bool:
-    """Tell whether its labels come as a column, as CatBoost's of over two classes."""
+    """Return whether ``predict`` may return a column, like multiclass CatBoost."""
     return _derives_from(final_step(estimator)[1], "CatBoost")
 
 
 def needs_labels(estimator: Any) -> bool:
-    """Tell whether a member must learn y's own labels.
+    """Return whether a member must be fitted on the original labels of y.
 
-    The others learn codes, which every library takes and a VotingClassifier counts.
+    Other members are fitted on class indices, which every library accepts and which
+    VotingClassifier expects.
     """
     opaque = any(_hides_label(*item) for item in estimator.get_params().items())
     return holds_frozen_classifier(estimator) or (opaque and not needs_codes(estimator))
 
 
 def _hides_label(name: str, value: Any) -> bool:
-    """Tell whether a setting may name a label where it cannot be translated."""
+    """Return whether a parameter may refer to a label that cannot be re-encoded."""
     setting = name.split("__")[-1]
     if setting == "scoring":
         return value in _SCORERS_OF_LABEL_1 if isinstance(value, str) else bool(value)
@@ -200,7 +201,7 @@ def _hides_label(name: str, value: Any) -> bool:
 
 
 def _parts(estimator: Any) -> list[Any]:
-    """Return the final step, and every setting and estimator inside it."""
+    """Return the final step, and every parameter value and estimator nested in it."""
     final = final_step(estimator)[1]
     return [
         final,
@@ -209,26 +210,27 @@ def _parts(estimator: Any) -> list[Any]:
 
 
 def for_codes(estimator: Any, classes: np.ndarray) -> Any:
-    """Translate, in place, the labels in the settings of a clone that learns codes."""
+    """Replace the labels in a clone's parameters with class indices, in place."""
     code = {label: position for position, label in enumerate(keys(classes))}
     if holds_frozen_classifier(estimator) and list(code) != list(code.values()):
         raise ValueError(
-            "This ensemble fits its members to positions in classes_, but a frozen "
-            "classifier predicts the labels that it learnt. Pass it unfrozen, or put "
-            "it in a PoolClassifier."
+            "This ensemble fits its members on positions in classes_ (class indices), "
+            "but a frozen classifier predicts the labels that it was fitted on. Pass "
+            "it unfrozen, or put it in a PoolClassifier."
         )
     for name, value in estimator.get_params().items():
         setting, coded = name.split("__")[-1], value
         try:
             if setting in _KEYED_BY_LABEL and isinstance(value, dict):
-                # As in scikit-learn, a fold may lack a class if the rest have weights.
+                # As in scikit-learn, class_weight may name a class that a fold lacks,
+                # provided that all the fold's classes have weights.
                 spare = setting == "class_weight" and code.keys() <= value.keys()
                 coded = {code[k]: value[k] for k in (code if spare else value)}
             elif setting in _ONE_LABEL and value is not None:
                 coded = code[keys(np.ravel(value))[0]]
         except KeyError:
             raise ValueError(
-                f"{name}={value!r} names a class that y lacks. Use y's own labels, "
+                f"{name}={value!r} names a class that y lacks. Use the labels in y: "
                 f"{list(code)[:20]}."
             ) from None
         if coded is not value:
@@ -248,9 +250,10 @@ def final_step(estimator: Any) -> tuple[str, Any]:
 def metadata_router(owner: Any, **children: tuple[Any, str]) -> MetadataRouter:
     """Return a meta-estimator's ``get_metadata_routing()``.
 
-    Each child is a pair: an estimator, a scorer or a splitter, and the method of it
-    that ``fit`` calls. Only the requests that a child has made show. The owner's own
-    request therefore decides whether it gets weights that its children leave unset.
+    Each child is a pair of an estimator, scorer or splitter and the name of its method
+    that ``fit`` calls. Only requests that a child has set explicitly are included. If
+    the children leave ``sample_weight`` unset, the owner's own request therefore
+    decides whether it receives weights.
     """
     router = MetadataRouter(owner=type(owner).__name__)
     for name, (child, method) in children.items():
@@ -268,7 +271,7 @@ def metadata_router(owner: Any, **children: tuple[Any, str]) -> MetadataRouter:
         router.add(method_mapping=mapping, **{name: routing})
     own = BaseEstimator.get_metadata_routing(owner)
     for key in router.consumes("fit", own.fit.requests):
-        if own.fit.requests[key] is None:  # a child's request is answer enough
+        if own.fit.requests[key] is None:  # a child's request is sufficient
             own.fit.add_request(param=key, alias=True)
     return router.add_self_request(own)
 
@@ -276,7 +279,7 @@ def metadata_router(owner: Any, **children: tuple[Any, str]) -> MetadataRouter:
 def check_metadata(
     owner: Any, metadata: dict[str, Any], method: str = "fit"
 ) -> dict[str, Any]:
-    """Return the extra arguments of a method, if something inside requests each."""
+    """Return a method's extra arguments, or raise if nothing requests one of them."""
     metadata = {key: value for key, value in metadata.items() if value is not None}
     unknown = set(metadata)
     if unknown and get_config()["enable_metadata_routing"]:
@@ -292,10 +295,11 @@ def check_metadata(
 
 
 def fit_rows(estimator: Any, rows: Rows) -> Any:
-    """Fit ``estimator`` in place, with the metadata that is due to it.
+    """Fit ``estimator`` in place, passing it the appropriate metadata.
 
-    With routing on, that is what it requests. Weights of which it says nothing reach
-    its last step, as they do with routing off. Groups reach any TargetEncoder.
+    With routing enabled, it receives what it requests. If it has no request set for
+    ``sample_weight``, the weights go to its last step, as they do with routing
+    disabled. Groups are passed to any TargetEncoder.
     """
     with encoding_by_group(estimator, rows.groups):
         return _fit_routed(estimator, rows)
@@ -313,7 +317,8 @@ def _fit_routed(estimator: Any, rows: Rows) -> Any:
             estimator.fit(rows.X, rows.y, **params)
             return estimator
         if answers - {None} or params.keys() - {"groups"}:
-            # Routing must stay on. A meta-estimator names the requests that it lacks.
+            # Routing must stay enabled. A meta-estimator raises its own error for unset
+            # requests.
             estimator.fit(rows.X, rows.y, sample_weight=rows.weights, **params)
             return estimator
     elif get_config()["enable_metadata_routing"] and rows.weights is not None:
@@ -324,28 +329,29 @@ def _fit_routed(estimator: Any, rows: Rows) -> Any:
 
 
 def _check_requests_can_be_met(estimator: Any) -> None:
-    """Raise if a model that cannot route would have weights go against a request."""
+    """Raise if a model without routing support would violate a weight request."""
     weighted = _parts(_weighted_step(estimator)[1])
     for part in [] if is_frozen(estimator) else estimator.get_params().values():
         is_weighted = any(part is other for other in weighted)
         for requests in _requests(_routing(part), "fit"):
             if requests.get("sample_weight") is (not is_weighted):
                 raise ValueError(
-                    f"This {type(estimator).__name__} is or holds an estimator that "
+                    f"This {type(estimator).__name__} is or contains an estimator that "
                     "cannot route metadata, such as AdaBoost, so the request of its "
                     f"{type(part).__name__}, sample_weight={not is_weighted}, cannot "
-                    "be met. Remove the request: the weights then go to the last step."
+                    "be met. Remove the request, and the weights will go to the last "
+                    "step."
                 )
 
 
 def declines_weights(estimator: Any) -> bool:
-    """Tell whether routing is on, and something inside says no to ``sample_weight``."""
+    """Return whether routing is on and some part requests ``sample_weight=False``."""
     routing = _routing(estimator) if get_config()["enable_metadata_routing"] else None
     return any(r.get("sample_weight") is False for r in _requests(routing, "fit"))
 
 
 def _routing(child: Any) -> Any:
-    """Return a copy of a child's requests, or None if it can be given nothing."""
+    """Return a copy of a child's requests, or None if it cannot receive metadata."""
     try:
         return None if is_frozen(child) else get_routing_for_object(child)
     except NotImplementedError:  # AdaBoost, and whatever holds it

@@ -1,4 +1,4 @@
-"""Keep within memory: work in batches, and refuse a result that cannot fit."""
+"""Limit memory use: work in batches, and raise early if a result cannot fit."""
 
 import math
 
@@ -6,23 +6,24 @@ import psutil
 from sklearn import config_context, get_config
 from sklearn.utils import gen_batches
 
-# Bytes. Work on a batch of the first size ends soon enough for Ctrl-C to be seen; one
-# of the second stays in the processor's cache between passes.
+# Sizes in bytes. A BATCH is processed quickly enough for Ctrl-C to be responsive. An
+# IN_CACHE batch stays in the CPU cache between passes.
 BATCH, IN_CACHE = 2**26, 2**21
 
 
 def batches(n_rows: int, row_bytes: int, limit: int = BATCH) -> list[slice]:
-    """Cut rows into slices of at most ``limit`` bytes, and of ``working_memory``."""
+    """Split rows into slices of at most ``limit`` bytes, within ``working_memory``."""
     limit = min(limit, get_config()["working_memory"] * 2**20)
     size = max(1, int(limit // max(row_bytes, 1)))
-    if n_rows <= size:  # spares a one-row call the cost of the two calls below
+    if n_rows <= size:  # avoids the overhead below for one-row predictions
         return [slice(0, n_rows)] * (n_rows > 0)
-    with config_context(skip_parameter_validation=True):  # a fifth of a small measure
+    # Parameter validation would take a fifth of the time of a measure on small input.
+    with config_context(skip_parameter_validation=True):
         return list(gen_batches(int(n_rows), size))
 
 
 def check_fits(shape: tuple[int, ...], itemsize: int, what: str, fix: str) -> None:
-    """Raise MemoryError if an array of ``shape`` exceeds the memory on offer.
+    """Raise MemoryError if an array of ``shape`` exceeds the available memory.
 
     ``itemsize`` is the bytes needed per cell, temporaries included. Call it once, where
     a job starts that needs far more memory than its input.
@@ -40,7 +41,7 @@ _ALWAYS_FITS = BATCH  # smaller requests are not worth asking the system about
 
 
 def _free_bytes() -> int:
-    """Return the bytes left by the machine, and by any limit on the process."""
+    """Return the available bytes, allowing for any address space limit."""
     free = psutil.virtual_memory().available
     if psutil.LINUX:
         process = psutil.Process()

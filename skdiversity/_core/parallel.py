@@ -1,4 +1,4 @@
-"""The one way to run in parallel: kernels in threads, and the rest through joblib."""
+"""Run compiled kernels in threads, and other parallel work through joblib."""
 
 import os
 from collections import deque
@@ -17,10 +17,11 @@ Result = TypeVar("Result")
 def run_threads(
     function: Callable[[Any], Result], items: Iterable[Any], n_jobs: int | None
 ) -> list[Result]:
-    """Map a kernel over ``items`` in threads, which may fill shared arrays.
+    """Map a kernel over ``items`` in threads, which may write to shared arrays.
 
-    The calling thread is one of them. Handing all work to a pool costs milliseconds,
-    and joblib's polling ten more, in each of the many short rounds that kernels make.
+    The calling thread also does work. Handing everything to a pool would cost
+    milliseconds, and joblib's polling ten more, in each of the many short rounds in
+    which kernels are called.
     """
     items = list(items)
     if len(items) < 2 or (n_threads := effective_n_jobs(n_jobs)) == 1:

@@ -1,7 +1,8 @@
-"""The one way to hold rows out.
+"""Train/validation splits and cross-validation folds.
 
-A fraction or a number of folds keeps groups and exact copies of a row on one side. The
-user's own splitter is obeyed. Neither ever holds out a row of weight zero.
+A split given as a fraction or a number of folds keeps groups and duplicate rows on the
+same side. A splitter passed by the user is used as it is. Rows with zero weight are
+never held out.
 """
 
 from collections.abc import Iterator
@@ -31,19 +32,19 @@ from sklearn.utils.metadata_routing import (
 from skdiversity._core.dependence import originals, why_ordered
 from skdiversity._core.validation import as_rows, take_rows
 
-_MOST_SPLITS = 100  # so that leave-one-out is refused quickly
-_LARGEST_GROUP = 0.1  # the share of the rows that copies may chain into one group
+_MOST_SPLITS = 100  # so that leave-one-out is rejected quickly
+_LARGEST_GROUP = 0.1  # largest share of rows in groups merged through duplicates
 
 Split = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows of X as the user gave them, with their targets, weights and groups.
+    """X as the user passed it, with its targets, weights and groups.
 
-    ``metadata`` holds fit's other arguments. As in scikit-learn, those that have one
-    entry a row are sliced with the rows. ``ordered`` rows stand in order of time.
-    A hold-out is stratified, unless the rows are for ``regression``.
+    ``metadata`` holds the other arguments of ``fit``. As in scikit-learn, those with
+    one entry per row are sliced with the rows. ``ordered`` means that the rows are in
+    time order. Splits are stratified unless ``regression`` is True.
     """
 
     X: Any
@@ -79,7 +80,7 @@ class Rows:
         return dict(process_routing(router, "fit", **wanted)["child"][method])
 
     def split(self, fraction: float, random_state: Any) -> tuple["Rows", "Rows"]:
-        """Return the rows kept and the rows held out: the latest, if ordered."""
+        """Return the training and held-out rows. If ordered, hold out the latest."""
         kept, held = self.hold_out(fraction, random_state)
         return self.take(kept), self.take(held)
 
@@ -97,7 +98,8 @@ class Rows:
     def split_by(self, validation: Any, random_state: Any) -> tuple["Rows", "Rows"]:
         """Return the training and validation rows of a fraction, splitter or splits.
 
-        Of several splits the last counts, which in a time series learns the most.
+        If there are several splits, the last is used, which for a time series has the
+        largest training set.
         """
         if isinstance(validation, Real):
             return self.split(float(validation), random_state)
@@ -107,10 +109,11 @@ class Rows:
         return rows.take(training), rows.take(self._weighted(held))
 
     def folds(self, cv: Any) -> list[Split]:
-        """Return the training and test positions of a splitter, or of so many folds.
+        """Return the training and test indices for a splitter or a number of folds.
 
-        Folds are not shuffled, as that would leak where the order is that of time. An
-        order that makes them unlike one another is refused.
+        An integer gives unshuffled folds, because shuffling would leak data if the rows
+        are in time order. An error is raised if the row order makes those folds differ
+        systematically.
         """
         if isinstance(cv, Integral):
             return self._in_order(int(cv))
@@ -118,15 +121,18 @@ class Rows:
         if not splits or any(np.isin(held, seen).any() for seen, held in splits):
             raise ValueError(
                 "cv must give splits whose test rows are not among their training "
-                "rows. An iterator of splits is used up by one fit: pass a list or a "
-                "splitter."
+                "rows. If cv is an iterator, it is used up by one fit: pass a list or "
+                "a splitter instead."
             )
         scored = self._weighted(np.concatenate([held for _, held in splits]))
         splits = [(seen, held[np.isin(held, scored)]) for seen, held in splits]
         return [split for split in splits if len(split[1])]
 
     def shuffled_folds(self, n_folds: int, random_state: Any) -> list[Split]:
-        """Return up to so many folds, however rare a class: random, unless ordered."""
+        """Return up to ``n_folds`` folds, shuffled unless ordered.
+
+        Classes may have fewer rows than there are folds.
+        """
         units, dealt = self._units()
         dealt = dealt[np.sort(np.unique(units[dealt], return_index=True)[1])]
         places = np.arange(len(dealt))
@@ -161,15 +167,15 @@ class Rows:
             name = "KFold" if self.regression else "StratifiedKFold"
             raise ValueError(
                 f"The rows are in an order that distorts {n_folds} unshuffled folds: "
-                f"{why}. Models would be judged on rows unlike those they learnt. In "
-                f"place of {n_folds}, pass {name}({n_folds}, shuffle=True, "
-                "random_state=0) or, if the rows are in order of time, "
+                f"{why}. Models would be evaluated on data that differs from their "
+                f"training set. Instead of {n_folds}, pass {name}({n_folds}, "
+                "shuffle=True, random_state=0) or, if the rows are in time order, "
                 f"TimeSeriesSplit({n_folds})."
             )
         return self._spread(units, dealt, folds)
 
     def _spread(self, units: Any, dealt: np.ndarray, folds: np.ndarray) -> list[Split]:
-        """Return the splits in which each unit is in the fold of its dealt rows."""
+        """Return the splits, giving each unit the fold of its rows in ``dealt``."""
         fold_of = np.zeros(units.max() + 1, np.intp)
         fold_of[units[dealt]] = folds
         rows = self.counted
@@ -177,9 +183,11 @@ class Rows:
         return [(rows[~is_held], rows[is_held]) for is_held in masks]
 
     def _units(self) -> tuple[np.ndarray, np.ndarray]:
-        """Number the sets of rows that stay together, and return the rows to deal out.
+        """Return each row's unit, and the rows to assign to folds.
 
-        Those are the rows that have weight; without groups, the first of any copies.
+        A unit is a set of rows that must stay together. The rows to assign are those
+        with non-zero weight and, if there are no groups, only the first of any
+        duplicates.
         """
         counted, units = self.counted, np.arange(len(self.y))
         X = self.X if len(counted) == len(units) else take_rows(self.X, counted)
@@ -199,11 +207,11 @@ class Rows:
 
     @property
     def counted(self) -> np.ndarray:
-        """The positions of the rows that have any weight."""
+        """The indices of the rows with non-zero weight."""
         return self._weighted(np.arange(len(self.y)))
 
     def _weighted(self, held: np.ndarray) -> np.ndarray:
-        """Return those of some positions whose rows could give a score."""
+        """Return the indices in ``held`` with non-zero weight, or raise if none."""
         if self.weights is not None and not len(held := held[self.weights[held] > 0]):
             raise ValueError(
                 "Every held-out row has a sample_weight of zero. Drop such rows first."
@@ -212,7 +220,7 @@ class Rows:
 
 
 def _last_split(splits: Any, n_rows: int, validation: Any) -> tuple[Any, Any, bool]:
-    """Return its two sets of positions, and whether several all look forward."""
+    """Return the last split, and whether there are several, all forward in time."""
     tested = np.zeros(n_rows, dtype=np.intp)
     count, forward = 0, True
     for count, (training, held) in enumerate(splits, 1):
@@ -224,12 +232,12 @@ def _last_split(splits: Any, n_rows: int, validation: Any) -> tuple[Any, Any, bo
         if count == 1 or (count and (forward or not tested.all() or np.ptp(tested))):
             return training, held, bool(forward) and count > 1
     raise ValueError(
-        f"validation={validation!r:.200} must give exactly one split, or splits of "
-        "which the last can stand for all. Use a fraction, ShuffleSplit, "
-        "PredefinedSplit or TimeSeriesSplit. Only a selector over an unfitted vote of "
-        "named models can cross-validate: in other pools the members of one fold are "
-        "unrelated to those of another, and a stack, calibration or tuned threshold "
-        "needs rows that the final members have not seen."
+        f"validation={validation!r:.200} must give exactly one split, or several of "
+        "which the last is representative. Use a fraction, ShuffleSplit, "
+        "PredefinedSplit or TimeSeriesSplit. Cross-validation is only supported by a "
+        "selector over an unfitted vote of named models. In other pools, the members "
+        "of one fold are unrelated to those of another, and stacking, calibration or "
+        "threshold tuning needs data held out from the final members."
     )
 
 
@@ -249,7 +257,8 @@ def hold_out(
                 return kept, held
         raise ValueError(
             f"Holding out {fraction:.0%} of the groups leaves no rows of a class, such "
-            f"as {lost.tolist()[0]!r}. Hold out fewer, or pass rows as X_val and y_val."
+            f"as {lost.tolist()[0]!r}, in the training set. Hold out fewer groups, or "
+            "pass a validation set as X_val and y_val."
         )
     order = check_random_state(random_state).permutation(len(y))
     order = order[np.argsort(y[order], kind="stable")]

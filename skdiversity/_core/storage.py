@@ -1,4 +1,4 @@
-"""How our objects are pickled: under a public name, with a format version."""
+"""Pickle objects under their public name, with a format version."""
 
 import copyreg
 import inspect
@@ -20,7 +20,7 @@ class Versioned:
     """
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self).copy()  # at once: another thread may be filling a cache
+        state = vars(self).copy()  # copy first: another thread may be filling a cache
         kept = {k: v for k, v in state.items() if not k.startswith("_cached_")}
         return kept | {_FORMAT_KEY: FORMAT_VERSION}
 
@@ -38,9 +38,9 @@ class Versioned:
             self._migrate(found)
 
     def _migrate(self, found: int) -> None:
-        """Bring state of the older format ``found`` up to date; subclasses add to it.
+        """Upgrade state from the older format ``found``. Subclasses extend this.
 
-        An estimator gets the default of each parameter that it lacks.
+        An estimator gets the default value of each parameter that it lacks.
         """
         if hasattr(self, "get_params"):
             for name, parameter in inspect.signature(type(self)).parameters.items():
@@ -57,11 +57,11 @@ def publish(namespace: dict[str, Any]) -> None:
     for name in namespace["__all__"]:
         item = namespace[name]
         if isinstance(item, type):
-            if item not in copyreg.dispatch_table:  # its first public name stays
+            if item not in copyreg.dispatch_table:  # keep its first public name
                 copyreg.pickle(item, partial(_reduce, f"{package}:{name}"))
         elif inspect.isfunction(item):
-            # Pickle has no hook for functions, and reads only this. Unlike a class,
-            # a function still finds its source, through its code.
+            # Pickle has no hook for functions, and only reads __module__. Unlike for a
+            # class, changing it does not stop inspect from finding the source.
             item.__module__ = package
 
 

@@ -123,13 +123,13 @@ def check_proba(proba: np.ndarray, name: str = "y_pred") -> None:
     totals = np.einsum("...k->...", proba, dtype=np.float64, casting="unsafe")
     if not (proba.min() >= 0 and np.isfinite(totals).all()):
         raise ValueError(
-            f"{name} holds NaN, infinite or negative values. Pass probabilities, as "
-            "skdiversity.members.predict_members_proba gives."
+            f"{name} holds NaN, infinite or negative values. Pass probabilities, such "
+            "as those from skdiversity.members.predict_members_proba."
         )
     if np.abs(totals - 1).max() > SUM_TOLERANCE:
         raise ValueError(
             f"{name} does not sum to 1 along its last axis. Pass probabilities, with "
-            "the members on the last axis but one and the classes on the last."
+            "the members on the second-to-last axis and the classes on the last."
         )
 
 
@@ -138,8 +138,8 @@ def check_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
     mask = as_array(mask, "mask")
     if mask.dtype != bool or mask.shape != shape:
         raise ValueError(
-            f"mask must be boolean of shape {shape}, True where a row counts for a "
-            f"member, as when it answered; got {mask.dtype} of shape {mask.shape}."
+            f"mask must be boolean of shape {shape}, True where a member's prediction "
+            f"should be used; got {mask.dtype} of shape {mask.shape}."
         )
     return mask
 
@@ -160,7 +160,7 @@ def check_fit_input(
 
 
 def check_held_out(estimator: Any, X_val: Any, y_val: Any) -> tuple[Any, np.ndarray]:
-    """Return validation rows and labels, if they have the columns of fit's X."""
+    """Validate X_val and y_val, including against the columns seen in ``fit``."""
     if X_val is None or y_val is None:
         raise ValueError("X_val and y_val go together. Pass both, or neither.")
     X_val, y_val = _rows_for(estimator, X_val, y_val, "y_val")
@@ -173,31 +173,31 @@ def _rows_for(estimator: Any, X: Any, y: Any, name: str) -> tuple[Any, np.ndarra
     X, y = check_rows(X, y, name, regression=is_regressor(estimator), warn=not several)
     if y.ndim > 1 and not several:
         raise ValueError(
-            f"{name} should be a 1d array, as this {type(estimator).__name__} takes "
-            f"one output; got shape {y.shape}. Fit one for each column."
+            f"{name} should be a 1d array, as this {type(estimator).__name__} supports "
+            f"only one output; got shape {y.shape}. Fit one estimator per column."
         )
     return X, y
 
 
 def check_learnable(y: np.ndarray) -> None:
-    """Refuse the labels that scikit-learn's classifiers refuse, and name the fix."""
+    """Reject labels that scikit-learn's classifiers reject, and say how to fix them."""
     if (
         y.dtype.kind == "S"
         or (y.dtype.kind == "O" and not isinstance(y[0], str))
         or (y.dtype.kind == "f" and float(np.abs(y).max()) >= 2**63)
     ):
         raise ValueError(
-            f"Unknown label type: classifiers cannot learn labels such as {y[0]!r}. "
-            "Convert them to integers or strings, as with y.astype(str)."
+            f"Unknown label type: classifiers do not support labels such as {y[0]!r}. "
+            "Convert them to integers or strings, for example with y.astype(str)."
         )
 
 
 def check_rows(
     X: Any, y: Any, name: str = "y", regression: bool = False, *, warn: bool = True
 ) -> tuple[Any, np.ndarray]:
-    """Return X with indexable rows, and as many labels, or targets as finite floats.
+    """Return X with indexable rows, and y as labels or as finite float targets.
 
-    Targets may have several columns. A single one is flattened, with a warning.
+    Targets may have several columns. A single column is flattened, with a warning.
     """
     if y is not None and (column := as_array(y, name)).shape[1:] == (1,):
         y = column_or_1d(column, warn=warn)
@@ -206,7 +206,7 @@ def check_rows(
     if count_rows(X) != len(y):
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {count_rows(X)} rows and "
-            f"{name} has {len(y)}. Pass one for each row."
+            f"{name} has {len(y)}. Pass one label or target per row of X."
         )
     if len(y) == 0:
         raise ValueError("Found X with 0 sample(s). Pass at least one row.")
@@ -219,8 +219,8 @@ def _as_targets(y: Any, name: str) -> np.ndarray:
         values = values if values.dtype.kind == "c" else np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"A regressor needs numbers in {name}, none missing: {error}. For labels, "
-            "use a classifier."
+            f"A regressor needs numbers in {name}, with no missing values: {error}. "
+            "For labels, use a classifier."
         ) from None
     return check_array(values, ensure_2d=False, ensure_min_samples=0, input_name=name)
 
@@ -228,7 +228,7 @@ def _as_targets(y: Any, name: str) -> np.ndarray:
 def as_rows(X: Any) -> Any:
     """Return X in a form whose rows can be counted and picked; frames stay frames."""
     if X is None:
-        raise ValueError("X is None. Pass the rows to predict or learn from.")
+        raise ValueError("X is None. Pass the samples to fit on or predict.")
     if hasattr(type(X), "get_label"):
         raise TypeError(
             f"X is a boosting library's {type(X).__name__}, whose rows cannot be read. "
@@ -253,13 +253,13 @@ def take_rows(X: Any, rows: Any) -> Any:
 
 
 class Ensemble(BaseEstimator):
-    """Stands for the ensemble in scikit-learn's messages about its columns."""
+    """A placeholder that names the ensemble in scikit-learn's feature errors."""
 
 
 def check_columns(
     X: Any, names: np.ndarray | None, n_features: int | None, **array_options: Any
 ) -> Any:
-    """Refuse columns other than those seen in fit; with options, make an array."""
+    """Check the columns against ``fit``. With ``array_options``, also convert X."""
     if not array_options and _same_columns(X, names, n_features):
         return X
     fitted: Any = Ensemble()
@@ -300,7 +300,7 @@ def as_tree_input(
 
 
 def _same_columns(X: Any, names: np.ndarray | None, n_features: int | None) -> bool:
-    """Recognise at a glance the usual input, for which no error or warning is due."""
+    """Fast check for the common case, in which no error or warning is needed."""
     if names is None:
         plain = isinstance(X, np.ndarray) or issparse(X)
         return plain and X.shape[1:] == (n_features,)

@@ -1,4 +1,4 @@
-"""The members' outputs, and the one way to combine them."""
+"""Read, validate and combine the members' predictions."""
 
 from skdiversity._predictions._answers import Answers, filled, read_answers
 from skdiversity._predictions._combine import (

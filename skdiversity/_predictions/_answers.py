@@ -1,4 +1,4 @@
-"""The door for a user's table: a frame, a dict or an array, with or without gaps."""
+"""Convert user input (a DataFrame, dict or array) to an array and an optional mask."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,14 +21,14 @@ from skdiversity._predictions._names import (
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """A user's table as an array, of which only the layout has been checked.
+    """A user's predictions as an array. Only the layout has been validated.
 
     Parameters
     ----------
-    values : (n_samples, n_members, ...) the members' outputs.
-    mask : (n_samples, n_members), True where a member answered, or None.
-    names : the members' names, if the table has any.
-    labels : the user's own, or the classes that name the columns of probabilities.
+    values : (n_samples, n_members, ...) the members' predictions.
+    mask : (n_samples, n_members), False where a member abstained, or None.
+    names : the members' names, if the input has any.
+    labels : the ``labels`` argument, or the class names of the probability columns.
     """
 
     values: np.ndarray
@@ -47,10 +47,11 @@ def read_answers(
     name: str = "y_pred",
     **beside: Any,
 ) -> Answers:
-    """Read a table while it still has its names and its index; later, do nothing.
+    """Convert predictions to ``Answers``, using their names and index for alignment.
 
-    ``mask="notna"`` takes every cell that is not missing for an answer. ``beside`` are
-    the call's other arguments that have an entry for each row.
+    An ``Answers`` is returned unchanged. ``mask="notna"`` treats missing values as
+    abstentions. ``beside`` holds the caller's other per-sample arguments, whose row
+    order is checked too.
     """
     if isinstance(outputs, Answers):
         return outputs
@@ -75,12 +76,13 @@ def read_answers(
 
 
 def _stack(parts: list[Any], name: str, gaps: bool) -> np.ndarray:
-    """Join the members' outputs along a second axis, and turn no number into text."""
+    """Stack the members' predictions on axis 1, without casting numbers to strings."""
     arrays = [np.atleast_1d(as_array(part, name, gaps=gaps)) for part in parts]
     if len(shapes := {array.shape for array in arrays}) != 1:
         raise ValueError(
             f"{name} is ragged or empty: the members' outputs have the shapes "
-            f"{sorted(shapes)}. Have each predict the same rows in the same form."
+            f"{sorted(shapes)}. Every member must predict the same rows in the same "
+            "format."
         )
     kinds = {array.dtype.kind for array in arrays}
     is_mixed = len(kinds) > 1 and not kinds <= set("biuf")
@@ -100,15 +102,16 @@ def _read_mask(mask: Any, values: np.ndarray, names: list[Any] | None) -> Any:
 
 
 def first_answer(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Return an answer that can stand in the gaps: it brings no class of its own."""
+    """Return the first unmasked prediction, a fill value that adds no new class."""
     row = mask.any(axis=1).argmax()
     if not mask[row].any():
         raise ValueError(
-            "No member answered any row. The mask must be True where one answered."
+            "No member answered any row. The mask must be True where a member made a "
+            "prediction."
         )
     return values[row, [mask[row].argmax()]]
 
 
 def filled(values: np.ndarray, mask: np.ndarray, filler: np.ndarray) -> np.ndarray:
-    """Return a copy with ``filler`` in the gaps, which may have held anything."""
+    """Return a copy in which the masked entries, whatever they hold, are ``filler``."""
     return np.where(mask if values.ndim == 2 else mask[:, :, None], values, filler)

@@ -1,4 +1,4 @@
-"""Rules that turn the members' outputs into the ensemble's."""
+"""Rules that combine the members' predictions into the ensemble's prediction."""
 
 from dataclasses import replace
 from typing import Any
@@ -35,7 +35,8 @@ VOTE_RULES = ("plurality", "weighted_vote")
 WEIGHTED_RULES = ("weighted_vote", "mean", "product")
 RULES = (*VOTE_RULES, "mean", "product", "min", "max", "median")
 
-# Supports closer than this share of the total weight are tied.
+# Two classes are tied if their support differs by less than this fraction of the total
+# weight.
 TIE_TOLERANCE = 1e-12
 
 
@@ -48,42 +49,47 @@ def combine(
     mask: ArrayLike | None = None,
     unanswered: Any = "raise",
 ) -> np.ndarray:
-    """Combine the members' outputs into the ensemble's.
+    """Combine the members' predictions into the ensemble's prediction.
 
     Parameters
     ----------
     outputs : array-like of shape (n_samples, n_members) or \
             (n_samples, n_members, n_classes)
-        Labels or regression values, or class probabilities; also as a frame or a dict.
+        Labels, regression values or class probabilities. A DataFrame, or a dict with an
+        entry per member, is also accepted.
     rule : {"plurality", "weighted_vote", "mean", "product", "min", "max", \
             "median", "weighted_median"}, default="plurality"
-        The two votes take labels or probabilities. "mean" and "median" take
-        probabilities, or regression values as floats. "weighted_median" is
-        AdaBoostRegressor's: the lowest value with half the weight at or below it.
-        The others need probabilities.
-        Under "product", a probability of zero counts as the smallest float, so the
-        class with the fewest vetoes wins. Where "min" or "median" is zero for every
-        class, the row falls back to "mean".
+        How to combine the predictions. "plurality" and "weighted_vote" accept labels
+        or probabilities. "mean" and "median" accept probabilities, or regression
+        values as floats. "weighted_median" is the rule of AdaBoostRegressor: the
+        lowest value with at least half the weight at or below it. The other rules
+        require probabilities.
+
+        With "product", a probability of zero is replaced by the smallest positive
+        float, so the class with the fewest zeros wins. If "min" or "median" gives
+        zero for every class of a sample, that sample falls back to "mean".
     weights : array-like of shape (n_members,), Series or dict, default=None
-        Required by "weighted_vote", optional for "mean", "weighted_median" and
-        "product" (as exponents), and refused by the other rules. Weights with names,
-        as :func:`~skdiversity.selection.blend_weights` returns them, are matched to
-        the table's names. Only a mean of values without gaps takes negative ones.
+        Member weights. Required by "weighted_vote", optional for "mean",
+        "weighted_median" and "product" (as exponents), and rejected by the other rules.
+        Named weights, such as those from :func:`~skdiversity.selection.blend_weights`,
+        are matched to the members by name. Negative weights are only allowed for the
+        mean of regression values without a mask.
     labels : array-like of shape (n_classes,), default=None
-        The classes in order of precedence: a tied vote goes to the first, whatever
-        the rounding of its weights. By default they are sorted.
+        The classes in order of precedence: a tied vote goes to the first, regardless of
+        floating-point error in the summed weights. By default, the classes are sorted.
     mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
-        True where a member answered; "notna" takes missing values for abstentions.
-        Each row is combined from the members that answered it.
+        True where a member made a prediction and False where it abstained. "notna"
+        treats missing values as abstentions. Each sample is combined from the members
+        that predicted it.
     unanswered : "raise" or scalar, default="raise"
-        What a row gets if no member with any weight answered it: an error, or this
-        value, such as None, NaN or a default label.
+        What to do for a sample on which every member with non-zero weight abstained:
+        raise an error, or return this value, such as None, NaN or a default label.
 
     Returns
     -------
     ndarray of shape (n_samples,) or (n_samples, n_classes)
-        Labels for labels, and values for values. For probabilities, rows that sum to
-        one: the shares of the vote, or the rule's normalised values.
+        The combined labels or regression values. For probability input, each row sums
+        to one and holds the vote fractions or the rule's normalised values.
 
     References
     ----------
@@ -114,7 +120,7 @@ def combine(
     )
     values, answered = answers.values, answers.mask
     is_blend = rule == "mean" and is_named(weights)
-    if is_blend and values.shape[2:] == (1,):  # as networks predict
+    if is_blend and values.shape[2:] == (1,):  # neural networks predict a column
         values = values[:, :, 0]
     if values.ndim not in (2, 3) or values.size == 0:
         raise ValueError(
@@ -133,7 +139,7 @@ def combine(
     if nobody.any() and isinstance(unanswered, str) and unanswered == "raise":
         raise ValueError(
             f"No member answered {nobody.sum()} of the rows, first row "
-            f"{nobody.argmax()}. Drop them, or say what they get with unanswered=."
+            f"{nobody.argmax()}. Drop those rows, or set their result with unanswered=."
         )
     if not answered.any():
         return np.full((len(values), *values.shape[2:]), unanswered)
@@ -141,7 +147,7 @@ def combine(
     combined = _combine(replace(answers, values=values), rule, checked, regression)
     if not nobody.any():
         return combined
-    if family(unanswered) != family(combined.flat[0]):  # numpy might make all text
+    if family(unanswered) != family(combined.flat[0]):  # or numpy may cast to str
         combined = combined.astype(object)
     return np.where(nobody, unanswered, combined.T).T
 
@@ -161,8 +167,8 @@ def _combine(
         raise ValueError(
             f"rule={rule!r} needs probabilities of shape (n_samples, n_members, "
             f"n_classes), got shape {values.shape}. Use predict_members_proba, or "
-            "rule='plurality'. Pass regression values as floats, to one of "
-            f"{VALUE_RULES}."
+            "rule='plurality'. For regression, pass the values as floats and use one "
+            f"of {VALUE_RULES}."
         )
     classes = factorize(values, "outputs")[1] if labels is None else as_classes(labels)
     if labels is None:
@@ -178,7 +184,7 @@ def check_rule(
     regression: bool = False,
     signed: bool = False,
 ) -> np.ndarray | None:
-    """Check a rule with its weights, and return the weights."""
+    """Validate a rule and its weights, and return the weights."""
     weighted = WEIGHTED_VALUE_RULES if regression else WEIGHTED_RULES
     name = "rule for regression" if regression else "rule"
     check_option(rule, name, VALUE_RULES if regression else RULES)
@@ -195,11 +201,11 @@ def check_rule(
 
 
 def winners(shares: np.ndarray, tolerance: float = TIE_TOLERANCE) -> np.ndarray:
-    """Return the class of most support along the last axis; a tie goes to the first.
+    """Return the argmax along the last axis, breaking ties in favour of the first.
 
-    The ``tolerance`` keeps the order in which shares were summed from deciding. Only a
-    fitted model's prediction takes none: it must agree with its own probabilities, and
-    with the scikit-learn model that it came from or is exported to.
+    ``tolerance`` stops the order of floating-point summation from deciding a tie. Only
+    a fitted model's ``predict`` passes zero, because it must agree with its own
+    probabilities, and with the scikit-learn model that it came from or is exported to.
     """
     if tolerance:
         shares = shares >= shares.max(axis=-1, keepdims=True) - tolerance
@@ -207,13 +213,13 @@ def winners(shares: np.ndarray, tolerance: float = TIE_TOLERANCE) -> np.ndarray:
 
 
 def plurality(codes: np.ndarray, n_classes: int) -> np.ndarray:
-    """Return the winners of the vote along the last axis, with no table of shares."""
+    """Return the plurality vote along the last axis, without a table of vote counts."""
     flat = np.ascontiguousarray(codes).reshape(-1, codes.shape[-1])
     return _row_modes(flat, n_classes).reshape(codes.shape[:-1])
 
 
 def top_classes(probas: np.ndarray) -> tuple[np.ndarray, bool, bool]:
-    """Return the votes; tell if all rows are distributions, and if all one-hot."""
+    """Return the argmax codes, and whether all rows are distributions, and one-hot."""
     codes = np.zeros(probas.shape[:2], code_dtype(probas.shape[2]))
     if probas.dtype.kind not in "biuf":
         return codes, False, False
@@ -236,7 +242,7 @@ def combine_probas(
 ) -> np.ndarray:
     """Combine valid probabilities of shape (n_samples, n_members, n_classes).
 
-    Under a ``mask``, a row on which no member of any weight answered gets zeros.
+    With a ``mask``, a row gets zeros if every member with non-zero weight abstained.
     """
     if rule in VOTE_RULES:
         return vote_shares(probas.argmax(axis=2), probas.shape[2], weights, mask)
@@ -245,7 +251,7 @@ def combine_probas(
         return _combine_answers(probas, rule, w, mask & (w > 0))
     members = zip(w, probas.swapaxes(0, 1), strict=True)
     if rule == "mean":
-        # Summed member by member, as scikit-learn does, so that ties fall alike.
+        # Sum member by member, as scikit-learn does, so that ties break the same way.
         return sum(weight * proba for weight, proba in members) / w.sum()
     if rule == "product":
         tiny = np.finfo(np.float64).tiny
@@ -280,7 +286,7 @@ def vote_shares(
     mask: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return each class's share of the vote, from (n_samples, n_members) codes."""
-    if mask is not None:  # absent members vote for a spare class
+    if mask is not None:  # abstentions count as votes for an extra class
         spare = np.array([n_classes], code_dtype(n_classes + 1))
         shares = vote_shares(np.where(mask, codes, spare), n_classes + 1, weights)
         return _normalized(shares[:, :-1])

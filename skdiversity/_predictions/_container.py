@@ -1,4 +1,4 @@
-"""The one container of the members' outputs on some rows."""
+"""Containers for the members' predictions on a set of samples."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -53,18 +53,18 @@ class lazy(Generic[Value]):
 
 @dataclass(eq=False)
 class Predictions:
-    """The outputs of L members on n rows. They are trusted: doors do the checking.
+    """The predictions of L members on n samples. Callers must validate them first.
 
     Parameters
     ----------
-    values : (n, L) positions in ``classes``, (n, L, C) probabilities, or reals:
-        (n, L), or (n, L, K) for K outputs.
-    classes : (C,) the user's labels, or None for regression.
-    y_true : (n,) the user's own labels or targets, or (n, K).
-    sample_weight : (n,) weights of the rows.
-    mask : (n, L), True where a member answered, as on its out-of-bag rows.
-    read_proba : gives the probabilities of some rows, where ``values`` are votes.
-    member_weights : (L,) for the one measure that weighs members.
+    values : (n, L) indices into ``classes``, (n, L, C) probabilities, or regression
+        values of shape (n, L), or (n, L, K) for K outputs.
+    classes : (C,) the original class labels, or None for regression.
+    y_true : (n,) the true labels (not encoded) or targets, or (n, K).
+    sample_weight : (n,) sample weights.
+    mask : (n, L), True where a prediction counts, such as on out-of-bag samples.
+    read_proba : returns the probabilities of given rows, if ``values`` holds votes.
+    member_weights : (L,) member weights, used only by ``regression_ambiguity``.
     """
 
     values: np.ndarray
@@ -74,7 +74,7 @@ class Predictions:
     mask: np.ndarray | None = None
     read_proba: Callable[[Any], np.ndarray] | None = None
     member_weights: np.ndarray | None = None
-    is_one_hot = False  # set where the probabilities are known to be just the votes
+    is_one_hot = False  # True if the probabilities are known to be one-hot votes
 
     @property
     def kind(self) -> str:
@@ -101,12 +101,12 @@ class Predictions:
 
     @lazy
     def codes(self) -> np.ndarray:
-        """The members' votes, as positions in ``classes``."""
+        """The members' predicted classes, as indices into ``classes``."""
         return self.values if self.values.ndim == 2 else top_classes(self.values)[0]
 
     @lazy
     def truth(self) -> np.ndarray:
-        """``y_true`` as codes, with C for any class that no member knows."""
+        """``y_true`` as indices into ``classes``, with C for any class not in it."""
         return _truth(*factorize(self.y_true, "y_true"), self.classes)
 
     @lazy
@@ -119,12 +119,12 @@ class Predictions:
 
     @lazy
     def wrong(self) -> np.ndarray:
-        """Whether each vote misses the truth, masked or not."""
+        """Whether each prediction is incorrect, ignoring the mask."""
         return self.codes != self.truth[:, None]
 
     @lazy
     def residuals(self) -> np.ndarray:
-        """Each regressor's value minus the target, and 0 where it did not answer."""
+        """Each member's prediction minus the target, or 0 where it is masked."""
         residuals = np.subtract(self.values, self.y_true[:, None], dtype=np.float64)
         if self.mask is not None:
             residuals[~self.mask] = 0
@@ -132,9 +132,10 @@ class Predictions:
 
     @lazy
     def errors(self) -> np.ndarray:
-        """Each member's error rate, or squared error, on the rows that it answered.
+        """Each member's error rate or mean squared error on its unmasked rows.
 
-        It is 1, or infinite, if there are none.
+        A member with no such rows gets an error rate of 1, or an infinite squared
+        error.
         """
         if self.kind == "regression":
             gaps, shares = np.atleast_3d(self.residuals), self.row_weights
@@ -160,9 +161,10 @@ class Predictions:
         return np.maximum(1 - rates, 0)
 
     def chunks(self) -> list[slice]:
-        """Cut the rows so that a chunk's probabilities take little memory."""
+        """Split the rows into chunks whose probabilities take little memory."""
         width = 1 if self.classes is None else self.n_classes
-        # Leave room for a few copies, but pay for a call to each member.
+        # Leave room for a few copies, but keep chunks large enough to amortise the call
+        # to each member.
         return batches(self.n_samples, min(32 * self.n_members * width, BATCH // 256))
 
     def proba(self, rows: Any = ALL) -> np.ndarray:
@@ -172,18 +174,18 @@ class Predictions:
         if self.read_proba is None:
             raise ValueError(
                 "This needs every member's probabilities, of shape (n_samples, "
-                "n_members, n_classes). Use a measure or a rule that reads labels."
+                "n_members, n_classes). Use a measure or a rule that works on labels."
             )
         return self.read_proba(rows)
 
     def with_proba(self) -> "Predictions":
-        """Return the same outputs, with any probabilities read once and kept."""
+        """Return the same predictions, with any probabilities computed and cached."""
         if self.read_proba is None:
             return self
         return replace(self, read_proba=self.proba().__getitem__)
 
     def take(self, rows: Any = ALL, members: Any = ALL) -> "Predictions":
-        """Return the outputs of some members on some rows: slices, or positions."""
+        """Return a subset of the rows and members, given as slices or indices."""
 
         def read_proba(part: Any) -> np.ndarray:
             among = part if rows is ALL else np.arange(self.n_samples)[rows][part]
@@ -209,14 +211,14 @@ class Predictions:
         if (weights := self.sample_weight) is None:
             return self
         rows = ALL if weights.all() else np.flatnonzero(weights)
-        # Equal weights are no weights, and counting is faster without them.
+        # Equal weights have no effect, and unweighted counting is faster.
         scaled = weights[rows] / weights.max() if np.ptp(weights[rows]) else None
         return replace(self.take(rows), sample_weight=scaled)
 
     def combine(self, rule: str, weights: np.ndarray | None = None) -> np.ndarray:
         """Return the ensemble's (n, C) probabilities, or its regression values.
 
-        A row on which nobody answered gets probabilities of 0, or the value NaN.
+        A row on which every member abstained gets probabilities of 0, or the value NaN.
         """
         if self.kind == "regression":
             return combine_values(self.values, rule, weights, self.mask)
@@ -229,10 +231,10 @@ class Predictions:
 
 
 class Table:
-    """A user's arrays, with their shapes checked. Values are checked as they are read.
+    """User input whose shapes are validated at once, and whose values chunk by chunk.
 
-    Each chunk of labels is encoded on its own, so a table may be larger than memory.
-    ``kind`` is "proba", "regression", or any other word for labels.
+    Each chunk of labels is encoded separately, so a table may be larger than memory.
+    ``kind`` is "proba" or "regression"; any other string means labels.
     """
 
     def __init__(
@@ -269,7 +271,7 @@ class Table:
         self._predicted: list[np.ndarray] = []
 
     def take(self, rows: slice) -> Predictions:
-        """Check and return some rows. Their classes are those predicted on them."""
+        """Validate and return a chunk, whose classes are those predicted in it."""
         values, y, weights, mask = (
             None if array is None else array[rows]
             for array in (self.values, self.y_true, self.sample_weight, self.mask)
@@ -303,7 +305,7 @@ class Table:
         return whole
 
     def seen(self) -> Seen:
-        """Return the record of the labels, once all the rows have been taken."""
+        """Return a summary of the labels seen. Call it after taking all the rows."""
         true, said = union(self._true, "y_true"), union(self._predicted, "y_pred")
         if true is None or are_listed(true, self.labels):
             return seen_in(true, said)
@@ -311,14 +313,14 @@ class Table:
         return seen_in(true, said, y, self.values, mask=self.mask)
 
     def check_labels(self) -> None:
-        """Refuse codes for labels and the like, once all the rows have been taken."""
+        """Reject labels that cannot match y_true. Call it after taking all the rows."""
         true, said = union(self._true, "y_true"), union(self._predicted, "y_pred")
         self.check_spelling()
         if true is not None and keys(true) != keys(said):
             check_seen(self.seen(), self.labels)
 
     def check_spelling(self) -> None:
-        """Refuse one label in two spellings, once all the rows have been taken."""
+        """Reject two spellings of a label. Call it after taking all the rows."""
         if self._predicted and self.labels is None:
             true, said = union(self._true, "y_true"), union(self._predicted, "y_pred")
             check_spelling(true, said, self.values, self.names)
@@ -354,7 +356,7 @@ def check_predictions(
     if values.ndim == 3:
         codes, valid, one_hot = top_classes(values)
         if not valid:
-            table.take(ALL)  # names the fault, unless it is under the mask
+            table.take(ALL)  # raises the error, unless the invalid values are masked
         classes = column_classes(y, labels, values.shape[2])
         if y is not None:
             check_comparable(factorize(y, "y_true")[1], classes)
@@ -374,13 +376,13 @@ def check_predictions(
 
 
 def as_truth(y_true: Any, regression: bool) -> np.ndarray | None:
-    """Check true labels or targets, if there are any."""
+    """Validate true labels or targets, or return None for None."""
     check = as_reals if regression else as_labels
     return None if y_true is None else np.atleast_1d(check(y_true, "y_true"))
 
 
 def match_outputs(y: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Return targets shaped as one member's part of values of ``shape``."""
+    """Reshape the targets to match one member's slice of an array of ``shape``."""
     if (y.shape[1:] or (1,)) != (shape[2:] or (1,)):
         raise ValueError(
             f"y_pred has shape {shape} and y_true {y.shape}. For regression, pass "
@@ -407,7 +409,7 @@ def column_classes(y: np.ndarray | None, labels: Any, n_columns: int) -> np.ndar
 
 
 def check_ensemble_shape(shape: tuple[int, ...], n_samples: int | None) -> None:
-    """Refuse outputs with the wrong rows, no rows, or fewer than two members."""
+    """Reject predictions with no rows, the wrong number of rows, or under 2 members."""
     if n_samples is not None and shape[0] != n_samples:
         fix = (
             "It looks transposed: swap its first two axes."
@@ -424,14 +426,14 @@ def check_ensemble_shape(shape: tuple[int, ...], n_samples: int | None) -> None:
 
 
 def _one_column_error(shape: tuple[int, ...]) -> ValueError:
-    """The error for the output of one model where an ensemble's is needed."""
+    """Return the error for one model's predictions passed instead of the members'."""
     return ValueError(
-        f"y_pred has shape {shape}, but diversity needs the outputs of at least two "
-        "members, one column each, as skdiversity.members.predict_members gives. "
-        "If this is a scorer: plain make_scorer(measure) hands over only the "
-        "ensemble's own prediction, so use "
-        "skdiversity.scoring.make_diversity_scorer(measure), or "
-        'make_scorer(measure, response_method=["predict_members"]).'
+        f"y_pred has shape {shape}, but diversity needs the predictions of at least "
+        "two members, one column each, as returned by "
+        "skdiversity.members.predict_members. If you used make_scorer(measure), it "
+        "passes only the ensemble's own prediction: use "
+        "skdiversity.scoring.make_diversity_scorer(measure), or make_scorer(measure, "
+        'response_method=["predict_members"]).'
     )
 
 
@@ -454,9 +456,9 @@ def _check_axes(shape: tuple[int, ...], kind: str, labels: Any) -> None:
         )
     if proba and (len(shape) != 3 or not shape[2]):
         raise ValueError(
-            f"y_pred has shape {shape}, but this measure needs probabilities of "
-            "shape (n_samples, n_members, n_classes), as skdiversity.members."
-            "predict_members_proba gives. As a scorer, use "
+            f"y_pred has shape {shape}, but this measure needs probabilities of shape "
+            "(n_samples, n_members, n_classes), as returned by "
+            "skdiversity.members.predict_members_proba. As a scorer, use "
             "skdiversity.scoring.make_diversity_scorer(measure). For regression "
             "values, use error_correlation or regression_ambiguity."
         )

@@ -1,6 +1,7 @@
-"""Refuse tables whose columns are not all members: lists of votes, and row ids.
+"""Reject tables whose columns are not all members: long format, ids or the target.
 
-Both checks read a sample of the rows, and of an unnamed table only the outer columns.
+The checks for long format and ids inspect a sample of the rows and, if the columns have
+no names, only the first and last few columns.
 """
 
 import re
@@ -19,7 +20,7 @@ _ID_NAME = re.compile(r"(?i:(.*[_ ])?(id|idx|index)|unnamed: 0|)|.*[a-z]I[dD]")
 def check_layout(
     values: np.ndarray, names: Any, mask: np.ndarray | None, regression: bool, name: str
 ) -> None:
-    """Refuse a table with a row for each vote, or with a column of ids."""
+    """Reject a table in long format (one row per vote), or with an id column."""
     n_rows, n_columns = values.shape
     if n_rows < 4 or n_columns < 2:
         return
@@ -27,15 +28,15 @@ def check_layout(
     if names is None and n_columns > _MOST_COLUMNS:
         members = np.r_[members[: _MOST_COLUMNS // 2], members[-_MOST_COLUMNS // 2 :]]
     rows = np.arange(min(n_rows, _MOST_ROWS))
-    if n_rows > _MOST_ROWS:  # whole runs, as the votes on an item often stand together
+    if n_rows > _MOST_ROWS:  # sample blocks, as an item's votes are often adjacent
         starts = np.linspace(0, n_rows - 256, _MOST_ROWS // 256).astype(np.intp)
         rows = (starts[:, None] + np.arange(256)).ravel()
-    if n_columns > _MOST_COLUMNS:  # too wide for a list of votes, and ids show sooner
+    if n_columns > _MOST_COLUMNS:  # not long format, and ids need fewer rows to detect
         rows = rows[:: -(-len(rows) // 256)]
     sample = values[np.ix_(rows, members)]
     if sample.dtype.kind in "biu":
         n_values = int(sample.max()) - int(sample.min()) + 1
-        if 2 * n_values**2 < len(rows):  # too few to tell the rows apart, even in pairs
+        if 2 * n_values**2 < len(rows):  # too few values for two columns to be a key
             return
     answered = ~are_missing(sample)
     if mask is not None:
@@ -46,7 +47,7 @@ def check_layout(
             for j, column, present in zip(members, sample.T, answered.T, strict=True)
         }
         counts = {j: Counter(column) for j, column in columns.items()}
-    except TypeError:  # containers in the cells, which are refused later
+    except TypeError:  # unhashable cells, which are rejected later
         return
     whole = [j for j in members if not any(map(_is_fraction, counts[j]))]
     full = [j for j in whole if len(columns[j]) == len(rows)]
@@ -56,12 +57,13 @@ def check_layout(
         if _are_keys(columns[item], columns[member], counts[item], counts[member]):
             answer = next(j for j in members if j not in pair)
             raise ValueError(
-                f"{name} seems to have a row for each vote: its columns "
-                f"{names[item]!r} and {names[member]!r} identify the rows. It needs a "
-                "row for each item and a column for each member, as from "
-                f"table.pivot(index={names[item]!r}, columns={names[member]!r}, "
-                f"values={names[answer]!r}) in pandas; pass mask='notna' if that "
-                "leaves gaps. If every column is a member, list the classes in labels=."
+                f"{name} seems to be in long format, with a row for each vote: its "
+                f"columns {names[item]!r} and {names[member]!r} identify the rows. "
+                "Reshape it to one row per item and one column per member, for example "
+                f"with table.pivot(index={names[item]!r}, columns={names[member]!r}, "
+                f"values={names[answer]!r}) in pandas, and pass mask='notna' if that "
+                "leaves missing values. If every column is a member, list the classes "
+                "in labels=."
             )
     are_labels = not regression and len(whole) == len(members)
     for j in full:
@@ -71,15 +73,15 @@ def check_layout(
         ):
             raise ValueError(
                 f"The column {names[j]!r} of {name} has a different value on every "
-                "row, like an id, and would be read as a member. Drop it, or make it "
-                "the index. If it is a member, list its classes in labels=; pass a "
-                "regressor's values as an array, with a measure or a scoring for "
-                "regression."
+                "row, like an id, and would be treated as a member. Drop it, or make "
+                "it the index. If it is a classifier, list its classes in labels=. If "
+                "it is a regressor, pass the values as an array, and use a regression "
+                "measure or scoring."
             )
 
 
 def check_no_target(values: np.ndarray, names: Any, y_true: Any, name: str) -> None:
-    """Refuse a table that still holds the column from which ``y_true`` was taken."""
+    """Reject a table that still contains the column that ``y_true`` came from."""
     target = getattr(y_true, "name", None)
     if not (isinstance(target, str) and target in (names or ())):
         return
@@ -92,8 +94,9 @@ def check_no_target(values: np.ndarray, names: Any, y_true: Any, name: str) -> N
         and column[known].tolist() == truth[known].tolist()
     ):
         raise ValueError(
-            f"The column {target!r} of {name} is y_true itself, and would be read as a "
-            "member. Drop it from the table, or pass y_true as an array if it is one."
+            f"The column {target!r} of {name} is y_true itself, and would be treated "
+            "as a member. Drop it from the table. If it really is a member, pass "
+            "y_true as an array."
         )
 
 
@@ -104,10 +107,11 @@ def _is_fraction(value: Any) -> bool:
 def _are_keys(
     items: list, members: list, per_item: Counter, per_member: Counter
 ) -> bool:
-    """Tell whether two columns repeat their values, but almost never both at once.
+    """Return whether two columns look like the (item, member) key of long format.
 
-    Two members that repeat their answers also repeat them together, and more often
-    than chance.
+    Each key column repeats its values, but the pair almost never repeats. Two real
+    members that repeat their predictions also repeat them jointly, and more often than
+    by chance.
     """
     n_rows = len(items)
     if len(per_member) < 2 or per_item.keys() == per_member.keys():
@@ -127,6 +131,6 @@ def _repeats(counts: Counter) -> int:
 
 
 def _are_strangers(column: Any, counts: dict[Any, Counter]) -> bool:
-    """Tell whether the other members together use far fewer labels than this one."""
+    """Return whether a column has far more distinct values than all others together."""
     others = set().union(*(own for j, own in counts.items() if j != column))
     return len(counts[column]) >= max(_FEWEST_IDS, 2 * len(others))

@@ -1,7 +1,8 @@
-"""Refuse outputs that are not what they would be read as, such as a tree's codes.
+"""Detect predictions that would be misread, such as class indices taken as labels.
 
-What is ``seen`` of some rows is plain data, which the accumulator stores: the sorted
-"true" and "predicted" classes, and a "confusion" that counts how they met.
+A ``Seen`` summarises some rows as plain data, so that the accumulator can store it: the
+sorted "true" and "predicted" classes, and "confusion", the estimated count of each
+(true, predicted) pair.
 """
 
 import math
@@ -27,7 +28,7 @@ def seen_in(
     classes: np.ndarray | None = None,
     mask: np.ndarray | None = None,
 ) -> Seen:
-    """Record some rows, with a sample of the ``outputs`` (codes of any ``classes``)."""
+    """Summarise some rows from a sample of ``outputs``, which index any ``classes``."""
     confusion: Counter[tuple[Any, Any]] = Counter()
     if y is not None:
         n_cells = min(outputs.size, SAMPLE_CELLS)
@@ -44,7 +45,7 @@ def seen_in(
 
 
 def join_seen(parts: list[Seen]) -> Seen:
-    """Return the record of several sets of rows together."""
+    """Merge the summaries of several sets of rows."""
     joined: Seen = {"confusion": sum((seen["confusion"] for seen in parts), Counter())}
     for side, name in (("true", "y_true"), ("predicted", "y_pred")):
         joined[side] = union([seen[side] for seen in parts], name)
@@ -52,7 +53,7 @@ def join_seen(parts: list[Seen]) -> Seen:
 
 
 def check_seen(seen: Seen, labels: np.ndarray | None) -> None:
-    """Refuse a record whose predicted labels cannot be the true ones."""
+    """Raise if the summary's predicted labels cannot correspond to the true ones."""
     if seen["true"] is None:
         return
     if labels is not None:
@@ -67,10 +68,10 @@ def check_spelling(
     values: np.ndarray,
     names: list[Any] | None,
 ) -> None:
-    """Refuse labels that differ only in case or in the spaces around them.
+    """Reject labels that differ only in case or whitespace.
 
-    Such labels are real, as the letters "a" and "A" are, if the truth has a pair of
-    them, or if most members use both spellings of several.
+    They are accepted as distinct classes, like the letters "a" and "A", if the true
+    labels include such a pair, or if most members use both spellings of several labels.
     """
     if not isinstance(predicted[0], str):
         return
@@ -87,8 +88,9 @@ def check_spelling(
     members = [names[j] if names else j for j, own in enumerate(used) if odd in own]
     raise ValueError(
         f"The members {show_labels(members)} write {odd!r} where {usual!r} is usual. "
-        "Labels that differ in case or in spaces would count as different classes. "
-        "Spell them alike, as with .str.strip().str.lower(), or list both in labels=."
+        "Labels that differ in case or whitespace would count as different classes. "
+        "Spell them alike, for example with .str.strip().str.lower(), or list both in "
+        "labels=."
     )
 
 
@@ -100,13 +102,13 @@ def _twins(labels: Iterable[str]) -> list[list[str]]:
 
 
 def look_like_values(y: Any, values: np.ndarray, mask: np.ndarray | None) -> bool:
-    """Tell whether whole numbers behave as a regression's do, and not as classes.
+    """Return whether whole-number predictions look like regression output.
 
-    They are many, seldom exactly right, and near the truth when wrong. Without ``y``,
-    the next member stands in for it.
+    They do if they have many distinct values, are seldom exactly right, and are close
+    to the target when wrong. Without ``y``, each member is compared with the next.
     """
     n_rows, n_members = values.shape
-    turns = np.arange(SAMPLE_CELLS * (1 if mask is None else 16))  # most may be gaps
+    turns = np.arange(SAMPLE_CELLS * (1 if mask is None else 16))  # most may be masked
     cells = np.unique(turns * n_rows // len(turns) * n_members + turns % n_members)
     rows, members = np.divmod(cells, n_members)
     others = (members + 1) % n_members
@@ -120,7 +122,7 @@ def look_like_values(y: Any, values: np.ndarray, mask: np.ndarray | None) -> boo
     if len(found) <= _MANY_CLASSES:
         return False
     wrong = said != true
-    # Counts and ratings are often zero, and agreeing on that shows nothing.
+    # Counts and ratings are often zero, so ignore agreement on the most common value.
     if wrong.sum() < 0.6 * (wrong | (true != found[counts.argmax()])).sum():
         return False
     a, b = (rankdata(side[wrong]) - (wrong.sum() + 1) / 2 for side in (said, true))
@@ -131,23 +133,23 @@ def look_like_values(y: Any, values: np.ndarray, mask: np.ndarray | None) -> boo
 def either_task_error(fix: str) -> ValueError:
     return ValueError(
         "y_pred holds many different whole numbers that are seldom equal but often "
-        f"near, so they may be classes or the values of a regression. For values, {fix}"
-        ". For classes, list them in labels=."
+        "close, so they could be either class labels or regression values. For values, "
+        f"{fix}. For classes, list them in labels=."
     )
 
 
 def are_listed(truth: np.ndarray, labels: np.ndarray | None) -> bool:
-    """Tell if ``labels`` holds every true class, which rules out a mix-up of codes."""
+    """Return whether ``labels`` has every true class, ruling out an index mix-up."""
     return labels is not None and set(keys(truth)) <= set(keys(labels))
 
 
 def check_comparable(
     truth: np.ndarray, predicted: np.ndarray, confusion: Counter | None = None
 ) -> None:
-    """Refuse predicted classes that cannot be the truth's, such as codes for labels.
+    """Reject predicted classes that cannot match the true ones, such as indices.
 
-    Without a ``confusion``, ``predicted`` is the user's own list of labels, and only
-    what is certain is refused.
+    Without ``confusion``, ``predicted`` is the user's own list of labels, and only a
+    definite mismatch is rejected.
     """
     true, said = keys(truth), keys(predicted)
     wrong = family(true[0]) != family(said[0])
@@ -155,31 +157,30 @@ def check_comparable(
     if not wrong and confusion is not None and family(true[0]) == "numbers":
         swapped = Counter({(b, a): n for (a, b), n in confusion.items()})
         wrong = _are_codes(said, true, confusion) or _are_codes(true, said, swapped)
-        # A long run of one class that lies far from everything predicted.
+        # Also catch many rows whose true classes lie well above every predicted one.
         wrong |= confusion.total() > 9.5 and said[0] >= 0 and true[0] > said[-1] + 1
     if wrong:
         raise ValueError(
             f"The members' labels {show_labels(said)} cannot be those of y_true, "
-            f"{show_labels(true)}. If one side holds codes, decode it with "
-            "classes_[codes]; "
-            "skdiversity.members.predict_members does so for an ensemble. If they are "
-            "the same kind of label, call the measure on those predictions, with all "
-            "the classes in labels=."
+            f"{show_labels(true)}. If one side holds class indices, decode them with "
+            "classes_[codes], as skdiversity.members.predict_members does for an "
+            "ensemble. If both use the same labels, call the measure on those "
+            "predictions with all the classes in labels=."
         )
 
 
 def _are_codes(codes: list[Any], names: list[Any], confusion: Counter) -> bool:
-    """Tell if ``codes`` match ``names`` clearly better when read as positions."""
+    """Return whether ``codes`` match ``names`` clearly better when read as indices."""
     if len(names) < 2 or codes[0] < 0 or set(codes) <= set(names):
         return False
     readings = []
     if codes[-1] < len(names):
         readings.append({code: names[int(code)] for code in codes})
-    if codes[0] == 0 < names[0] and codes[-1] < names[-1]:  # from 1, some absent
+    if codes[0] == 0 < names[0] and codes[-1] < names[-1]:  # 1-based, some absent
         readings.append({code: code + 1 for code in codes})
     cells = confusion.items()
     hits = sum(n for (name, code), n in cells if name == code)
-    # One lucky row proves nothing in a small fold, nor do a few in a large one.
+    # Require a margin that grows with the fold, so that chance matches do not count.
     enough = hits + max(1.5, math.sqrt(hits) / 2)
     return any(
         sum(n for (name, code), n in cells if name == reading[code]) > enough

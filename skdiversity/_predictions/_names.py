@@ -1,4 +1,4 @@
-"""Members and classes that have names are matched by name, and rows by position."""
+"""Align members and classes by name where they have names, and rows by position."""
 
 from collections.abc import Mapping
 from numbers import Integral
@@ -16,25 +16,25 @@ def names_of(table: Any) -> list[Any] | None:
 
 
 def is_named(values: Any) -> bool:
-    """Tell whether one value for each member comes as a dict or a pandas Series."""
+    """Return whether per-member values are given as a dict or a pandas Series."""
     return isinstance(values, Mapping) or (hasattr(values, "iloc") and values.ndim == 1)
 
 
 def by_name(values: Any, names: list[Any] | None, what: str) -> Any:
-    """Put a dict or a Series of one value for each member in the order of ``names``."""
+    """Reorder a dict or Series of per-member values to match ``names``."""
     if not is_named(values):
         return values
     given, items = list(values.keys()), [item for _, item in values.items()]
     if names is None and set(given) == set(positions := list(range(len(given)))):
-        names = positions  # Members without names go by their positions.
+        names = positions  # Unnamed members are keyed by position.
     return [items[position] for position in name_order(given, names, what)]
 
 
 def name_order(given: list[Any], names: list[Any] | None, what: str) -> list[int]:
     """Return the position in ``given`` of each of the members' ``names``.
 
-    Nothing moves if one side has no names, or has only the numbers that pandas makes
-    up where the other has words.
+    The order is unchanged if one side has no names, or has only integers, such as
+    pandas' default column names, while the other has strings.
     """
     ours, theirs = ([str(name) for name in side] for side in (names or given, given))
     if ours == theirs:
@@ -46,7 +46,7 @@ def name_order(given: list[Any], names: list[Any] | None, what: str) -> list[int
     raise ValueError(
         f"{what} must name each member once. It lacks "
         f"{show_labels([name for name in ours if name not in theirs])}, and names "
-        f"{show_labels([name for name in theirs if name not in ours])}, which are no "
+        f"{show_labels([name for name in theirs if name not in ours])}, which are not "
         "members. Use the same names, or pass an array to match by position."
     )
 
@@ -56,13 +56,13 @@ def _are_numbers(names: list[Any]) -> bool:
 
 
 def class_columns(frame: Any) -> list[Any] | None:
-    """Return the names of one model's columns, unless they only count from zero."""
+    """Return the column names of one model's output, or None if they are 0, 1, ..."""
     names = list(getattr(frame, "columns", ()))
     return None if names == list(range(len(names))) else names
 
 
 def find_classes(outputs: list[Any], y_true: Any, labels: Any) -> np.ndarray | None:
-    """Return the classes that the columns of the models' frames name, if they do."""
+    """Return the classes, if the columns of the models' frames are named after them."""
     names = next(filter(None, map(class_columns, outputs)), None)
     if names is None or len(names) < 2:
         return None
@@ -74,12 +74,12 @@ def find_classes(outputs: list[Any], y_true: Any, labels: Any) -> np.ndarray | N
         return None
     if _spelt(keys(known)) == _spelt(names):
         return known
-    # The rows may lack a class.
+    # y_true may be missing some of the classes.
     return np.sort(names) if labels is None and set(keys(known)) < set(names) else None
 
 
 def in_column_order(frame: Any, order: list[Any] | None) -> Any:
-    """Return one model's frame with its columns in ``order``, if those are its own."""
+    """Reorder the columns of one model's frame, if ``order`` has the same names."""
     names = class_columns(frame)
     if names is None or order is None or _spelt(names) != _spelt(order):
         return frame
@@ -91,7 +91,7 @@ def _spelt(names: list[Any]) -> list[str]:
 
 
 def check_row_order(**parts: Any) -> None:
-    """Refuse pandas objects that hold the same index in different orders."""
+    """Reject pandas objects that have the same index in different orders."""
     indexes = []
     for name, part in parts.items():
         named = part.items() if isinstance(part, Mapping) else [(None, part)]

@@ -1,6 +1,7 @@
-"""Tell what a user's table holds: labels, probabilities or a regression's values.
+"""Infer whether a user's table holds labels, probabilities or regression values.
 
-``task`` is what the caller's other arguments say: "classes", "values", or None.
+``task`` is the task implied by the caller's other arguments: "classes", "values"
+(regression), or None if unknown.
 """
 
 import warnings
@@ -29,9 +30,9 @@ from skdiversity._predictions._container import (
 from skdiversity._predictions._mixups import either_task_error, look_like_values
 from skdiversity._predictions._values import as_reals, has_fractions
 
-_MOST_ROWS = 5000  # about as many are read to tell if a model is reversed
+_MOST_ROWS = 5000  # about this many rows are used to detect reversed probabilities
 _MANY_MISSES = 10
-_AS_VALUES = "For a regression, pass one of its scorings, such as scoring='r2'."
+_AS_VALUES = "For regression, pass a regression scoring such as scoring='r2'."
 _AS_CLASSES = (
     "Pass each model's predict_proba, in a dict or in an array of shape (n_samples, "
     "n_members, n_classes)."
@@ -46,7 +47,7 @@ def read_table(
     pos_label: Any = None,
     sample_weight: Any = None,
 ) -> Predictions:
-    """Check any table. Whole numbers are labels, unless the task is values."""
+    """Validate any table. Whole numbers are read as labels unless task="values"."""
     values, mask = answers.values, answers.mask
     if mask is not None:
         values = filled(values, mask, first_answer(values, mask))
@@ -67,7 +68,8 @@ def read_table(
         values = as_reals(values, "y_pred")
         if values.min() < 0 or values.max() > 1:
             raise ValueError(
-                "y_pred holds regression values, whose errors need y_true."
+                "y_pred holds regression values, whose errors need y_true. Pass the "
+                "true targets."
             )
         answers = replace(answers, values=np.stack([1 - values, values], axis=2))
     return read_classes(y_true, answers, task, sample_weight=sample_weight)
@@ -81,7 +83,7 @@ def read_classes(
     sample_weight: Any = None,
     for_values: str = "pass a scoring such as 'r2'",
 ) -> Predictions:
-    """Check a table of labels, or of every class's probability."""
+    """Validate a table of labels, or of probabilities for all the classes."""
     table = check_predictions(y_true, answers, sample_weight=sample_weight)
     if table.kind == "proba":
         if table.n_classes == 2 and y_true is not None:
@@ -105,44 +107,46 @@ def read_numbers(
     sample_weight: Any = None,
     rank: bool = False,
 ) -> Predictions:
-    """Check a table of probabilities, whose classes come out sorted, or of values.
+    """Validate a table of probabilities or regression values, and sort any classes.
 
-    A table with two axes holds values if that is the task or ``y_true`` has over two
-    distinct numbers. Otherwise it holds the probability of ``pos_label``.
+    A 2D table holds regression values if ``task`` says so, or if ``y_true`` has more
+    than two distinct numbers. Otherwise it holds the probability of ``pos_label``.
     """
     answers = replace(answers, values=_as_numbers(answers.values))
     values, names = answers.values, answers.names
     y = as_array(y_true, "y_true")
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if y.ndim != 1:
-        raise ValueError(f"y_true must have one target a row; got shape {y.shape}.")
+        raise ValueError(f"y_true must have one target per row; got shape {y.shape}.")
     check_ensemble_shape(values.shape, len(y))
     with np.errstate(all="ignore"):
-        is_doubtful = not np.isfinite(values.sum())  # quicker than asking each
+        is_doubtful = not np.isfinite(values.sum())  # faster than testing each value
     if is_doubtful and not (finite := np.isfinite(values)).all():
         raise ValueError(
-            f"y_pred holds NaN or infinite values in {_name(~finite, names)}. "
-            "Drop the rows that some model did not predict, such as the first block of "
-            "a split in time."
+            f"y_pred holds NaN or infinite values in {_name(~finite, names)}. Drop the "
+            "rows that some model did not predict, such as the first block of a time "
+            "series split."
         )
     weights = check_weights(sample_weight, len(y))
     check_flag(rank, "rank")
     if values.ndim == 3:
         if rank or pos_label is not None:
             raise ValueError(
-                "rank and pos_label are for a table of one class's probabilities. Pass "
-                "y_pred[:, :, 1], or name the classes of the last axis in labels=."
+                "rank and pos_label only apply to a 2D table of one class's "
+                "probabilities. Pass y_pred[:, :, 1], or name the classes of the last "
+                "axis in labels=."
             )
         return _of_classes(y, answers, weights)
     if answers.labels is not None:
         raise ValueError(
-            "labels names the last axis of class probabilities, and y_pred has only "
-            "two axes. Name the class that its columns are about with pos_label=."
+            "labels names the last axis of class probabilities, but y_pred has only "
+            "two axes. Use pos_label= to name the class whose probability it holds."
         )
     if task != "values" and _holds_labels(y, values):
         raise ValueError(
-            "y_pred holds class labels, and a blend needs probabilities. "
-            f"{_AS_CLASSES} To choose voters, use select_members. {_AS_VALUES}"
+            "y_pred holds class labels, but blending needs probabilities. "
+            f"{_AS_CLASSES} To select members for a vote, use select_members. "
+            f"{_AS_VALUES}"
         )
     if pos_label is None:
         _check_no_copy(y, values, names)
@@ -150,14 +154,14 @@ def read_numbers(
         return _of_positive(y, answers, pos_label, rank, weights)
     if rank or pos_label is not None:
         raise ValueError(
-            "rank and pos_label are for two classes, and this is a regression. Leave "
-            "them out."
+            "rank and pos_label only apply to two classes, but this is a regression "
+            "task. Leave them out."
         )
     return Predictions(values, None, _as_targets(y), weights, answers.mask)
 
 
 def _holds_labels(y: np.ndarray, values: np.ndarray) -> bool:
-    """Tell whether a table holds whole numbers that all occur in y, or mostly are y."""
+    """Return whether a table's whole numbers all occur in y, or mostly equal it."""
     if y.dtype.kind not in "biuf" or has_fractions(values[:100]):
         return False
     is_known = np.isin(values, y[y % 1 == 0])
@@ -170,12 +174,12 @@ def _are_shares(values: np.ndarray) -> bool:
 
 
 def _as_numbers(values: np.ndarray) -> np.ndarray:
-    if values.shape[2:] == (1,):  # as networks predict
+    if values.shape[2:] == (1,):  # neural networks predict a column
         values = values[:, :, 0]
     if values.ndim not in (2, 3) or values.shape[1] < 2:
         raise ValueError(
-            f"y_pred has shape {values.shape}. Pass a row for each sample and a column "
-            "for each of at least two models, and any classes on a third axis."
+            f"y_pred has shape {values.shape}. Pass one row per sample and one column "
+            "per model, for at least two models, with any classes on a third axis."
         )
     if values.dtype.kind == "O":  # float() refuses pd.NA
         values = np.where(are_missing(values), np.nan, values)
@@ -186,7 +190,8 @@ def _as_numbers(values: np.ndarray) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"y_pred must hold probabilities or predicted values: {error}. Drop "
-            "columns that are no model's, and pass predict_proba in place of labels."
+            "columns that contain no model's predictions, and pass the output of "
+            "predict_proba instead of labels."
         ) from error
 
 
@@ -197,7 +202,10 @@ def _name(flags: np.ndarray, names: list[Any] | None) -> str:
 
 
 def _has_classes(y: np.ndarray, values: np.ndarray) -> bool:
-    """Tell labels from targets. Whole numbers are labels beside probabilities."""
+    """Return whether y holds class labels rather than regression targets.
+
+    Whole numbers are labels if there are at most two, or if ``values`` lie in [0, 1].
+    """
     if y.dtype.kind == "O" and not isinstance(y[0], str):
         y = _as_targets(y)
     if y.dtype.kind not in "iuf":
@@ -212,8 +220,8 @@ def _as_targets(y: np.ndarray) -> np.ndarray:
         targets = y.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"A regression needs numbers in y_true, none missing: {error}. For "
-            "classes, pass a scoring such as 'neg_log_loss'."
+            f"Regression needs numbers in y_true, with no missing values: {error}. For "
+            "classification, pass a scoring such as 'neg_log_loss'."
         ) from error
     if not np.isfinite(targets).all():
         raise ValueError("y_true holds NaN or infinite values. Drop those rows.")
@@ -221,9 +229,9 @@ def _as_targets(y: np.ndarray) -> np.ndarray:
 
 
 def _check_no_copy(y: np.ndarray, values: np.ndarray, names: Any) -> None:
-    """Refuse a column that equals the target, where most of the others often miss it.
+    """Reject a column that equals the target, if most of the others are often wrong.
 
-    On a few rows, or on an easy task, a model may be perfect in good faith.
+    On a few rows, or on an easy task, a model can be perfect without data leakage.
     """
     if y.dtype.kind not in "biuf" or not (values[:100] == y[:100, None]).all(0).any():
         return
@@ -232,10 +240,10 @@ def _check_no_copy(y: np.ndarray, values: np.ndarray, names: Any) -> None:
     misses = (gaps[:, ~same] > 0.5 * np.isin(y, (0, 1)).all()).sum(axis=0)
     if same.any() and len(misses) and np.median(misses) >= _MANY_MISSES:
         raise ValueError(
-            f"y_pred equals y_true in {_name(same[None], names)}, which would beat "
-            "every model. Drop the target from the table, and predict rows that a "
-            "model did not learn from. If a classifier is truly perfect, name the "
-            "class of its probabilities in pos_label=."
+            f"y_pred equals y_true in {_name(same[None], names)}, which suggests data "
+            "leakage. Drop the target from the table, and use held-out or out-of-fold "
+            "predictions. If a classifier really is perfect, name the class of its "
+            "probabilities in pos_label=."
         )
 
 
@@ -246,22 +254,22 @@ def _check_direction(
     answers: Answers,
     pos_label: Any = None,
 ) -> None:
-    """Refuse probabilities of the second class that are higher on the first's rows.
+    """Reject probabilities of the second class that are higher on rows of the first.
 
-    Once the user has named the class, such a model is merely a bad one.
+    If the user has named the class, the model may just be a bad one, so only warn.
     """
     step = max(1, len(values) // _MOST_ROWS)
     truth, values = is_second[::step] * 1.0, values[::step]
-    if (mask := answers.mask) is not None:  # a gap is evidence of nothing
+    if (mask := answers.mask) is not None:  # masked entries must not affect the test
         sums = np.where(mask[::step], values, 0).sum(axis=0)
         values = np.where(mask[::step], values, sums / mask[::step].sum(axis=0).clip(1))
     values = np.column_stack([values, values.mean(axis=1)])
     truth, values = truth - truth.mean(), values - values.mean(axis=0)
-    # A t test of each model's correlation with the truth, and of their mean's.
+    # t-test the correlation with the true class, for each model and for their mean.
     degrees = max(1, len(truth) - 2)
     t = stdtrit(degrees, [1e-6] * (values.shape[1] - 1) + [1e-3])
     limit = np.minimum(-0.1, t / np.sqrt(degrees + t**2)) * np.linalg.norm(truth)
-    # A constant model, left out row by row, is reversed too, by 1 / n_samples.
+    # A constant model's leave-one-out predictions are also reversed, by 1 / n_samples.
     flags = truth @ values < np.minimum(limit * np.linalg.norm(values, axis=0), -0.3)
     if not flags.any():
         return
@@ -272,12 +280,20 @@ def _check_direction(
         f"higher on the rows of {first!r}."
     )
     if pos_label is not None or answers.labels is not None:
-        warnings.warn(f"{fault} Check which class each model gives.", stacklevel=5)
+        warnings.warn(
+            f"{fault} Check which class each model's probabilities refer to.",
+            stacklevel=5,
+        )
         return
     fix = "name the classes of the last axis, in their order, in labels="
     if answers.values.ndim == 2:
-        fix = f"name it: pos_label={first!r}, or pos_label={second!r} if it is meant so"
-    raise ValueError(f"{fault} Have every model give the same class, and {fix}.")
+        fix = (
+            f"name it: pos_label={first!r}, or pos_label={second!r} if the current "
+            "reading is correct"
+        )
+    raise ValueError(
+        f"{fault} Make every model give the probability of the same class, and {fix}."
+    )
 
 
 def _of_classes(y: Any, answers: Answers, weights: Any) -> Predictions:
@@ -285,8 +301,8 @@ def _of_classes(y: Any, answers: Answers, weights: Any) -> Predictions:
     if (table.truth == table.n_classes).any():
         lacking = np.unique(table.y_true[table.truth == table.n_classes])
         raise ValueError(
-            f"y_true holds {show_labels(lacking)}, which labels lacks. Give every "
-            "class a column of probabilities."
+            f"y_true holds {show_labels(lacking)}, which labels lacks. Pass a column "
+            "of probabilities for every class."
         )
     order = np.argsort(table.classes)  # as a scorer expects them
     if (order == np.arange(len(order))).all():
@@ -303,8 +319,8 @@ def _of_positive(
     codes, classes = factorize(y, "y_true")
     if len(classes) != 2:
         raise ValueError(
-            f"A column of probabilities serves two classes, and y_true has "
-            f"{len(classes)}. {_AS_CLASSES} {_AS_VALUES}"
+            "One column of probabilities per model only works for two classes, but "
+            f"y_true has {len(classes)}. {_AS_CLASSES} {_AS_VALUES}"
         )
     if pos_label is not None and pos_label not in keys(classes):
         raise ValueError(

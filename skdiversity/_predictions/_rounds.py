@@ -1,4 +1,4 @@
-"""Give the rounds of a gradient-boosted regressor an error against y."""
+"""Rescale gradient boosting rounds so that each has an error against y."""
 
 from dataclasses import replace
 
@@ -8,10 +8,10 @@ from skdiversity._predictions._container import Predictions
 
 
 def as_models_of_y(rounds: Predictions) -> Predictions:
-    """Shift and stretch what each round adds, as least squares on y would.
+    """Shift and scale each round's contribution by a least-squares fit to y.
 
-    A round's squared error is then the variance of y that it does not explain alone. No
-    round is turned over, so the correlations between them stay as they were.
+    A round's squared error is then the variance of y that it does not explain on its
+    own. The scale is never negative, so the correlations between rounds are unchanged.
     """
     weights = rounds.row_weights / rounds.row_weights.sum()
     y = rounds.y_true.reshape(rounds.n_samples, 1, -1)

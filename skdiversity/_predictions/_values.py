@@ -12,7 +12,7 @@ VALUE_RULES = ("mean", "median", "weighted_median")
 
 
 def as_reals(values: Any, name: str) -> np.ndarray:
-    """Return finite float64 values. Text is refused, even if it spells numbers."""
+    """Return finite float64 values. Strings are rejected, even numeric ones."""
     values = as_array(values, name)
     if values.dtype == object and all(
         isinstance(item, Real) or is_missing(item) for item in values.flat
@@ -46,7 +46,7 @@ def combine_values(
 ) -> np.ndarray:
     """Combine values of shape (n_samples, n_members[, n_outputs]), output by output.
 
-    Under a ``mask``, a row on which no member of any weight answered gets NaN.
+    With a ``mask``, a row gets NaN if every member with non-zero weight abstained.
     """
     if values.ndim == 3:
         outputs = values.transpose(2, 0, 1)

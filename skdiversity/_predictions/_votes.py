@@ -1,4 +1,4 @@
-"""A panel's table as a list of its votes, and true labels for a part of its rows."""
+"""Read a table with abstentions as a sparse list of votes, with partial labels."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ from skdiversity._predictions._names import check_row_order
 
 @dataclass(frozen=True, eq=False)
 class VoteList:
-    """The row, the member and the position in ``classes`` of each vote in a table."""
+    """The row, the member and the index into ``classes`` of each vote in a table."""
 
     rows: np.ndarray
     members: np.ndarray
@@ -42,26 +42,26 @@ class VoteList:
 
 
 def known_rows(y: Any, n_rows: int, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return which rows have a true label or target, and those. ``y`` may be None."""
+    """Return a mask of the labelled rows, and their values. ``y`` may be None."""
     values = np.full(n_rows, np.nan) if y is None else as_array(y, name, gaps=True)
     if values.shape[:1] != (n_rows,):
         raise ValueError(
-            f"{name} has shape {values.shape}, and the table has {n_rows} rows. Pass "
-            "one label for each row, with NaN or None where it is not known, as "
-            f"{name}.reindex(table.index) gives in pandas."
+            f"{name} has shape {values.shape}, but the table has {n_rows} rows. Pass "
+            "one label for each row, with NaN or None where it is unknown, for example "
+            f"with {name}.reindex(table.index) in pandas."
         )
     known: Any = ~are_missing(values).all(axis=tuple(range(1, values.ndim)))
     return known, values[known]
 
 
 def read_truth(y: Any, n_rows: int, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return which rows have a true label, and those labels, checked."""
+    """Return a mask of the labelled rows, and their validated labels."""
     known, truth = known_rows(y, n_rows, name)
     return known, as_labels(truth[:, 0] if truth.shape[1:] == (1,) else truth, name)
 
 
 def read_votes(y: Any, table: Any, labels: Any, name: str) -> VoteList:
-    """Check a table of labels with gaps, in memory that follows the number of votes.
+    """Validate a table of labels with abstentions, in memory proportional to the votes.
 
     The classes are ``labels``, or else those of the votes and of ``y``, sorted.
     """
@@ -87,8 +87,8 @@ def read_votes(y: Any, table: Any, labels: Any, name: str) -> VoteList:
         and -1 in {*true.tolist()} - {*found.tolist()}
     ):
         raise ValueError(
-            "y holds -1, for which no member votes. If it marks rows without a label, "
-            "use NaN or None for those. If it is a class, list the classes in labels=."
+            "y holds -1, which no member predicts. If it marks unlabelled rows, use "
+            "NaN or None instead. If it is a class, list the classes in labels=."
         )
     if true is not None and len(found):
         beside = truth[known.cumsum()[rows[known[rows]]] - 1]
@@ -106,17 +106,19 @@ def read_votes(y: Any, table: Any, labels: Any, name: str) -> VoteList:
 def _in_batches(
     y: Any, table: Any, labels: Any, name: str
 ) -> Iterator[tuple[int, Answers]]:
-    """Yield the first row and the answers of each batch of a table's rows."""
+    """Yield the index of the first row and the ``Answers`` of each batch of rows."""
     if issparse(table):
         raise ValueError(
-            f"{name} is sparse, and its zeros could be gaps or votes. Pass a dense "
-            "table with NaN for the gaps, or a pandas frame of sparse columns."
+            f"{name} is sparse, so its zeros could be either abstentions or votes. "
+            "Pass a dense table with NaN for abstentions, or a pandas DataFrame with "
+            "sparse columns."
         )
     if isinstance(table, Mapping):
         if any(column is None or np.isscalar(column) for column in table.values()):
             raise ValueError(
-                f"{name} must map each member to a list of its answers. For one item, "
-                "pass lists of one: {member: [answer] for member, answer in ...}."
+                f"{name} must map each member to a list of its predictions. For a "
+                f"single item, pass lists of one element: {{member: [label] for "
+                "member, label in ...}}."
             )
         table = {member: as_rows(column) for member, column in table.items()}
         shape = max(map(count_rows, table.values()), default=0), len(table)
@@ -134,7 +136,7 @@ def _in_batches(
             "item and a column for each member. Reshape your data if it is one item."
         )
     read_truth(y, shape[0], "y")
-    # A frame pays for each column in each batch, so a batch has some hundreds of rows.
+    # A DataFrame has overhead per column and batch, so use at least a few hundred rows.
     for rows in batches(shape[0], min(8 * shape[1], 2**14), 2 * IN_CACHE):
         if isinstance(table, Mapping):
             part = {member: take_rows(column, rows) for member, column in table.items()}
@@ -145,4 +147,4 @@ def _in_batches(
             rows.start,
             read_answers(target, part, mask="notna", labels=labels, name=name),
         )
-        y, labels = None, ()  # the first batch has shown the layout
+        y, labels = None, ()  # the layout is only checked on the first batch

@@ -1,8 +1,8 @@
 """Probabilities from choice values: p(c) is proportional to (1.01 - T_c) ** -k.
 
-T_c is the greatest choice among the categories of class c. No one exponent k suits
-all data, so it is estimated from rows that were scored before they were learnt.
-The estimate's whole state is the log-loss of each k on a grid, which adds up
+T_c is the greatest choice among the categories of class c. No single exponent k suits
+all data, so it is estimated from rows that were scored before the network was trained
+on them. The estimate's only state is the log loss of each k on a grid, which adds up
 across batches.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 WINDOW = 512  # about this many of the latest rows decide the exponent
 # Part of the stored format: a fitted classifier keeps one loss for each of these.
 _GRID = 2.0 ** np.linspace(-1, 9, 21)
-_PRIOR = 0.5 * np.log(_GRID / 8) ** 2  # log-normal; it rules when rows are very few
+_PRIOR = 0.5 * np.log(_GRID / 8) ** 2  # log-normal; dominates with very few rows
 
 
 def no_losses() -> np.ndarray:
@@ -20,7 +20,7 @@ def no_losses() -> np.ndarray:
 
 
 def add_losses(losses: np.ndarray, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return ``losses`` faded, plus those of held-out ``scores`` on labels ``y``."""
+    """Return the decayed ``losses``, plus those of held-out ``scores`` on ``y``."""
     logits = _logits(scores).astype(np.float32)
     own = logits[np.arange(len(y)), y]
     known = np.isfinite(own)  # a class with no category yet says nothing about k

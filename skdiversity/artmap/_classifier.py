@@ -32,54 +32,59 @@ _FLOATS = [np.float64, np.float32]
 
 @shared_docs()
 class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
-    """Fuzzy ARTMAP: an incremental classifier that learns labelled boxes.
+    """Fuzzy ARTMAP: an incremental classifier that learns labelled hyperboxes.
 
-    A row is scaled to ``a`` in [0, 1] and coded as ``A = (a, 1 - a)``. Categories,
-    with weights ``w``, are tried by descending choice ``|min(A, w)| / (alpha + |w|)``,
-    the oldest first on a tie. The first whose match ``|min(A, w)| / n_features``
-    reaches the vigilance learns the row if it has the row's label. If not, the
-    vigilance becomes that match plus epsilon and the search goes on; if no category is
-    left, the row starts a new one. A prediction is the label of the greatest choice.
+    Each sample is scaled to ``a`` in [0, 1] and complement coded as ``A = (a, 1 - a)``.
+    Categories, with weights ``w``, are tried in descending order of the choice function
+    ``|min(A, w)| / (alpha + |w|)``, oldest first if tied. The first category whose
+    match ``|min(A, w)| / n_features`` reaches the vigilance is updated, if it has the
+    sample's label. Otherwise the vigilance is set to that match plus epsilon, and the
+    search continues. If no category is left, the sample creates a new one. The
+    prediction is the label of the category with the greatest choice value.
 
     This is the network's classifier form. Read more in the :ref:`user guide <artmap>`.
 
     Parameters
     ----------
     vigilance : float in [0, 1], default=0.85
-        The baseline rho. A box's sides average at most ``1 - vigilance`` of the
-        features' ranges, so higher values make more and smaller boxes.
+        The baseline vigilance, rho. A box's sides average at most ``1 - vigilance`` of
+        the features' ranges, so higher values make more and smaller boxes.
     choice : float above 0, default=0.01
-        Alpha. Higher values favour a small box near the row over a large one around it.
+        The choice parameter, alpha. Higher values favour a small box near the sample
+        over a large box that contains it.
     learning_rate : float in [0, 1], default=1.0
-        Beta, in ``w = beta * min(A, w) + (1 - beta) * w``. A new category always
-        takes ``w = A`` (fast commit, slow recode).
+        The learning rate, beta, in ``w = beta * min(A, w) + (1 - beta) * w``. A new
+        category always starts at ``w = A`` (fast commit, slow recode).
     match_tracking : float in [-1, 1], default=-0.001
-        Epsilon. Positive is MT+. Negative is MT-, which makes fewer categories, and
-        no new one for each repeat of a row that comes with different labels.
+        The match tracking parameter, epsilon. A positive value gives MT+. A negative
+        value gives MT-, which creates fewer categories, and does not create one for
+        each repeat of a sample that occurs with conflicting labels.
     uncommitted_node : bool, default=False
-        Whether a new category competes in the search, with the choice of an all-ones
-        ``w``, as in the original network. It matters only when `choice` is large.
+        Whether an uncommitted category, with ``w`` all ones, competes in the search, as
+        in the original network. It only matters when `choice` is large.
     max_epochs : int or "auto", default="auto"
-        The most passes that `fit` makes over the rows. "auto" is 1, or 100 with
-        validation rows. Passes stop early when the validation rows (without any, the
-        training rows) are all predicted right or stop improving. The first of the
-        best epochs is kept.
+        Maximum number of passes that `fit` makes over the training set. "auto" is 1, or
+        100 if there is a validation set. Training stops early when the error on the
+        validation set (or the training set, if there is none) reaches zero or stops
+        improving. The network from the earliest best epoch is kept.
     validation_fraction : float in (0, 1), default=None
-        The share of rows that `fit` holds out, class by class, to choose the epoch.
-        Each class keeps a training row. Not used when `fit` is given `X_val`.
+        The fraction of samples that `fit` holds out as a stratified validation set, to
+        choose the epoch. Each class keeps at least one training sample. Ignored if
+        `fit` is given `X_val`.
     n_iter_no_change : int, default=3
         The number of epochs without improvement after which `fit` stops.
     shuffle : bool, default=True
-        Whether each epoch, and each batch of `partial_fit`, takes a new random order.
+        Whether to shuffle the samples in each epoch, and in each call to `partial_fit`.
     bounds : (low, high), default=None
         The values that map to 0 and 1: two numbers, or two arrays with one number per
-        feature. None learns them from the training rows. Values outside are clipped.
+        feature. If None, they are the range of the training set. Values outside the
+        bounds are clipped.
     max_categories : int, default=100_000
-        Training raises ValueError rather than grow past this many categories.
+        Maximum number of categories. Training raises ValueError if it needs more.
     n_jobs : int, default=None
-        The number of threads that predict. Training is sequential.
+        Number of threads used for prediction. Training is sequential.
     random_state : int, RandomState or None, default=None
-        Seeds the order of the rows and the hold-out.
+        Controls the shuffling and the validation split.
 
     Attributes
     ----------
@@ -161,18 +166,19 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
     ) -> "FuzzyARTMAPClassifier":
-        """Learn a new network.
+        """Fit a new network.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The training rows, dense and finite.
+            The training samples, which must be dense and finite.
         y : array-like of shape (n_samples,)
-            Their labels.
+            The class labels.
         X_val : array-like of shape (n_val, n_features), default=None
-            Rows that are not learnt, and that choose the number of epochs.
+            A validation set, used to choose the number of epochs and to calibrate the
+            probabilities. The categories are not fitted on it.
         y_val : array-like of shape (n_val,), default=None
-            Their labels.
+            The labels of the validation set.
 
         Returns
         -------
@@ -203,17 +209,18 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
     ) -> "FuzzyARTMAPClassifier":
-        """Learn one more batch, in one epoch, with the current hyperparameters.
+        """Train on one more batch, for one epoch, with the current hyperparameters.
 
-        A batch may bring new classes. With ``bounds=None`` it may also widen the
-        features' ranges: the boxes then stay where they are in the units of `X`.
+        A batch may contain new classes. With ``bounds=None`` it may also widen the
+        features' ranges, in which case the existing boxes are unchanged in the units of
+        `X`.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The rows, dense and finite.
+            The training samples, which must be dense and finite.
         y : array-like of shape (n_samples,)
-            Their labels.
+            The class labels.
         classes : array-like, default=None
             Labels to add to `classes_`. Each has probability 0 until it is seen.
 
@@ -243,17 +250,17 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         return self._adopt(trainer)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the label of each row's category of greatest choice.
+        """Predict the label of the category with the greatest choice value.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The rows. Values outside `bounds_` are clipped.
+            The input samples. Values outside `bounds_` are clipped.
 
         Returns
         -------
         y_pred : ndarray of shape (n_samples,)
-            The labels. A tie goes to the oldest category.
+            The predicted labels. A tie goes to the oldest category.
         """
         X, network = self._prepare(X)
         codes = np.empty(len(X), np.intp)
@@ -265,12 +272,13 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The rows. Values outside `bounds_` are clipped.
+            The input samples. Values outside `bounds_` are clipped.
 
         Returns
         -------
         proba : ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`. The greatest is always that of `predict`.
+            The class probabilities, in the order of `classes_`. The most probable class
+            is always the one that `predict` returns.
         """
         X, network = self._prepare(X)
         shape = (len(X), len(self.classes_))
@@ -305,13 +313,15 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         return _scaling.find_bounds(X, self.bounds, before)
 
     def _check_validation(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows that some epoch could get right, and their codes."""
+        """Return the validation rows whose class is in y, and their class indices."""
         X, y = check_held_out(self, X, y)
         X = check_array(X, dtype=_FLOATS, input_name="X_val")
         both = union([self.classes_, factorize(y, "y_val")[1]], "y_val, with y,")
         known = np.isin(encode(y, both), encode(self.classes_, both))
         if not known.any():
-            raise ValueError("y_val has no label in common with y. Label both alike.")
+            raise ValueError(
+                "y_val has no label in common with y. Use the same labels in both."
+            )
         return X[known], encode(y[known], self.classes_)
 
     def _trainer(

@@ -28,13 +28,14 @@ def find_bounds(X: np.ndarray, given: Any, before: np.ndarray | None) -> np.ndar
 
 
 def check_order(given: Any, names: Any) -> None:
-    """Refuse bounds that are Series with the columns' ``names`` in another order."""
+    """Reject bounds given as Series whose index is ``names`` in another order."""
     for end in given if isinstance(given, tuple | list) else ():
         index = list(end.index) if hasattr(end, "iloc") else []
         if index != list(names) and set(index) == set(names):
             raise ValueError(
-                "bounds names the columns of X in another order, and is read by "
-                "position. Reorder it, as in (low[X.columns], high[X.columns])."
+                "bounds names the columns of X in another order, but is matched by "
+                "position. Reorder it, for example with (low[X.columns], "
+                "high[X.columns])."
             )
 
 
@@ -44,7 +45,7 @@ def to_boxes(weights: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     u, not_v = np.hsplit(weights, 2)
     lower = low + u * (high - low)
     upper = high - not_v * (high - low)
-    # Rounding must not turn a box of no width inside out.
+    # Rounding must not put a zero-width box's lower corner above its upper one.
     return np.stack([np.minimum(lower, upper), np.maximum(lower, upper)], axis=1)
 
 

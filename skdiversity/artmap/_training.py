@@ -1,4 +1,4 @@
-"""Epochs: the order of the rows, when to stop, and calibration on the way."""
+"""The training loop: shuffling, early stopping and probability calibration."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from skdiversity.artmap import _calibration
 from skdiversity.artmap._kernels import Rule
 from skdiversity.artmap._network import Network
 
-_STAGES = 2  # the rows that calibrate are scored, then learnt, in this many turns
-_FEW_REPEATS = 0.1  # a share of the rows that is too small to sway the calibration
+_STAGES = 2  # calibration rows are scored, then trained on, in this many stages
+_FEW_REPEATS = 0.1  # a smaller fraction of duplicates does not affect the calibration
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Trainer:
         return best_epoch
 
     def _first_epoch(self, X: np.ndarray, y: np.ndarray) -> None:
-        """Learn every row. Until they are learnt, the last ones serve as a hold-out."""
+        """Train on every row, calibrating on the last ones before training on them."""
         order = self._order(len(X))
         new = _first_sightings(X, y, order)
         held, start = new[max(len(new) // 2, len(new) - _calibration.WINDOW) :], 0
@@ -83,8 +83,8 @@ class Trainer:
 
 
 def _first_sightings(X: np.ndarray, y: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Return the places in ``order`` of the rows that are no copy of an earlier one."""
-    # Telling copies from natural repeats takes as long as training, so count first.
+    """Return the positions in ``order`` of the first of each set of duplicates."""
+    # Telling duplicates from natural repeats is as slow as training, so count first.
     keys = np.einsum("nd,d->n", X, np.random.RandomState(0).random_sample(X.shape[1]))
     if len(np.unique(keys)) > (1 - _FEW_REPEATS) * len(X):
         return np.arange(len(X))

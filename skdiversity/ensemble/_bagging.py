@@ -33,50 +33,53 @@ documented = shared_docs(
         n_estimators : int, default=10
             Number of members.
         max_samples : int or float, default=None
-            Rows drawn for each member; by default as many as there are.
+            The number or fraction of samples drawn for each member. By default, as many
+            are drawn as there are in X.
         max_features : int or float, default=1.0
-            Columns drawn for each member.
+            The number or fraction of features drawn for each member.
         bootstrap : bool, default=True
-            Whether rows are drawn with replacement.
+            Whether samples are drawn with replacement.
         bootstrap_features : bool, default=False
-            Whether columns are drawn with replacement.
+            Whether features are drawn with replacement.
     """,
     oob_diversity="""
         oob_diversity : bool, default=False
-            Whether to estimate diversity out of bag: each pair of members is measured
-            on the rows that neither saw, about 13.5% of them.
+            Whether to estimate diversity out of bag. Each pair of members is measured
+            on the samples that neither was fitted on, about 13.5% of the training set.
     """,
     running="""
         warm_start : bool, default=False
-            Whether ``fit`` adds members to those of the last fit. The columns, and any
-            classes, must stay the same.
+            Whether ``fit`` adds members to those of the previous fit. The features, and
+            any classes, must stay the same.
         n_jobs : int, default=None
             Number of joblib workers.
         random_state : int, RandomState or None, default=None
-            Seeds the draws and the members.
+            Controls the random sampling and the members' seeds.
         verbose : int, default=0
-            How much the fit reports.
+            Controls the verbosity of fitting.
     """,
     drawn="""
         estimators_features_ : list of ndarray
-            The columns that each member reads.
+            The indices of the features drawn for each member.
         estimators_samples_ : list of ndarray
-            The rows that each member drew.
+            The indices of the samples drawn for each member.
     """,
     measured="""
         oob_diversity_ : float
-            The mean of `measure` over pairs, if `oob_diversity`.
+            The out-of-bag mean of `measure` over all pairs. Only set if `oob_diversity`
+            is True.
         oob_diversity_matrix_ : ndarray of shape (n_estimators, n_estimators)
-            Its value for each pair, if `oob_diversity`.
+            The out-of-bag value of `measure` for each pair. Only set if `oob_diversity`
+            is True.
     """,
 )
 
 
 class _Bagging(MembersMixin, BaseEnsemble):
-    """Fits scikit-learn's bagging, of the class ``_inner``."""
+    """Base class that wraps the scikit-learn bagging class ``_inner``."""
 
     _inner: Any
-    _oob_outputs: str  # what that class calls them
+    _oob_outputs: str  # the name of its attribute for out-of-bag predictions
 
     def __init__(
         self,
@@ -123,16 +126,16 @@ class _Bagging(MembersMixin, BaseEnsemble):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows.
+            The training samples.
         y : array-like of shape (n_samples,)
-            Their labels or targets.
+            The class labels or regression targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
+            Sample weights.
         $metadata_returns
         """
         check_flag(self.oob_diversity, "oob_diversity", "Name the measure in measure=.")
         measure = measure_for(self.measure, is_regressor(self))
-        measure.check_pairwise()  # no row is out of every bag
+        measure.check_pairwise()  # no sample is out of bag for every member
         rows = self._check_rows(X, y, sample_weight, metadata)
         bagging = fit_rows(self._bagging(rows), rows)
         width = rows.y[0].size if is_regressor(self) else None
@@ -146,16 +149,16 @@ class _Bagging(MembersMixin, BaseEnsemble):
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
-        """The rows that each member drew."""
+        """The indices of the samples drawn for each member."""
         return self.__skdiversity_members__().parent.estimators_samples_
 
     def _prepare_member(self, member: Any, y: np.ndarray, last: Members | None) -> Any:
-        """Check y, against the ``last`` fit's if warm; return the member to bag."""
+        """Return the estimator to bag. On a warm start, check y against ``last``."""
         raise NotImplementedError
 
     def _bagging(self, rows: Rows) -> Any:
         bagging = self._inner()
-        # Their default for max_samples differs between releases.
+        # scikit-learn's default for max_samples differs between releases.
         parameters = bagging.get_params()
         for name in parameters:
             if (value := getattr(self, name, None)) is not None:
@@ -166,7 +169,7 @@ class _Bagging(MembersMixin, BaseEnsemble):
             bagging = copy.copy(last.parent)
             bagging.estimators_ = list(bagging.estimators_)
             bagging.estimators_features_ = list(bagging.estimators_features_)
-        # Bagging reseeds each member, but sees only those seeds that are listed.
+        # Bagging reseeds each member, but only sees the seeds that get_params lists.
         member = self._prepare_member(seeded_clone(self._member(), 0), rows.y, last)
         if self.estimator is not None:
             parameters["estimator"] = member
@@ -192,33 +195,35 @@ class _Bagging(MembersMixin, BaseEnsemble):
 
 @documented
 class DiversityBaggingClassifier(EnsembleMixin, _Bagging):
-    """Bagging that shows its members and measures their diversity out of bag.
+    """A bagging classifier that exposes its members and their out-of-bag diversity.
 
-    It fits a :class:`sklearn.ensemble.BaggingClassifier`, and predicts as that does.
+    It fits a :class:`sklearn.ensemble.BaggingClassifier`, and makes the same
+    predictions.
 
     Parameters
     ----------
     estimator : classifier, default=None
-        The model to bag; by default a decision tree. It learns positions in
-        `classes_`, but :ref:`its settings <member_labels>` name y's own labels.
+        The base estimator; by default a decision tree. It is fitted on indices into
+        `classes_`, but :ref:`its parameters <member_labels>` refer to the original
+        labels in y.
     $draws
     oob_score : bool, default=False
         Whether to estimate accuracy out of bag.
     $oob_diversity
     measure : str or callable, default="disagreement"
-        The pairwise measure for `oob_diversity`. A function ``f(y_true, y_pred)`` of
-        your own is called on each pair.
+        The pairwise measure for `oob_diversity`. A custom function
+        ``f(y_true, y_pred)`` is called on each pair.
     $running
 
     Attributes
     ----------
     estimators_ : list of classifiers
-        The members. They predict positions in `classes_`.
+        The fitted members. They predict indices into `classes_`.
     $drawn
     oob_score_ : float
-        Out-of-bag accuracy, if `oob_score`.
+        Out-of-bag accuracy. Only set if `oob_score` is True.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
-        Out-of-bag probabilities, if `oob_score`.
+        Out-of-bag probabilities. Only set if `oob_score` is True.
     $measured
     $fitted
 
@@ -246,42 +251,43 @@ class DiversityBaggingClassifier(EnsembleMixin, _Bagging):
         classes = np.unique(y)
         if last is not None and keys(classes) != keys(last.classes):
             raise ValueError(
-                f"y holds {classes[:20].tolist()}, but the members so far learnt "
-                f"{last.classes[:20].tolist()}. Pass rows of just those classes, "
-                "or set warm_start=False."
+                f"y holds {classes[:20].tolist()}, but the existing members were "
+                f"fitted on {last.classes[:20].tolist()}. Pass data with exactly those "
+                "classes, or set warm_start=False."
             )
         return for_codes(member, classes)
 
 
 @documented
 class DiversityBaggingRegressor(RegressorEnsembleMixin, _Bagging):
-    """Bagging of regressors that measures their diversity out of bag.
+    """A bagging regressor that exposes its members and their out-of-bag diversity.
 
-    It fits a :class:`sklearn.ensemble.BaggingRegressor`, and predicts as that does. y
-    may have several outputs if `estimator` takes them.
+    It fits a :class:`sklearn.ensemble.BaggingRegressor`, and makes the same
+    predictions. It supports multi-output targets if `estimator` does.
 
     Parameters
     ----------
     estimator : regressor, default=None
-        The model to bag; by default a decision tree.
+        The base estimator; by default a decision tree.
     $draws
     oob_score : bool, default=False
-        Whether to estimate R² out of bag, for one output.
+        Whether to estimate R² out of bag. Only supported for a single output.
     $oob_diversity
     measure : str or callable, default="error_correlation"
-        The pairwise measure for `oob_diversity`: this, "error_covariance", or a
-        function ``f(y_true, y_pred)`` of your own, which is called on each pair.
+        The pairwise measure for `oob_diversity`, such as "error_correlation" or
+        "error_covariance". A custom function ``f(y_true, y_pred)`` is called on each
+        pair.
     $running
 
     Attributes
     ----------
     estimators_ : list of regressors
-        The members.
+        The fitted members.
     $drawn
     oob_score_ : float
-        Out-of-bag R², if `oob_score`.
+        Out-of-bag R². Only set if `oob_score` is True.
     oob_prediction_ : ndarray of shape (n_samples,)
-        Out-of-bag predictions, if `oob_score`.
+        Out-of-bag predictions. Only set if `oob_score` is True.
     $measured
     $columns
 
@@ -340,12 +346,13 @@ class DiversityBaggingRegressor(RegressorEnsembleMixin, _Bagging):
         if self.oob_score and y.ndim > 1:
             raise ValueError(
                 "scikit-learn's bagging has no out-of-bag score for several outputs. "
-                "Set oob_score=False; oob_diversity takes them."
+                "Set oob_score=False. oob_diversity does support several outputs."
             )
         if last is not None and y[0].size != last.n_outputs:
             raise ValueError(
-                f"y has {y[0].size} outputs, but the members so far learnt "
-                f"{last.n_outputs}. Pass as many, or set warm_start=False."
+                f"y has {y[0].size} outputs, but the existing members were fitted on "
+                f"{last.n_outputs}. Pass the same number of outputs, or set "
+                "warm_start=False."
             )
         return check_member(member, regression=True)
 

@@ -1,4 +1,4 @@
-"""What ensembles share, whatever their task: the estimators inside, and checks."""
+"""Base classes and checks shared by the classification and regression ensembles."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -18,14 +18,14 @@ from skdiversity.members._shared import inherit_input_tags, natural_rule, regres
 DOCS = {
     "training": """
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows, which each member receives as they are.
+            The training samples, which are passed to each member unchanged.
         y : array-like of shape (n_samples,)
-            Their labels or targets.
+            The class labels or regression targets.
     """,
     "metadata_returns": """
         **metadata : dict
-            With :ref:`metadata routing <routing>` on, what the estimators inside
-            request.
+            Metadata for the inner estimators that request it. Only accepted if
+            :ref:`metadata routing <routing>` is enabled.
 
         Returns
         -------
@@ -34,14 +34,14 @@ DOCS = {
     """,
     "columns": """
         n_features_in_ : int
-            Number of columns seen in ``fit``.
+            Number of features seen in ``fit``.
         feature_names_in_ : ndarray of str
-            Their names, if X had any.
+            Names of the features seen in ``fit``. Only set if X had feature names.
     """,
 }
 DOCS["fitted"] = f"""
         classes_ : ndarray of shape (n_classes,)
-            The labels.{DOCS["columns"]}"""
+            The class labels.{DOCS["columns"]}"""
 documented = shared_docs(**DOCS)
 
 
@@ -58,11 +58,11 @@ class BaseEnsemble(BaseEstimator):
         return Rows(X, y, weights, metadata=check_metadata(self, metadata))
 
     def _children(self) -> dict[str, tuple[Any, str]]:
-        """Return what ``fit`` gives metadata to, and the method that it calls."""
+        """Return the objects that ``fit`` routes metadata to, and the methods used."""
         return {"estimator": (self._member(), "fit")}
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return what ``fit`` passes on, and to what. See :ref:`routing`.
+        """Return the metadata routing of ``fit``. See :ref:`routing`.
 
         Returns
         -------
@@ -79,7 +79,7 @@ class BaseEnsemble(BaseEstimator):
 
 
 class BasePool(BaseEnsemble):
-    """An ensemble of named ``estimators``, which its parameters reach by name."""
+    """An ensemble of named ``estimators``, which ``set_params`` can set by name."""
 
     estimators: list[tuple[str, Any]]
 
@@ -108,8 +108,8 @@ class BasePool(BaseEnsemble):
         for name in named:
             if "__" in name or name in self.get_params(deep=False):
                 raise ValueError(
-                    f"The member name {name!r} holds '__' or is one of the pool's "
-                    "parameters, so set_params could not reach it. Rename it."
+                    f"The member name {name!r} contains '__' or is one of the pool's "
+                    "parameters, which conflicts with set_params. Rename it."
                 )
         active = self._active()
         regression = is_regressor(self)
@@ -127,12 +127,12 @@ class BasePool(BaseEnsemble):
         Parameters
         ----------
         deep : bool, default=True
-            Whether to add each member, and its own parameters.
+            Whether to include each member and its parameters.
 
         Returns
         -------
         dict
-            Values by name.
+            Parameter names mapped to their values.
         """
         parameters = super().get_params(deep=False)
         for name, model in self._named().items() if deep else ():
@@ -147,7 +147,7 @@ class BasePool(BaseEnsemble):
         Parameters
         ----------
         **params : dict
-            Values by the names that :meth:`get_params` lists.
+            The new values, keyed by the names that :meth:`get_params` lists.
 
         Returns
         -------
@@ -170,7 +170,7 @@ def inherit_outputs(tags: Tags, estimators: Iterable[Any]) -> Tags:
     """Accept several outputs only if all of ``estimators`` do."""
     try:
         several = all(get_tags(e).target_tags.multi_output for e in estimators)
-    except (AttributeError, TypeError):  # not scikit-learn's: fit will tell
+    except (AttributeError, TypeError):  # no tags: leave any error to fit
         several = False
     tags.target_tags.multi_output = several
     return tags
@@ -211,6 +211,6 @@ def check_combiner(
     if combiner not in VOTE_RULES and natural in VOTE_RULES:
         raise ValueError(
             f"combiner={combiner!r} needs predict_proba from every member. Use "
-            "combiner='plurality', or members that give probabilities."
+            "combiner='plurality', or members that have predict_proba."
         )
     return combiner

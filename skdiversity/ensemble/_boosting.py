@@ -1,4 +1,4 @@
-"""Boosting that shows each round's sample distribution and diversity."""
+"""Boosting that exposes each round's sample distribution and diversity."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -40,7 +40,7 @@ Boosting = TypeVar("Boosting", bound="_Boosting")
 
 
 class _Boosting(MembersMixin, BaseEnsemble):
-    """Keeps the record of the rounds that a subclass's ``_boost`` has fitted."""
+    """Base class that records the rounds fitted by a subclass's ``_boost``."""
 
     _errs_on_training_rows = True
     n_estimators: int
@@ -62,16 +62,18 @@ class _Boosting(MembersMixin, BaseEnsemble):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows.
+            The training samples.
         y : array-like of shape (n_samples,)
-            Their labels or targets.
+            The class labels or regression targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            The first round's row weights.
+            The sample weights of the first round.
         $metadata_returns
         """
         rounds = check_count(self.n_estimators, "n_estimators")
         rows = self._check_rows(X, y, sample_weight, metadata)
-        check_fits((rounds, len(rows.y)), 32, "sample_distributions_", "Boost less.")
+        check_fits(
+            (rounds, len(rows.y)), 32, "sample_distributions_", "Reduce n_estimators."
+        )
         self._adopt(members := self._boost(rows))
         self.estimator_weights_ = members.total_weights
         self.sample_distributions_, self.estimator_errors_ = replay_boosting(
@@ -92,14 +94,14 @@ class _Boosting(MembersMixin, BaseEnsemble):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to measure on.
+            The samples to measure diversity on.
         y : array-like of shape (n_samples,), default=None
-            True labels or targets, for the measures that read the members' errors.
+            True labels or targets. Required by measures that use the members' errors.
         measure : str or callable, default="disagreement"
             A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or a
             function ``f(y_true, y_pred)``.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
+            Sample weights.
 
         Yields
         ------
@@ -128,40 +130,45 @@ class _Boosting(MembersMixin, BaseEnsemble):
 
 @documented
 class DiversityBoostingClassifier(EnsembleMixin, _Boosting):
-    """Boosting that shows each round's sample distribution and diversity.
+    """A boosting classifier that exposes each round's sample weights and diversity.
 
     Parameters
     ----------
     estimator : classifier, default=None
-        The model to boost; by default a decision stump. SAMME needs one that takes
-        ``sample_weight``, and gives it y's own labels.
+        The base estimator; by default a decision stump. SAMME requires one that accepts
+        ``sample_weight``, and fits it on the original labels in y.
     n_estimators : int, default=50
-        Number of rounds. SAMME stops early at a perfect or a useless member.
+        Number of boosting rounds. SAMME stops early if a member is perfect, or no
+        better than chance.
     algorithm : {"SAMME", "arc-x4"}, default="SAMME"
-        "SAMME" fits a :class:`sklearn.ensemble.AdaBoostClassifier`, and predicts as
-        that does. Breiman's "arc-x4", in our reading, draws each round's rows with
-        probability proportional to ``1 + m**exponent``, where ``m`` earlier members
-        got the row wrong, and takes an unweighted vote.
+        "SAMME" fits a :class:`sklearn.ensemble.AdaBoostClassifier`, and makes the same
+        predictions. Breiman's "arc-x4", in our reading, resamples the training set in
+        each round with probability proportional to ``1 + m**exponent``, where ``m`` is
+        the number of earlier members that misclassified the sample. It predicts by
+        unweighted vote.
     learning_rate : float, default=1.0
-        Scales SAMME's member weights. It must stay 1 for arc-x4, which has none.
+        Scales SAMME's member weights. It must be 1 for arc-x4, which has no member
+        weights.
     exponent : float, default=4.0
-        How hard arc-x4 presses on the rows that were missed, from 0 to 32. At 0 all
-        rows are equally likely, which is bagging. Higher values give members that are
-        more diverse and less accurate; see :ref:`arcing`. It must stay 4 for SAMME.
+        How strongly arc-x4 favours misclassified samples, from 0 to 32. At 0 all
+        samples are equally likely, which is bagging. Higher values give members that
+        are more diverse and less accurate; see :ref:`arcing`. It must be left at 4 for
+        SAMME.
     random_state : int, RandomState or None, default=None
-        Seeds the members and the draws.
+        Controls the members' seeds and the resampling.
 
     Attributes
     ----------
     estimators_ : list of classifiers
-        The members, in the order of their rounds. XGBoost takes only the labels 0, 1,
-        2, ..., so one that met others stands alone in a ``VotingClassifier``.
+        The fitted members, in the order of their rounds. XGBoost only accepts the
+        labels 0, 1, 2, ..., so an XGBoost member fitted on other labels is wrapped in a
+        ``VotingClassifier`` of its own.
     estimator_weights_ : ndarray of shape (n_members,)
-        Their weights in the vote.
+        The members' weights in the vote.
     estimator_errors_ : ndarray of shape (n_members,)
-        Their training errors, each under its own round's distribution.
+        Each member's training error, weighted by its round's sample distribution.
     sample_distributions_ : ndarray of shape (n_members, n_samples)
-        The weight of each training row in each round; every round sums to 1.
+        The weight of each training sample in each round. Each round's weights sum to 1.
     $fitted
 
     References
@@ -220,13 +227,14 @@ class DiversityBoostingClassifier(EnsembleMixin, _Boosting):
             )
         if declines_weights(self._member()):
             raise ValueError(
-                "SAMME boosts by weighting the rows, but estimator declines "
-                "sample_weight. Drop that request, or use algorithm='arc-x4'."
+                "SAMME boosts by weighting the samples, but estimator declines "
+                "sample_weight through metadata routing. Remove that request, or use "
+                "algorithm='arc-x4'."
             )
         classes, codes = np.unique(rows.y, return_inverse=True)
         if len(classes) > 2 and predicts_a_column(self.estimator):
             raise ValueError(
-                "Of more than two classes CatBoost predicts a column, which "
+                "With more than two classes, CatBoost predicts a column vector, which "
                 "scikit-learn's AdaBoost misreads. Use algorithm='arc-x4'."
             )
         if self._member().get_params().get("cat_features") is not None:
@@ -235,7 +243,7 @@ class DiversityBoostingClassifier(EnsembleMixin, _Boosting):
                 "cat_features. Use algorithm='arc-x4'."
             )
         boosting = AdaBoostClassifier(
-            # AdaBoost reseeds each member, but sees only those seeds that are listed.
+            # AdaBoost reseeds each member, but only sees seeds that get_params lists.
             seeded_clone(self._member(), 0),
             n_estimators=self.n_estimators,
             learning_rate=self.learning_rate,
@@ -245,7 +253,7 @@ class DiversityBoostingClassifier(EnsembleMixin, _Boosting):
             return get_members(fit_rows(boosting, rows))
         for_codes(boosting.estimator, classes)
         fit_rows(boosting, replace(rows, y=codes))
-        # AdaBoost counts its members' predictions as labels.
+        # AdaBoost treats its members' predictions as labels.
         boosting.classes_ = classes
         boosting.estimators_ = [
             to_sklearn(Members([member], classes, encoded=True, rule="mean"))
@@ -263,11 +271,12 @@ class DiversityBoostingClassifier(EnsembleMixin, _Boosting):
         rng = check_random_state(self.random_state)
         classes, codes = np.unique(rows.y, return_inverse=True)
         prior = np.ones(len(codes)) if rows.weights is None else rows.weights
-        rows = replace(rows, X=X, y=codes, weights=None)  # the draws stand for them
+        # Resampling applies the weights.
+        rows = replace(rows, X=X, y=codes, weights=None)
         mistakes = np.zeros(len(codes))
         fitted, template = [], seeded_clone(self._member(), None)
         if (columns := template.get_params().get("cat_features")) is not None:
-            # CatBoost's, which may be names, though members learn from an array.
+            # CatBoost's cat_features may be names, but members are fitted on an array.
             names = getattr(self, "feature_names_in_", ())
             places = {name: j for j, name in enumerate(names)}
             template.set_params(cat_features=[places.get(c, c) for c in columns])
@@ -304,36 +313,38 @@ class DiversityBoostingClassifier(EnsembleMixin, _Boosting):
 
 @documented
 class DiversityBoostingRegressor(RegressorEnsembleMixin, _Boosting):
-    """AdaBoost.R2 that shows each round's sample distribution and diversity.
+    """AdaBoost.R2 that exposes each round's sample weights and diversity.
 
-    It fits a :class:`sklearn.ensemble.AdaBoostRegressor`, and predicts as that does:
-    the weighted median of the members.
+    It fits a :class:`sklearn.ensemble.AdaBoostRegressor`, and makes the same
+    predictions: the weighted median of the members.
 
     Parameters
     ----------
     estimator : regressor, default=None
-        The model to boost; by default a tree of depth 3. Each round draws its rows, so
-        it need not take ``sample_weight``.
+        The base estimator; by default a tree of depth 3. Each round resamples the
+        training set, so the estimator need not accept ``sample_weight``.
     n_estimators : int, default=50
-        Number of rounds. Boosting stops early at a perfect or a useless member.
+        Number of boosting rounds. Boosting stops early if a member is perfect, or has a
+        mean loss of at least 0.5.
     learning_rate : float, default=1.0
-        Scales the members' weights, and so each change of the distribution.
+        Scales the members' weights, and therefore each update of the sample
+        distribution.
     loss : {"linear", "square", "exponential"}, default="linear"
-        A row's loss: ``e``, ``e**2`` or ``1 - exp(-e)``, where ``e`` is its absolute
-        error over the member's largest.
+        The loss of a sample: ``e``, ``e**2`` or ``1 - exp(-e)``, where ``e`` is its
+        absolute error divided by the member's largest absolute error.
     random_state : int, RandomState or None, default=None
-        Seeds the members and the draws.
+        Controls the members' seeds and the resampling.
 
     Attributes
     ----------
     estimators_ : list of regressors
-        The members, in the order of their rounds.
+        The fitted members, in the order of their rounds.
     estimator_weights_ : ndarray of shape (n_members,)
-        Their weights in the median.
+        The members' weights in the median.
     estimator_errors_ : ndarray of shape (n_members,)
-        Their mean training losses, each under its own round's distribution.
+        Each member's mean training loss, weighted by its round's sample distribution.
     sample_distributions_ : ndarray of shape (n_members, n_samples)
-        The weight of each training row in each round; every round sums to 1.
+        The weight of each training sample in each round. Each round's weights sum to 1.
     $columns
 
     References
@@ -382,14 +393,14 @@ class DiversityBoostingRegressor(RegressorEnsembleMixin, _Boosting):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows to measure on.
+            The samples to measure diversity on.
         y : array-like of shape (n_samples,), default=None
-            True targets, for the measures that read the members' errors.
+            True targets. Required by measures that use the members' errors.
         measure : str or callable, default="error_correlation"
             A measure in :data:`~skdiversity.metrics.REGRESSION_MEASURES`, its name, or
             a function ``f(y_true, y_pred)``.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
+            Sample weights.
 
         Returns
         -------

@@ -1,4 +1,4 @@
-"""Dawid and Skene's model of a panel: a confusion matrix for each member."""
+"""The Dawid-Skene model for label aggregation: a confusion matrix per member."""
 
 from typing import Any
 
@@ -25,31 +25,33 @@ from skdiversity._predictions import (
     winners,
 )
 
-_FEWEST_LABELS = 20  # with fewer, the calibration is mostly luck
+_FEWEST_LABELS = 20  # with fewer, the calibration is too noisy
 
 
 def _is_calibrated(model: "DawidSkeneClassifier") -> bool:
     if getattr(model, "temperature_", 1) is None:
         raise AttributeError(
-            f"predict_proba needs at least {_FEWEST_LABELS} true labels: without them, "
-            "the errors that members share look like certainty. Pass y to fit, with "
-            "labels for about 100 rows drawn at random and NaN for the others."
+            f"predict_proba needs at least {_FEWEST_LABELS} true labels for "
+            "calibration, because errors that members share make the raw probabilities "
+            "overconfident. Pass y to fit, with labels for about 100 rows drawn at "
+            "random and NaN for the others."
         )
     return True
 
 
 class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
-    """Combine a panel's votes, weighing each member by its estimated confusion matrix.
+    """Aggregate votes, weighting each member by its estimated confusion matrix.
 
-    ``X`` is the table of votes: a row for each item, a column for each member, and
-    NaN or None where a member gave no answer. True labels are optional, and may cover
-    any part of the rows. The EM algorithm estimates the other rows' classes and the
-    members' confusion matrices in turn, starting from the shares of the vote.
+    ``X`` is the table of votes, with one row per item, one column per member, and NaN
+    or None where a member abstained. True labels are optional, and may be given for any
+    subset of the rows. The EM algorithm alternates between estimating the classes of
+    the unlabelled rows and the members' confusion matrices, starting from the vote
+    fractions.
 
-    The model takes the members' errors to be independent, so its raw posteriors are
-    far too confident where they are not. :meth:`predict_proba` is therefore available
-    only after a fit with at least 20 true labels, which calibrate it. See
-    :ref:`dawid_skene`.
+    The model assumes that the members' errors are independent, so its raw posteriors
+    are very overconfident when they are not. :meth:`predict_proba` is therefore only
+    available after fitting with at least 20 true labels, which are used to calibrate
+    it. See :ref:`dawid_skene`.
 
     Parameters
     ----------
@@ -57,7 +59,7 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
         All the classes; a tie goes to the first. By default they are those found in
         ``X`` and ``y``, sorted.
     max_iter : int, default=100
-        The most steps of EM.
+        Maximum number of EM iterations.
     tol : float, default=1e-4
         EM stops when the posteriors change by less than this, on average over rows.
 
@@ -66,19 +68,20 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
         The class labels.
     class_prior_ : ndarray of shape (n_classes,)
-        The estimated share of each class.
+        The estimated prior probability of each class.
     confusion_matrices_ : ndarray of shape (n_members, n_classes, n_classes)
         At ``[j, k, v]``, the probability that member j votes for class v when the true
         class is k.
     temperature_ : float or None
-        What :meth:`predict_proba` divides the log-posteriors by, or None if ``fit`` had
-        too few labels. A value well above 1 means that the members share their errors.
+        The temperature by which :meth:`predict_proba` divides the log-posteriors, or
+        None if ``fit`` had too few labels. A value well above 1 means that the members'
+        errors are correlated.
     member_names_ : list or None
         The columns or keys of ``X``, if it had any.
     n_features_in_ : int
         The number of members.
     n_iter_ : int
-        The number of EM steps made.
+        The number of EM iterations run.
 
     See Also
     --------
@@ -90,7 +93,7 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
 
     Examples
     --------
-    The last member always says "spam", so its vote comes to count for nothing.
+    The last member always predicts "spam", so the model learns to ignore its vote.
 
     >>> from skdiversity.ensemble import DawidSkeneClassifier
     >>> votes = 10 * [["ham", "ham", "spam"], ["spam", "spam", "spam"]]
@@ -108,12 +111,13 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> "DawidSkeneClassifier":
-        """Estimate the members' confusion matrices and the classes' shares.
+        """Estimate the members' confusion matrices and the class priors.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_members)
-            The label from each member, or NaN or None; also as a frame or a dict.
+            The label from each member, or NaN or None where it abstained. A DataFrame
+            or a dict is also accepted.
         y : array-like of shape (n_samples,), default=None
             True labels, with NaN or None where there is none. For calibrated
             probabilities, the labelled rows must be a random sample of the rows.
@@ -129,13 +133,16 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
         if np.asarray(y).ndim == 2:
             column_or_1d(y, warn=True)
         if not len(votes.rows):
-            raise ValueError("X holds no vote. Pass a table with some answers in it.")
+            raise ValueError(
+                "X holds no votes: every entry is missing. Pass a table with at least "
+                "one label."
+            )
         (n_rows, n_members), n_classes = votes.shape, len(votes.classes)
         shape = (n_rows + n_members * n_classes, n_classes)
         check_fits(shape, 40, "The confusion matrices", "Merge rare classes.")
         known, truth = read_truth(y, n_rows, "y")
         table = _one_hot(votes, votes.members, n_members)
-        answered = np.diff(table.indptr) > 0  # the other rows say nothing of members
+        answered = np.diff(table.indptr) > 0  # rows without votes are uninformative
         truth = encode(truth[answered[known]], votes.classes, "y")
         table, known = table[answered], known[answered]
 
@@ -155,8 +162,8 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the most probable class of each row, given its votes.
 
-        A row without votes gets the most common class. Only the votes are read, so a
-        row that had a true label in ``fit`` may get another.
+        A row without votes gets the most common class. Only the votes are used, so the
+        prediction for a row may differ from the true label that it had in ``fit``.
 
         Parameters
         ----------
@@ -166,7 +173,7 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The labels.
+            The predicted labels.
         """
         posterior = self._posterior(X)
         return self.classes_[winners(posterior, 0)]
@@ -199,12 +206,12 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
         y : array-like of shape (n_samples,)
             True labels, with NaN or None where there is none.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights of the rows.
+            Sample weights.
 
         Returns
         -------
         float
-            The share of those rows that :meth:`predict` gets right.
+            The fraction of the labelled rows that :meth:`predict` gets right.
         """
         check_row_order(X=X, y=y, sample_weight=sample_weight)
         said = self.predict(X)
@@ -225,13 +232,13 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
         return softmax(scores, axis=1)
 
     def _find_members(self, votes: VoteList) -> np.ndarray:
-        """Return the position in fit's table of each column of another."""
+        """Return, for each column of ``votes``, its position in the table of fit."""
         if votes.names is None or self.member_names_ is None:
             if votes.shape[1] != self.n_features_in_:
                 raise ValueError(
                     f"X has {votes.shape[1]} features, but {type(self).__name__} is "
                     f"expecting {self.n_features_in_} features as input. Pass a column "
-                    "for each member, with NaN for those that gave no answer."
+                    "for each member, with NaN for those that abstained."
                 )
             return np.arange(self.n_features_in_)
         places = {str(name): j for j, name in enumerate(self.member_names_)}
@@ -251,7 +258,7 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
 
 
 def _one_hot(votes: VoteList, members: np.ndarray, n_members: int) -> csr_array:
-    """Return a sparse table with a column for each member and class that it may say."""
+    """One-hot encode the votes, with a sparse column for each member and class."""
     n_classes = len(votes.classes)
     cells = votes.rows, members * n_classes + votes.codes
     shape = votes.shape[0], n_members * n_classes
@@ -272,10 +279,11 @@ def _expectation_maximization(
     max_iter: int,
     tol: float,
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return the expected counts by (member, vote, class) and by class, and the steps.
+    """Return the expected counts by (member, vote, class) and by class, and n_iter.
 
-    Each row of a confusion matrix gets one pseudo-count, spread as the whole panel's
-    votes are. So a seldom seen member is taken to be typical, and cannot veto a class.
+    Each row of a confusion matrix gets one pseudo-count, distributed like the pooled
+    votes of all members. A member with few votes is therefore treated as typical, and
+    cannot veto a class.
     """
     identity = np.eye(n_classes)
     posterior = table @ np.tile(identity, (table.shape[1] // n_classes, 1))
@@ -298,7 +306,7 @@ def _expectation_maximization(
 def _left_out(
     table: csr_array, truth: np.ndarray, counts: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
-    """Return the scores of labelled rows, each with its own label out of the counts."""
+    """Return the leave-one-out scores of the labelled rows."""
     scores = _joint(table, counts, sizes)
     rows, columns = table.nonzero()
     members, said = np.divmod(columns, len(sizes))
@@ -310,10 +318,10 @@ def _left_out(
 
 
 def _temperature(scores: np.ndarray, truth: np.ndarray) -> float:
-    """Return the temperature of least log-loss.
+    """Return the temperature that minimises the log loss.
 
-    The targets are smoothed by one row in all, so that a few labels that are all
-    predicted right do not lead to certainty.
+    The targets are smoothed with a total weight of one row, so that a few labels that
+    are all predicted correctly do not give probabilities of 0 and 1.
     """
     n_rows, n_classes = scores.shape
     targets = (n_rows * np.eye(n_classes)[truth] + 1 / n_classes) / (n_rows + 1)

@@ -1,4 +1,4 @@
-"""The weights that boosting gave to its training rows, round by round."""
+"""Reconstruct the sample weights that boosting used in each round."""
 
 from typing import Any
 
@@ -16,11 +16,11 @@ def replay_boosting(
     if members.boosting in (None, "gradient"):
         raise ValueError(
             "Only a boosted pool that reweights its rows has sample distributions. Use "
-            "AdaBoost or one of our DiversityBoosting estimators as the pool, or "
-            "another search."
+            "AdaBoost or a DiversityBoosting estimator as the pool, or choose another "
+            "search."
         )
     shape = (len(members), len(y))
-    check_fits(shape, 32, "The table of sample distributions", "Boost fewer rounds.")
+    check_fits(shape, 32, "The table of sample distributions", "Reduce n_estimators.")
     prior = np.ones(len(y)) if sample_weight is None else sample_weight
     if members.is_regression:
         losses = _relative_losses(members, X, y, prior > 0)
@@ -34,12 +34,13 @@ def replay_boosting(
     distributions /= distributions.sum(axis=1, keepdims=True)
     errors = (distributions * losses).sum(axis=1)
     recorded = getattr(members.parent, "estimator_errors_", errors)[: len(errors)]
-    # It records no error for a first regressor that is useless.
+    # AdaBoost records no error for a first regressor whose loss stops boosting.
     if not (np.isclose(errors, recorded, atol=1e-4) | (recorded == 1)).all():
         raise ValueError(
             "Boosting's sample distributions are rebuilt from its training rows and "
-            "weights, and these do not give the errors that it recorded. Pass the ones "
-            "that it was fitted on, or use one of our DiversityBoosting estimators."
+            "weights, but the data passed does not reproduce the errors that it "
+            "recorded. Pass the X, y and sample_weight that it was fitted on, or use a "
+            "DiversityBoosting estimator."
         )
     return distributions, errors
 
@@ -54,7 +55,7 @@ def sample_distributions(
 def _relative_losses(
     members: Members, X: Any, y: np.ndarray, counted: np.ndarray
 ) -> np.ndarray:
-    """Return AdaBoost.R2's losses, from each member's errors over its largest."""
+    """Return AdaBoost.R2's losses, from each member's errors scaled by its largest."""
     values = members._outputs.values(members._prepare(X), None)
     gaps = np.abs(values.T - members._inner_target(y)) * counted
     gaps /= gaps.max(axis=1, keepdims=True).clip(np.finfo(np.float64).tiny)

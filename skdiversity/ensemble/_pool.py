@@ -73,7 +73,7 @@ class _Pool(MembersMixin, BasePool):
         ----------
         $training
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights. Every member fitted here must accept them, or decline them
+            Sample weights. Every member that is not frozen must accept them, or opt out
             through metadata routing.
         $metadata_returns
         """
@@ -111,7 +111,7 @@ class _Pool(MembersMixin, BasePool):
         raise NotImplementedError
 
     def _fit_each(self, jobs: list[tuple[Any, np.ndarray]], rows: Rows) -> list[Any]:
-        """Fit each model to its own y. Frozen ones do not travel to the workers."""
+        """Fit each model on its own y. Frozen models are not sent to the workers."""
         due = [job for job in jobs if not is_frozen(job[0])]
         fitted = iter(run_jobs(partial(_fit_member, rows), due, self.n_jobs))
         return [model if is_frozen(model) else next(fitted) for model, _ in jobs]
@@ -119,19 +119,20 @@ class _Pool(MembersMixin, BasePool):
 
 @documented
 class PoolClassifier(EnsembleMixin, _Pool):
-    """An ensemble of any named classifiers, fitted here or already fitted.
+    """An ensemble of any named classifiers, which may be prefitted.
 
     Parameters
     ----------
     estimators : list of (str, classifier)
-        The members. One wrapped in :class:`~sklearn.frozen.FrozenEstimator` is used as
-        it is, and must predict y's own labels. The others are cloned and fitted, as a
-        rule to positions in `classes_`; :ref:`their settings <member_labels>` name y's
-        own labels. "drop" leaves a member out. ``set_params`` reaches a member as
-        ``name`` and its parameters as ``name__parameter``.
+        The members. A member wrapped in :class:`~sklearn.frozen.FrozenEstimator` is not
+        refitted, and must predict the original labels in y. The others are cloned and
+        fitted, usually on indices into `classes_`, but
+        :ref:`their parameters <member_labels>` refer to the original labels. Set a
+        member to "drop" to leave it out. In ``set_params``, use ``name`` for a member
+        and ``name__parameter`` for its parameters.
     combiner : str, default="auto"
-        A rule of :func:`~skdiversity.members.combine`. "auto" is "mean" if every
-        member gives probabilities, and otherwise a vote.
+        A rule of :func:`~skdiversity.members.combine`. "auto" is "mean" if every member
+        has ``predict_proba``, and otherwise a vote.
     weights : array-like of shape (len(estimators),), default=None
         The members' weights, for the rules that take them.
     n_jobs : int, default=None
@@ -144,9 +145,9 @@ class PoolClassifier(EnsembleMixin, _Pool):
     estimators_ : list of classifiers
         The fitted members.
     named_estimators_ : Bunch
-        The same, by name.
+        The fitted members, keyed by name.
     classes_ : ndarray of shape (n_classes,)
-        The labels: those of y, and any others that frozen members know.
+        The class labels: those in y, and any others that frozen members were fitted on.
     $columns
 
     References
@@ -190,24 +191,24 @@ class PoolClassifier(EnsembleMixin, _Pool):
         }
         classes = _classes(classes, known, fits_others=len(known) < len(fitted))
         members = Members(fitted, classes, encoded=encoded, **fields)
-        if known:  # Columns that a frozen member refuses should fail now, not later.
+        if known:  # If a frozen member rejects the columns, fail in fit.
             members.predict_codes(take_rows(rows.X, slice(0, 1)))
         return members
 
 
 @documented
 class PoolRegressor(RegressorEnsembleMixin, _Pool):
-    """An ensemble of any named regressors, fitted here or already fitted.
+    """An ensemble of any named regressors, which may be prefitted.
 
-    y may have several outputs if every member takes them.
+    It supports multi-output targets if every member does.
 
     Parameters
     ----------
     estimators : list of (str, regressor)
-        The members. One wrapped in :class:`~sklearn.frozen.FrozenEstimator` is used as
-        it is; the others are cloned and fitted. "drop" leaves a member out.
-        ``set_params`` reaches a member as ``name`` and its parameters as
-        ``name__parameter``.
+        The members. A member wrapped in :class:`~sklearn.frozen.FrozenEstimator` is not
+        refitted; the others are cloned and fitted. Set a member to "drop" to leave it
+        out. In ``set_params``, use ``name`` for a member and ``name__parameter`` for
+        its parameters.
     combiner : {"auto", "mean", "median", "weighted_median"}, default="auto"
         A rule of :func:`~skdiversity.members.combine`. "auto" is "mean".
     weights : array-like of shape (len(estimators),), default=None
@@ -222,7 +223,7 @@ class PoolRegressor(RegressorEnsembleMixin, _Pool):
     estimators_ : list of regressors
         The fitted members.
     named_estimators_ : Bunch
-        The same, by name.
+        The fitted members, keyed by name.
     $columns
 
     References
@@ -251,7 +252,7 @@ class PoolRegressor(RegressorEnsembleMixin, _Pool):
         check_are_fitted([model for model in models.values() if is_frozen(model)])
         fitted = self._fit_each([(model, rows.y) for model in models.values()], rows)
         members = Members(fitted, None, n_outputs=rows.y[0].size, **fields)
-        if any(map(is_frozen, fitted)):  # Other columns or outputs should fail now.
+        if any(map(is_frozen, fitted)):  # Fail now if columns or outputs differ.
             members.predictions(take_rows(rows.X, slice(0, 1)), rows.y[:1])
         return members
 
@@ -266,23 +267,25 @@ def _fit_member(rows: Rows, job: tuple[Any, np.ndarray]) -> Any:
 def _classes(
     classes: np.ndarray, frozen: dict[str, Any], fits_others: bool
 ) -> np.ndarray:
-    """Return y's ``classes`` and the frozen members', which must be of a kind."""
+    """Return the union of y's and the frozen members' classes, if compatible."""
     check_are_fitted(frozen.values())
     present, extra = set(keys(classes)), []
     for name, model in frozen.items():
         learnt = as_labels(model.classes_, "classes_")
         own = set(keys(learnt))
         if not own <= present:
-            # A member may know classes that these rows lack, but not other ones.
+            # A member's classes must be a subset or a superset of those in y.
             if not present <= own:
                 raise ValueError(
                     f"The frozen member {name!r} predicts {learnt.tolist()}, but y "
-                    f"holds {classes.tolist()}. Fit it on y's own labels, not on codes."
+                    f"holds {classes.tolist()}. Fit it on y's own labels, not on class "
+                    "indices."
                 )
             extra.append(learnt)
     if extra and fits_others:
         raise ValueError(
-            f"Frozen members know the classes {extra[0].tolist()}, but y has only "
-            f"{classes.tolist()} for the others to learn. Pass rows of every class."
+            f"Frozen members were fitted on the classes {extra[0].tolist()}, but y has "
+            f"only {classes.tolist()} to fit the other members on. Pass rows of every "
+            "class."
         )
     return np.unique(np.concatenate([classes, *extra]))

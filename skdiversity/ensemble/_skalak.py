@@ -1,4 +1,4 @@
-"""Skalak's two ways to give a nearest-neighbour classifier a different partner."""
+"""Skalak's two methods for pairing nearest neighbours with a diverse classifier."""
 
 from dataclasses import replace
 from functools import partial
@@ -27,9 +27,9 @@ _documented = shared_docs(
     **DOCS,
     search="""
         n_candidates : int, default=100
-            How many sets of prototypes are tried.
+            Number of random prototype sets to try.
         final_estimator : classifier, default=None
-            What joins the two members; by default a decision tree.
+            The classifier that combines the two members; by default a decision tree.
         n_jobs : int, default=None
             Number of joblib workers.
         random_state : int, RandomState or None, default=None
@@ -39,7 +39,8 @@ _documented = shared_docs(
         estimators_ : list of two KNeighborsClassifier
             The base classifier and the nearest-prototype classifier.
         final_estimator_ : classifier
-            Maps their probabilities to positions in `classes_`.
+            The fitted combiner, which maps the members' probabilities to indices into
+            `classes_`.
     """,
 )
 
@@ -67,14 +68,14 @@ class _PrototypePair(EnsembleMixin, BaseEnsemble):
     @atomic
     @documented
     def fit(self: Self, X: Any, y: ArrayLike, **metadata: Any) -> Self:
-        """Fit the base classifier, choose the prototypes, and learn to join the two.
+        """Fit the base classifier, choose the prototypes, and fit the combiner.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows. Distances are Euclidean, so scale the columns first.
+            The training samples. Distances are Euclidean, so scale the features first.
         y : array-like of shape (n_samples,)
-            Their labels.
+            The class labels.
         $metadata_returns
         """
         k = check_count(self.n_neighbors, "n_neighbors")
@@ -89,8 +90,8 @@ class _PrototypePair(EnsembleMixin, BaseEnsemble):
         classes, codes = np.unique(labels, return_inverse=True)
         if k >= len(codes):
             raise ValueError(
-                f"Leaving a row out needs more rows than n_neighbors={k}; got "
-                f"{len(codes)} sample(s). Pass more rows, or lower n_neighbors."
+                f"Leave-one-out prediction needs more rows than n_neighbors={k}; got "
+                f"{len(codes)} sample(s). Pass more rows, or reduce n_neighbors."
             )
         rng = check_random_state(self.random_state)
 
@@ -108,14 +109,15 @@ class _PrototypePair(EnsembleMixin, BaseEnsemble):
         prototypes = take_rows(X, rows), self.prototype_labels_
         partner = KNeighborsClassifier(1).fit(*prototypes)
 
-        # The prototypes, which hold every class, only set the stack up. Its final
-        # estimator must learn from what the base says of rows that it has not seen.
+        # Fitting on the prototypes, which include every class, only initialises the
+        # stack. Its final estimator must be fitted on the base's leave-one-out
+        # predictions.
         stack = StackingClassifier(
             [("neighbors", base), ("prototypes", partner)],
             DecisionTreeClassifier(random_state=0),
             cv="prefit",
         ).fit(*prototypes)
-        first = int(len(classes) == 2)  # of two columns, a stack keeps the second
+        first = int(len(classes) == 2)  # binary stacking keeps only the second column
         outputs = [left_out[:, first:] / k, partner.predict_proba(X)[:, first:]]
         final = for_codes(seeded_clone(final, draw_seeds(rng, 1)[0]), classes)
         stack.final_estimator = seeded_clone(final, None)
@@ -133,7 +135,7 @@ class _PrototypePair(EnsembleMixin, BaseEnsemble):
     def _choose_prototypes(
         self, X: Any, targets: np.ndarray, rng: np.random.RandomState
     ) -> np.ndarray:
-        """Return the first of the random sets of rows that get most targets right."""
+        """Return the random prototype set with the best accuracy, the first if tied."""
         groups = [np.flatnonzero(targets == code) for code in np.unique(targets)]
         candidates = [
             np.concatenate([rng.permutation(g)[: self.n_prototypes] for g in groups])
@@ -152,7 +154,7 @@ class _PrototypePair(EnsembleMixin, BaseEnsemble):
 
 
 def _search(index: Any, X: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return ``index.kneighbors``, in calls short enough for Ctrl-C to be seen."""
+    """Return ``index.kneighbors``, in batches so that Ctrl-C stays responsive."""
     cells = index.n_samples_fit_ * index.n_features_in_
     parts = batches(count_rows(X), cells, 4 * BATCH)
     found = [index.kneighbors(take_rows(X, part), k) for part in parts]
@@ -167,28 +169,30 @@ def _count_right(X: Any, targets: np.ndarray, rows: np.ndarray) -> int:
 
 @_documented
 class CoarseReclassificationClassifier(_PrototypePair):
-    """Nearest neighbours, joined by a tree to a classifier of very few prototypes.
+    """Nearest neighbours, stacked with a classifier that has very few prototypes.
 
-    This is our reading of Skalak's coarse reclassification. Of many random sets of
-    prototypes, the one that classifies the training rows best is kept. A decision
-    tree learns the labels from its predictions and from the leave-one-out predictions
-    of the base classifier. Read more in the :ref:`user guide <skalak>`.
+    This is our reading of Skalak's coarse reclassification. It draws many random sets
+    of prototypes, and keeps the one with the best training accuracy. A decision tree is
+    then fitted on the predictions of the nearest-prototype classifier and the
+    leave-one-out predictions of the base classifier. Read more in the
+    :ref:`user guide <skalak>`.
 
     Parameters
     ----------
     n_neighbors : int, default=1
-        The neighbours that vote in the base classifier.
+        Number of neighbours used by the base classifier.
     n_prototypes : int, default=1
-        Prototypes for each class; a smaller class gives all its rows.
+        Number of prototypes per class. A class with fewer samples contributes all of
+        them.
     $search
 
     Attributes
     ----------
     $members
     prototype_indices_ : ndarray of int
-        The prototypes' positions among the training rows.
+        The indices of the prototypes in the training set.
     prototype_labels_ : ndarray
-        Their labels.
+        The labels of the prototypes.
     $fitted
 
     References
@@ -210,34 +214,37 @@ class CoarseReclassificationClassifier(_PrototypePair):
 
 @_documented
 class DeliberateMisclassificationClassifier(_PrototypePair):
-    """Nearest neighbours, joined by a tree to prototypes that lean to its errors.
+    """Nearest neighbours, stacked with prototypes that target its errors.
 
-    This is our reading of Skalak's deliberate misclassification. The rows around each
-    leave-one-out error of the base classifier take that error's true class. Prototypes
-    are then chosen as in :class:`CoarseReclassificationClassifier`, but on the altered
-    labels; the tree learns the true ones. Read more in the :ref:`user guide <skalak>`.
+    This is our reading of Skalak's deliberate misclassification. The samples around
+    each leave-one-out error of the base classifier are relabelled with that error's
+    true class. Prototypes are then chosen as in
+    :class:`CoarseReclassificationClassifier`, but on the altered labels. The final
+    decision tree is fitted on the true labels. Read more in the
+    :ref:`user guide <skalak>`.
 
     Parameters
     ----------
     n_neighbors : int, default=1
-        The neighbours that vote in the base classifier.
+        Number of neighbours used by the base classifier.
     n_relabeled : int, default=5
-        How many of each error's nearest neighbours take its class. A row near several
-        errors follows the nearest (the first, on a tie). The errors keep their own
-        labels, and so does a class that would lose all of its rows.
+        Number of nearest neighbours of each misclassified sample that are relabelled
+        with its class. A sample near several errors takes the class of the nearest, or
+        of the first if tied. The misclassified samples keep their own labels, and so
+        does a class that would lose all of its samples.
     n_prototypes : int, default=1
-        Prototypes for each altered class.
+        Number of prototypes per class, after relabelling.
     $search
 
     Attributes
     ----------
     $members
     altered_labels_ : ndarray of shape (n_samples,)
-        The training labels after the switch.
+        The training labels after relabelling.
     prototype_indices_ : ndarray of int
-        The prototypes' positions among the training rows.
+        The indices of the prototypes in the training set.
     prototype_labels_ : ndarray
-        Their altered labels.
+        The altered labels of the prototypes.
     $fitted
 
     References
@@ -283,7 +290,8 @@ class DeliberateMisclassificationClassifier(_PrototypePair):
         altered, errors = codes.copy(), np.flatnonzero(wrong)
         if len(errors):
             index = NearestNeighbors(n_jobs=self.n_jobs).fit(X)
-            distances, near = _search(index, X[errors], reach)  # itself among them
+            # Includes the row itself.
+            distances, near = _search(index, X[errors], reach)
             order = np.argsort(distances, axis=None, kind="stable")
             rows, nearest = np.unique(near.ravel()[order], return_index=True)
             altered[rows] = codes[errors[order[nearest] // reach]]

@@ -23,11 +23,12 @@ from skdiversity.members._shared import EnsembleMixin
 
 @documented
 class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
-    """An ensemble whose members each learn every row, but only some columns.
+    """An ensemble whose members are fitted on all samples but only some features.
 
-    This is our reading of Ho's random subspace method: fully grown trees, each on a
-    random half of the features, whose class probabilities are averaged. Members that
-    give no probabilities vote. Read more in the :ref:`user guide <generators>`.
+    This is our reading of Ho's random subspace method: fully grown trees, each fitted
+    on a random half of the features, whose class probabilities are averaged. Members
+    without ``predict_proba`` are combined by vote. Read more in the
+    :ref:`user guide <generators>`.
 
     Parameters
     ----------
@@ -36,8 +37,8 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
     n_estimators : int, default=100
         Number of members.
     max_features : int or float, default=0.5
-        How many columns each member reads, or what share of them (rounded down, but
-        at least one).
+        The number of features drawn for each member, or the fraction of them (rounded
+        down, but at least one).
     n_jobs : int, default=None
         Number of joblib workers.
     random_state : int, RandomState or None, default=None
@@ -46,9 +47,9 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
     Attributes
     ----------
     estimators_ : list of classifiers
-        The members. They predict positions in `classes_`.
+        The fitted members. They predict indices into `classes_`.
     estimators_features_ : list of ndarray
-        The columns that each member reads.
+        The indices of the features drawn for each member.
     $fitted
 
     References
@@ -98,11 +99,12 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows. The members receive them as an array or a sparse matrix.
+            The training samples. The members receive them as an array or a sparse
+            matrix.
         y : array-like of shape (n_samples,)
-            Their labels.
+            The class labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights, which the estimator must accept.
+            Sample weights, which the estimator must accept.
         $metadata_returns
         """
         member = check_member(self._member())
@@ -139,7 +141,7 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
         if check_count(self.max_features, "max_features") > n_features:
             raise ValueError(
                 f"max_features={self.max_features}, but X has {n_features} feature(s). "
-                "Ask for fewer, or pass a share such as 0.5."
+                "Reduce max_features, or pass a fraction such as 0.5."
             )
         return int(self.max_features)
 

@@ -1,4 +1,4 @@
-"""Measures of diversity and decompositions of loss: arrays in, numbers out."""
+"""Diversity measures and loss decompositions, computed from members' predictions."""
 
 from skdiversity._core.storage import publish
 from skdiversity.metrics._accumulator import DiversityAccumulator

@@ -1,4 +1,4 @@
-"""Measures over rows that arrive in chunks."""
+"""Compute diversity measures incrementally over chunks of data."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -29,40 +29,44 @@ from skdiversity.metrics._measure import (
 )
 from skdiversity.metrics._statistics import Overlap, Statistic, add_rows
 
-# A chunk this long is checked alone too, so that good chunks cannot hide a bad one.
+# Chunks with at least this many rows are also validated on their own, so that valid
+# chunks cannot hide an invalid one.
 _TELLING_ROWS = 20
 
 
 class DiversityAccumulator(Versioned):
-    """Compute many measures in one pass, over rows that may arrive in chunks.
+    """Compute several measures in one pass over chunks of data.
 
-    It keeps sums, so its memory does not grow with the rows. Accumulators filled
-    apart, in other processes too, can be merged. A call that fails changes nothing.
+    The accumulator stores running sums, so its memory use does not grow with the number
+    of samples. Accumulators that were updated separately, even in other processes, can
+    be merged. A call that raises an error leaves the accumulator unchanged.
 
     Parameters
     ----------
     measures : iterable of str or callable, default=None
-        Built-in measures: all on labels, all on probabilities, or all for regression.
-        By default, every measure for classifiers that the first chunk allows, except
-        ``label_mutual_information``: it keeps the encoded rows until they outgrow its
-        ``(n_members * n_classes) ** 2`` sums. Naming the measures saves time and
-        memory. For regressors, name them or pass ``REGRESSION_MEASURES``.
+        The built-in measures to compute. They must be all on labels, all on
+        probabilities, or all for regression. The default is every classification
+        measure that the first chunk supports, except ``label_mutual_information``,
+        which stores the encoded rows until they take more memory than its
+        ``(n_members * n_classes) ** 2`` sums. Listing only the measures that you need
+        saves time and memory. For regressors, list the measures or pass
+        ``REGRESSION_MEASURES``.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`. By
-        default any chunk may bring new labels.
+        default, any chunk may introduce new labels.
     n_jobs : int, default=None
         Number of threads. The results do not depend on it.
 
     Attributes
     ----------
     measures : tuple of str or None
-        The names of the measures asked for.
+        The names of the requested measures.
     n_samples_seen_ : int
-        The number of rows so far, without empty chunks or chunks of weight zero.
+        The number of samples seen so far, excluding chunks whose weights are all zero.
 
     References
     ----------
-    The sums are our own design. Each measure names its source.
+    The running sums are our own design. Each measure documents its own source.
 
     Examples
     --------
@@ -104,22 +108,22 @@ class DiversityAccumulator(Versioned):
         sample_weight: ArrayLike | None = None,
         mask: ArrayLike | None = None,
     ) -> "DiversityAccumulator":
-        """Add a chunk of rows. An empty chunk, or one of weight zero, adds nothing.
+        """Add a chunk of samples. Empty chunks and chunks of zero weight are ignored.
 
         Parameters
         ----------
         y_true : array-like of shape (n_samples,) or None
-            True labels or targets. None will do for the measures that ignore them.
+            True labels or targets. May be None if none of the measures uses them.
         y_pred : array-like of shape (n_samples, n_members)
-            The label or value from each member. Class probabilities, or several
-            outputs, go on a third axis. From chunk to chunk, members are matched by
-            name in a frame or a dict, and otherwise by position.
+            The label or value predicted by each member. Class probabilities, or
+            multiple outputs, go on a third axis. Members are matched between chunks by
+            name for a DataFrame or a dict, and otherwise by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights of the rows, on one scale across the chunks.
+            Sample weights, which must be on the same scale in every chunk.
         mask : array-like of bool of shape (n_samples, n_members) or "notna", \
                 default=None
-            True where a member answered; see :ref:`abstention`. Pass it with every
-            chunk, or with none. A chunk with no answer adds nothing.
+            True where a member made a prediction; see :ref:`abstention`. Pass it with
+            every chunk or with none. A fully masked chunk is ignored.
 
         Returns
         -------
@@ -165,12 +169,12 @@ class DiversityAccumulator(Versioned):
         )
 
     def merge(self, other: "DiversityAccumulator") -> "DiversityAccumulator":
-        """Add the rows of another accumulator, which stays as it is.
+        """Add the samples seen by another accumulator, which is left unchanged.
 
         Parameters
         ----------
         other : DiversityAccumulator
-            One with the same members, measures and ``labels``.
+            An accumulator with the same members, measures and ``labels``.
 
         Returns
         -------
@@ -187,7 +191,8 @@ class DiversityAccumulator(Versioned):
             self.measures or self._state.get("measures"),
             other._state["measures"],
         )
-        # The default of an older release lacks these, and so will the merged whole.
+        # An older release's default lacks these measures, so the merged result will
+        # too.
         newer = {"krippendorff_alpha", "effective_members"}
         spare = set() if self.measures or other.measures else newer
         if mine is not None and (set(mine) ^ set(theirs)) - spare:
@@ -198,13 +203,16 @@ class DiversityAccumulator(Versioned):
         if self.labels is not None and (
             other.labels is None or keys(self.labels) != keys(other.labels)
         ):
-            raise ValueError("The accumulators differ in labels. Give both the same.")
+            raise ValueError(
+                "The accumulators differ in labels. Create both with the same labels."
+            )
         self._check_alike(other._state["shape"], other._state["masked"])
         members = self._state.get("members"), other._state["members"]
         if all(members) and members[0] != members[1]:
             raise ValueError(
                 f"The accumulators have the members {show_labels(members[0])} and "
-                f"{show_labels(members[1])}. Give both the same columns, in one order."
+                f"{show_labels(members[1])}. Give both the same columns, in the same "
+                "order."
             )
         return self._absorb(other._state)
 
@@ -214,19 +222,20 @@ class DiversityAccumulator(Versioned):
         *,
         undefined: str = "convention",
     ) -> float:
-        """Compute a measure over all the rows so far.
+        """Compute a measure over all the samples seen so far.
 
         Parameters
         ----------
         measure : str or callable
             One of the accumulated measures, by name or function.
         undefined : {"convention", "nan"}, default="convention"
-            What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
+            What to return where the measure is undefined: the value listed in
+            :ref:`undefined_values`, or NaN.
 
         Returns
         -------
         float
-            What the measure's function gives on all the rows at once.
+            The value that the measure's function returns for all the samples at once.
         """
         name, state = _name(measure), self._state
         check_undefined(undefined)
@@ -249,8 +258,8 @@ class DiversityAccumulator(Versioned):
     def _check_alike(self, shape: tuple[int, ...], masked: bool) -> None:
         if masked != self._state.get("masked", masked):
             raise ValueError(
-                "Some of the rows came with mask= and some without, and their sums "
-                'differ. Pass a mask, or mask="notna", with every chunk.'
+                "Some chunks were passed with mask= and some without, and their sums "
+                'cannot be combined. Pass a mask, or mask="notna", with every chunk.'
             )
         if shape != self._state.get("shape", shape):
             raise ValueError(
@@ -294,8 +303,8 @@ def _name(measure: Any) -> str:
     found = get_measure(measure)
     if found.key is found:
         raise ValueError(
-            f"{found.name} is a function of your own, which needs all the rows at "
-            "once: it has no sums to accumulate. Call it on the whole of y_pred."
+            f"{found.name} is a custom function, which needs all the rows at once and "
+            "cannot be accumulated. Call it on the whole of y_pred."
         )
     return found.name
 

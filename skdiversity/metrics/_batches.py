@@ -1,4 +1,4 @@
-"""A measure of outputs that are made a batch of rows at a time, never all at once."""
+"""Compute a measure from predictions that are generated in batches of rows."""
 
 from collections.abc import Callable
 from typing import Any
@@ -35,10 +35,11 @@ def measure_batches(
     sample_weight: Any,
     n_jobs: int | None,
 ) -> float:
-    """Do as the measure's function would on ``shape``, (n_samples, n_members).
+    """Compute a measure on predictions of ``shape``, (n_samples, n_members).
 
-    ``predict(rows)`` gives the probabilities of ``classes`` if the measure reads
-    probabilities, and else positions in ``classes``; without classes, values.
+    ``predict(rows)`` returns the probabilities of ``classes`` if the measure uses
+    probabilities, and otherwise indices into ``classes``. If ``classes`` is None, it
+    returns regression values.
     """
     measure = measure_for(measure, classes is None)
     check_truth(measure, y_true)

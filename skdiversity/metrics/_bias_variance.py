@@ -1,4 +1,4 @@
-"""The split of an ensemble's expected loss into bias, variance and diversity."""
+"""The bias-variance-diversity decomposition of an ensemble's expected loss."""
 
 from collections.abc import Callable
 from functools import partial
@@ -39,7 +39,7 @@ class BiasVarianceDiversity(NamedTuple):
     variance : float
         The members' mean variance over the trials.
     diversity : float
-        The members' spread about the ensemble.
+        The spread of the members around the ensemble's prediction.
 
     References
     ----------
@@ -60,32 +60,34 @@ def bias_variance_diversity(
     sample_weight: ArrayLike | None = None,
     labels: ArrayLike | None = None,
 ) -> BiasVarianceDiversity:
-    """Split an ensemble's expected loss into bias, variance and diversity.
+    """Decompose an ensemble's expected loss into bias, variance and diversity.
 
-    ``loss = bias + variance - diversity``, after Wood and others. A trial is the
-    ensemble trained on one draw of the training data. Each loss has its own centroid,
-    which combines both the members of a trial and a member's trials:
+    ``loss = bias + variance - diversity``, following Wood and others. A trial is the
+    ensemble fitted on one random training set. Each loss has its own centroid, which is
+    used both to combine the members within a trial and to average a member over the
+    trials:
 
     - ``"squared"``: the arithmetic mean.
-    - ``"cross_entropy"``: the normalized geometric mean. This is not the arithmetic
-      mean that soft voting takes.
+    - ``"cross_entropy"``: the normalised geometric mean. Note that soft voting uses
+      the arithmetic mean instead.
     - ``"zero_one"``: the plurality vote, with ties going to the class that is first in
-      ``labels``, or else in sorted order. Variance and diversity are here effects on
-      the loss, and can be negative.
+      ``labels``, or else in sorted order. For this loss, variance and diversity are
+      measured by their effect on the loss, and can be negative.
 
     Parameters
     ----------
     y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
         True labels, or the targets of a regression.
     y_pred : array-like of shape (n_trials, n_samples, n_members[, n_classes])
-        Labels for ``"zero_one"``; positive probabilities for ``"cross_entropy"``;
-        for ``"squared"``, real values, or probabilities, which gives the Brier score
-        summed over the classes. Several outputs take the place of the classes, and
-        the loss is the mean over them.
+        The members' predictions in each trial. Pass labels for ``"zero_one"``, and
+        strictly positive probabilities for ``"cross_entropy"``. For ``"squared"``, pass
+        regression values, or probabilities to get the Brier score summed over the
+        classes. For multi-output regression, the last axis holds the outputs, and the
+        loss is averaged over them.
     loss : {"zero_one", "squared", "cross_entropy"}, default="zero_one"
-        The loss to split.
+        The loss to decompose.
     sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows.
+        Sample weights.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict. For probabilities, the class of
         each column; by default, the sorted labels of ``y_true``.

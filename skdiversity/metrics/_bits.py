@@ -1,4 +1,4 @@
-"""Tables over pairs of members, counted on bits: 64 rows to a word.
+"""Count pairwise tables on bit-packed data, with 64 rows per word.
 
 Bits are laid out as (n_words, n_members), so inner loops run along the members.
 """

@@ -1,4 +1,4 @@
-"""Every pair's table of label against label, and the information in it.
+"""Contingency tables of labels for all pairs, and their mutual information.
 
 The names of statistics and the keys of their sums are part of the stored format.
 """
@@ -19,10 +19,10 @@ _FEW_CLASSES = 12
 
 
 class Coincidences(Statistic):
-    """The tables of all pairs, or the encoded rows for as long as those are smaller.
+    """The tables of all pairs, or the encoded rows while those take less memory.
 
-    The tables have (n_members * n_classes) ** 2 cells, which is often far more than
-    the input. Keeping the smaller of the two bounds memory however many rows come.
+    The tables have (n_members * n_classes) ** 2 cells, which is often far more than the
+    input. Keeping the smaller of the two bounds memory for any number of rows.
     """
 
     name, output, keeps_rows = "coincidences", "label", True
@@ -30,12 +30,12 @@ class Coincidences(Statistic):
     @staticmethod
     def prepare(chunk: Chunk) -> Any:
         codes = chunk.outputs.astype(code_dtype(len(chunk.classes) + 1), copy=False)
-        if chunk.mask is not None:  # the spare code marks the cells left out
+        if chunk.mask is not None:  # an extra code marks the masked entries
             codes = np.where(chunk.mask, codes, codes.dtype.type(len(chunk.classes)))
         return chunk.classes, codes, chunk.weights
 
     def add(self, parts: list[Any], n_jobs: int | None) -> None:
-        for part in parts:  # one by one, so that no result depends on the rounds
+        for part in parts:  # one by one, so that results do not depend on batching
             self.sums = self._joined([self.sums, {"rows": [part]}], n_jobs, reuse=True)
 
     def merged(self, other: Sums) -> Sums:
@@ -64,7 +64,7 @@ class Coincidences(Statistic):
         return {"classes": classes, "tables": tables}
 
     def _aligned(self, counted: list[Sums], classes: list[Any]) -> np.ndarray:
-        """Add tables with classes of their own into new tables over ``classes``."""
+        """Sum tables that have different classes into new tables over ``classes``."""
         shape = (self.n_members, len(classes)) * 2
         check_fits(shape, 16, "The label tables of all pairs", FEWER_MEMBERS)
         tables, members = np.zeros(shape), np.arange(self.n_members)
@@ -124,13 +124,13 @@ class Coincidences(Statistic):
 
 
 def _by_class(codes: np.ndarray, n_classes: int) -> np.ndarray:
-    """Pack the rows on which each member says each class, member by member."""
+    """Pack, for each member and class, the rows where it predicts that class."""
     bits = np.stack([pack(codes == k) for k in range(n_classes)], axis=2)
     return bits.reshape(len(bits), -1)
 
 
 def _positions(classes: list[Any], labels: list[Any]) -> np.ndarray:
-    """Return where ``labels``, and then the spare code, lie among ``classes``."""
+    """Return the indices of ``labels`` in ``classes``, then the code for masked."""
     index = {label: code for code, label in enumerate(classes)}
     return np.array([*map(index.get, labels), len(index)], code_dtype(len(index) + 1))
 

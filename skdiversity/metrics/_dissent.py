@@ -1,4 +1,4 @@
-"""How far each answer lies from the others on its row: as labels, or on a scale."""
+"""Distances between the predictions for one sample, as labels or as ratings."""
 
 from dataclasses import replace
 from typing import Any
@@ -27,24 +27,27 @@ def row_disagreement(
     labels: ArrayLike | None = None,
     mask: ArrayLike | None = None,
 ) -> np.ndarray:
-    """Return how much the members disagree on each row, to find the doubtful rows.
+    """Return the members' disagreement on each sample, to find uncertain samples.
 
-    It is the mean distance between two different members' answers on the row. For
-    labels, that is the chance that the two differ, and without gaps its mean over the
-    rows is :func:`label_disagreement`. No true labels are needed.
+    This is the mean distance between the predictions of two different members. For
+    labels, it is the probability that the two differ and, if no member abstains, its
+    mean over the samples is :func:`label_disagreement`. No true labels are needed.
 
     Parameters
     ----------
     y_pred : array-like, frame or dict of shape (n_samples, n_members)
         The label or rating from each member.
     level : {"nominal", "ordinal", "interval"}, default="nominal"
-        The distance between two answers: 1 if they differ, the squared difference of
-        their ranks among all answers (scaled to at most 1), or that of their values.
+        The distance between two predictions. With "nominal" it is 1 if they differ.
+        With "ordinal" it is the squared difference of their ranks among all the
+        predictions, scaled to at most 1. With "interval" it is the squared difference
+        of their values.
     labels : array-like of shape (n_classes,), default=None
-        All the labels that the members can give. For "ordinal", they go from the
-        lowest to the highest, and are required unless they are numbers.
+        All the labels that the members can predict. For "ordinal", list them from
+        lowest to highest; they are then required unless the labels are numbers.
     mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
-        True where a member answered; "notna" takes missing values for abstentions.
+        True where a member made a prediction and False where it abstained. "notna"
+        treats missing values as abstentions.
 
     Returns
     -------
@@ -68,7 +71,7 @@ def row_disagreement(
 def read_at_level(
     y_true: Any, y_pred: Any, level: str, labels: Any, sample_weight: Any, mask: Any
 ) -> Predictions:
-    """Check a table, and return it as labels, or as the positions on its scale."""
+    """Validate a table, and return it as labels or as numbers on the level's scale."""
     is_scale = check_option(level, "level", LEVELS) != "nominal"
     answers = read_answers(
         y_true,
@@ -88,8 +91,8 @@ def read_at_level(
     if is_values and said.size and isinstance(said.flat[0], str):
         raise ValueError(
             f"y_pred holds text, such as {str(said.flat[0])!r}, which has no order of "
-            "its own. Pass level='ordinal' with labels= from the lowest to the "
-            "highest, or convert the answers to numbers."
+            "its own. Pass level='ordinal' with labels= listed from lowest to highest, "
+            "or convert the predictions to numbers."
         )
     p = check_predictions(
         y_true, answers, sample_weight=sample_weight, regression=is_values
@@ -102,17 +105,18 @@ def read_at_level(
     elif not is_values:
         if isinstance(p.classes[0], str):
             raise ValueError(
-                f"The labels {show_labels(p.classes)} are no numbers, so they have no "
-                "intervals. Pass level='ordinal', or convert them to numbers."
+                f"The labels {show_labels(p.classes)} are not numbers, so "
+                "level='interval' does not apply. Pass level='ordinal', or convert "
+                "them to numbers."
             )
         values = as_reals(p.classes, "labels")[values]
     return replace(p, values=values, classes=None)
 
 
 def dissent(p: Predictions) -> np.ndarray:
-    """Return each answer's mean distance to the others on its row, or NaN if none.
+    """Return each prediction's mean distance to the others on its row, or NaN if none.
 
-    Labels are 1 apart, and values by their squared difference.
+    The distance is 1 between different labels, and the squared difference for values.
     """
     answered = np.ones((p.n_samples, p.n_members), bool) if p.mask is None else p.mask
     size = answered.sum(axis=1, keepdims=True)
@@ -121,7 +125,8 @@ def dissent(p: Predictions) -> np.ndarray:
             np.atleast_3d(p.values).astype(np.float64),
             answered[..., None],
         )
-        # Taken about one answer, the spread of a unanimous row is exactly 0.
+        # Subtract one prediction first, so that a unanimous row has exactly zero
+        # spread.
         values -= values[np.arange(len(size)), answered.argmax(axis=1), None]
         values -= _mean(values, present)
         apart = (values**2 + _mean(values**2, present)).mean(axis=2)
@@ -142,7 +147,7 @@ def alpha_on_scale(p: Predictions) -> float:
     n, by_row = w.sum(), weights.sum(axis=1)
     observed = by_row / n @ np.nan_to_num(_row_means(p))
     variance = w / n @ (values - w / n @ values) ** 2
-    own = w / n @ np.minimum(w, 1) / n  # the chance that a vote meets itself
+    own = w / n @ np.minimum(w, 1) / n  # the chance of pairing a vote with itself
     return float(1 - observed * (1 - own) / (2 * variance))
 
 
@@ -160,7 +165,7 @@ def _row_means(p: Predictions) -> np.ndarray:
 
 
 def _vote_weights(p: Predictions) -> np.ndarray:
-    """Return the weight of each answer that has another on its row."""
+    """Return each prediction's weight, or 0 if it is masked or alone on its row."""
     w = np.ones(p.n_samples) if p.sample_weight is None else p.sample_weight
     if p.mask is None:
         return np.broadcast_to(w[:, None], p.values.shape)
@@ -168,7 +173,7 @@ def _vote_weights(p: Predictions) -> np.ndarray:
 
 
 def _ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Replace values by the share of the weight below them, and half of their own."""
+    """Replace values with their weighted mid-ranks, scaled to [0, 1]."""
     ranks, counted = np.zeros(values.shape), weights > 0
     codes = np.unique(values[counted], return_inverse=True)[1]
     shares = np.bincount(codes, weights[counted]) / (weights.sum() or 1)

@@ -1,4 +1,4 @@
-"""The split of an ensemble's error into good and bad diversity."""
+"""The decomposition of an ensemble's error into good and bad diversity."""
 
 from typing import Any, NamedTuple
 
@@ -27,7 +27,8 @@ class GoodBadDiversity(NamedTuple):
     good : float
         Disagreement with the ensemble where it is right, which lowers its error.
     bad : float
-        Right votes wasted where the ensemble is wrong, which raise its error.
+        Correct votes on samples that the ensemble gets wrong, which raise its error
+        relative to the members' mean.
 
     References
     ----------
@@ -49,27 +50,28 @@ def good_bad_diversity(
 ) -> GoodBadDiversity:
     """Split diversity into the part that helps the ensemble and the part that hurts.
 
-    ``ensemble error = mean member error - good + bad``. Good diversity is the share
-    of wrong members on the rows that the ensemble gets right, and bad diversity the
-    share of right members on the others, both averaged over all rows. This form holds
-    for any combiner and any number of classes.
+    ``ensemble error = mean member error - good + bad``. Good diversity is the fraction
+    of members that are wrong on samples that the ensemble gets right. Bad diversity is
+    the fraction that are right on samples that it gets wrong. Both are averaged over
+    all samples. This form holds for any combination rule and any number of classes.
 
     Parameters
     ----------
     y_true : array-like of shape (n_samples,)
         True labels.
     y_pred : array-like of shape (n_samples, n_members)
-        The label from each member.
+        The label predicted by each member.
     y_ensemble : array-like of shape (n_samples,), default=None
         The ensemble's own predictions. By default, the plurality vote, with ties
         going to the class that is first in ``labels``, or else in sorted order.
     sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows.
+        Sample weights.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`.
     mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
-        True where a member answered; "notna" takes missing values for abstentions.
-        Shares are then of those who answered, and rows with no answer are left out.
+        True where a member made a prediction and False where it abstained. "notna"
+        treats missing values as abstentions. Fractions are then taken over the members
+        that made a prediction, and samples with no prediction are ignored.
 
     Returns
     -------

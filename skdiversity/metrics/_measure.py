@@ -1,4 +1,4 @@
-"""What a measure is, ours or the user's own, and how one is found and computed."""
+"""The ``Measure`` class, the registry, and evaluation of built-in and custom ones."""
 
 import copyreg
 import inspect
@@ -42,10 +42,11 @@ from skdiversity.metrics._statistics import (
 @shared_docs()
 @dataclass(frozen=True)
 class Measure:
-    """What is known about a diversity measure. Call it as you would its function.
+    """A diversity measure and its properties. It can be called like its function.
 
-    ``MEASURES`` holds ours for classifiers and ``REGRESSION_MEASURES`` ours for
-    regressors; :func:`make_measure` makes yours.
+    The built-in measures are in ``MEASURES`` for classifiers and in
+    ``REGRESSION_MEASURES`` for regressors. Use :func:`make_measure` to create a custom
+    one.
 
     Attributes
     ----------
@@ -58,12 +59,14 @@ class Measure:
     range : tuple of float
         The lowest and highest value, over any number of members and classes.
     symmetric : bool
-        True if the value stays the same when right and wrong are swapped, as it does
-        for every measure that ignores ``y_true``.
+        True if the value is unchanged when correct and incorrect predictions are
+        swapped, as it is for every measure that ignores ``y_true``.
     output : {"oracle", "label", "proba", "regression"}
-        What it compares: right and wrong, labels, probabilities, or real values.
+        What the measure compares: whether the predictions are correct, the predicted
+        labels, probabilities, or regression values.
     pairwise : bool
-        True if it is a mean over pairs, which :func:`pairwise_diversity` can list.
+        True if the measure is a mean over pairs of members, whose individual values
+        :func:`pairwise_diversity` returns.
     title : str
         A short name for tables and axes.
     needs_y_true : bool
@@ -108,11 +111,11 @@ class Measure:
 
     @property
     def key(self) -> "str | Measure":
-        """What :func:`get_measure` finds it by: the name of one of ours, or itself."""
+        """The key for :func:`get_measure`: a built-in's name, or else the measure."""
         return self.name if REGISTRY.get(self.name) == self else self
 
     def check_pairwise(self) -> None:
-        """Raise ValueError if :func:`pairwise_diversity` has no table of it."""
+        """Raise ValueError if :func:`pairwise_diversity` does not support it."""
         if not (self.pairwise or self.key is self):
             alike = BY_TASK[self.output == "regression"].values()
             known = ", ".join(repr(m.name) for m in alike if m.pairwise)
@@ -147,31 +150,32 @@ def as_function(formula: Callable[..., Any], without: list[str]) -> Any:
 
 
 REGISTRY: dict[str, Measure] = {}
-# Kept apart, so that a loop over MEASURES can hand each one a classifier's outputs.
+# Separate, so that every measure in MEASURES accepts classifier predictions.
 BY_TASK: dict[bool, dict[str, Measure]] = {False: {}, True: {}}
 MEASURES: Mapping[str, Measure] = MappingProxyType(BY_TASK[False])
 REGRESSION_MEASURES: Mapping[str, Measure] = MappingProxyType(BY_TASK[True])
-# Each measure's formula, and the quickest one for its value.
+# Each measure's defining formula, and the fastest formula for its ensemble value.
 FORMULAS: dict[str, tuple[Formula, Formula]] = {}
 
 
 def get_measure(measure: str | Callable[..., Any] | Measure) -> Measure:
-    """Look one of our measures up, or describe a function of your own.
+    """Look up a built-in measure, or wrap a custom function as a :class:`Measure`.
 
     Parameters
     ----------
     measure : str, callable or Measure
-        A measure's name, its function, or its entry. Any other
-        ``function(y_true, y_pred)`` gets the defaults of :func:`make_measure`.
+        The name or function of a built-in measure, or a :class:`Measure`. Any other
+        ``function(y_true, y_pred)`` is wrapped with the defaults of
+        :func:`make_measure`.
 
     Returns
     -------
     Measure
-        The entry.
+        The measure and its properties.
 
     References
     ----------
-    Each measure names its source.
+    Each measure documents its own source.
 
     Examples
     --------
@@ -200,25 +204,27 @@ def make_measure(
     needs_y_true: bool = True,
     title: str | None = None,
 ) -> Measure:
-    """Describe a measure of your own, for use wherever a measure is named.
+    """Make a custom measure, for use wherever the name of a measure is accepted.
 
-    The bare function works there too, with these defaults.
+    A plain function is accepted in those places too, and gets the defaults below.
 
     Parameters
     ----------
     function : callable
-        ``function(y_true, y_pred)`` returns a number. It gets arrays of your own
-        labels, and ``sample_weight=`` only if the rows have weights. Unless it is
-        pairwise, it gets ``mask=`` too, only if members abstain.
+        A function ``function(y_true, y_pred)`` that returns a number. It receives
+        arrays of the original labels, not encoded ones. It is passed ``sample_weight=``
+        only if there are weights, and ``mask=`` only if members abstain and it is not
+        pairwise.
     ascending : bool, default=True
         True if greater means more diverse, and False if lower does.
     output : {"label", "proba", "regression"}, default="label"
         Whether ``y_pred`` is labels of shape (n_samples, n_members), probabilities of
-        shape (n_samples, n_members, n_classes), or regressors' values. A bare function
-        gets values from an ensemble of regressors, and else labels.
+        shape (n_samples, n_members, n_classes), or regression values. A plain function
+        receives values from an ensemble of regressors, and otherwise labels.
     pairwise : bool, default=False
-        True if the function compares just two members. An ensemble's value is then
-        the mean over its pairs, and selection needs only one table of them.
+        True if the function compares exactly two members. The ensemble's value is then
+        the mean over all pairs, and a selector only needs to compute one matrix of
+        pairwise values.
     needs_y_true : bool, default=True
         False if ``y_true`` may be None.
     title : str, default=None
@@ -227,7 +233,8 @@ def make_measure(
     Returns
     -------
     Measure
-        It can be called as the built-in measures are, and pickled if `function` can.
+        The measure. It can be called like the built-in measures, and can be pickled if
+        ``function`` can.
 
     References
     ----------
@@ -263,7 +270,7 @@ def make_measure(
 
 
 def measure_for(measure: Any, regression: bool) -> Measure:
-    """Look a measure up for a task. A bare function takes the task that it is given."""
+    """Look up a measure and check its task. A plain function suits either task."""
     found = get_measure(measure)
     if regression == (found.output == "regression"):
         return found
@@ -314,7 +321,7 @@ def table_for(
         evidence = "y_pred holds continuous values. Turn any probabilities into labels"
         raise _other_task(measure, evidence)
     table = Table(y_true, answers, measure.output, sample_weight=sample_weight)
-    # Integers are taken at the measure's word, and so are those that gaps made floats.
+    # Skip this check for integers, including those that became floats through NaNs.
     if (
         measure.output in ("oracle", "label")
         and values.dtype.kind == "f"
@@ -338,7 +345,7 @@ def _evaluate(
     weights: ArrayLike | None = None,
     level: str = "nominal",
 ) -> float:
-    """What a call of a measure does. Its parameters are those of the functions."""
+    """Evaluate a measure. The public functions take their signature from this one."""
     check_undefined(undefined)
     if level != "nominal":
         scale = read_at_level(y_true, y_pred, level, labels, sample_weight, mask)
@@ -363,7 +370,8 @@ def check_truth(measure: Measure, y_true: Any) -> None:
         alike = BY_TASK[measure.output == "regression"].values()
         free = ", ".join(m.name for m in alike if not m.needs_y_true)
         raise ValueError(
-            f"{measure.name} needs y_true. These measures do without: {free}."
+            f"{measure.name} needs y_true. Pass it, or use a measure that does not "
+            f"need it: {free}."
         )
 
 
@@ -414,17 +422,17 @@ def measure_matrix(
 
 
 def formula_for(name: str, masked: bool) -> Formula:
-    """Return the quickest formula for a value. Under a mask, pairs must be formed."""
+    """Return the fastest formula. With a mask, pairwise measures need every pair."""
     return FORMULAS[name][0 if masked else 1]
 
 
 def statistic_of(measure: Measure) -> type[Statistic] | None:
-    """Return the kind of sums behind a measure's value; a user's own has none."""
+    """Return the statistic that a measure is computed from, or None if it is custom."""
     return None if measure.key is measure else FORMULAS[measure.name][1].statistic
 
 
 def forms_pairs(measure: Measure) -> bool:
-    """Tell if a measure's value takes time for each pair of members."""
+    """Return whether computing the measure requires work for each pair of members."""
     statistic = statistic_of(measure)
     return measure.pairwise if statistic is None else not issubclass(statistic, ByRow)
 
@@ -440,7 +448,7 @@ def from_pairs(measure: Measure, *cells: np.ndarray) -> np.ndarray:
 
 
 class _OwnFunction:
-    """Calls a user's function on their own labels, and checks what it returns."""
+    """Call a custom function on the original labels, and check its return value."""
 
     def __init__(
         self, measure: Measure, predictions: Predictions | Table, undefined: str
@@ -456,7 +464,7 @@ class _OwnFunction:
             measure.function, sample_weight=None
         ):
             raise ValueError(
-                f"The rows have weights, and the measure {measure.name} takes none. "
+                f"The samples have weights, but the measure {measure.name} takes none. "
                 "Give it a sample_weight parameter, or pass no weights."
             )
 
@@ -465,9 +473,9 @@ class _OwnFunction:
             return self._call(slice(None), slice(None))
         if not _accepts(self.measure.function, mask=None):
             raise ValueError(
-                f"Some members abstain, and the measure {self.measure.name} takes no "
-                "mask. Give it a mask parameter or, if it compares two members, say so "
-                "with make_measure(function, pairwise=True)."
+                f"Some members abstain, but the measure {self.measure.name} takes no "
+                "mask. Give it a mask parameter or, if it compares two members, "
+                "declare that with make_measure(function, pairwise=True)."
             )
         return self._call(slice(None), slice(None), mask=mask)
 
@@ -493,7 +501,7 @@ class _OwnFunction:
         if not isinstance(value, Real) or (value != value and self.undefined != "nan"):
             raise ValueError(
                 f"The measure {self.measure.name} returned {value!r}. It must return "
-                "one number, and not NaN, even for members that are the same."
+                "one number that is not NaN, even for identical members."
             )
         return float(value)
 

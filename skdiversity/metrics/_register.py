@@ -1,4 +1,4 @@
-"""The step from a formula to a public, documented measure."""
+"""The decorator that turns a formula into a public, documented measure."""
 
 import inspect
 from collections.abc import Callable
@@ -27,13 +27,15 @@ y_true : array-like of shape (n_samples,){or_none}
 y_pred : array-like of shape {shape}
     {outputs}
 sample_weight : array-like of shape (n_samples,), default=None
-    Weights of the rows. A whole weight is the same as repeating the row.
+    Sample weights. An integer weight is equivalent to repeating the sample.
 {labels}\
 mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
-    True where a member answered; "notna" takes missing values for abstentions.
-    {mask} See :ref:`abstention`.
+    True where a member made a prediction and False where it abstained. "notna"
+    treats missing values as abstentions; see :ref:`abstention`.
+    {mask}
 undefined : {{"convention", "nan"}}, default="convention"
-    What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
+    What to return where the measure is undefined: the value listed in
+    :ref:`undefined_values`, or NaN.
 n_jobs : int, default=None
     Number of threads. The result does not depend on it.
 {own}
@@ -57,32 +59,33 @@ weights : array-like of shape (n_members,), default=None
 """,
     "level": """\
 level : {"nominal", "ordinal", "interval"}, default="nominal"
-    Whether the answers are unordered labels, ordered ones, or numbers whose
-    differences count. Ordered text needs ``labels``, from the lowest to the highest.
+    Whether the predictions are unordered labels, ordered labels, or numbers whose
+    differences are meaningful. For ordered strings, pass ``labels`` from lowest to
+    highest.
 """,
 }
 _ON_LABELS = {
     "truth": "True labels",
     "shape": "(n_samples, n_members)",
-    "outputs": "The label from each member.",
+    "outputs": "The label predicted by each member.",
     "labels": _LABELS.format("""\
 All the labels that the members can predict. If given, ``y_pred`` is
-    checked against it. If it lists every true class too, there is no guess
-    whether either side holds codes."""),
+    checked against it. If it also includes every class in ``y_true``, the
+    heuristic check for class indices passed in place of labels is skipped."""),
 }
 _ON = {
     "proba": {
         "truth": "True labels",
         "shape": "(n_samples, n_members, n_classes)",
-        "outputs": "The class probabilities from each member.",
+        "outputs": "The class probabilities predicted by each member.",
         "labels": _LABELS.format("The class of each column of probabilities."),
     },
     "regression": {
         "truth": "True targets",
         "shape": "(n_samples, n_members)",
         "outputs": """\
-The value from each member. Several outputs go on a last axis, here and in
-    ``y_true``, and the result is the mean over them.""",
+The value predicted by each member. For multi-output regression, put the outputs
+    on the last axis, here and in ``y_true``; the result is averaged over them.""",
         "labels": "",
     },
 }
@@ -100,11 +103,12 @@ def measure(
     options: tuple[str, ...] = (),
     source: str = "$kuncheva",
 ) -> Callable[[Callable[..., Any]], Callable[..., float]]:
-    """Register a formula over a ``statistic``, and replace it by the public measure.
+    """Register a formula over a ``statistic``, and replace it with the public measure.
 
-    ``otherwise`` is the value where the formula is undefined, ``mean`` a way to the
-    mean of a pairwise formula that forms no pairs, and ``source`` its References.
-    ``options`` names the parameters that it takes beyond those of every measure.
+    ``otherwise`` is the value where the formula is undefined. ``mean`` computes the
+    mean of a pairwise formula without visiting each pair. ``source`` is the text of the
+    References section. ``options`` names the measure's parameters beyond those that
+    every measure takes.
     """
 
     def register(function: Callable[..., Any]) -> Callable[..., float]:
@@ -142,9 +146,10 @@ def _shared_sections(entry: Measure, source: str, options: tuple[str, ...]) -> s
         result="The mean over all pairs of members."
         if entry.pairwise
         else "The value for the whole ensemble.",
-        mask="Each pair is scored on the rows that both answered."
+        mask="Each pair is scored on the samples that both members predicted."
         if entry.pairwise or forms_pairs(entry)
-        else "Each row is scored among those who answered it, if two did.",
+        else "Each sample is scored on the members that predicted it, if at least two "
+        "did.",
         source=source,
         own="".join(_OPTIONS[name] for name in options),
         **_ON.get(entry.output, _ON_LABELS),

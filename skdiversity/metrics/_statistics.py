@@ -1,7 +1,7 @@
-"""Sums over rows, and the one pass that fills them, from which measures are computed.
+"""Sufficient statistics for the measures, and the single pass that computes them.
 
-Sums add across chunks of rows, so one code path serves a plain call, an input too
-large for memory and the accumulator.
+The statistics are sums that add across chunks of rows, so one code path serves an
+ordinary call, an input too large for memory, and the accumulator.
 """
 
 import math
@@ -21,22 +21,23 @@ from skdiversity.metrics._bits import BLOCK, Count, add_counts, pack, pack_codes
 Sums = dict[Any, Any]
 
 FEWER_MEMBERS = (
-    "Measure a sample of the members, or use a measure that forms no pairs, such as "
-    "disagreement, entropy or fleiss_kappa."
+    "Measure a subset of the members, or use a measure that does not need a table of "
+    "all pairs, such as disagreement, entropy or fleiss_kappa."
 )
 
 
-# Up to this mean, whole weights are cheaper to repeat than to weigh.
+# Up to this mean weight, repeating rows is faster than applying integer weights.
 _MOST_REPEATS = 4
-# The cells to aim for in a chunk, and the fewest rows that pay for a pass over pairs.
+# The target number of cells in a chunk, and the minimum number of rows that amortises a
+# pass over all pairs.
 _CHUNK_OF_LABELS, _CHUNK_OF_REALS = (2**22, 2**11), (2**20, 2**8)
 _MOST_ROWS = 2**14
 
 
 class Chunk:
-    """Some rows, none of weight zero, in the forms that the statistics count.
+    """A chunk of rows with non-zero weight, in the forms that the statistics need.
 
-    ``outputs`` holds probabilities, values or positions in ``classes``. ``weights`` is
+    ``outputs`` holds probabilities, values or indices into ``classes``. ``weights`` is
     None when every row counts once.
     """
 
@@ -77,7 +78,7 @@ class Chunk:
 
     @lazy
     def by_answers(self) -> list["Chunk"]:
-        """The rows with 2, 3, ... answers, each as a table of that many members."""
+        """The rows with 2, 3, ... predictions, each as a table of that many members."""
         assert self.mask is not None
         counts, groups = self.mask.sum(axis=1), []
         for n_answers in np.unique(counts[counts > 1]):
@@ -108,7 +109,7 @@ class Statistic:
 
     @staticmethod
     def prepare(chunk: Chunk) -> Any:
-        """Reduce a chunk to its terms: arrays to add, or counts still to be made."""
+        """Reduce a chunk to its terms: arrays to add, or ``Count`` jobs to run."""
         raise NotImplementedError
 
     def add(self, parts: list[Any], n_jobs: int | None) -> None:
@@ -123,7 +124,7 @@ class Statistic:
             add_counts([(count, self.sums[key]) for key, count in counts], n_jobs)
 
     def reserve(self, names: list[Any], depth: tuple[int, ...] = ()) -> None:
-        """Start a table over all pairs for each name that has none."""
+        """Allocate a table over all pairs for each name that does not have one."""
         new = [name for name in dict.fromkeys(names) if name not in self.sums]
         shape = (*depth, self.n_members, self.n_members)
         check_fits((len(new), *shape), 8, "Counting all pairs", FEWER_MEMBERS)
@@ -148,15 +149,15 @@ class Statistic:
 
 
 class ByRow(Statistic):
-    """Sums for a measure of the whole ensemble, which takes one row at a time.
+    """Sums for a non-pairwise measure, which is computed row by row.
 
-    Under a mask a row's ensemble is those who answered it, if they are two or more.
-    Each size of ensemble then has its own sums, under ``("among", size, key)``.
+    With a mask, a row's ensemble is the members that predicted it, if there are at
+    least two. Each ensemble size then has its own sums, under ``("among", size, key)``.
     """
 
     @staticmethod
     def terms(chunk: Chunk) -> Sums:
-        """Reduce a chunk with no gaps."""
+        """Reduce a chunk that has no mask."""
         raise NotImplementedError
 
     @classmethod
@@ -189,7 +190,7 @@ class ByRow(Statistic):
 
 
 def per(weights: np.ndarray, top: np.ndarray, bottom: Any) -> Any:
-    """Return ``weights @ (top / bottom)``, with just one division if it will do."""
+    """Return ``weights @ (top / bottom)``, dividing only once if bottom is a scalar."""
     return weights @ (top / bottom) if np.ndim(bottom) else weights @ top / bottom
 
 
@@ -204,7 +205,7 @@ class RightCounts(ByRow):
         return {"rows": np.bincount(right, chunk.row_weights, chunk.n_members + 1)}
 
     def read(self) -> tuple[Any, ...]:
-        if "rows" in self.sums:  # a search asks this of every candidate
+        if "rows" in self.sums:  # fast path, as a search calls this for every candidate
             rows, L = self.sums["rows"], self.n_members
             return rows / rows.sum(), np.arange(L + 1.0), L
         rows, right, L = self.histogram("rows")
@@ -212,7 +213,7 @@ class RightCounts(ByRow):
 
 
 class Overlap(Statistic):
-    """The number of rows that count for both members of a pair."""
+    """The number of rows that are unmasked for both members of a pair."""
 
     name = "overlap"
 
@@ -274,8 +275,8 @@ class Formula(NamedTuple):
     def matrix(self, sums: Statistic, undefined: str, n_jobs: int | None) -> np.ndarray:
         """Return the value for each pair.
 
-        Inside the library, ``undefined="strangers"`` gives NaN only to the pairs that
-        share no row.
+        The internal option ``undefined="strangers"`` gives NaN only for pairs that have
+        no row in common.
         """
         if undefined == "convention":
             check_overlap(sums)
@@ -325,7 +326,8 @@ def add_rows(
 
     slices, step = row_chunks(rows.values), effective_n_jobs(n_jobs)
     if step > 1:  # starting threads takes time, so give each round plenty to do
-        # Until it is counted, a chunk is kept as bits, or else about as it is.
+        # Until it is counted, a chunk is held as bits, or else at about its original
+        # size.
         bits = statistics[0].output in ("oracle", "label") and rows.mask is None
         cells = 2 * BATCH if bits else BATCH // 4
         step = max(step, min(64, cells // rows.values[slices[0]].size))
@@ -336,7 +338,7 @@ def add_rows(
 
 
 def row_chunks(values: np.ndarray) -> list[slice]:
-    """Cut rows into whole blocks of bits, or fewer if ``working_memory`` says so."""
+    """Split rows into whole blocks of bits, or smaller if ``working_memory`` is low."""
     cells, fewest = _CHUNK_OF_REALS if values.ndim == 3 else _CHUNK_OF_LABELS
     n_rows = np.clip(cells // values[0].size // BLOCK * BLOCK, fewest, _MOST_ROWS)
     row_bytes = values[0].size * (8 if values.ndim == 3 else 1)
@@ -344,28 +346,29 @@ def row_chunks(values: np.ndarray) -> list[slice]:
 
 
 def prediction_batches(n_rows: int, row_cells: int) -> list[slice]:
-    """Cut rows into batches that are long enough to pay for a call to each member."""
+    """Split rows into batches large enough to amortise the call to each member."""
     return batches(n_rows, min(8 * row_cells, BATCH // 2048))
 
 
 def check_sums(weights: np.ndarray | None) -> None:
-    """Refuse weights whose sums of products would leave floating point."""
+    """Reject weights so large that sums of their products would overflow."""
     if weights is not None and weights.max() > 1e250:
         raise ValueError("sample_weight is too large to sum. Divide it by its maximum.")
 
 
 def no_common_row(i: int, j: int) -> ValueError:
     return ValueError(
-        f"Members {i} and {j} have no row in common under mask (rows of weight zero "
-        "do not count). Use more rows, smaller bootstrap samples, or held-out rows. "
-        'pairwise_diversity gives such a pair NaN with undefined="nan".'
+        f"Members {i} and {j} have no row in common under mask (rows of weight zero do "
+        "not count). Use more rows, smaller bootstrap samples, or a held-out set. To "
+        'get NaN for such pairs, call pairwise_diversity with undefined="nan".'
     )
 
 
 def no_two_answers() -> ValueError:
     return ValueError(
         "No row has answers from two members under mask (rows of weight zero do not "
-        "count), so there is nothing to compare. It must be True where one answered."
+        "count), so there is nothing to compare. The mask must be True where a member "
+        "made a prediction."
     )
 
 
@@ -392,5 +395,5 @@ def mirror(
 
 
 def rescaled(counts: tuple[Any, ...], size: float) -> tuple[Any, ...]:
-    """Bring counts near 1 without rounding, so that their products cannot overflow."""
+    """Scale counts exactly to near 1, so that their products cannot overflow."""
     return tuple(np.ldexp(count, -math.frexp(size)[1]) for count in counts)

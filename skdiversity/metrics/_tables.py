@@ -71,23 +71,25 @@ def pairwise_diversity(
     Parameters
     ----------
     y_true : array-like of shape (n_samples,) or None
-        True labels or targets. None will do for the measures that ignore them.
+        True labels or targets. May be None if the measure does not use them.
     y_pred : array-like of shape (n_samples, n_members)
-        The label or value from each member. Class probabilities, or several
+        The label or value predicted by each member. Class probabilities, or multiple
         outputs, go on a third axis.
     measure : str or callable, default="q_statistic"
         A pairwise measure in ``MEASURES`` or ``REGRESSION_MEASURES``, by name or
-        function. A function of your own is called on the two columns of each pair.
+        function. A custom function is called on the two columns of each pair.
     sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows.
+        Sample weights.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`.
     mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
-        True where a member answered, or is out of bag; "notna" takes missing values
-        for abstentions. Each pair is scored on the rows that count for both. A pair
-        with none is an error, or NaN if ``undefined="nan"``.
+        True where a member made a prediction, or where the sample is out of bag for it.
+        "notna" treats missing values as abstentions. Each pair is scored on the samples
+        that are True for both. A pair with no such sample raises an error, or gets NaN
+        if ``undefined="nan"``.
     undefined : {"convention", "nan"}, default="convention"
-        What an undefined value becomes: that of :ref:`undefined_values`, or NaN.
+        What to return where the measure is undefined: the value listed in
+        :ref:`undefined_values`, or NaN.
     n_jobs : int, default=None
         Number of threads. The result does not depend on it.
 
@@ -133,20 +135,21 @@ def pair_counts(
     y_true : array-like of shape (n_samples,)
         True labels.
     y_pred : array-like of shape (n_samples, n_members)
-        The label from each member.
+        The label predicted by each member.
     sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows, which are summed in place of counts.
+        Sample weights. If given, the tables hold sums of weights instead of counts.
     labels : array-like of shape (n_classes,), default=None
         All the labels that the members can predict; see :ref:`measure_input`.
     mask : array-like of bool of shape (n_samples, n_members) or "notna", default=None
-        True where a row counts for a member, as in :func:`pairwise_diversity`.
+        True where a member's prediction is used, as in :func:`pairwise_diversity`.
     n_jobs : int, default=None
         Number of threads. The result does not depend on it.
 
     Returns
     -------
     PairCounts
-        The float arrays ``a, b, c, d``. Divide by their sum for shares of the rows.
+        The float arrays ``a, b, c, d``. Divide by their sum to get fractions of the
+        samples.
 
     References
     ----------
@@ -185,21 +188,21 @@ def coincidence_matrix(
     labels: ArrayLike | None = None,
     normalize: bool = False,
 ) -> np.ndarray:
-    """Count how often each label of one member meets each label of another.
+    """Compute the contingency table of two members' predicted labels.
 
     Parameters
     ----------
     y_first : array-like of shape (n_samples,)
-        The labels from one member.
+        The labels predicted by the first member.
     y_second : array-like of shape (n_samples,)
-        The labels from the other.
+        The labels predicted by the second member.
     sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows, which are summed in place of counts.
+        Sample weights. If given, the table holds sums of weights instead of counts.
     labels : array-like of shape (n_classes,), default=None
-        The order of the table; it must list every label that occurs. By default,
-        those labels in sorted order.
+        The order of the table's rows and columns. It must include every label that
+        occurs. By default, those labels are used in sorted order.
     normalize : bool, default=False
-        If True, return shares of the rows.
+        If True, return fractions of the samples instead of counts.
 
     Returns
     -------
@@ -222,7 +225,7 @@ def coincidence_matrix(
     if not 0 < len(first) == len(second):
         raise ValueError(
             f"y_first has {len(first)} rows and y_second has {len(second)}. Pass two "
-            "members' labels for the same rows, at least one."
+            "members' labels for the same rows, with at least one row."
         )
     weights = check_weights(sample_weight, len(first))
     classes = (

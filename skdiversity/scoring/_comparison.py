@@ -1,6 +1,6 @@
-"""The one answer to "is this clearly worse?": paired tests of scores on the same rows.
+"""Paired statistical tests of scores that were computed on the same rows.
 
-Any score has a jackknife's standard error. Accuracy also has exact tests.
+Every score gets a jackknife standard error. Accuracy also has exact tests.
 """
 
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc, betaincinv, stdtr, stdtrit
 
-ALPHA = 0.05  # of reported intervals and p-values
-# Numbers of standard errors. The library decides on a likely difference (one-sided
-# 90%, which a single row cannot reach), and warns only of a clear one.
+ALPHA = 0.05  # significance level of reported intervals and p-values
+# Thresholds in standard errors. Decisions use a LIKELY difference (one-sided 90%, which
+# a single row cannot reach), and warnings require a CLEAR one.
 LIKELY, CLEAR = 1.28, 2.0
 
 
@@ -47,12 +47,12 @@ class Estimate:
         return float(2 * stdtr(len(self.replicates) - 1, -t))
 
     def exceeds(self, limit: float = 0.0, n_errors: float = CLEAR) -> bool:
-        """Tell whether the value is above ``limit`` by so many standard errors."""
+        """Return whether the value is ``n_errors`` standard errors over ``limit``."""
         return bool(self.value - n_errors * self.standard_error > limit)
 
 
 def share_interval(share: float, weights: np.ndarray) -> tuple[float, float]:
-    """Return Clopper and Pearson's interval, which stays honest at 0 and 1."""
+    """Return the Clopper-Pearson interval, which remains valid at 0 and 1."""
     n = weights.sum() ** 2 / (weights @ weights)
     hits, misses = share * n, (1 - share) * n
     low = betaincinv(hits, misses + 1, ALPHA / 2) if hits > 0 else 0
@@ -76,5 +76,5 @@ def sign_test(
     unit = np.divide(won + lost, squares, out=np.zeros_like(won), where=squares > 0)
     more, fewer = np.maximum(won, lost) * unit, np.minimum(won, lost) * unit
     p_value = 2 * betainc(np.maximum(more, 0.5), fewer + 1, 0.5)
-    # Rounding must not turn an even score into a lead.
+    # Rounding error must not turn a tie into a lead.
     return (won - lost).round(12) + 0.0, np.minimum(p_value, 1)

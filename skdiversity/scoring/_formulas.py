@@ -1,11 +1,11 @@
-"""The commonest scores, as quick functions of the rows' weights.
+"""Fast implementations of the commonest scores, as functions of sample weights.
 
-A standard error scores the same predictions some twenty times, and scikit-learn would
-check and sort them again each time. Unlike its functions, these also take rows that
-lack a class: a mean over classes is over those that occur.
+A standard error scores the same predictions about twenty times, and scikit-learn would
+validate and sort them each time. Unlike its functions, these also accept samples in
+which a class is absent: a mean over classes uses those that occur.
 
-Each formula takes the true classes' places ``y``, the probabilities, the predicted
-places and the positive class's place, and returns ``score(weights)``. For regression
+Each formula takes the true class indices ``y``, the probabilities, the predicted class
+indices and the positive class's index, and returns ``score(weights)``. For regression,
 the first two are the targets and the predicted values.
 """
 
@@ -67,7 +67,7 @@ def _f1(y: Array, proba: Array, winners: Array, positive: Any) -> Weighted:
 def _ranking(
     area: Callable[[Array, Array], float], y: Array, proba: Array, _: Any, positive: Any
 ) -> Weighted:
-    """Score each class against the rest, from their weights at each rising score."""
+    """Score each class one-vs-rest, from the weights at each threshold, ascending."""
     targets = range(proba.shape[1]) if positive is None else [positive]
     ranks = {c: np.unique(proba[:, c], return_inverse=True)[1] for c in targets}
 
@@ -124,7 +124,7 @@ FORMULAS: dict[str, Callable[..., Weighted]] = {
     "average_precision": partial(_ranking, _precision_area),
 }
 
-# scikit-learn's function: the formula, the scorer's sign, and the method that it reads.
+# Maps a scikit-learn metric to its formula, scorer sign and response method.
 _KNOWN = {
     metrics.accuracy_score: ("accuracy", 1, "predict"),
     metrics.balanced_accuracy_score: ("balanced_accuracy", 1, "predict"),
@@ -153,8 +153,8 @@ def recognise(scorer: Any, classes: Array | None) -> tuple[str | None, int | Non
         return next(kinds, None) if plain else None, None
     if classes is None:
         raise ValueError(
-            f"{function.__name__} scores classifiers, and this is a regression. Use a "
-            "scoring such as 'r2' or 'neg_mean_absolute_error'."
+            f"{function.__name__} scores classifiers, but this is a regression task. "
+            "Use a scoring such as 'r2' or 'neg_mean_absolute_error'."
         )
     options, labels = dict(options), classes.tolist()
     label = options.pop("pos_label", 1)
@@ -179,7 +179,7 @@ def recognise(scorer: Any, classes: Array | None) -> tuple[str | None, int | Non
     if label not in labels:
         raise ValueError(
             f"The scorer's positive class, pos_label={label!r}, is not among {labels}. "
-            f"Name it: make_scorer({function.__name__}, response_method={method!r}, "
-            "pos_label=...), with the class that you want to find."
+            f"Set it to the class of interest with make_scorer({function.__name__}, "
+            f"response_method={method!r}, pos_label=...)."
         )
     return kind, labels.index(label)

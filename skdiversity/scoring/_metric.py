@@ -1,4 +1,4 @@
-"""The user's ``scoring=``, applied to predictions that are already made."""
+"""Apply the user's ``scoring=`` to precomputed predictions."""
 
 import inspect
 from functools import cached_property
@@ -25,10 +25,11 @@ def get_metrics(
     sample_weight: np.ndarray | None = None,
     X: Any = None,
 ) -> list["Metric"]:
-    """Return a metric for each score that ``scoring`` names; the first one leads.
+    """Return a metric for each score in ``scoring``. The first is the primary one.
 
-    ``classes`` is None for regression. Without ``scoring``, the metrics are R², or
-    accuracy with AUC and balanced accuracy, which see what it misses in rare classes.
+    ``classes`` is None for regression. The default is R² for regression. For
+    classification it is accuracy, plus AUC and balanced accuracy, which reveal errors
+    on rare classes that accuracy hides.
     """
     if scoring is None and classes is None:
         scoring = "r2"
@@ -42,7 +43,7 @@ def get_metrics(
 
 
 def task_of(scoring: Any) -> str | None:
-    """Return "classes" or "values" if the leading scorer is one of scikit-learn's."""
+    """Return "classes" or "values" if the primary scorer is one of scikit-learn's."""
     if scoring is None:
         return None
     scorer = next(iter(named_scorers(scoring).values()))
@@ -85,9 +86,9 @@ def _name(scoring: Any) -> str:
 class Metric:
     """One scorer on one set of rows. Greater is better.
 
-    ``kind`` is the scorer's key in ``FORMULAS``, or None if it must be called.
-    ``positive`` is then the place in ``classes`` of the one class that it is about,
-    or None if it takes the mean over classes.
+    ``kind`` is the scorer's key in ``FORMULAS``, or None if the scorer itself must be
+    called. For a formula, ``positive`` is the index in ``classes`` of the positive
+    class, or None if the score is averaged over classes.
     """
 
     def __init__(
@@ -108,7 +109,7 @@ class Metric:
                 inspect.signature(function).bind_partial(sample_weight=None)
             except TypeError as error:
                 raise ValueError(
-                    f"The rows have weights, and the scorer {scorer!r} takes none. "
+                    f"The samples have weights, but the scorer {scorer!r} takes none. "
                     "Give it a sample_weight parameter, or pass no weights."
                 ) from error
 
@@ -117,22 +118,22 @@ class Metric:
     ) -> float:
         """Score class probabilities, or regression values, given for every row.
 
-        ``winners`` are the predicted places in ``classes``, by default those of the
-        largest probabilities. ``rows`` is a mask of the rows that count.
+        ``winners`` are the predicted indices into ``classes``, by default the argmax of
+        the probabilities. ``rows`` is a boolean mask of the rows to score.
         """
         return self._on_rows(y_score, winners)(self._mask(rows))
 
     def estimate(
         self, y_score: np.ndarray, winners: np.ndarray | None = None, rows: Any = None
     ) -> Estimate:
-        """Score as a call does, along with what a standard error needs."""
+        """Return the score with the jackknife replicates for its standard error."""
         score, rows = self._on_rows(y_score, winners), self._mask(rows)
         groups = self._groups
         kept = (rows & (groups != group) for group in range(groups.max() + 1))
         return Estimate(score(rows), np.array([score(mask) for mask in kept]))
 
     def unit(self, score: float) -> float:
-        """Return what a tolerance is a share of: a regression's error, or else 1."""
+        """Return the scale of a relative tolerance: a regression error, or else 1."""
         parts = scorer_parts(self.scorer)
         return abs(score) if self.classes is None and parts and parts[1] < 0 else 1.0
 
@@ -141,7 +142,7 @@ class Metric:
 
     @cached_property
     def _codes(self) -> np.ndarray:
-        """Each row's place in ``classes``; labels that those lack come after them."""
+        """Each row's index into ``classes``. Unknown labels get higher indices."""
         if self.classes is None:
             return np.zeros(len(self.y_true), np.intp)
         places = {label: place for place, label in enumerate(self.classes.tolist())}
@@ -151,7 +152,7 @@ class Metric:
 
     @cached_property
     def _groups(self) -> np.ndarray:
-        """Deal each class's rows into groups; the only row of a class is in none."""
+        """Stratified jackknife groups, with -1 (none) for a class's only row."""
         codes = self._codes
         shuffled = np.random.default_rng(0).permutation(len(codes))
         shuffled = shuffled[np.bincount(codes)[codes[shuffled]] > 1]
@@ -188,18 +189,18 @@ class Metric:
         value = self.scorer(model, X, y_true, **options)
         if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
             raise ValueError(
-                f"The scorer {self.name} gave {value!r}. It must give one number; "
-                "pass several scorers as a dict."
+                f"The scorer {self.name} returned {value!r}. It must return one "
+                "number; pass several scorers as a dict."
             )
         return float(value)
 
 
 class _NoFeatures:
-    """Stands for X where there are only predictions."""
+    """A placeholder for X when only predictions are available."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise TypeError(
-            "The scorer reads X, and there are only predictions here. Use a scorer "
+            "The scorer reads X, but only predictions are available here. Use a scorer "
             "from sklearn.metrics.make_scorer, which needs no features."
         )
 
@@ -207,7 +208,7 @@ class _NoFeatures:
 
 
 class _Stored(BaseEstimator):
-    """What a scorer is given in place of a model: its answers on the rows ``X``."""
+    """A stand-in estimator that gives a scorer the stored predictions for ``X``."""
 
     def __init__(
         self, X: Any, y_pred: np.ndarray, proba: Any = None, classes: Any = None
@@ -222,7 +223,7 @@ class _Stored(BaseEstimator):
         if X is not self.X and _digest(X) != _digest(self.X):
             raise ValueError(
                 "The scorer asked for predictions on other rows than it was given. "
-                "Have it predict on all of X, and pick rows from the result."
+                "Make it predict on all of X, and select rows from the result."
             )
         return answer
 

@@ -16,18 +16,18 @@ _SCORE = "mean_test_"
 
 
 class RefitWithin(Versioned):
-    """A rule for ``refit=``, as :func:`refit_within` returns it.
+    """A callable for a search's ``refit=``, as returned by :func:`refit_within`.
 
-    Call it on a search's ``cv_results_`` to get the index of its choice.
+    Call it on a search's ``cv_results_`` to get the index of the chosen candidate.
 
     Parameters
     ----------
     metric : str
-        The score to stay close to.
+        The name of the score that must stay close to the best.
     tolerance : float
-        How far below the best it may fall.
+        How far below the best score a candidate may be.
     prefer : str
-        What decides among the candidates that remain.
+        How to choose among the candidates within the tolerance.
 
     References
     ----------
@@ -53,8 +53,11 @@ class RefitWithin(Versioned):
         scores = _scores(cv_results, self.metric)
         merit = self._merit(cv_results)
         if np.isnan(scores).all():
-            raise ValueError(f"Every candidate scored NaN on {self.metric!r}.")
-        # The slack keeps a score just one tolerance below the best, despite rounding.
+            raise ValueError(
+                f"Every candidate scored NaN on {self.metric!r}. Run the search with "
+                "error_score='raise' to see why."
+            )
+        # The slack stops rounding from excluding a score exactly at the tolerance.
         near = scores >= np.nanmax(scores) - self.tolerance - 1e-12
         candidates = np.flatnonzero(near & ~np.isnan(merit))
         if len(candidates) == 0:
@@ -65,15 +68,16 @@ class RefitWithin(Versioned):
         return int(max(candidates, key=lambda i: (merit[i], scores[i])))
 
     def check(self, search: Any) -> Any:
-        """Raise now what this rule would raise after all of a search's fits.
+        """Check this rule against a search before fitting it.
 
-        A search calls its ``refit`` only when every candidate has been fitted.
+        A search only calls ``refit`` after every candidate has been fitted. This method
+        raises any configuration error up front instead.
 
         Parameters
         ----------
         search : GridSearchCV or RandomizedSearchCV
-            The search, which need not be fitted. If its ``scoring`` is one callable,
-            which may return any keys, the names of the scores are taken on trust.
+            The search, which need not be fitted. If its ``scoring`` is a single
+            callable, which may return any keys, the score names are not checked.
 
         Returns
         -------
@@ -121,26 +125,28 @@ class RefitWithin(Versioned):
 
 
 def refit_within(metric: str, tolerance: float, prefer: str = "diverse") -> RefitWithin:
-    """Make a ``refit=`` rule: near the best score, take the most diverse or smallest.
+    """Make a ``refit=`` rule that picks the most diverse or smallest near-best model.
 
-    Maximising diversity alone picks the worst model, as random guessers differ most.
-    :meth:`RefitWithin.check` finds an ambiguous setting before a search's fits. The
-    halving searches never call their ``refit``, so the rule has no effect there.
+    Maximising diversity alone picks the worst model, because members that guess at
+    random are the most diverse. Use :meth:`RefitWithin.check` to detect an ambiguous
+    setting before fitting the search. Successive halving searches never call ``refit``,
+    so the rule has no effect on them.
 
     Parameters
     ----------
     metric : str
-        The key, in the scoring dict, of the score to stay close to; "score" if the
-        search has one scorer.
+        The key, in the scoring dict, of the score that must stay close to the best. Use
+        "score" if the search has a single scorer.
     tolerance : float
         How far below the best mean test score a candidate may fall, in the metric's
         own units.
     prefer : str, default="diverse"
-        What decides among those candidates. Ties go to the better score, then to the
-        earlier candidate.
+        How to choose among the candidates within the tolerance. Ties go to the better
+        score, then to the earlier candidate.
 
-        - "diverse": the highest value of the search's one diversity score, keyed as by
-          :func:`diversity_scorers` or as "diversity" (as one of your own must be);
+        - "diverse": the highest value of the search's only diversity score, whose key
+          must be one from :func:`diversity_scorers` or, as is required for a custom
+          measure, "diversity";
         - "smallest": the lowest searched ``n_members``, or else ``n_estimators``;
         - any key of the scoring dict: its highest value;
         - ``"param_<name>"``: the lowest value of that searched parameter.
@@ -190,14 +196,15 @@ def _size_parameter(results: Mapping[str, Any]) -> str:
 def _only(found: list[str], what: str, fix: str) -> str:
     if len(found) != 1:
         raise ValueError(
-            f"refit_within expected one {what} and found {found or 'none'}. "
-            f"Put one in the search, or say which you mean by setting prefer to {fix}."
+            f"refit_within expected one {what} and found {found or 'none'}. Include "
+            f"one in the search, or specify which to use by setting prefer to {fix}."
         )
     return found[0]
 
 
 def _sizes(results: Mapping[str, Any], key: str) -> np.ndarray:
-    # The column itself has lost the difference between the count 1 and the share 1.0.
+    # Read params, as the param_ column does not distinguish the count 1 from the
+    # fraction 1.0.
     values = [params.get(key.removeprefix("param_")) for params in results["params"]]
     numbers = [value for value in values if isinstance(value, Real)]
     mixed = len({isinstance(value, Integral) for value in numbers}) > 1

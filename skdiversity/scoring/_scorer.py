@@ -1,4 +1,4 @@
-"""Scorers that read the members out of any supported ensemble."""
+"""Scorers that measure the diversity of any supported ensemble."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,14 +14,14 @@ from skdiversity.metrics import MEASURES, REGRESSION_MEASURES, get_measure
 
 
 class DiversityScorer(AcceptsSampleWeight, Versioned):
-    """A scorer of diversity, as :func:`make_diversity_scorer` returns it.
+    """A diversity scorer, as returned by :func:`make_diversity_scorer`.
 
     Call it as ``scorer(estimator, X, y_true, sample_weight=None)``.
 
     Parameters
     ----------
     measure : str or callable
-        One of the :doc:`measures </measures>`, its name, or your own.
+        One of the :doc:`measures </measures>`, its name, or a custom measure.
 
     References
     ----------
@@ -50,7 +50,7 @@ class DiversityScorer(AcceptsSampleWeight, Versioned):
     def set_score_request(
         self, *, sample_weight: bool | str | None = None
     ) -> "DiversityScorer":
-        """Say whether metadata routing should pass weights to this scorer.
+        """Set whether metadata routing should pass sample weights to this scorer.
 
         Parameters
         ----------
@@ -90,18 +90,19 @@ class DiversityScorer(AcceptsSampleWeight, Versioned):
 def make_diversity_scorer(measure: Any) -> DiversityScorer:
     """Make a scorer for which greater always means more diverse.
 
-    It works on every ensemble that :func:`~skdiversity.members.get_members` accepts,
-    plain scikit-learn ensembles and Pipelines included, where the ensemble may be a
-    middle step. A measure for classifiers refuses regressors, whatever they predict,
-    and the other way round. Of a gradient booster, or of a selector that holds one, it
-    measures the :ref:`rounds <boosters>`.
+    The scorer works on every ensemble that :func:`~skdiversity.members.get_members`
+    accepts, including plain scikit-learn ensembles and Pipelines, in which the ensemble
+    may be an intermediate step. A classification measure raises an error for
+    regressors, whatever values they predict, and vice versa. For a gradient boosting
+    model, or a selector that wraps one, it measures the
+    :ref:`boosting rounds <boosters>`.
 
     Parameters
     ----------
     measure : str or callable
-        One of the :doc:`measures </measures>`, its name, or your own
-        ``f(y_true, y_pred)``. One that falls as diversity rises, such as the Q
-        statistic, is negated; say so of yours with
+        One of the :doc:`measures </measures>`, its name, or a custom function
+        ``f(y_true, y_pred)``. A measure for which lower means more diverse, such as the
+        Q statistic, is negated. For a custom function, declare the direction with
         :func:`~skdiversity.metrics.make_measure`.
 
     Returns
@@ -136,9 +137,10 @@ def diversity_scorers(
     Parameters
     ----------
     measures : str or list of str or callable, default=None
-        Measures or their names. By default, all that need only the members' labels;
-        "regression" gives those for regressors that each predict y. For the rounds of
-        a gradient-boosted regressor, pass "value_correlation".
+        Measures or their names. The default is every classification measure that does
+        not need probabilities. "regression" selects the measures for regressors that
+        each predict y. For the rounds of a gradient-boosted regressor, pass
+        "value_correlation".
 
     Returns
     -------
@@ -166,7 +168,7 @@ def diversity_scorers(
         name = score_name(scorer.measure)
         if scorers.setdefault(name, scorer).measure != scorer.measure:
             raise ValueError(
-                f"Two measures are named {name!r}. Rename one, or key the dict "
+                f"Two measures are named {name!r}. Rename one, or build the dict "
                 "yourself with make_diversity_scorer."
             )
     return scorers

@@ -1,4 +1,4 @@
-"""The one search for a size, whether that counts members or bytes."""
+"""Find the smallest acceptable size, measured in members or in bytes."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -7,11 +7,12 @@ T = TypeVar("T")
 
 
 def smallest_size(trials: Iterable[tuple[int, bool, T]], span: float) -> T | None:
-    """Return the smallest candidate that passes with all up to ``span`` times its size.
+    """Return the smallest candidate such that all up to ``span`` times its size pass.
 
-    ``trials`` gives each size, whether it passes, and its candidate, smallest first. It
-    is read no further than needed. Of many sizes tried on the same rows, some pass by
-    luck; a run of them seldom does. Return None if the last size tried fails.
+    ``trials`` yields (size, passes, candidate) in order of increasing size, and is
+    consumed only as far as needed. When many sizes are tested on the same rows, some
+    pass by chance, but a consecutive run of them seldom does. Return None if the last
+    size tried fails.
     """
     first: tuple[int, T] | None = None
     for size, passes, candidate in trials:

@@ -1,4 +1,4 @@
-"""Checks of the numbers that describe an ensemble in theory."""
+"""Validation of the accuracies and other parameters of the theory functions."""
 
 from typing import Any
 
@@ -36,15 +36,15 @@ def check_accuracies(accuracy: Any, n_members: Any, low: int = 1) -> np.ndarray:
     if p.ndim == 0:
         if n_members is None:
             raise ValueError(
-                "A single accuracy does not say how many members vote. "
-                "Pass n_members too, or one accuracy per member."
+                "A single accuracy does not determine the number of members. Pass "
+                "n_members too, or one accuracy per member."
             )
         check_fits((n_members,), 40, "A list of accuracies", "Pass fewer members.")
         return np.full(n_members, p)
     if p.ndim > 1 or len(p) < low:
         raise ValueError(
-            f"accuracy has shape {p.shape}. Pass a flat list of at least {low}, "
-            "one per member, or a single number and n_members."
+            f"accuracy has shape {p.shape}. Pass a flat list of at least {low} "
+            "accuracies, one per member, or a single number and n_members."
         )
     if n_members not in (None, len(p)):
         raise ValueError(

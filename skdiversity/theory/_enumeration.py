@@ -1,4 +1,4 @@
-"""Every way to share a small number of objects among the combinations of votes."""
+"""Enumerate the ways to distribute a few samples over the combinations of votes."""
 
 from itertools import permutations
 
@@ -15,8 +15,8 @@ MAX_DISTRIBUTIONS = 2_000_000
 MAX_SAMPLES = 1_000_000
 _TOO_MANY = (
     f"Too many vote distributions to list. The limits are {MAX_MEMBERS} members, "
-    f"{MAX_SAMPLES:,} objects and {MAX_DISTRIBUTIONS:,} distributions, counted with "
-    "the members in order. Lower n_members or n_samples, or draw ensembles with "
+    f"{MAX_SAMPLES:,} samples and {MAX_DISTRIBUTIONS:,} distributions, counted as with "
+    "ordered=True. Reduce n_members or n_samples, or generate random ensembles with "
     "make_member_outputs."
 )
 
@@ -31,30 +31,32 @@ def enumerate_vote_distributions(
 ) -> Votes:
     """List every distribution of votes that gives the members their accuracies.
 
-    A distribution counts the objects that get each combination of right and
-    wrong votes, so the order of the objects never matters.
+    A distribution counts the samples that get each combination of right and wrong
+    votes, so the order of the samples never matters.
 
-    The limits are 6 members, 1,000,000 objects and 2,000,000 distributions,
-    counted with ``ordered=True``. A request past them raises ValueError.
+    The limits are 6 members, 1,000,000 samples and 2,000,000 distributions, counted
+    with ``ordered=True``. Exceeding any of them raises ValueError.
 
     Parameters
     ----------
     accuracy : float or array-like of shape (n_members,)
-        The accuracy of every member, or of each: a multiple of ``1 / n_samples``.
+        A common accuracy, or one per member. Each must be a multiple of
+        ``1 / n_samples``.
     n_members : int, default=None
         Number of members. Needed when ``accuracy`` is a single number.
     n_samples : int
-        Number of objects.
+        Number of samples.
     ordered : bool, default=False
-        If False, distributions that differ only by a swap of equally accurate
-        members are listed once, by the lexicographically first of their rows.
+        If False, distributions that differ only by a permutation of equally accurate
+        members are listed once, as the lexicographically smallest row.
 
     Returns
     -------
     y_true, y_pred : ndarray
-        Every combination of votes, laid out as by :func:`pattern_of_success`.
+        Every combination of votes, in the same format as :func:`pattern_of_success`.
     counts : ndarray of shape (n_distributions, 2**n_members)
-        Each row is one ensemble, and serves as a measure's ``sample_weight``.
+        Each row describes one ensemble, and can be passed to a measure as
+        ``sample_weight``.
 
     References
     ----------
@@ -78,7 +80,7 @@ def enumerate_vote_distributions(
     n_right = np.rint(p * n_samples).astype(np.int32)
     if (broken := np.abs(p * n_samples - n_right) > 1e-5).any():
         raise ValueError(
-            f"An accuracy of {p[broken][0]} is not a whole number of objects out of "
+            f"An accuracy of {p[broken][0]} is not a whole number of samples out of "
             f"{n_samples}. Pass a multiple of 1/{n_samples}, or change n_samples."
         )
 
@@ -93,12 +95,12 @@ def enumerate_vote_distributions(
 def _add_member(counts: np.ndarray, n_right: int) -> np.ndarray:
     """Split every cell into wrong and right in each way that gives ``n_right``.
 
-    Cells are split in turn, within bounds that leave no dead end. The list
-    therefore only grows, and can be refused as soon as it passes the limit.
+    Cells are split in turn, within bounds that guarantee a complete solution. The list
+    therefore only grows, so the error can be raised as soon as it exceeds the limit.
     """
     parent = np.arange(len(counts), dtype=np.int32)
     needed = np.full(len(counts), n_right, dtype=np.int32)
-    later = counts.sum(axis=1, dtype=np.int32)  # objects in the cells still to split
+    later = counts.sum(axis=1, dtype=np.int32)  # samples in the cells still to split
     steps = []
     for cell in counts.T:
         later -= cell.astype(np.int32)

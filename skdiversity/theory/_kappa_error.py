@@ -1,4 +1,4 @@
-"""The edge of the kappa-error diagram."""
+"""The lower bound on kappa in a kappa-error diagram."""
 
 from typing import Any
 

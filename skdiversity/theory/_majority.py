@@ -1,4 +1,4 @@
-"""What a majority vote can reach, given only the members' accuracies."""
+"""The accuracy of a majority vote, given only the members' accuracies."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +22,7 @@ def independent_vote_accuracy(
     Parameters
     ----------
     accuracy : float or array-like of shape (n_members,)
-        The accuracy of every member, or of each.
+        A common accuracy, or one per member.
     n_members : int, default=None
         Number of members. Needed when ``accuracy`` is a single number.
 
@@ -33,7 +33,7 @@ def independent_vote_accuracy(
 
     See Also
     --------
-    majority_vote_limits : The range open to members that are not independent.
+    majority_vote_limits : The possible range if the members are not independent.
 
     References
     ----------
@@ -72,7 +72,7 @@ def majority_vote_limits(
     Parameters
     ----------
     accuracy : float or array-like of shape (n_members,)
-        The accuracy of every member, or of each.
+        A common accuracy, or one per member.
     n_members : int, default=None
         Number of members. Needed when ``accuracy`` is a single number.
 

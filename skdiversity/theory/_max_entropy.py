@@ -1,10 +1,10 @@
-"""The distribution of votes with given pair tables and no other structure."""
+"""The maximum-entropy distribution of votes with given pairwise tables."""
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 _EXACT = 1e-12
-_CLOSE = 1e-10  # rounding can push a target this far over the edge
+_CLOSE = 1e-10  # rounding can make a target infeasible by this much
 _MAX_STEPS = 200
 
 
@@ -14,16 +14,16 @@ def max_entropy_votes(both_right: np.ndarray) -> np.ndarray | None:
     ``both_right[i, j]`` is the chance that members i and j are both right, so
     its diagonal holds the accuracies.
 
-    The answer has the form ``exp(sum of theta_ij x_i x_j) / Z``, the same that
-    iterative proportional fitting tends to. Newton's method on the convex dual,
-    ``ln Z - theta . target``, also converges at the edge of the feasible
-    region. Outside it, a step soon proves that there is no solution: it scores
-    every combination of votes below the target, which so cannot be their mean.
+    The solution has the form ``exp(sum of theta_ij x_i x_j) / Z``, which is also the
+    limit of iterative proportional fitting. Newton's method on the convex dual,
+    ``ln Z - theta . target``, converges even on the boundary of the feasible region.
+    Outside the region, a Newton step soon proves infeasibility: it scores every
+    combination of votes below the target, so the target cannot be their mean.
     """
     n_members = len(both_right)
     i, j = np.triu_indices(n_members)
     target = both_right[i, j]
-    # A set of members, like a combination of votes, is a binary number.
+    # Sets of members, like combinations of votes, are encoded as bit masks.
     bit = 1 << np.arange(n_members)[::-1]
     pairs = bit[i] | bit[j]
 
@@ -47,7 +47,7 @@ def max_entropy_votes(both_right: np.ndarray) -> np.ndarray | None:
         shift = _subset_sums(theta) - step @ target
         if shift.max() < -_CLOSE * np.abs(step).sum():
             break
-        # Halve the step until the dual falls by a quarter of what its slope promises.
+        # Backtrack until the dual falls by a quarter of what its slope predicts.
         log_p -= log_p.max()
         start, fall = logsumexp(log_p), step @ (target - mean) / 4
         while logsumexp(log_p + shift) - start > 1e-14 - fall:

@@ -16,8 +16,8 @@ def all_votes(n_members: int) -> tuple[np.ndarray, np.ndarray]:
     if n_members > MAX_MEMBERS:
         raise ValueError(
             f"{n_members} members have 2**{n_members} combinations of votes, and the "
-            f"limit is {MAX_MEMBERS} members. Use fewer; independent_vote_accuracy "
-            "and majority_vote_limits take any number."
+            f"limit is {MAX_MEMBERS} members. Use fewer members, or use "
+            "independent_vote_accuracy or majority_vote_limits, which have no limit."
         )
     y_pred = np.indices((2,) * n_members, dtype=np.int8).reshape(n_members, -1).T
     return np.ones(len(y_pred), dtype=np.int8), np.ascontiguousarray(y_pred)
@@ -27,10 +27,10 @@ def all_votes(n_members: int) -> tuple[np.ndarray, np.ndarray]:
 def pattern_of_success(accuracy: float, n_members: int) -> Votes:
     """Return the distribution of votes with the most accurate majority.
 
-    Kuncheva's pattern of success wastes no vote: either a bare majority,
-    ``k = L // 2 + 1`` of the ``L`` members, is right, or nobody is. Above an
-    accuracy of ``k / L`` the vote is always right, and the spare votes go to
-    objects that every member gets right. All members play the same part.
+    In Kuncheva's pattern of success, no correct vote is wasted: either a bare majority,
+    ``k = L // 2 + 1`` of the ``L`` members, is right, or none is. Above an accuracy of
+    ``k / L`` the vote is always right, and the surplus correct votes go to samples that
+    every member gets right. The members are exchangeable.
 
     Parameters
     ----------
@@ -74,10 +74,10 @@ def pattern_of_success(accuracy: float, n_members: int) -> Votes:
 def pattern_of_failure(accuracy: float, n_members: int) -> Votes:
     """Return the distribution of votes with the least accurate majority.
 
-    Kuncheva's pattern of failure wastes all the votes it can: either every
-    member is right, or ``L // 2`` of the ``L`` are, one short of a majority.
-    Below an accuracy of ``(L // 2) / L`` the vote is always wrong, and on the
-    remaining objects nobody is right. All members play the same part.
+    In Kuncheva's pattern of failure, as many correct votes as possible are wasted:
+    either every member is right, or ``L // 2`` of the ``L`` are, one short of a
+    majority. Below an accuracy of ``(L // 2) / L`` the vote is always wrong, and on the
+    remaining samples no member is right. The members are exchangeable.
 
     Parameters
     ----------
@@ -89,7 +89,7 @@ def pattern_of_failure(accuracy: float, n_members: int) -> Votes:
     Returns
     -------
     y_true, y_pred, sample_weight : ndarray
-        Every combination of votes and its probability, laid out as by
+        Every combination of votes and its probability, in the same format as
         :func:`pattern_of_success`.
 
     See Also
@@ -112,7 +112,7 @@ def pattern_of_failure(accuracy: float, n_members: int) -> Votes:
 
 
 def _gather(accuracy: float, n_members: int, level: int) -> Votes:
-    """Put most objects at ``level`` right votes, and the rest at none or all."""
+    """Give most samples ``level`` correct votes, and the rest either none or all."""
     mean = check_real(accuracy, "accuracy", 0, 1) * n_members
     y_true, y_pred = all_votes(n_members)
     rest = 0 if mean <= level else n_members

@@ -24,15 +24,15 @@ def pattern_with_q(
 ) -> Votes:
     """Return a distribution of votes with preset accuracies and pairwise Q.
 
-    Two accuracies and Yule's Q fix a pair's table of right and wrong. Many
-    distributions share those tables, and their votes differ in accuracy. This
-    is the one of greatest entropy, so ``q=0`` gives independent members.
-    It is fitted numerically, and meets each table to about 1e-10.
+    Two accuracies and Yule's Q determine a pair's table of right and wrong. Many
+    distributions have the same pairwise tables, but different majority-vote accuracies.
+    This function returns the one with maximum entropy, so ``q=0`` gives independent
+    members. It is fitted numerically, and matches each table to about 1e-10.
 
     Parameters
     ----------
     accuracy : float or array-like of shape (n_members,)
-        The accuracy of every member, or of each, in [0.0001, 0.9999].
+        A common accuracy, or one per member, in [0.0001, 0.9999].
     n_members : int, default=None
         Number of members, from 2 to 20. Needed when ``accuracy`` is a single
         number.
@@ -43,7 +43,7 @@ def pattern_with_q(
     Returns
     -------
     y_true, y_pred, sample_weight : ndarray
-        Every combination of votes and its probability, laid out as by
+        Every combination of votes and its probability, in the same format as
         :func:`pattern_of_success`.
 
     Raises
@@ -81,9 +81,9 @@ def pattern_with_q(
     if weight is None:
         raise ValueError(
             f"These targets are infeasible: no {len(p)} members have these accuracies "
-            "and Q together. Members cannot all oppose one another, and two that "
-            "agree must relate alike to the rest. Move q towards 0, which is always "
-            "feasible, or use fewer members."
+            "and Q together. Members cannot all be strongly negatively dependent, and "
+            "two that agree must have similar Q with the rest. Move q towards 0, which "
+            "is always feasible, or use fewer members."
         )
     return y_true, y_pred, weight
 
@@ -100,21 +100,21 @@ def make_member_outputs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Generate the labels of an ensemble with preset accuracies and pairwise Q.
 
-    Rows are drawn from :func:`pattern_with_q`, and some are then redrawn until
-    every pair's table is within a few rows of its target. The sample itself so
-    has the preset values, up to rounding; its rows are not independent draws.
+    Samples are drawn from :func:`pattern_with_q`, and some are then redrawn until every
+    pair's table is within a few samples of its target. The generated data therefore has
+    the requested values, up to rounding, but its samples are not independent draws.
 
     Parameters
     ----------
     accuracy : float or array-like of shape (n_members,)
-        The accuracy of every member, or of each, in [0.0001, 0.9999].
+        A common accuracy, or one per member, in [0.0001, 0.9999].
     n_members : int, default=None
         Number of members, from 2 to 20. Needed when ``accuracy`` is a single
         number.
     q : float or array-like of shape (n_members, n_members)
         The Q statistic of every pair, or a symmetric matrix of them.
     n_samples : int, default=1000
-        Number of rows.
+        Number of samples.
     n_classes : int, default=2
         Number of equally likely classes. A member that is wrong picks one of
         the other classes at random.

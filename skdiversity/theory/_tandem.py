@@ -26,16 +26,17 @@ def tandem_bound(
 ) -> float:
     """Return an upper bound on the true error of a weighted plurality vote.
 
-    The PAC-Bayes bound of Masegosa et al. The tandem loss ``t = w' T w`` is the
-    chance that two members drawn by their weights ``w`` are both wrong, and the
-    vote errs at most four times as often. With ``n`` the fewest rows that any
-    pair shares, and ``kl`` the Bernoulli divergence, the bound is the largest
-    ``4 u`` with ``n kl(t, u) <= 2 KL(w, prior) + ln(2 sqrt(n) / delta)``.
+    This is the PAC-Bayes bound of Masegosa et al. The tandem loss ``t = w' T w`` is the
+    probability that two members drawn according to their weights ``w`` are both wrong,
+    and the error of the vote is at most four times that. With ``n`` the smallest number
+    of samples that any pair has in common, and ``kl`` the Bernoulli divergence, the
+    bound is the largest ``4 u`` with
+    ``n kl(t, u) <= 2 KL(w, prior) + ln(2 sqrt(n) / delta)``.
 
-    It holds with probability ``1 - delta`` for all weights at once, so they may
-    be chosen on the same rows. The rows must be independent draws that the
-    members never saw: held out, or out of bag. Training rows, boosting's
-    included, give a number that bounds nothing.
+    It holds with probability ``1 - delta`` for all weights simultaneously, so the
+    weights may be tuned on the same samples. The samples must be independent draws that
+    the members were not fitted on: held out, or out of bag. On the training set,
+    including that of a boosted ensemble, the result is not a valid bound.
 
     Parameters
     ----------
@@ -44,15 +45,16 @@ def tandem_bound(
     y_pred : array-like of shape (n_samples, n_members)
         The members' labels.
     mask : array-like of bool, shape (n_samples, n_members), default=None
-        True where a row is out of bag for a member, as
-        :func:`~skdiversity.members.out_of_bag_mask` gives. Every pair must share
-        a row. None means that all rows are held out.
+        True where a sample is out of bag for a member, as returned by
+        :func:`~skdiversity.members.out_of_bag_mask`. Every pair must have a sample in
+        common. None means that all samples are held out.
     weights : array-like of shape (n_members,), default=None
         The members' weights in the vote, on any scale. Equal by default.
     prior : array-like of shape (n_members,), default=None
-        Weights fixed without looking at these rows. Equal by default.
+        Prior weights, which must be chosen without looking at these samples. Equal by
+        default.
     delta : float, default=0.05
-        Chance that the bound fails, in (0, 1).
+        Probability that the bound does not hold, in (0, 1).
     labels : array-like, default=None
         All the labels that the members can predict; see :ref:`measure_input`.
 
@@ -96,10 +98,10 @@ def tandem_weights(
 ) -> np.ndarray:
     """Return the members' weights that minimise :func:`tandem_bound`.
 
-    They favour members that are accurate and that fail on different rows, and
-    stay nearer the prior the fewer rows there are. The search descends from the
-    prior, so the bound is never above the prior's. The problem is not convex
-    in general, and the minimum may be a local one.
+    The weights favour members that are accurate and that fail on different samples.
+    With fewer samples, they stay closer to the prior. The optimisation starts from the
+    prior, so the resulting bound is never above the prior's. The problem is not convex
+    in general, so the minimum may be local.
 
     Parameters
     ----------
@@ -143,7 +145,7 @@ def tandem_weights(
 def _tandem_losses(
     y_true: Any, y_pred: Any, mask: Any, labels: Any
 ) -> tuple[np.ndarray, float]:
-    """Return each pair's share of joint errors, and the fewest rows behind one."""
+    """Return each pair's joint error rate, and the fewest rows that any pair shares."""
     counts = pair_counts(y_true, y_pred, mask=mask, labels=labels)
     shared = counts.a + counts.b + counts.c + counts.d
     return counts.d / shared, float(shared.min())

@@ -23,7 +23,7 @@ def test_the_estimator_decides_how_y_is_read():
     assert check_fit_input(Ridge(), X, table[:, :1])[1].shape == (3,)
     with pytest.warns(DataConversionWarning):
         assert check_fit_input(SVR(), X, table[:, :1])[1].shape == (3,)
-    with pytest.raises(ValueError, match="SVR takes one output"):
+    with pytest.raises(ValueError, match="SVR supports only one output"):
         check_fit_input(SVR(), X, table)
     with pytest.raises(ValueError, match="continuous"):
         check_fit_input(SVC(), X, table[:, 0])

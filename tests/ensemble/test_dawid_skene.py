@@ -137,7 +137,7 @@ _LONG = pd.DataFrame(_VOTES).rename_axis("item").melt(ignore_index=False).reset_
         (_VOTES, WORDS[_Y], "cannot be those of y_true"),
         (_VOTES + 0.5, None, "continuous"),
         (_RATINGS, None, "average them"),
-        (csr_array(np.eye(3)), None, "gaps or votes"),
+        (csr_array(np.eye(3)), None, "abstentions or votes"),
         (_LONG.dropna(), None, "a row for each vote"),
         ([["yes", "Yes"], ["no", "no"]], None, "Spell them alike"),
         (

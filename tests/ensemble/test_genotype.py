@@ -179,7 +179,7 @@ def test_bad_parameters(params, message):
         ({}, {"X_val": X}, "go together"),
         ({}, {"X_val": X, "y_val": codes}, "y_val holds"),
         ({}, {"X_val": X[:, :2], "y_val": y}, "features"),
-        ({"center": {}}, {"X_val": X, "y_val": y}, "none is due"),
+        ({"center": {}}, {"X_val": X, "y_val": y}, "run no search"),
     ],
 )
 def test_bad_validation_rows(params, validation, message):

@@ -117,7 +117,7 @@ def test_a_frozen_last_step_that_learnt_codes_is_refused():
     pool = PoolClassifier(
         [("m", make_pipeline(StandardScaler(), frozen)), ("t", tree())]
     )
-    with pytest.raises(ValueError, match="not on codes"):
+    with pytest.raises(ValueError, match="not on class indices"):
         pool.fit(X, CODES + 1)
 
 
@@ -150,7 +150,12 @@ def test_same_seed_at_any_n_jobs():
         (("b", "drop"), {}, ValueError, "at least two"),
         (("b", LinearRegression()), {}, TypeError, "not a classifier"),
         (("b", FrozenEstimator(tree())), {}, NotFittedError, "not fitted"),
-        (("b", FrozenEstimator(tree().fit(X, CODES))), {}, ValueError, "not on codes"),
+        (
+            ("b", FrozenEstimator(tree().fit(X, CODES))),
+            {},
+            ValueError,
+            "not on class indices",
+        ),
         (("b", RidgeClassifier()), {"combiner": "mean"}, ValueError, "predict_proba"),
         (("b", tree()), {"weights": [1]}, ValueError, "one weight per member"),
     ],

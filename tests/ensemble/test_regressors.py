@@ -73,7 +73,7 @@ def test_bagging_several_outputs_with_a_warm_start():
     both = pool.set_params(n_estimators=4).fit(X, Y).predict_members(Z)
     assert_array_equal(both[:, :2], first)
     assert_allclose(pool.predict(Z), both.mean(axis=1))
-    with pytest.raises(ValueError, match="so far learnt 2"):
+    with pytest.raises(ValueError, match="were fitted on 2"):
         pool.set_params(n_estimators=6).fit(X, y)
     measured = DiversityBaggingRegressor(oob_diversity=True, random_state=0).fit(X, Y)
     assert 0 < measured.oob_diversity_ < 1
@@ -175,8 +175,8 @@ FROZEN = [(name, FrozenEstimator(Ridge().fit(X, y))) for name in "ab"]
         (PoolClassifier(FROZEN), CODES, "not a classifier"),
         (PoolRegressor(FROZEN), Y, "outputs that they learnt"),
         (PoolRegressor(NAMED, combiner="plurality"), y, "Unknown combiner"),
-        (PoolRegressor([*NAMED, ("svr", SVR())]), Y, "takes one output"),
-        (DiversityBoostingRegressor(), Y, "takes one output"),
+        (PoolRegressor([*NAMED, ("svr", SVR())]), Y, "only one output"),
+        (DiversityBoostingRegressor(), Y, "only one output"),
         (DiversityBoostingRegressor(FROZEN[0][1]), y, "unfrozen"),
         (DiversityBaggingRegressor(oob_score=True), Y, "several outputs"),
         (DiversityBaggingRegressor(measure="q_statistic"), y, "for classifiers"),

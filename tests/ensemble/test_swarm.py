@@ -209,7 +209,7 @@ def test_changed_parameters_are_applied_or_refused():
     model = quick(FuzzyARTMAPClassifier()).fit(X, y)
     model.set_params(estimator__max_categories=999).partial_fit(X, y)
     assert model.estimators_[0].max_categories == 999
-    with pytest.raises(ValueError, match="cannot carry on"):
+    with pytest.raises(ValueError, match="cannot continue"):
         model.set_params(space={"vigilance": (0, 1)}).partial_fit(X, y)
     nested = quick(OneVsRestClassifier(MultinomialNB()), {"estimator__alpha": (1, 2)})
     with pytest.raises(ValueError, match="cannot vary"):

@@ -336,13 +336,13 @@ def test_memory_does_not_grow_with_rows(measure):
 def test_matrix_too_large_is_refused(measure):
     shape = (4, 10**6, 2) if measure.output == "proba" else (4, 10**6)
     outputs = np.broadcast_to(0.5 if measure.output == "proba" else 1, shape)
-    with pytest.raises(MemoryError, match="sample of the members"):
+    with pytest.raises(MemoryError, match="subset of the members"):
         pairwise_diversity([1] * 4, outputs, measure)
 
 
 def test_mean_too_large_is_refused_unless_it_forms_no_pairs():
     outputs = np.tile(np.uint8([0, 1]), (2, 500_000))
-    with pytest.raises(MemoryError, match="forms no pairs"):
+    with pytest.raises(MemoryError, match="not need a table"):
         metrics.q_statistic([0, 1], outputs)
     assert metrics.disagreement([0, 1], outputs) == close(500_000 / 999_999)
 

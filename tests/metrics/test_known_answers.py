@@ -312,7 +312,7 @@ def test_bad_indicators_and_optima():
         m.genotype_diversity(points, indicator="far")
     for optima, message in [
         ([[0]], "1 columns"),
-        ([[0, 2]], "hold every optimum"),
+        ([[0, 2]], "contain every optimum"),
         (points[["b", "a"]], "in order"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -111,7 +111,7 @@ def test_a_partial_of_ours_keeps_its_direction():
         (lambda: get_measure(spread)(Y, Y_PRED, sample_weight=[1] * 4), "takes none"),
         (lambda: get_measure(all_wrong)(None, Y_PRED), "needs y_true"),
         (lambda: get_measure(all_wrong)(Y, [[0, 1]] * 4), "cannot be those"),
-        (lambda: DiversityAccumulator([all_wrong]), "no sums to accumulate"),
+        (lambda: DiversityAccumulator([all_wrong]), "cannot be accumulated"),
         (lambda: diversity_scorers([lambda y, p: 0, lambda y, p: 1]), "Two measures"),
     ],
 )

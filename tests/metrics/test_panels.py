@@ -59,7 +59,7 @@ def test_labels_give_the_scale(level):
     ("votes", "options", "message"),
     [
         (TEXT, {"level": "ordinal"}, "no order of its own"),
-        (TEXT, {"level": "interval", "labels": WORDS}, "no numbers"),
+        (TEXT, {"level": "interval", "labels": WORDS}, "not numbers"),
         (TEXT, {"level": "ordinal", "labels": WORDS[1:]}, "'poor'"),
         (GAPPY, {"level": "ratio"}, "'interval'"),
         (GAPPY, {"level": "interval", "mask": None}, "NaN"),

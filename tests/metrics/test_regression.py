@@ -142,7 +142,7 @@ def test_a_measure_for_the_other_task_is_refused_by_name():
     votes = check_predictions([0, 1], [[0, 1], [1, 1]])
     with pytest.raises(ValueError, match=r"error_covariance is .* 'disagreement'"):
         measure_value(get_measure("error_covariance"), votes)
-    with pytest.raises(ValueError, match="classes or the values of a regression"):
+    with pytest.raises(ValueError, match="class labels or regression values"):
         disagreement(np.rint(10 * y), np.rint(10 * values))
 
 

@@ -107,7 +107,11 @@ def test_a_scorer_may_read_the_rows_but_not_change_them():
     [
         ("roc_auc", WORDS, "roc_auc_ovr"),
         ("f1", WORDS, "f1_macro"),
-        ("average_precision", WORDS[:2], "pos_label=1, is not among .* to find"),
+        (
+            "average_precision",
+            WORDS[:2],
+            "pos_label=1, is not among .* class of interest",
+        ),
         ("accuracy", None, "this is a regression"),
         (metrics.f1_score, WORDS, "make_scorer"),
         (make_scorer(lambda y, p: 0), WORDS, "takes none"),

@@ -1,4 +1,4 @@
-"""What the genotype and swarm ensembles share: a space, a fitness, and genotypes."""
+"""The search space, scoring and attributes shared by genotype and swarm ensembles."""
 
 from typing import Any
 
@@ -28,9 +28,10 @@ documented = shared_docs(
     """,
     validation="""
         X_val : array-like, sparse matrix or frame, default=None
-            Rows that score the search in place of a hold-out. No member learns them.
+            A validation set to score the search on, instead of holding out part of X.
+            No member is fitted on it.
         y_val : array-like, default=None
-            Their labels.
+            The labels of the validation set.
     """,
 )
 
@@ -57,7 +58,7 @@ class BaseGenotypeEnsemble(EnsembleMixin, BaseEnsemble):
         return MemberFactory(estimator, space, classes, rule, scorer, incremental)
 
     def _split(self, rows: Rows, X_val: Any, y_val: Any, rng: Any) -> tuple[Rows, Rows]:
-        """Return the rows that candidates learn, and the rows that score them."""
+        """Return the training and validation sets for the search."""
         share = self.validation_fraction
         share = check_real(share, "validation_fraction", 0, 1, ends="()")
         if X_val is None and y_val is None:
@@ -81,7 +82,7 @@ class BaseGenotypeEnsemble(EnsembleMixin, BaseEnsemble):
         self._adopt(members)
 
     def _optima(self) -> list[int]:
-        """Return the members that stand on an optimum of the search."""
+        """Return the indices of the members that are optima of the search."""
         raise NotImplementedError
 
     def _measure(self) -> None:

@@ -17,7 +17,7 @@ from skdiversity.ensemble._genotype.member_factory import Candidate
 from skdiversity.ensemble._genotype.particles import Swarm, optimise
 from skdiversity.ensemble._genotype.space import corners, spread
 
-_USUAL_SIZE = 17  # the centre and the corners of a cube in four dimensions
+_USUAL_SIZE = 17  # the centre and the corners of a four-dimensional cube
 
 
 @documented
@@ -25,43 +25,46 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
     """An ensemble whose members differ in their hyperparameters, or genotypes.
 
     Each hyperparameter's range is scaled to [0, 1]. As in Connolly, Granger and
-    Sabourin, members stand on the centre and corners of a hypercube around the best
-    settings; or else they spread through the space. Each has its own seed. Read more
-    in the :ref:`user guide <genotypes>`.
+    Sabourin, the members are placed at the centre and corners of a hypercube around the
+    best hyperparameters. Alternatively, they can be spread over the whole space. Each
+    member has its own seed. Read more in the :ref:`user guide <genotypes>`.
 
     Parameters
     ----------
     estimator : classifier, default=None
-        The model to vary; by default fuzzy ARTMAP.
+        The base estimator; by default fuzzy ARTMAP.
     space : dict, default=None
-        For each parameter's name, ``(low, high)`` or ``(low, high, scale)``, where
-        the scale is "linear", "log", "int" or "log-int". The default is
-        :ref:`fuzzy ARTMAP's <genotype_spaces>`.
+        Maps each parameter name to ``(low, high)`` or ``(low, high, scale)``, where the
+        scale is "linear", "log", "int" or "log-int". The default is
+        :ref:`the space for fuzzy ARTMAP <genotype_spaces>`.
     layout : {"hypercube", "spread"}, default="hypercube"
-        "spread" is a Latin hypercube sample of the whole space, and has no centre.
+        How the members are placed. "spread" is a Latin hypercube sample of the whole
+        space, and has no centre.
     n_estimators : int or "auto", default="auto"
-        Number of members. "auto" is 17, or all of a cube that has fewer places. Of a
-        cube that has more, distinct corners are drawn in opposite pairs.
+        Number of members. "auto" is 17, or the cube's centre and all its corners if
+        those are fewer. If the cube has more corners than are needed, distinct ones are
+        drawn in opposite pairs.
     center : "search" or dict, default="search"
-        The cube's centre. A particle swarm searches for it, at least `radius` from
-        the ends of each range. A dict gives its settings; those left out are the
-        estimator's own.
+        The centre of the cube. With "search", it is found by particle swarm
+        optimisation, at least `radius` from the ends of each range. A dict gives its
+        hyperparameter values; any that are omitted are taken from the estimator.
     radius : float in [0, 0.5], default=0.1
-        The cube's half-width, as a share of each range. Corners that fall outside the
-        space are clipped to it.
+        The cube's half-width, as a fraction of each range. Corners that fall outside
+        the space are clipped to it.
     indicator : str, default="pairwise"
-        What `genotype_diversity_` reports: an indicator of
+        The indicator that `genotype_diversity_` reports: one of those of
         :func:`~skdiversity.metrics.genotype_diversity`, or "local". A cube has one
-        optimum, so "local" equals "pairwise". The members stay the same.
+        optimum, so "local" equals "pairwise". It does not affect the members.
     $combiner
     n_particles : int, default=20
-        The size of the swarm that searches.
+        Number of particles in the search for the centre.
     max_iter : int, default=10
-        How many settings each particle tries.
+        Number of search iterations. Each particle tries one setting per iteration.
     scoring : str or scorer, default="accuracy"
-        What the search maximises.
+        The score that the search maximises.
     validation_fraction : float, default=0.25
-        The share of rows that score the search. The members then learn every row.
+        The fraction of samples held out to score the search. The final members are
+        fitted on all the samples.
     n_jobs : int, default=None
         Number of joblib workers.
     random_state : int, RandomState or None, default=None
@@ -70,22 +73,23 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
     Attributes
     ----------
     estimators_ : list of classifiers
-        The members; in a cube, the centre comes first. They predict positions in
-        `classes_`, or labels if they have ``partial_fit``, a scorer or a grid.
+        The fitted members; in a cube, the centre comes first. They predict indices into
+        `classes_`, or the original labels if they have ``partial_fit``, a scorer or a
+        parameter grid.
     member_params_ : list of dict
-        Each member's settings.
+        Each member's hyperparameters.
     genotypes_ : ndarray of shape (n_members, len(space))
-        The same, scaled to [0, 1], after any clipping and rounding.
+        Each member's hyperparameters scaled to [0, 1], after any clipping and rounding.
     genotype_diversity_ : float
-        The `indicator` of `genotypes_`; by default their mean distance.
+        The `indicator` of `genotypes_`; by default their mean pairwise distance.
     optima_ : ndarray of shape (n_optima, len(space))
         The genotype of the cube's centre. With "spread" there is none.
     local_diversity_ : ndarray of shape (n_optima,)
-        The mean distance between the members around it.
+        The mean pairwise distance between the members around that optimum.
     center_ : dict or None
-        The settings at the cube's centre.
+        The hyperparameters at the cube's centre, or None with "spread".
     n_iter_ : int
-        The iterations of the search; 1 if the members were placed without one.
+        Number of search iterations, or 1 if there was no search.
     $fitted
 
     References
@@ -164,7 +168,7 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
         factory = self._factory(np.unique(rows.y))
         n_genes = len(factory.space)
         size = self._size(n_genes, cube)
-        # The search draws last, so a centre that is passed back gives the same members.
+        # The search uses rng last, so passing center_ back in gives the same members.
         rng = check_random_state(self.random_state)
         seeds = draw_seeds(rng, size)
         self.n_iter_ = self.max_iter if searches else 1
@@ -182,7 +186,8 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
         if cube and radius and not np.ptp(points, axis=0).any():
             warnings.warn(
                 f"At radius={radius}, every corner rounds to the centre, so all "
-                "members have the same settings. Raise radius, or widen space.",
+                "members have the same settings. Increase radius, or widen the ranges "
+                "in space.",
                 UserWarning,
                 stacklevel=3,
             )
@@ -212,8 +217,9 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
             )
         if has_validation and (given or not cube):
             raise ValueError(
-                "X_val and y_val score a search for the centre, and none is due. Drop "
-                "them, or use layout='hypercube' with center='search'."
+                "X_val and y_val are only used to score a search for the centre, and "
+                "these parameters run no search. Drop them, or use layout='hypercube' "
+                "with center='search'."
             )
         return cube and not given
 
@@ -225,9 +231,9 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
         size = check_count(self.n_estimators, "n_estimators", 2)
         if cube and size > places:
             raise ValueError(
-                f"A cube in {n_genes} dimension(s) has {places} places, its centre and "
-                f"corners, for n_estimators={size}. Ask for fewer, or use "
-                "layout='spread'."
+                f"A cube in {n_genes} dimension(s) has {places} places (its centre and "
+                f"corners), which is too few for n_estimators={size}. Reduce "
+                "n_estimators, or use layout='spread'."
             )
         return size
 

@@ -1,4 +1,4 @@
-"""From genotypes to fitted members, and to their scores on held-out rows."""
+"""Fit a member for a genotype, and score it on the validation set."""
 
 import copy
 import math
@@ -21,7 +21,7 @@ from skdiversity.ensemble._genotype.space import Space
 
 
 class Candidate(NamedTuple):
-    """A member to be. It carries on from the fitted model ``start``, if it has one."""
+    """A genotype and seed to fit. Training continues from ``start``, if given."""
 
     genotype: np.ndarray
     seed: int
@@ -30,7 +30,7 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class MemberFactory:
-    """Fits and scores candidates. It travels to the workers, and changes nothing."""
+    """Fit and score candidates. It is sent to workers, so it has no side effects."""
 
     estimator: Any
     space: Space
@@ -41,7 +41,7 @@ class MemberFactory:
 
     @property
     def encoded(self) -> bool:
-        # A class that came later would shift the codes that a member has learnt.
+        # A class added by partial_fit would shift the indices a member was fitted on.
         adapts = hasattr(self.estimator, "partial_fit")
         return not (adapts or needs_labels(self.estimator))
 
@@ -75,16 +75,16 @@ class MemberFactory:
         member = self.fit(training, candidate)
         if self.encoded:
             member = _Decoded(member, self.classes)
-        # Rows remembered from earlier blocks have no metadata.
+        # Rows stored from earlier batches have no metadata.
         params = {} if self.incremental else scoring.requested_by(self.scorer, "score")
         try:
             score = float(self.scorer(member, scoring.X, scoring.y, **params))
         except ValueError as error:
             if absent := np.setdiff1d(self.classes, scoring.y).tolist():
                 raise ValueError(
-                    f"{error}\nThe rows that score the search lack the classes "
-                    f"{absent[:10]}. Pass more rows of those, or a scoring that does "
-                    "without them, such as 'accuracy'."
+                    f"{error}\nThe validation rows that score the search lack the "
+                    f"classes {absent[:10]}. Pass more rows of those classes, or use a "
+                    "scoring that does not need every class, such as 'accuracy'."
                 ) from error
             raise
         if not math.isfinite(score):
@@ -96,7 +96,7 @@ class MemberFactory:
 
 
 class _Decoded(ClassifierMixin):
-    """Shows a scorer the user's labels, which its ``pos_label`` may name."""
+    """Give a scorer the original labels, to which its ``pos_label`` may refer."""
 
     def __init__(self, member: Any, classes: np.ndarray) -> None:
         self._member, self._classes = member, classes

@@ -15,16 +15,16 @@ from skdiversity.metrics._shared import INDICATORS, around_optima
 
 # The constriction coefficients of Clerc and Kennedy.
 _INERTIA, _PULL = 0.7298, 1.4962
-_NICHE = 0.1  # the least distance between local bests, as a share of the diagonal
-_FOLLOWERS = 0.75  # the share of the particles that subswarms can take in
+_NICHE = 0.1  # minimum distance between local bests, as a fraction of the diagonal
+_FOLLOWERS = 0.75  # the fraction of the particles that can join subswarms
 _PATIENCE = 2  # a free particle restarts after this many moves without a gain
 
 
 class Swarm:
-    """Particles that maximise a fitness within ``margin`` of the cube's faces.
+    """Particles that maximise a fitness, staying ``margin`` inside the unit cube.
 
-    ``bests`` and ``scores`` hold each particle's best position and its fitness,
-    which is -inf until it has one. Every tie goes to the lower index.
+    ``bests`` and ``scores`` hold each particle's best position and its fitness, which
+    is -inf until it has one. Every tie goes to the lower index.
     """
 
     def __init__(
@@ -86,9 +86,10 @@ class Swarm:
     def ensemble(
         self, points: np.ndarray, size: int | None, indicator: str = "pairwise"
     ) -> list[int]:
-        """Choose among the better half: local bests, then by the ``points``' diversity.
+        """Choose from the fitter half: local bests first, then to maximise diversity.
 
-        Without a ``size``, stop when the indicator would no longer rise.
+        Diversity is the ``indicator`` of the chosen ``points``. Without a ``size``,
+        stop when it would no longer rise.
         """
         ranking = self.ranking()
         eligible = ranking[: max(size or 2, (len(ranking) + 1) // 2)].tolist()
@@ -109,7 +110,7 @@ class Swarm:
 
 
 def local_bests(points: np.ndarray, ranking: np.ndarray, most: int) -> list[int]:
-    """Return the local bests: each is the best outside the niches before it."""
+    """Return the local bests: each is the fittest outside all earlier niches."""
     radius = _NICHE * np.sqrt(points.shape[1])
     found: list[int] = []
     while len(ranking) and len(found) < most:
@@ -150,7 +151,8 @@ def optimise(
 ) -> Iterator[float]:
     """Score and move the swarm; yield the best fitness after each iteration.
 
-    Settings that fail are passed over with a warning, unless all fail at the start.
+    Settings that fail are skipped with a warning, unless all fail in the first
+    iteration.
     """
     failures = []
     for iteration in range(max_iter):
@@ -167,7 +169,8 @@ def optimise(
     if failures:
         warnings.warn(
             f"{len(failures)} of {max_iter * len(seeds)} settings failed and were "
-            f"passed over. Narrow space to avoid them. The first error: {failures[0]}",
+            "skipped. Narrow the ranges in space to avoid them. The first error: "
+            f"{failures[0]}",
             FitFailedWarning,
             stacklevel=2,
         )

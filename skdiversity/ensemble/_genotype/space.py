@@ -48,7 +48,7 @@ class Gene:
 
 
 class Space:
-    """A checked space. Its genes stand in the order in which the user listed them."""
+    """A validated search space, with genes in the order that the user listed them."""
 
     def __init__(self, space: Any, estimator: Any) -> None:
         space = _default_space(estimator) if space is None else space
@@ -74,7 +74,7 @@ class Space:
         return {gene.name: gene.decode(position) for gene, position in pairs}
 
     def realise(self, points: np.ndarray) -> np.ndarray:
-        """Return where points really stand, once clipped and rounded to integers."""
+        """Return the points after clipping, and rounding of integer parameters."""
         points = points.clip(0, 1)
         for column, gene in zip(points.T, self.genes, strict=True):
             if gene.whole:
@@ -82,7 +82,7 @@ class Space:
         return points
 
     def locate(self, center: Mapping[str, Any]) -> np.ndarray:
-        """Return the genotype of some settings; the estimator's own fill the gaps."""
+        """Return the genotype of ``center``, with defaults from the estimator."""
         names = [gene.name for gene in self.genes]
         if unknown := [name for name in center if name not in names]:
             raise ValueError(

@@ -25,67 +25,74 @@ from skdiversity.ensemble._genotype.space import spread
 class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
     """An ensemble of accurate particles that lie far apart in hyperparameter space.
 
-    Each particle of a swarm owns a model, and looks for the settings that score best
-    on held-out rows. Subswarms gather around the local bests, while free particles
-    explore. From the better half of the particles, the ensemble takes the local bests,
-    and then those that add most to its genotype diversity.
+    This uses particle swarm optimisation. Each particle has its own model, and searches
+    for the hyperparameters that score best on a validation set. Subswarms gather around
+    the local bests, while free particles explore. From the fitter half of the
+    particles, the ensemble takes the local bests, and then those that most increase its
+    genotype diversity.
 
     Read more in the :ref:`user guide <swarm>`.
 
     Parameters
     ----------
     estimator : classifier, default=None
-        The model to vary; by default fuzzy ARTMAP.
+        The base estimator; by default fuzzy ARTMAP.
     space : dict, default=None
         The ranges to search, as in :class:`GenotypeEnsembleClassifier`.
     n_estimators : int or "auto", default="auto"
-        Number of members. "auto" adds them while the genotype diversity rises.
+        Number of members. "auto" adds members for as long as the genotype diversity
+        increases.
     indicator : str, default="pairwise"
-        The genotype diversity that chooses the members: an indicator of
+        The genotype diversity used to choose the members: an indicator of
         :func:`~skdiversity.metrics.genotype_diversity`, or "local", the mean of
         `local_diversity_`. See :ref:`how they compare <genotype_indicators>`.
     n_particles : int, default=30
-        The size of the swarm.
+        Number of particles in the swarm.
     n_subswarms : int, default=6
-        The most local bests that are followed at once.
+        Maximum number of subswarms, each of which follows one local best.
     max_iter : int, default=10
-        How many settings each particle tries, in each call that learns.
+        Number of iterations in each call to :meth:`fit` or :meth:`partial_fit`. Each
+        particle tries one setting per iteration.
     scoring : str or scorer, default="accuracy"
-        The fitness.
+        The score that the particles maximise, known as their fitness.
     validation_fraction : float, default=0.25
-        The share of rows that score the particles. The members then learn every row.
+        The fraction of samples held out to score the particles. The final members are
+        fitted on all the samples.
     n_remembered : int or "auto", default="auto"
-        How many held-out rows of each class are stored, if the members have
-        ``partial_fit``. They join later blocks' held-out rows, so that forgetting
-        lowers the fitness. "auto" is 20 in :meth:`partial_fit` and 0 in :meth:`fit`,
-        after which the model stores no rows of its own.
+        Number of held-out samples to store per class, if the members have
+        ``partial_fit``. They are added to the validation set of later batches, so that
+        forgetting earlier data lowers the fitness. "auto" is 20 in :meth:`partial_fit`,
+        and 0 in :meth:`fit`, which therefore stores no samples itself.
     $combiner
     n_jobs : int, default=None
         Number of joblib workers.
     random_state : int, RandomState or None, default=None
-        Seeds the hold-out, the swarm and the members.
+        Seeds the validation split, the swarm and the members.
     verbose : int, default=0
         Whether to print the best fitness after each iteration.
 
     Attributes
     ----------
     estimators_ : list of classifiers
-        The members, in order of choice; the fittest is first. They predict positions
-        in `classes_`, or labels if they have ``partial_fit``, a scorer or a grid.
+        The fitted members in the order chosen, starting with the fittest. They predict
+        indices into `classes_`, or the original labels if they have ``partial_fit``, a
+        scorer or a parameter grid.
     member_params_ : list of dict
-        Each member's settings.
+        Each member's hyperparameters.
     genotypes_ : ndarray of shape (n_members, len(space))
-        The same, scaled to [0, 1].
+        Each member's hyperparameters scaled to [0, 1].
     genotype_diversity_ : float
-        The `indicator` of `genotypes_`; by default their mean distance.
+        The `indicator` of `genotypes_`; by default their mean pairwise distance.
     optima_ : ndarray of shape (n_optima, len(space))
         The genotypes of the local bests among the members, fittest first.
     local_diversity_ : ndarray of shape (n_optima,)
-        The mean distance between the members that are nearest to each; 0 for one.
+        The mean pairwise distance between the members nearest to each optimum, or 0 if
+        there is only one.
     fitness_ : ndarray of shape (n_members,)
-        Each member's score in the search. It is optimistic, as it chose them.
+        Each member's validation score in the search. It is optimistically biased,
+        because it was used to select the members.
     n_iter_ : int
-        The iterations of the last search.
+        Number of iterations in the last search.
     $fitted
 
     References
@@ -173,19 +180,21 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
     def partial_fit(
         self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, **metadata: Any
     ) -> "SwarmEnsembleClassifier":
-        """Adapt to a block of rows: search on from here, and choose members anew.
+        """Continue the search on a new batch, and select the members again.
 
-        Each particle's model learns the block on top of what it knew, at the settings
-        that now score best. This method exists if the estimator has it.
+        Each particle's model is updated with the batch, using the hyperparameters that
+        now score best. This method is only available if the estimator has
+        ``partial_fit``.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            The block.
+            The batch of training samples.
         y : array-like of shape (n_samples,)
-            Its labels. They may bring a new class if the members allow that.
+            The class labels. They may include a new class if the members support that.
         classes : array-like, default=None
-            Labels to come, for members that must know them all from the first call.
+            Labels that later batches will contain, for members that need all the
+            classes in the first call.
         $metadata_returns
         """
         first = not hasattr(self, "classes_")
@@ -198,7 +207,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         state = None if first else self._resume(factory)
         rng = check_random_state(state["seed"] if state else self.random_state)
         memory = Rows(*state["memory"]) if state and state["memory"] else None
-        if memory and len(known[0]) == len(rows.y):  # no row can be spared
+        if memory and len(known[0]) == len(rows.y):  # no row can be held out
             split = rows, memory
         else:
             training, held = self._split(rows, None, None, rng)
@@ -230,7 +239,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         if len(ranking) < (size or 2):
             raise ValueError(
                 f"Only {len(ranking)} particle(s) found settings that can be fitted, "
-                f"and the ensemble needs {size or 2}. Narrow space."
+                f"but the ensemble needs {size or 2}. Narrow the ranges in space."
             )
         chosen = swarm.ensemble(
             factory.space.realise(swarm.bests), size, self.indicator
@@ -243,7 +252,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         self._keep(factory, [models[i] for i in chosen], swarm.bests[chosen])
         self._state: dict[str, Any] | None = None
         if self._can_adapt():
-            # A particle that never got a fitness goes on as a twin of the best.
+            # A particle that never got a fitness continues as a copy of the best.
             sources = [i if i in models else chosen[0] for i in range(count)]
             self._state = {
                 "bests": swarm.bests[sources],
@@ -265,7 +274,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         if check_count(self.n_estimators, "n_estimators", 2) > n_particles:
             raise ValueError(
                 f"n_estimators={self.n_estimators} exceeds n_particles={n_particles}, "
-                "and each member is a particle. Raise n_particles."
+                "but each member is a particle. Increase n_particles."
             )
         return self.n_estimators
 
@@ -280,11 +289,12 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         return [type(factory.estimator).__name__, genes, self.n_particles]
 
     def _resume(self, factory: MemberFactory) -> dict[str, Any]:
-        """Return the swarm as the last call left it, if it can carry on."""
+        """Return the swarm's state from the last call, if the search can continue."""
         if not self._state or self._state["setup"] != self._setup(factory):
             raise ValueError(
-                "estimator, space or n_particles has changed, so the swarm cannot "
-                "carry on. Set it back, or call fit to start again."
+                "estimator, space or n_particles has changed, so partial_fit cannot "
+                "continue the search. Restore the previous value, or call fit to start "
+                "again."
             )
         if nested := [gene.name for gene in factory.space.genes if "__" in gene.name]:
             raise ValueError(
@@ -305,7 +315,7 @@ def _remember(rows: Rows, count: int, rng: np.random.RandomState) -> Any:
 
 
 def _join(old: Rows, new: Rows) -> Rows:
-    """Stack two sets of rows in the kind of container that the new one came in."""
+    """Concatenate two sets of rows, in the container type of ``new``."""
     if sparse.issparse(new.X):
         X = sparse.vstack([sparse.csr_array(old.X), new.X], format="csr")
     else:

@@ -40,9 +40,9 @@ documented = shared_docs(
         n_estimators : int, default=100
             Number of trees.
         strength : float in [0, 1] or "auto", default="auto"
-            How strongly a tree answers the errors of those before it; 0 gives a plain
-            forest. "auto" :ref:`chooses it out of bag <choosing_strength>`, and is 0
-            where the errors look like noise.
+            How strongly each tree corrects the errors of the earlier trees; 0 gives a
+            plain forest. "auto" :ref:`chooses it out of bag <choosing_strength>`, and
+            gives 0 if the errors look like noise.
         splitter : {"auto", "random", "best", "mixed"}, default="auto"
             "random" tries one random threshold on each feature, as ExtraTrees does;
             "best" tries 16 across the node's range; "mixed" alternates the two kinds of
@@ -50,28 +50,30 @@ documented = shared_docs(
     """,
     limits="""
         max_depth : int, default=None
-            The greatest depth of a tree.
+            The maximum depth of a tree.
         min_samples_leaf : int, default=1
-            The fewest distinct rows in a leaf.
+            The minimum number of distinct samples in a leaf.
     """,
     last_parameters="""
         n_jobs : int, default=None
-            Number of threads; the result does not depend on it. A twelfth of the trees
-            can grow at once.
+            Number of threads. The result does not depend on it. At most a twelfth of
+            the trees are grown in parallel.
         random_state : int, RandomState or None, default=None
-            Seeds the draws and the splits.
+            Controls the bootstrap samples and the splits.
     """,
     fitted="""
         strength_ : float
             The strength used.
         splitter_ : str
-            The kind of split used. Passing both back gives the same forest sooner.
+            The splitter used. Passing `strength_` and `splitter_` back as parameters
+            gives the same forest faster.
         feature_importances_ : ndarray of shape (n_features,)
-            Each feature's share of the fall in impurity.
+            Impurity-based importances: each feature's fraction of the total decrease in
+            impurity.
         n_features_in_ : int
-            Number of columns seen in ``fit``.
+            Number of features seen in ``fit``.
         feature_names_in_ : ndarray of str
-            Their names, if X had any.
+            Names of the features seen in ``fit``. Only set if X had feature names.
     """,
     references="""
         The form for trees and the choice of strength are our own, after our reading of
@@ -81,7 +83,7 @@ documented = shared_docs(
 
 
 class BaseNegativeCorrelation(BaseEstimator):
-    """Fits the trees, and hands them to the mixin as a scikit-learn forest's."""
+    """Base class that grows the trees and stores them in a scikit-learn forest."""
 
     _errs_on_training_rows = True
     _forest_type: type
@@ -91,16 +93,18 @@ class BaseNegativeCorrelation(BaseEstimator):
 
     @atomic
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
-        """Choose what is "auto", and grow the trees.
+        """Choose any parameters that are "auto", and grow the trees.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Training rows of numbers, which may be NaN. A sparse matrix is made dense.
+            The training samples, which must be numeric and may contain NaN. A sparse
+            matrix is converted to dense.
         y : array-like of shape (n_samples,)
-            Their labels or targets.
+            The class labels or regression targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights. Trees draw rows in proportion to them.
+            Sample weights. Each tree draws samples with probability proportional to
+            them.
 
         Returns
         -------
@@ -134,11 +138,11 @@ class BaseNegativeCorrelation(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the fall in impurity."""
+        """Each feature's fraction of the total decrease in impurity."""
         return self.__skdiversity_members__().parent.feature_importances_
 
     def _blank_forest(self, n_features: int, y: np.ndarray) -> Any:
-        """Return a forest of one tree, which lacks only its nodes."""
+        """Return a fitted one-tree forest, as a template for the grown trees."""
         if self.max_depth is not None:
             check_count(self.max_depth, "max_depth")
         forest = self._forest_type(
@@ -192,13 +196,13 @@ class BaseNegativeCorrelation(BaseEstimator):
                 "best": grower.correction(mates[:, 1::2])[1] * for_best,
             }
             splitter = min(errors, key=errors.__getitem__)
-        if strength == "auto":  # errors add up, so more trees need less
+        if strength == "auto":  # errors add up, so more trees need less strength
             step = min(step, self._longest_step) * min(2, 100 / self.n_estimators)
             strength = self._strength_per_step * step
         return splitter, float(strength)
 
     def _handicaps(self, step: float) -> tuple[float, float]:
-        """Return factors on the pilot errors of random and of best splits."""
+        """Return multipliers for the pilot errors of random and of best splits."""
         return 1, 1
 
     def __sklearn_tags__(self) -> Tags:
@@ -225,19 +229,19 @@ def _as_sklearn(blank: Any, nodes: np.ndarray, table: np.ndarray) -> Any:
 
 @documented
 class NegativeCorrelationRegressor(RegressorEnsembleMixin, BaseNegativeCorrelation):
-    """A forest in which each tree makes up for the errors of those before it.
+    """A forest in which each tree compensates for the errors of the earlier trees.
 
-    On its bootstrap sample, a tree fits ``y + strength * sum(y - f(x))``, summed over
-    the earlier trees f that did not draw the row, and clipped to the range of y. The
-    forest is the trees' mean, so it stays within that range too. Read more in the
-    :ref:`user guide <negative_correlation>`.
+    Each tree is fitted, on its bootstrap sample, to ``y + strength * sum(y - f(x))``
+    clipped to the range of y. The sum is over the earlier trees f for which the sample
+    is out of bag. The forest predicts the mean of the trees, so it also stays within
+    that range. Read more in the :ref:`user guide <negative_correlation>`.
 
     Parameters
     ----------
     $first_parameters
     max_features : int, float, str or None, default="auto"
-        The features tried at a node, as in a random forest. "auto" is all of them for
-        random splits, and 60% for best splits.
+        The number of features to consider at each split, as in a random forest. "auto"
+        is all of them for random splits, and 60% for best splits.
     $limits
     $last_parameters
 
@@ -296,31 +300,33 @@ class NegativeCorrelationRegressor(RegressorEnsembleMixin, BaseNegativeCorrelati
 
 @documented
 class NegativeCorrelationClassifier(EnsembleMixin, BaseNegativeCorrelation):
-    """A forest in which each tree attends to the errors of those before it.
+    """A forest in which each tree focuses on the errors of the earlier trees.
 
-    A tree draws each row with a chance in proportion to ``1 + strength * sum(1 - p)``,
-    where p is the probability of the row's class, summed over the earlier trees that
-    did not draw it. The forest is the mean of the trees' probabilities. Read more in
-    the :ref:`user guide <negative_correlation>`.
+    Each tree draws samples with probability proportional to
+    ``1 + strength * sum(1 - p)``, where p is the predicted probability of the sample's
+    true class. The sum is over the earlier trees for which the sample is out of bag.
+    The forest predicts the mean of the trees' probabilities. Read more in the
+    :ref:`user guide <negative_correlation>`.
 
     Parameters
     ----------
     $first_parameters
     max_features : int, float, str or None, default="auto"
-        The features tried at a node, as in a random forest. "auto" is "sqrt" for best
-        splits. For random splits it is a third, but from one to two times "sqrt".
+        The number of features to consider at each split, as in a random forest. "auto"
+        is "sqrt" for best splits. For random splits it is a third of the features,
+        clipped to between one and two times "sqrt".
     $limits
     class_weight : dict or "balanced", default=None
-        Multiplies the row weights by their class's.
+        Class weights, by which the sample weights are multiplied.
     $last_parameters
 
     Attributes
     ----------
     estimators_ : list of DecisionTreeClassifier
-        The trees, in the order in which they were grown. They predict positions in
+        The trees, in the order in which they were grown. They predict indices into
         `classes_`.
     classes_ : ndarray of shape (n_classes,)
-        The labels.
+        The class labels.
     $fitted
 
     References
@@ -375,6 +381,7 @@ class NegativeCorrelationClassifier(EnsembleMixin, BaseNegativeCorrelation):
         return min(max(width / 3, root), 2 * root), root
 
     def _handicaps(self, step: float) -> tuple[float, float]:
-        # A pilot's errors on classes are noisy by up to a tenth, so they must differ
-        # clearly. Short of that, random splits suit clean data, and the mix the rest.
+        # Pilot errors for classification have up to 10% noise, so require a clear
+        # difference. Otherwise prefer random splits on clean data, and mixed splits on
+        # the rest.
         return 1 + 0.6 * (0.75 - min(step, 1.25)), 1.15

@@ -1,4 +1,4 @@
-"""Grow trees against each other's errors, and choose out of bag how strongly."""
+"""Grow trees against each other's errors, and choose the strength out of bag."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,17 +16,18 @@ from skdiversity.ensemble._negative_correlation.grower import (
     summarise,
 )
 
-# The kinds of tree that take turns in a forest.
+# The kinds of tree that alternate in a forest.
 SPLITTERS = {"random": ["random"], "mixed": ["random", "best"], "best": ["best"]}
 N_PILOT_TREES = 96
-# Trees of one batch do not see each other's errors, so threads can share them.
+# Trees in one batch do not see each other's errors, so they can grow in parallel.
 _N_BATCHES = 12
 
 
 class Grower:
-    """Grows trees on rows with positive weights.
+    """Grow trees on rows with positive weights.
 
-    A row's output is its class, with a target of one, or else the only output.
+    For classification, a row's output is its class and its target is 1. For regression
+    there is a single output.
     """
 
     def __init__(
@@ -71,13 +72,14 @@ class Grower:
                 yield nodes, table
 
     def pilot(self, splitter: str, seeds: list[int]) -> np.ndarray:
-        """Grow plain trees; return (n_rows, n_trees) rows' mates, or -1 if in the bag.
+        """Grow plain trees; return each row's mate in each tree, or -1 if in the bag.
 
-        A mate is a random row of the leaf, so its target is a fair prediction.
+        The result has shape (n_rows, n_trees). A mate is a random training row from the
+        same leaf, so its target is an unbiased draw of the tree's prediction.
         """
         mates = np.full((len(self.targets), len(seeds)), -1, np.int32)
         jobs, no_push = _take_turns(splitter, seeds), np.zeros(len(mates))
-        draws = min(self.draws_per_row.values())  # which leaves most rows out
+        draws = min(self.draws_per_row.values())  # leaves the most rows out of bag
 
         def fill(t: int) -> None:
             nodes, sample, out, leaves = self._tree(*jobs[t], draws, no_push)
@@ -91,11 +93,11 @@ class Grower:
     def correction(self, mates: np.ndarray) -> tuple[float, float]:
         """Return the step s at which neighbours' errors d best predict a row's own, r.
 
-        It is the slope of r on d, less one standard error and at least zero. With it
-        comes the squared error of r - s d.
+        s is the slope of r on d, minus one standard error and clipped at zero. The
+        squared error of r - s d is returned with it.
         """
         targets = self.targets
-        if self.n_outputs == 1:  # so that no unit overflows, and no offset rounds
+        if self.n_outputs == 1:  # normalise, to avoid overflow and rounding
             targets = (targets - targets[0]) / (np.ptp(targets) or 1)
         mates, products = np.ascontiguousarray(mates), np.zeros((len(mates), 3))
         fill = partial(_error_products, mates, self.outputs, targets, products)
@@ -116,7 +118,7 @@ class Grower:
         rng, chances, targets = np.random.default_rng(seed), self.weights, self.targets
         if self.n_outputs == 1:
             targets = (targets + push).clip(*self.target_range)
-        else:  # a leaf of probabilities cannot overshoot, so the row is drawn more
+        else:  # probabilities cannot overshoot, so sample the row more often instead
             chances = chances * (1 + push)
         counts = rng.multinomial(round(draws * len(chances)), chances / chances.sum())
         drawn, out = np.flatnonzero(counts), np.flatnonzero(counts == 0)
@@ -131,7 +133,7 @@ def _take_turns(splitter: str, seeds: list[int]) -> list[tuple[str, int]]:
 
 
 def _spread(column: np.ndarray) -> np.ndarray:
-    """Return rank plus scaled value: even cuts then resolve both crowds and tails."""
+    """Return rank plus scaled value, so even cuts resolve dense regions and tails."""
     values, ranks = np.unique(column, return_inverse=True)
     above = values.astype(np.float64) - values[0]  # NaN sorts last, and stays NaN
     span = np.nanmax(above, initial=np.finfo(np.float64).tiny)
@@ -149,9 +151,9 @@ def _error_products(
 ) -> None:
     """Write r.r, r.d and d.d for some rows: r is a row's error, and d its mates'.
 
-    A mate's error is taken from the trees that left out both rows, or it would hold the
-    row's own target. Only products between different trees count, so that the noise of
-    a small forest drops out.
+    A mate's error is computed from the trees for which both rows are out of bag, as it
+    would otherwise leak the row's own target. Only products between different trees are
+    summed, so that the noise of a small forest cancels.
     """
     n_outputs = np.int64(outputs.max()) + 1
     trees = np.empty(mates.shape[1], np.uint32)

@@ -1,10 +1,12 @@
-"""Grow one tree of a forest to its full depth, on best or on random splits.
+"""Grow one tree of a forest to its full depth, with best or random splits.
 
-The other growers spend a budget of leaves on bins that are fixed in advance. Here most
-nodes hold a handful of rows, so each lays its own grid of cuts over its rows' range.
+The library's other tree growers have a budget of leaves and use precomputed bins. Here
+most nodes hold only a few rows, so each node uses its own grid of thresholds over the
+range of its rows.
 
-A row has a target for one output, its class's or the only one, and zero for the others.
-Splits lower the squared error of these, which for targets of one is Gini's impurity.
+Each row has a target for one output (its class, or the single regression output) and
+zero for the others. Splits minimise the squared error of these targets, which for
+targets of one is the Gini impurity.
 """
 
 from typing import Any, NamedTuple
@@ -27,9 +29,9 @@ NODE = np.dtype(
 
 
 class Sample(NamedTuple):
-    """The rows of one tree. But for ``rows``, the arrays cover all training rows."""
+    """A tree's bootstrap sample. Arrays other than ``rows`` cover every row."""
 
-    rows: np.ndarray  # those drawn, once each, which growing puts in the leaves' order
+    rows: np.ndarray  # the distinct rows drawn; growing sorts them by leaf
     counts: np.ndarray  # how often each was drawn
     outputs: np.ndarray
     targets: np.ndarray
@@ -75,7 +77,7 @@ def _grow(
     done: int,
     count: int,
 ) -> tuple[int, int]:
-    """Split nodes for a while; return how many are done with, and how many exist."""
+    """Split nodes up to a work limit; return how many are processed, and exist."""
     rows, counts, outputs, targets = sample
     n_outputs = np.int64(outputs.max()) + 1
     features, spare = np.arange(len(keys)), np.empty_like(rows)
@@ -184,7 +186,7 @@ def _partition(
 ) -> int:
     """Put the rows with keys below ``cut`` first; return where the others start.
 
-    The threshold is set ``share`` of the way across the gap between the two sides.
+    The threshold is placed a fraction ``share`` of the way between the two sides.
     """
     below, above = np.float32(-np.inf), np.float32(np.inf)
     middle, n_right = np.int64(node.start), np.int64(0)
@@ -213,7 +215,7 @@ def find_leaves(nodes: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> np.
     """Return the node at which each of ``rows`` ends."""
     leaves = np.zeros(len(rows), np.uint32)
     moving, count = np.arange(len(rows), dtype=np.uint32), len(rows) * (len(nodes) > 1)
-    while count:  # all step down together, so that the processor overlaps their loads
+    while count:  # all rows descend together, so that the CPU overlaps memory loads
         left_over = 0
         for i in moving[:count]:
             node = nodes[leaves[i]]
@@ -227,7 +229,7 @@ def find_leaves(nodes: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> np.
 
 @kernel
 def summarise(nodes: np.ndarray, sample: Sample, n_outputs: int) -> np.ndarray:
-    """Return each node's count, squared error a row, and then its mean targets."""
+    """Return each node's count, mean squared error, and then its mean targets."""
     rows, counts, outputs, targets = sample
     table = np.zeros((len(nodes), n_outputs + 2))
     origin = targets[rows[0]] if n_outputs == 1 else 0.0

@@ -1,1 +1,1 @@
-"""The formulas of the measures, grouped by the outputs that they read."""
+"""The formulas of the measures, grouped by the kind of prediction that they use."""

@@ -1,4 +1,4 @@
-"""The number of independent members that an ensemble is worth."""
+"""The effective number of independent members in an ensemble."""
 
 import math
 from typing import Any
@@ -16,10 +16,11 @@ class PooledPairs(OraclePairs):
     read_pairs = Statistic.read_pairs
 
     def read(self) -> tuple[Any, ...]:
-        """Return L, the votes on a vote's row, and rho, the errors' mean correlation.
+        """Return L, the mean votes per row, and rho, the mean correlation of errors.
 
-        Errors are standardised by each member's error rate on all its rows. Pairs count
-        by their common rows, so those that seldom meet add little noise.
+        L is averaged over votes rather than rows. Errors are standardised by each
+        member's error rate on all its rows. Pairs are weighted by the rows that they
+        have in common, so pairs with little overlap add little noise.
         """
         own = over_pairs(
             lambda i, _: np.array([cell.diagonal() for cell in self.cells(i, i)]),
@@ -35,7 +36,8 @@ class PooledPairs(OraclePairs):
             a, b, c, d = (cell / total for cell in self.cells(i, j))
             products = hit[i, None] * (a * hit[j] + b * miss[j])
             products += miss[i, None] * (c * hit[j] + d * miss[j])
-            # Members that are always right, or always wrong, are alike.
+            # Members that are always right, or always wrong, count as perfectly
+            # correlated.
             products += (a + d) * ~(varies[i, None] | varies[j])
             return [np.triu(part, 1).sum() for part in (a + b + c + d, products)]
 
@@ -54,15 +56,17 @@ class PooledPairs(OraclePairs):
     source="Our reading of Kish's effective sample size (1965).",
 )
 def effective_members(L: float, rho: float, is_defined: bool) -> Any:
-    """The number of independent members that these are worth.
+    """The effective number of independent members in the ensemble.
 
     ``L / (1 + (L - 1) rho)``, where rho is the :func:`correlation` of the L members'
-    errors. It is 1 for copies, L for independent members, and more for members that
-    err on different rows. It says nothing of how accurate they are.
+    errors. It is 1 for identical members, L for independent members, and more than L
+    for members whose errors are negatively correlated. It says nothing about their
+    accuracy.
 
-    With gaps, L is the mean number of answers on an answer's row, and pairs count in
-    rho by the rows that they share. So 176 raters who label each item in threes are
-    worth about three at most.
+    If members abstain, L is the number of predictions per sample, averaged over the
+    predictions, and each pair is weighted in rho by the samples that it has in common.
+    For example, 176 raters with three raters per item give at most about three
+    effective members.
 
     Examples
     --------

@@ -19,7 +19,7 @@ documented = shared_docs(
     bounds="""
         bounds : array-like of shape (n_parameters, 2), default=None
             The lowest and highest value of each parameter, which are mapped to 0 and 1.
-            By default the genotypes are taken as already normalized.
+            By default, the genotypes are assumed to be normalised already.
     """,
 )
 
@@ -33,7 +33,7 @@ def _pairwise(points: np.ndarray) -> float:
 
 
 def _centroid(points: np.ndarray) -> float:
-    shifted = points - points[0]  # so that twins give exactly zero
+    shifted = points - points[0]  # so that identical points give exactly zero
     return float(np.linalg.norm(shifted - shifted.mean(axis=0), axis=1).mean())
 
 
@@ -70,9 +70,9 @@ def genotype_diversity(
     *,
     indicator: str = "pairwise",
 ) -> float:
-    """How far apart the members' hyperparameter vectors lie, by Euclidean distance.
+    """Measure the Euclidean spread of the members' hyperparameter vectors.
 
-    It needs no predictions. Higher means more diverse. The manual
+    No predictions are needed. Higher means more diverse. The user guide
     :ref:`compares the indicators <genotype_indicators>`.
 
     Parameters
@@ -87,7 +87,7 @@ def genotype_diversity(
     Returns
     -------
     float
-        The indicator's value, which is 0 if all the members are alike.
+        The indicator's value, which is 0 if all the members are identical.
 
     References
     ----------
@@ -102,7 +102,7 @@ def genotype_diversity(
     >>> genotype_diversity([[0, 10], [3, 50]], bounds=[(0, 10), (0, 100)])
     0.5
 
-    Only "nearest" sees that each of these members has a twin:
+    Only "nearest" detects that each of these members has a duplicate:
 
     >>> twins = [[0], [0], [1], [1]]
     >>> [genotype_diversity(twins, indicator=i) for i in ("centroid", "nearest")]
@@ -122,14 +122,16 @@ def local_genotype_diversity(
 ) -> np.ndarray:
     """The genotype diversity around each optimum of a search.
 
-    A member belongs to the nearest optimum, and in a tie to the first. Members that
-    have collapsed onto a few distant optima are diverse overall, but not locally.
+    Each member is assigned to its nearest optimum, with ties going to the first.
+    Members that have collapsed onto a few distant optima are diverse overall, but not
+    locally.
 
     Parameters
     ----------
     $genotypes
     optima : array-like of shape (n_optima, n_parameters)
-        The best settings found, on the same scale. They need not be members.
+        The best hyperparameters found, on the same scale as ``genotypes``. They need
+        not be those of a member.
     $bounds
     indicator : str, default="pairwise"
         As in :func:`genotype_diversity`.
@@ -137,7 +139,8 @@ def local_genotype_diversity(
     Returns
     -------
     ndarray of shape (n_optima,)
-        The indicator of each optimum's members; 0 if it has fewer than two.
+        The indicator for the members assigned to each optimum, or 0 if there are fewer
+        than two.
 
     References
     ----------
@@ -190,7 +193,7 @@ def _scale(points: np.ndarray, bounds: ArrayLike | None, kind: str) -> np.ndarra
     if outside.any():
         k = outside.argmax()
         raise ValueError(
-            f"Parameter {k} has values outside its bounds ({low[k]:g}, "
-            f"{high[k]:g}). Pass (low, high) pairs that hold every {kind}."
+            f"Parameter {k} has values outside its bounds ({low[k]:g}, {high[k]:g}). "
+            f"Pass (low, high) pairs that contain every {kind}."
         )
     return (points - low) / np.where(high > low, high - low, 1)

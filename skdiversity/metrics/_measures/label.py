@@ -40,7 +40,7 @@ class Votes(ByRow):
         sizes, totals = np.zeros(chunk.n_members + 1), np.zeros(len(chunk.classes))
         _count_votes(codes, chunk.row_weights, sizes, totals)
         names = [("class", label) for label in chunk.classes]
-        # The weight with which a vote meets itself; see krippendorff_alpha.
+        # The weight of pairing a vote with itself; see krippendorff_alpha.
         own = chunk.row_weights @ np.minimum(chunk.row_weights, 1) * chunk.n_members
         return {"sizes": sizes, "own": own, **dict(zip(names, totals, strict=True))}
 
@@ -182,10 +182,10 @@ def _two_differ(
     mean=Formula(Votes, _two_differ),
 )
 def label_disagreement(observed: Any, chance: Any, total: Any) -> Any:
-    """Share of rows on which two members give different labels.
+    """Fraction of samples on which two members predict different labels.
 
-    One minus the trace of the pair's :func:`coincidence_matrix`, as shares of the
-    rows. It is one minus Ho's tree agreement.
+    This is one minus the trace of the pair's normalised :func:`coincidence_matrix`, and
+    one minus Ho's tree agreement.
 
     Examples
     --------
@@ -217,9 +217,9 @@ def label_kappa(observed: Any, chance: Any, total: Any) -> Any:
 def label_mutual_information(information: Any) -> Any:
     """Mutual information, in nats, between two members' labels.
 
-    The sum of ``p ln(p / (row total * column total))`` over the pair's
-    :func:`coincidence_matrix`, as shares of the rows. It is at most
-    ``ln(n_classes)``, and measures dependence of any kind, not only agreement.
+    The sum of ``p ln(p / (row total * column total))`` over the pair's normalised
+    :func:`coincidence_matrix`. It is at most ``ln(n_classes)``, and measures dependence
+    of any kind, not only agreement.
 
     Examples
     --------
@@ -240,10 +240,10 @@ def label_mutual_information(information: Any) -> Any:
     source="Our reading of Aksela (2003).",
 )
 def label_ratio_of_errors(differ: Any, same: Any) -> Any:
-    """Of the rows on which two members are both wrong: different errors per same error.
+    """Ratio of different to identical errors, where two members are both wrong.
 
-    With two classes it is always 0. One pair that errs together but never alike
-    makes the mean infinite.
+    With two classes it is always 0. The mean is infinite if any pair is sometimes wrong
+    together but never with the same label.
 
     Examples
     --------
@@ -289,10 +289,10 @@ def fleiss_kappa(
 def vote_entropy(
     often: np.ndarray, share: np.ndarray, overall: np.ndarray, L: Any
 ) -> Any:
-    """Shannon entropy, in nats, of the votes on a row, averaged over the rows.
+    """Shannon entropy, in nats, of the votes on a sample, averaged over the samples.
 
-    ``mean(-sum(v ln v))``, where v holds each class's share of a row's votes. It is
-    at most ``ln(min(n_members, n_classes))``.
+    ``mean(-sum(v ln v))``, where v holds each class's fraction of a sample's votes. It
+    is at most ``ln(min(n_members, n_classes))``.
 
     Examples
     --------
@@ -315,17 +315,19 @@ def vote_entropy(
 def krippendorff_alpha(observed: float, expected: float) -> Any:
     """Krippendorff's alpha: agreement on labels among members that may abstain.
 
-    ``1 - D_o / D_e``. D_o is the chance that a vote differs from another on its row,
-    and D_e that it differs from another on any row. Rows with one vote are left out.
-    With no gaps it tends to :func:`fleiss_kappa` as the rows grow.
+    ``1 - D_o / D_e``. D_o is the probability that a vote differs from another vote on
+    the same sample, and D_e that it differs from another vote on any sample. Samples
+    with only one vote are ignored. If no member abstains, it tends to
+    :func:`fleiss_kappa` as the number of samples grows.
 
-    By default any two labels differ equally. For ratings, ``level="interval"`` takes
-    the squared difference of two votes, which may be fractions, and ``"ordinal"`` that
-    of their ranks among all the votes.
+    By default, all pairs of different labels are equally far apart. For ratings,
+    ``level="interval"`` uses the squared difference of two votes, which need not be
+    integers, and ``"ordinal"`` uses the squared difference of their ranks among all the
+    votes.
 
-    No vote is compared with itself, so on few rows the scale of ``sample_weight``
-    matters: a weight above 1 stands for that many rows, and one below for a single
-    row that counts less.
+    No vote is compared with itself, so on small data sets the scale of
+    ``sample_weight`` matters. A weight above 1 represents that many samples, and a
+    weight below 1 represents a single sample that counts less.
 
     Examples
     --------

@@ -75,7 +75,7 @@ def _identical(a: Any, b: Any, c: Any, d: Any) -> Any:
     "Q statistic", OraclePairs, ascending=False, range=(-1, 1), otherwise=_identical
 )
 def q_statistic(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Yule's Q statistic: do two members tend to be right on the same rows.
+    """Yule's Q statistic: whether two members tend to be right on the same samples.
 
     ``Q = (ad - bc) / (ad + bc)``, from the cells of :func:`pair_counts`. It is 0 for
     independent members.
@@ -93,7 +93,7 @@ def q_statistic(a: Any, b: Any, c: Any, d: Any) -> Any:
     "Correlation", OraclePairs, ascending=False, range=(-1, 1), otherwise=_identical
 )
 def correlation(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Correlation between two members' being right.
+    """Correlation between two members' oracle (correct or incorrect) outputs.
 
     ``rho = (ad - bc) / sqrt((a + b)(c + d)(a + c)(b + d))``, from the cells of
     :func:`pair_counts`. It equals the Matthews coefficient of the oracle outputs.
@@ -115,9 +115,9 @@ def correlation(a: Any, b: Any, c: Any, d: Any) -> Any:
     mean=Formula(RightCounts, one_wrong),
 )
 def disagreement(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Share of rows on which one member of a pair is right and the other wrong.
+    """Fraction of samples on which exactly one member of a pair is right.
 
-    ``D = b + c``, with the cells of :func:`pair_counts` as shares of the rows.
+    ``D = b + c``, with the cells of :func:`pair_counts` as fractions of the samples.
 
     Examples
     --------
@@ -137,9 +137,9 @@ def disagreement(a: Any, b: Any, c: Any, d: Any) -> Any:
     mean=Formula(RightCounts, _both_wrong),
 )
 def double_fault(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Share of rows on which both members of a pair are wrong.
+    """Fraction of samples on which both members of a pair are wrong.
 
-    ``DF = d``, with the cells of :func:`pair_counts` as shares of the rows.
+    ``DF = d``, with the cells of :func:`pair_counts` as fractions of the samples.
 
     Examples
     --------
@@ -152,7 +152,7 @@ def double_fault(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 @measure("Kappa", OraclePairs, ascending=False, range=(-1, 1), otherwise=1)
 def kappa(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Cohen's kappa between two members' being right.
+    """Cohen's kappa between two members' oracle (correct or incorrect) outputs.
 
     ``2(ad - bc) / ((a + c)(c + d) + (a + b)(b + d))``, from the cells of
     :func:`pair_counts`. For agreement on the labels, see :func:`label_kappa`.
@@ -168,11 +168,11 @@ def kappa(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 @measure("Mutual information", OraclePairs, ascending=False, range=(0, math.log(2)))
 def mutual_information(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Mutual information, in nats, between two members' being right.
+    """Mutual information, in nats, between two members' oracle outputs.
 
     The sum of ``p ln(p / (row total * column total))`` over the cells of
-    :func:`pair_counts`, as shares of the rows. It measures dependence of either
-    sign: members that are never right together score high too.
+    :func:`pair_counts`, as fractions of the samples. It measures dependence of either
+    sign, so members that are never right together also score high.
 
     Examples
     --------
@@ -196,7 +196,7 @@ def mutual_information(a: Any, b: Any, c: Any, d: Any) -> Any:
     source="Our reading of Giacinto and Roli (2001).",
 )
 def compound_diversity(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Share of rows on which at least one member of a pair is right.
+    """Fraction of samples on which at least one member of a pair is right.
 
     ``CD = 1 - d``, the complement of :func:`double_fault`.
 
@@ -219,11 +219,11 @@ def compound_diversity(a: Any, b: Any, c: Any, d: Any) -> Any:
     source="DESlib, ``deslib.util.diversity.ratio_errors``.",
 )
 def ratio_of_errors(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Rows on which one member of a pair is wrong, per row on which both are.
+    """Ratio of samples where exactly one of a pair is wrong to those where both are.
 
-    ``(b + c) / d``, from the cells of :func:`pair_counts`, as in DESlib. One pair
-    that differs and shares no error makes the mean infinite. For the form on
-    labels, see :func:`label_ratio_of_errors`.
+    ``(b + c) / d``, from the cells of :func:`pair_counts`, as in DESlib. The mean is
+    infinite if any pair makes errors but has none in common. For the version on labels,
+    see :func:`label_ratio_of_errors`.
 
     Examples
     --------

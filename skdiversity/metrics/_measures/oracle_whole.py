@@ -43,7 +43,7 @@ def entropy(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     source="Our reading of Kohavi and Wolpert (1996).",
 )
 def kohavi_wolpert(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
-    """Kohavi and Wolpert's variance of the members' being right.
+    """Kohavi and Wolpert's variance of the oracle (correct or incorrect) outputs.
 
     ``KW = mean(l (L - l)) / L**2``, where l of the L members are right on a row. It
     is :func:`disagreement` times ``(L - 1) / 2L``.
@@ -66,7 +66,7 @@ def kohavi_wolpert(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     source="Our reading of Fleiss (1971).",
 )
 def interrater_agreement(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
-    """Fleiss's kappa of the members' being right.
+    """Fleiss's kappa of the members' oracle (correct or incorrect) outputs.
 
     ``1 - mean(l (L - l)) / (L (L - 1) p (1 - p))``, where l of the L members are
     right on a row and p is their mean accuracy. It is at least ``-1 / (L - 1)``, and
@@ -90,7 +90,7 @@ def interrater_agreement(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
     source="Our reading of Hansen and Salamon (1990).",
 )
 def difficulty(share: np.ndarray, right: np.ndarray, L: Any) -> Any:
-    """Hansen and Salamon's difficulty: are the same rows hard for all members.
+    """Hansen and Salamon's difficulty: whether all members find the same samples hard.
 
     ``theta`` is the population variance of ``l / L`` over the rows, where l of the L
     members are right on a row.

@@ -14,7 +14,7 @@ from skdiversity._core.parallel import run_threads
 from skdiversity.metrics._register import measure
 from skdiversity.metrics._statistics import FEWER_MEMBERS, ByRow, Chunk, Statistic, Sums
 
-_STRIP = 256  # members to a thread
+_STRIP = 256  # members per thread
 # A variance below this share of the sum it was subtracted from is rounding error.
 _ROUNDING = 1e-12
 
@@ -33,7 +33,7 @@ class RowMean(ByRow):
         values = np.empty(len(chunk.outputs))
         for part in batches(len(values), 64 * chunk.outputs[0].size, IN_CACHE):
             proba = np.asarray(chunk.outputs[part], dtype=np.float64)
-            # Taken about the first member, the mean of identical members is exact.
+            # Subtract the first member, so that the mean of identical members is exact.
             shifts = np.ones((1, chunk.n_members)) @ (proba - proba[:, :1])
             mean = (proba[:, :1] + shifts / chunk.n_members).clip(min=0)
             values[part] = cls.per_row(proba, mean)
@@ -65,8 +65,8 @@ class EntropyGap(RowMean):
 class Moments(Statistic):
     """Sums of z, z**2 and z_i z_j for each class, where z = probability - origin.
 
-    The origin is a row of the data, so a constant column gives exact zeros. Without
-    a mask a member's own sums are the same beside every partner, and are kept once.
+    The origin is a row of the data, so a constant column gives exact zeros. Without a
+    mask, a member's own sums are the same in every pair, and are stored once.
     """
 
     name, output = "moments", "proba"
@@ -169,7 +169,7 @@ def same_constant(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
 def proba_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
     """Pearson correlation between two members' probabilities.
 
-    It is taken over the rows for each class, and averaged over the classes.
+    It is computed over the samples for each class, and averaged over the classes.
 
     Examples
     --------

@@ -1,6 +1,7 @@
 """Measures on the values that regressors predict.
 
-With several outputs each is the mean over them, as in scikit-learn's squared error.
+For multi-output regression, each measure is averaged over the outputs, like
+scikit-learn's squared error.
 """
 
 import math
@@ -46,7 +47,8 @@ class ValueSpread(RowMean):
             kept = (chunk.mask.sum(axis=1) > 1) & (chunk.mask @ w > 0)
             values, rows, w = values[kept], rows[kept], w * chunk.mask[kept]
         w = np.broadcast_to(w / w.sum(axis=-1, keepdims=True), values.shape[:2])
-        # Taken about one member, the variance of identical members is exactly 0.
+        # Subtract one member first, so that identical members have exactly zero
+        # variance.
         gaps = values - values[np.arange(len(w)), w.argmax(axis=1), None]
         gaps -= np.einsum("rjk,rj->rk", gaps, w)[:, None]
         variances = np.einsum("rjk,rjk,rj->r", gaps, gaps, w) / values.shape[2]
@@ -64,8 +66,9 @@ class ValueSpread(RowMean):
 def error_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
     """Pearson correlation between two regressors' errors.
 
-    A member's error on a row is ``f - y``. The predictions of any two good models
-    correlate, since both follow y; it is errors that averaging can cancel.
+    A member's error on a sample is ``f - y``. The predictions of any two good models
+    are correlated, because both follow y. This measure uses the errors instead, since
+    those are what averaging can cancel.
 
     Examples
     --------
@@ -86,9 +89,9 @@ def error_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any
 def error_covariance(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
     """Covariance between two regressors' errors, in the target's units squared.
 
-    ``mean((e_i - mean(e_i)) (e_j - mean(e_j)))`` over the rows, where ``e = f - y``.
-    It divides by the number of rows, not by one less. The variance of the error of
-    the members' average falls towards it as members are added.
+    ``mean((e_i - mean(e_i)) (e_j - mean(e_j)))`` over the samples, where ``e = f - y``.
+    The denominator is ``n_samples``, not ``n_samples - 1``. As members are added, the
+    error variance of their average falls towards this value.
 
     Examples
     --------
@@ -108,11 +111,11 @@ def error_covariance(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
     source="Pearson's coefficient; its use on boosting's rounds is our own.",
 )
 def value_correlation(covariance: Any, first: Any, second: Any, gap: Any) -> Any:
-    """Pearson correlation between two members' values.
+    """Pearson correlation between two members' predicted values.
 
-    It is the measure for rounds of gradient boosting, whose values are what they add
-    to the raw score. For members that each predict y, it is near 1 whenever they are
-    good: use :func:`error_correlation`.
+    Use this measure for gradient boosting rounds, whose values are their contributions
+    to the raw score. For members that each predict y, it is close to 1 whenever they
+    are accurate, so use :func:`error_correlation` instead.
 
     Examples
     --------
