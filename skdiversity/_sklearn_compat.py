@@ -1,4 +1,4 @@
-"""Every use of scikit-learn's private state, and every switch on its version."""
+"""All access to scikit-learn's private API, and all code specific to its version."""
 
 import copy
 from typing import Any
@@ -13,20 +13,21 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch, _safe_indexing
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
-# Picks rows or columns from any container. It is documented, but not promised to stay.
+# Selects rows or columns from any container. It is documented, but its stability is not
+# guaranteed.
 safe_indexing = _safe_indexing
 
-# These releases send some rows with NaN to another leaf in predict than in fit.
+# These releases route some rows with NaN to a different leaf in predict than in fit.
 MISROUTES_MISSING_VALUES = sklearn.__version__.startswith(("1.6.", "1.7."))
 
 _Scorer = type(make_scorer(len))
 
 
 def scorer_parts(scorer: Any) -> tuple[Any, int, dict[str, Any], list[str]] | None:
-    """Return what ``make_scorer`` was given: function, sign, options and methods.
+    """Return a ``make_scorer`` scorer's function, sign, options and response methods.
 
-    A scorer shows these only in its repr, where a user's function could pass for
-    scikit-learn's of the same name. Any other kind of scorer gives None.
+    A scorer exposes these only in its repr, where a user's function cannot be told from
+    scikit-learn's function of the same name. Return None for any other kind of scorer.
     """
     if type(scorer) is not _Scorer:
         return None
@@ -36,7 +37,11 @@ def scorer_parts(scorer: Any) -> tuple[Any, int, dict[str, Any], list[str]] | No
 
 
 class AcceptsSampleWeight:
-    """Mixin for a scorer. With routing off, a search asks this of each in a dict."""
+    """Mixin that declares that a scorer accepts ``sample_weight``.
+
+    With metadata routing disabled, a parameter search calls this method on each scorer
+    in a dict.
+    """
 
     def _accept_sample_weight(self) -> bool:
         return True
@@ -45,7 +50,8 @@ class AcceptsSampleWeight:
 def seed_target_encoder(encoder: Any, seed: int, classifies: bool) -> None:
     """Seed the folds of a TargetEncoder that has no ``random_state`` to set.
 
-    Since 1.9 that parameter is deprecated, and a number of folds shuffles unseeded.
+    That parameter is deprecated since 1.9, and an integer ``cv`` then shuffles without
+    a seed.
     """
     has_seed = getattr(encoder, "random_state", "deprecated") != "deprecated"
     shuffles = getattr(encoder, "shuffle", True)
@@ -56,7 +62,7 @@ def seed_target_encoder(encoder: Any, seed: int, classifies: bool) -> None:
 
 
 def mark_vote_fitted(voting: Any, members: list[Any], classes: Any) -> None:
-    """Put fitted members in a vote of either task, whose ``fit`` would refit them."""
+    """Set the fitted members of a voting ensemble, whose ``fit`` would refit them."""
     names = [name for name, _ in voting.estimators]
     voting.estimators_ = members
     voting.named_estimators_ = Bunch(**dict(zip(names, members, strict=True)))
@@ -66,21 +72,21 @@ def mark_vote_fitted(voting: Any, members: list[Any], classes: Any) -> None:
 
 
 def cut_drawn_rows(cut: Any, slots: np.ndarray, pool_size: int) -> None:
-    """Update the state from which a cut ensemble computes ``estimators_samples_``."""
-    if hasattr(cut, "_seeds"):  # After a warm start, they are the last batch's only.
+    """Update the state from which a pruned ensemble derives ``estimators_samples_``."""
+    if hasattr(cut, "_seeds"):  # After a warm start, only the last batch's are kept.
         cut._seeds = np.take(cut._seeds, slots) if len(cut._seeds) >= pool_size else []
     forget_row_weights(cut)
 
 
 def forget_row_weights(model: Any) -> None:
-    """Drop the training weights that a forest or bagging keeps to redraw its bags."""
+    """Drop the sample weights that a bagged ensemble keeps to redraw its samples."""
     is_bagged = hasattr(type(model), "estimators_samples_")
     if is_bagged and getattr(model, "_sample_weight", None) is not None:
         forget_drawn_rows(model)
 
 
 def forget_drawn_rows(ensemble: Any) -> None:
-    """Make a forest's or bagging's ``estimators_samples_`` list no row."""
+    """Make the ``estimators_samples_`` of a forest or bagging ensemble list no rows."""
     if hasattr(ensemble, "_seeds"):
         ensemble._seeds = []
     ensemble._n_samples = ensemble._n_samples_bootstrap = 0
@@ -88,7 +94,10 @@ def forget_drawn_rows(ensemble: Any) -> None:
 
 
 def mend_drawn_rows(model: Any) -> None:
-    """Do so where it would raise, as for a balanced forest or one that we built."""
+    """Call ``forget_drawn_rows`` if reading ``estimators_samples_`` would raise.
+
+    That happens for a balanced forest, or for one that skdiversity assembled.
+    """
     if hasattr(model, "_get_estimators_indices"):
         try:
             next(model._get_estimators_indices(), None)
@@ -97,14 +106,14 @@ def mend_drawn_rows(model: Any) -> None:
 
 
 def wrapped_models(wrapper: Any) -> list[Any]:
-    """Return the fitted model under a threshold, or each fold's under a calibration."""
+    """Return the model in a threshold wrapper, or each fold's in a calibrated one."""
     if isinstance(wrapper, CalibratedClassifierCV):
         return [f.estimator for f in getattr(wrapper, "calibrated_classifiers_", [])]
     return [getattr(wrapper, "estimator_", wrapper.estimator)]
 
 
 def with_model(wrapper: Any, model: Any) -> Any:
-    """Return a copy of a fitted wrapper, around another model."""
+    """Return a copy of a fitted wrapper with its inner model replaced."""
     wrapper = copy.copy(wrapper)
     if isinstance(wrapper, TransformedTargetRegressor):
         wrapper.regressor = wrapper.regressor_ = model
@@ -119,14 +128,15 @@ def with_model(wrapper: Any, model: Any) -> Any:
 
 
 def positive_label(threshold: Any) -> Any:
-    """Return the class whose score a threshold reads, or None for the second."""
+    """Return a threshold classifier's positive label, or None for the second class."""
     if hasattr(threshold, "pos_label"):
         return threshold.pos_label
     return threshold._curve_scorer._get_pos_label()
 
 
-# A fitted tree is a table of nodes, which only pickling shows whole. The last two
-# fields come with categorical splits (scikit-learn's pull requests 33354 and 33972).
+# A fitted tree is a table of nodes, which is exposed in full only by its pickled state.
+# The last two fields were added with categorical splits (scikit-learn's pull requests
+# 33354 and 33972).
 _NODE_FIELDS = {
     "left_child",
     "right_child",
@@ -148,24 +158,26 @@ def tree_structure(estimator: Any) -> Any:
     if fields not in (_NODE_FIELDS, _NODE_FIELDS | _CATEGORICAL_FIELDS):
         raise TypeError(
             f"The trees of scikit-learn {sklearn.__version__} have a layout that "
-            f"skdiversity does not know (node fields {sorted(fields ^ _NODE_FIELDS)}). "
-            "Upgrade skdiversity, or fit the pool with an older scikit-learn."
+            "skdiversity does not support (node fields "
+            f"{sorted(fields ^ _NODE_FIELDS)}). Upgrade skdiversity, or fit the pool "
+            "with an older scikit-learn."
         )
     if "split_kind" in fields:
         kinds = nodes["split_kind"][nodes["left_child"] >= 0]
         if (kinds != _SPLIT_NUMERIC).any():
             raise TypeError(
-                "A tree has categorical splits, or others that are not thresholds, "
-                "and skdiversity cannot read them. Encode those columns in a Pipeline "
-                "step, and fit the trees without categorical_features."
+                "A tree has categorical splits, or other splits that are not "
+                "thresholds, which skdiversity does not support. Encode the "
+                "categorical features in a Pipeline step, and fit the trees without "
+                "categorical_features."
             )
     return estimator.tree_
 
 
 def is_untagged_regressor(model: Any) -> bool:
-    """Tell whether a model says so as estimators did before they had tags.
+    """Return whether a model is a regressor by the legacy ``_estimator_type``.
 
-    Newer releases of ``is_regressor`` raise for such a model.
+    In newer releases, ``is_regressor`` raises for such a model, as it has no tags.
     """
     return getattr(model, "_estimator_type", None) == "regressor"
 
@@ -173,10 +185,10 @@ def is_untagged_regressor(model: Any) -> bool:
 def build_tree(
     blank: Any, fields: dict[str, np.ndarray], values: np.ndarray, depth: int
 ) -> Any:
-    """Return a copy of the fitted tree ``blank`` with other nodes and their values.
+    """Return a copy of the fitted tree ``blank`` with new nodes and values.
 
-    No public call makes a tree from its nodes. The constructor's arguments, which
-    differ between releases, are those that ``blank`` gives for pickling.
+    There is no public way to build a tree from its nodes. The constructor's arguments
+    differ between releases, so they are taken from ``blank``'s pickled form.
     """
     tree_type, arguments, state = tree_structure(blank).__reduce__()
     nodes = np.zeros(len(values), state["nodes"].dtype)
@@ -209,9 +221,10 @@ def initial_score(boosting: Any) -> np.ndarray:
 
 
 class HistTrees:
-    """The trees of a HistGradientBoosting model, numbered round after round.
+    """The trees of a HistGradientBoosting model, numbered in order of boosting round.
 
-    It shows neither them, nor its baseline, nor a regressor's raw score.
+    The model's public API exposes neither its trees, nor its baseline, nor a
+    regressor's raw score.
     """
 
     def __init__(self, model: Any) -> None:
@@ -227,7 +240,7 @@ class HistTrees:
         return self.model._raw_predict(X)
 
     def nodes(self, number: int) -> tuple[np.ndarray, ...]:
-        """Return left and right children, the leaves' nodes, values and row counts."""
+        """Return left and right children, leaf indices, node values and row counts."""
         nodes = self.trees[number].nodes
         leaves = np.flatnonzero(nodes["is_leaf"])
         return nodes["left"], nodes["right"], leaves, nodes["value"], nodes["count"]
@@ -239,14 +252,14 @@ class HistTrees:
         return tree
 
     def predict_each(self, trees: list[Any], X: Any, dtype: Any) -> np.ndarray:
-        """Return the (n_rows, n_trees) values of such copies."""
+        """Return the (n_rows, n_trees) predictions of trees from ``with_values``."""
         X = self.model._preprocess_X(X, reset=False)
         known = self.model._bin_mapper.make_known_categories_bitsets()
         threads = _openmp_effective_n_threads()
         return np.array([t.predict(X, *known, threads).astype(dtype) for t in trees]).T
 
     def model_of(self, rounds: list[list[Any]], baseline: np.ndarray) -> Any:
-        """Return a copy of the model with such copies as its trees, and no history."""
+        """Return a copy of the model with the given trees and no training history."""
         model = copy.deepcopy(self.model, {id(self.model._predictors): rounds})
         model._baseline_prediction = baseline.reshape(1, -1).copy()
         model.max_iter = len(rounds)

@@ -1,4 +1,4 @@
-"""The one way to validate labels and turn them into codes."""
+"""Validation of class labels, and their encoding as integer codes."""
 
 import math
 from collections import defaultdict
@@ -18,7 +18,7 @@ def as_labels(y: Any, name: str = "y") -> np.ndarray:
     """Return ``y`` as a 1-d array of class labels of one type, none missing."""
     if y is None:
         raise ValueError(
-            f"This requires {name} to be passed, but the target y is None."
+            f"This call requires {name} to be passed, but the target y is None."
         )
     values = as_array(y, name)
     if values.ndim != 1:
@@ -34,7 +34,7 @@ def as_labels(y: Any, name: str = "y") -> np.ndarray:
 
 
 def as_classes(labels: Any, name: str = "labels") -> np.ndarray:
-    """Return a list of classes as an array, in its own order."""
+    """Return a list of distinct classes as an array, keeping its order."""
     classes = as_labels(labels, name)
     if not 0 < len(classes) == len(set(keys(classes))):
         raise ValueError(
@@ -44,12 +44,14 @@ def as_classes(labels: Any, name: str = "labels") -> np.ndarray:
 
 
 def as_array(values: Any, name: str, *, gaps: bool = False) -> np.ndarray:
-    """Convert to an array, without a copy if possible, and without hiding faults.
+    """Convert to an array, without a copy if possible, and without masking bad input.
 
-    With ``gaps``, missing values stay in the array, for the caller to deal with.
+    With ``gaps``, missing values stay in the array for the caller to handle.
     """
     if issparse(values):
-        raise ValueError(f"{name} is sparse. Pass {name}.toarray().")
+        raise ValueError(
+            f"{name} is sparse, but dense data is required. Pass {name}.toarray()."
+        )
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         if not gaps:
             raise missing_error(name)
@@ -63,7 +65,7 @@ def as_array(values: Any, name: str, *, gaps: bool = False) -> np.ndarray:
             "output from each member."
         ) from error
     if array.dtype.kind in "US" and not hasattr(values, "shape"):
-        # numpy turns [1, "a"] and ["a", nan] into strings without a word.
+        # numpy silently converts [1, "a"] and ["a", nan] to strings.
         items = np.asarray(values, dtype=object)
         if gaps and len(set(map(type, items.flat))) > 1:
             return items
@@ -100,15 +102,15 @@ def positions(found: np.ndarray, classes: np.ndarray, name: str) -> np.ndarray:
     codes = look_up(found, classes, -1)
     if (codes < 0).any():
         raise ValueError(
-            f"{name} holds {show_labels(keys(found[codes < 0]))}, not among the known "
-            f"labels {show_labels(classes)}. If these are codes, decode them with "
-            "classes_[codes]."
+            f"{name} contains {show_labels(keys(found[codes < 0]))}, not among the "
+            f"known labels {show_labels(classes)}. If these are encoded class indices, "
+            "convert them to labels with classes_[codes]."
         )
     return codes.astype(code_dtype(len(classes)))
 
 
 def union(parts: list[Any], name: str) -> Any:
-    """Return the sorted classes in several arrays of sorted classes, or None."""
+    """Return the sorted union of sorted arrays of classes, or None if all are None."""
     if len(parts := [part for part in parts if part is not None]) < 2:
         return parts[0] if parts else None
     _common_family([key for part in parts for key in keys(part[:1])], name)
@@ -118,7 +120,7 @@ def union(parts: list[Any], name: str) -> Any:
 
 
 def _common_family(labels: list[Any], name: str) -> str:
-    """Refuse labels that are missing or of unlike types, and return their family."""
+    """Return the labels' type family; raise for missing labels or mixed types."""
     if any(map(is_missing, labels)):
         raise missing_error(name)
     if len(families := sorted(set(map(family, labels)))) > 1:
@@ -164,7 +166,7 @@ def factorize(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _factorize_run(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """Factorize the usual labels, a short run of integers with few gaps, by a cast."""
+    """Factorize by casting, in the usual case of nearly consecutive integers."""
     seen = np.unique(_sample(values))
     low, size = int(seen[0]), int(seen[-1]) - int(seen[0]) + 1
     if size > min(256, len(seen) + 8):
@@ -190,7 +192,7 @@ def _factorize_by_sample(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Look values up among a sample's classes, and sort only those and the misses.
 
-    Sorting or searching every value takes four to forty times as long.
+    Sorting or searching all the values takes four to forty times as long.
     """
     known, word = np.unique(_sample(values)), f"u{math.gcd(values.itemsize, 8)}"
     words, known_words = (a.view(word).reshape(len(a), -1) for a in (values, known))
@@ -241,7 +243,8 @@ def _factorize_objects(values: np.ndarray, name: str) -> tuple[np.ndarray, np.nd
         codes = np.fromiter(map(index.__getitem__, values), np.intp, len(values))
     except TypeError as error:
         raise ValueError(
-            f"{name} is ragged or holds containers ({error}). Put one label per cell."
+            f"{name} is ragged or contains unhashable values such as lists ({error}). "
+            "Each element must be a single label."
         ) from error
     kind = _common_family(list(index), name)
     try:
@@ -272,11 +275,15 @@ def _sample(values: np.ndarray) -> np.ndarray:
 
 def _check_whole(values: np.ndarray, name: str) -> None:
     if np.isinf(values).any():
-        raise ValueError(f"Input {name} contains infinity, which is not a class label.")
+        raise ValueError(
+            f"Input {name} contains infinity, which is not a valid class label. "
+            "Drop or relabel those rows."
+        )
     if (values != np.rint(values)).any():
         raise ValueError(
-            f"Unknown label type: continuous. {name} holds fractional values where "
-            "class labels are expected. Pass classes, not scores or real targets."
+            f"Unknown label type: continuous. {name} contains fractional values where "
+            "class labels are expected. Pass class labels, not scores or regression "
+            "targets."
         )
 
 
@@ -302,7 +309,7 @@ def are_missing(values: np.ndarray) -> np.ndarray:
 
 
 def missing_error(name: str, what: str = "labels") -> ValueError:
-    fix = ' A measure, or combine, reads them as abstentions with mask="notna".'
+    fix = ' To treat them as abstentions, pass mask="notna" to a measure or to combine.'
     return ValueError(
         f"Input {name} contains NaN or other missing {what}. Drop or fill those rows."
         + fix * (name in ("y_pred", "outputs"))

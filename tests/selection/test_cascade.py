@@ -83,7 +83,7 @@ def test_too_few_items_stop_only_when_the_vote_is_settled():
     assert len(run(plan_cascade(panel(288)), [1] * 9)[1]) < 5
 
 
-@pytest.mark.filterwarnings("ignore:The panel gives fewer")
+@pytest.mark.filterwarnings("ignore:Fewer than .* of the validation rows")
 @pytest.mark.parametrize("n_rare", [4, 30])
 def test_a_rare_class_that_cheap_members_miss_is_kept(n_rare):
     def votes(n_common, n_rare):
@@ -99,7 +99,7 @@ def test_a_rare_class_that_cheap_members_miss_is_kept(n_rare):
 
 
 def test_a_class_that_never_won_is_not_ruled_out_by_guessing():
-    with pytest.warns(UserWarning, match=r"go to \['bad'\]"):
+    with pytest.warns(UserWarning, match=r"predicted as \['bad'\]"):
         cascade = plan_cascade(np.full((500, 5), "ok"), labels=["ok", "bad"])
     for item in itertools.product(["ok", "bad"], repeat=5):
         assert run(cascade, item)[0] == max(item, key=item.count)
@@ -151,7 +151,7 @@ def test_bad_answers_are_refused():
     with pytest.raises(TypeError, match="dict"):
         cascade.next_member(["yes"])
     assert cascade.next_member({"a": None, "b": pd.NA}) is None
-    with pytest.raises(ValueError, match="No member with any weight has answered"):
+    with pytest.raises(ValueError, match="no label from a member with non-zero weight"):
         cascade.decide({"a": None, "b": np.nan})
     assert cascade.decide({"b": "yes"}) == "yes"
 

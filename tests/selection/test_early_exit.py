@@ -308,7 +308,7 @@ def test_a_booster_keeps_a_class_that_no_row_to_plan_on_comes_near(n_rare):
     pool = GradientBoostingClassifier(n_estimators=30, random_state=0).fit(
         *draw(300, 300, 4)
     )
-    with pytest.warns(UserWarning, match=r"rows to plan on go to \[2\]"):
+    with pytest.warns(UserWarning, match=r"validation rows are predicted as \[2\]"):
         model = early(pool, draw(500, 500, n_rare)[0])
     new = draw(0, 0, 200)[0]
     assert_array_equal(model.predict(new), pool.predict(new))

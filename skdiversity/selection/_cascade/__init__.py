@@ -1,1 +1,1 @@
-"""Ask the members in turn, and stop when the rest will not change the answer."""
+"""Early exit: evaluate members in turn until the rest are unlikely to matter."""

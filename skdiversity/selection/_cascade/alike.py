@@ -1,8 +1,9 @@
-"""The plan for members that are alike, as a forest's trees are, which needs no rows.
+"""Stopping limits for exchangeable members, such as the trees of a forest.
 
-On one row such members are independent draws, so their tally is a random walk. It
-misleads most where it has no drift: on a row whose members toss a coin. The limits are
-those at which even that row changes its answer only with a given chance.
+For a given row, such members are independent draws, so their vote count is a random
+walk and no validation set is needed. Stopping early is most often wrong when the walk
+has no drift, that is, on a tied row, where each member in effect tosses a coin. The
+limits are chosen so that even this row changes its label only with a given probability.
 """
 
 from functools import lru_cache
@@ -12,9 +13,11 @@ from scipy.stats import binom
 
 from skdiversity.selection._cascade.plan import CLASS_FACTOR, ROUNDING, Plan
 
-_GROWTH = 0.15  # of the members asked from check to check; more checks cost time
-# Ratios of chances of a changed answer to that of a coin-tossing row: for a row that is
-# not close, and for one of which it is known that it ends next to a tie.
+# Relative growth in the number of evaluated members from one check to the next. More
+# frequent checks cost time.
+_GROWTH = 0.15
+# The probability that the label changes, relative to that of a tied row: for a row that
+# is not a near-tie, and for one whose final vote is known to be next to a tie.
 _FAR, _TIED = 0.1, 3
 _MOST_SLACK = 4
 
@@ -22,10 +25,10 @@ _MOST_SLACK = 4
 def alike_plan(
     n_members: int, n_classes: int, threshold: float, rate: float, slack: np.ndarray
 ) -> tuple[Plan, np.ndarray]:
-    """Return the plan, and the number of members that have been asked at each check.
+    """Return the plan, and the number of members evaluated by each check.
 
-    ``threshold`` is the share from which the second of two classes wins. A coin-tossing
-    row is taken from class ``c`` with half the chance ``slack[c] * rate``.
+    ``threshold`` is the vote share at which the second of two classes wins. A tied row
+    wrongly stops for class ``c`` with probability at most ``slack[c] * rate / 2``.
     """
     ends = _checks(n_members)
     needed = [1 - threshold, threshold] if n_classes == 2 else [0.5] * n_classes
@@ -48,10 +51,11 @@ def alike_plan(
 
 
 def slack_from(shares: np.ndarray, n_members: int, threshold: float) -> np.ndarray:
-    """Return for each class how many times the rate a coin-tossing row may risk.
+    """Return, for each class, the multiple of the rate that a tied row may risk.
 
-    ``shares`` are the pool's on rows that it has not learnt. Only close rows change
-    their answers, so the fewer those are, the more each may risk. Without rows it is 1.
+    ``shares`` are the pool's vote shares on held-out or out-of-bag rows. Almost only
+    near-ties change their label, so the rarer they are, the more risk each can take.
+    Without any rows, the multiple is 1.
     """
     n_classes = shares.shape[1]
     top = np.sort(shares, axis=1)[:, -2:]
@@ -60,7 +64,8 @@ def slack_from(shares: np.ndarray, n_members: int, threshold: float) -> np.ndarr
         answers, lead = shares[:, 1] > threshold, 2 * np.abs(shares[:, 1] - threshold)
     spread = 2 * np.sqrt(threshold * (1 - threshold) * top.sum(axis=1))  # of one member
     is_close = lead <= spread * max(0.2, 3 / np.sqrt(n_members))
-    # Each class starts with three close rows, so that a few far ones prove little.
+    # A prior of three near-ties per class keeps a few clear rows from loosening the
+    # limits much.
     close = np.bincount(answers, is_close, n_classes) + 3
     count = np.bincount(answers, minlength=n_classes) + 3
     overall = 1 / (close.sum() / count.sum() + _FAR)
@@ -77,11 +82,12 @@ def _checks(n_members: int) -> np.ndarray:
 
 @lru_cache(64)
 def _limits(n_members: int, share: float, risk: float) -> np.ndarray:
-    """Return the estimated leads that stop a class which wins with over ``share``.
+    """Return the estimated lead at which a row stops for a class, at each check.
 
-    A row whose members give it that share by chance stops for it, and would have ended
-    otherwise, with a chance of at most ``risk``. Early checks get most of the risk, as
-    they save most.
+    The class wins if its final vote share exceeds ``share``. If each member votes for
+    it with that probability, the probability that the row stops for it but would have
+    ended otherwise is at most ``risk``. Most of the risk is spent on the early checks,
+    because they save the most.
     """
     ends, chance = _checks(n_members), np.clip(share, 1 / n_members, 1 - 1 / n_members)
     walking, spent, limits = np.ones(1), 0.0, np.full(len(ends), np.inf)
@@ -90,7 +96,8 @@ def _limits(n_members: int, share: float, risk: float) -> np.ndarray:
         walking = np.convolve(walking, binom.pmf(np.arange(new + 1), new, chance))
         short = share * n_members + ROUNDING - votes
         wrong = walking * binom.cdf(short, n_members - asked, chance)
-        wrong = wrong[::-1].cumsum()[::-1]  # if so many votes or more were to stop
+        # The risk of stopping at each number of votes or more.
+        wrong = wrong[::-1].cumsum()[::-1]
         allowed = risk * (asked / n_members) ** (1 / 3) - spent
         if (stops := (wrong <= allowed) & (votes > share * asked + ROUNDING)).any():
             fewest = stops.argmax()

@@ -1,4 +1,4 @@
-"""Early exit for a panel whose members the user calls, planned on a table of votes."""
+"""Early exit for members that the user calls, planned from a table of their votes."""
 
 import math
 import warnings
@@ -31,30 +31,33 @@ from skdiversity.selection._costs import check_costs
 
 
 class Cascade(Versioned):
-    """Tells which member of a panel to ask next about an item, and when to stop.
+    """A plan that gives the next member to call for an item, and when to stop.
 
-    :func:`plan_cascade` makes one. It calls no member and keeps no state between
-    calls, so one cascade serves any number of items at once. See :ref:`cascades`.
+    Create one with :func:`plan_cascade`. It does not call the members itself and keeps
+    no state, so one cascade can serve any number of items at once. See :ref:`cascades`.
 
     Attributes
     ----------
     members : list
-        The members' names, or positions, in the order of the table's columns.
+        The members' names, or their indices, in the order of the table's columns.
     order : list
-        The same in the order in which they are asked, without those of weight zero.
+        The members in the order in which they are called, excluding those with zero
+        weight.
     classes : ndarray of shape (n_classes,)
-        The answers that a member may give. A tied vote goes to the first.
+        The labels that a member may return. A tied vote goes to the first.
     costs : ndarray of shape (n_members,)
-        The cost of asking each of `members`.
+        The cost of one call to each of `members`.
     weights : ndarray of shape (n_members,)
-        Their weights in the vote.
+        The voting weight of each of `members`.
     full_cost : float
-        The cost of asking them all about one item.
+        The cost of calling every member for one item.
     expected_cost : float
-        The mean cost of an item. The whole planning is cross-validated in five folds,
-        so each item is priced by a plan that it did not shape.
+        The mean cost per item. It is estimated by five-fold cross-validation of the
+        whole planning procedure, so each item is evaluated with a plan that was fitted
+        without it.
     expected_disagreement : float
-        The share of items on which the answer is not the full panel's, likewise.
+        The fraction of items whose label differs from the full panel's, estimated in
+        the same way.
 
     Examples
     --------
@@ -87,32 +90,34 @@ class Cascade(Versioned):
 
     @property
     def order(self) -> list[Any]:
-        """The members in the order in which they are asked."""
+        """The members in the order in which they are called."""
         return [self.members[i] for i in self._voters[self._plan["order"]]]
 
     @property
     def full_cost(self) -> float:
-        """The cost of asking every member about one item."""
+        """The cost of calling every member for one item."""
         return float(self.costs.sum())
 
     @property
     def _voters(self) -> np.ndarray:
-        """The position among the members of each stage of the plan."""
+        """The index in ``members`` of each stage of the plan."""
         return np.flatnonzero(self.weights)
 
     def next_member(self, answers: Mapping[Any, Any]) -> Any:
-        """Return the member to ask next about one item, or None if it is decided.
+        """Return the next member to call for an item, or None if it is decided.
 
         Parameters
         ----------
         answers : dict
-            The label that each member asked so far gave, by its name or position. For
-            a member that failed to answer, put None or NaN: it abstains from the vote.
+            The label returned by each member called so far, keyed by the member's name
+            or index. Record a failed call as None or NaN, which counts as an
+            abstention.
 
         Returns
         -------
         name, int or None
-            The member. Test the result with ``is None``, as 0 is a position.
+            The member to call. Test the result with ``is None``, because 0 is a valid
+            index.
         """
         return self._consult(answers)[0]
 
@@ -122,27 +127,29 @@ class Cascade(Versioned):
         Parameters
         ----------
         answers : dict
-            As for :meth:`next_member`. If that would still name a member, the result
-            is the vote of these answers, and `max_disagreement` does not hold for it.
-            If all members were asked, it is the full panel's vote.
+            As for :meth:`next_member`. If that method would still return a member, the
+            result is the vote of the labels given so far, and the `max_disagreement`
+            limit does not apply. If every member has been called, the result is the
+            full panel's vote.
 
         Returns
         -------
         label
-            One of `classes`: the one that the full panel is expected to give.
+            The element of `classes` that the full panel is expected to predict.
         """
         scores = self._consult(answers)[1]
         if not scores.any():
             raise ValueError(
-                "No member with any weight has answered, so there is nothing to decide "
-                "from. Ask those that next_member names, or retry those that failed."
+                "answers has no label from a member with non-zero weight, so there is "
+                "no vote to count. Call the members that next_member returns, or "
+                "retry the calls that failed."
             )
         return keys(self.classes)[self._winners(scores)]
 
     def replay(
         self, y_pred: Any, *, mask: Any = "notna"
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Run the cascade on items whose answers are all known, to check it.
+        """Evaluate the cascade on items for which every member's label is known.
 
         Parameters
         ----------
@@ -154,15 +161,16 @@ class Cascade(Versioned):
         Returns
         -------
         labels : ndarray of shape (n_samples,)
-            What :meth:`decide` gives; the first class where no member answered.
+            The result of :meth:`decide` for each item, or the first class if every
+            member abstained.
         costs : ndarray of shape (n_samples,)
-            What each item costs.
+            The total cost of the calls that the cascade makes for each item.
         """
         votes, _, names = _read_votes(y_pred, mask, self.classes)
         if len(votes) != len(self.members):
             raise ValueError(
-                f"y_pred has {len(votes)} columns, and the cascade {len(self.members)} "
-                "members. Pass a column for each."
+                f"y_pred has {len(votes)} columns, but the cascade has "
+                f"{len(self.members)} members. Pass one column per member."
             )
         if names is not None:
             votes = votes[name_order(names, self.members, "y_pred")]
@@ -181,7 +189,7 @@ class Cascade(Versioned):
         return self._winners(outcome.scores), spent[outcome.steps - 1]
 
     def _consult(self, answers: Mapping[Any, Any]) -> tuple[Any, np.ndarray]:
-        """Return the next member or None, and the scores to decide by."""
+        """Return the next member or None, and the scores that determine the label."""
         plan, votes = Plan(**self._plan), self._weighted(self._read(answers))
         order = self.order
         waiting = [step for step, name in enumerate(order) if name not in answers]
@@ -193,11 +201,12 @@ class Cascade(Versioned):
         return None, votes.sum(axis=0)[0]
 
     def _read(self, answers: Mapping[Any, Any]) -> np.ndarray:
-        """Return one item's answers as ``_read_votes`` would."""
+        """Return one item's labels as one-hot votes, as ``_read_votes`` would."""
         if not isinstance(answers, Mapping):
             raise TypeError(
-                "answers must be a dict from each member asked to its label; got "
-                f"{type(answers).__name__}. Start with {{}}."
+                "answers must be a dict that maps each member called so far to its "
+                f"label; got {type(answers).__name__}. Pass an empty dict before the "
+                "first call."
             )
         votes = np.zeros((len(self.members), 1, len(self.classes)))
         classes = keys(self.classes)
@@ -205,15 +214,16 @@ class Cascade(Versioned):
             if name not in self.members:
                 raise ValueError(
                     f"{name!r} is not among the members {show_labels(self.members)}. "
-                    "Use the names that next_member gives."
+                    "Use the values that next_member returns as the keys of answers."
                 )
             if is_missing(label):
                 continue
             if label not in classes:
                 raise ValueError(
-                    f"Member {name!r} answered {label!r}, which is not among the "
-                    f"classes {show_labels(self.classes)}. Pass None for an answer "
-                    "that cannot be used, or plan with every class in labels=."
+                    f"Member {name!r} returned {label!r}, which is not among the "
+                    f"classes {show_labels(self.classes)}. Record an unusable response "
+                    "as None, or list every class in the labels parameter of "
+                    "plan_cascade."
                 )
             votes[self.members.index(name), 0, classes.index(label)] = 1
         return votes
@@ -228,35 +238,37 @@ def plan_cascade(
     mask: Any = "notna",
     labels: ArrayLike | None = None,
 ) -> Cascade:
-    """Plan in which order to ask a panel's members, and when to stop.
+    """Plan the order in which to call a panel's members, and when to stop.
 
-    The aim is the full panel's vote at a fraction of its cost, so no true labels are
-    needed. Members are ordered by how much of the final tally each explains for its
-    cost. An item stops once the tally that its answers predict is far enough from a
-    tie. See :ref:`cascades`.
+    The cascade aims to reproduce the full panel's vote at a fraction of its cost, so no
+    true labels are needed. Members are ordered by how much of the final vote they
+    explain per unit of cost. An item stops once the final vote, as estimated from the
+    labels so far, is far enough from a tie. See :ref:`cascades`.
 
     Parameters
     ----------
     y_pred : array-like, frame or dict of shape (n_samples, n_members)
-        The label that every member gave to each of some items, which must be a random
-        sample of those to come. With fewer than about ``3 / max_disagreement`` items,
-        the cascade stops only when the remaining members cannot change the vote.
+        Every member's label for a random sample of the items on which the cascade will
+        be used. With fewer than about ``3 / max_disagreement`` items, the cascade stops
+        only when the remaining members cannot change the vote.
     costs : array-like of shape (n_members,), Series or dict, default=None
-        The cost of one call to each member, in any unit; by default 1. A call that
-        fails is paid for too.
+        The cost of one call to each member, in any unit. The default is 1 per call.
+        A failed call costs the same as a successful one.
     max_disagreement : float, default=0.01
-        The share of new items on which the answer may differ from the full panel's.
-        Of the items that the panel gives to any one class, four times that share may.
-        Each limit is set with 90% confidence. With 0, no answer ever differs.
+        The maximum fraction of new items whose label may differ from the full panel's.
+        Within each class that the panel predicts, the limit is four times this
+        fraction. Each limit is set with 90% confidence. With 0, the label never
+        differs.
     weights : array-like of shape (n_members,), Series or dict, default=None
-        The members' weights in the vote; by default equal.
+        The members' voting weights. By default, they are equal.
     mask : array-like of bool of shape (n_samples, n_members) or "notna", \
             default="notna"
-        True where a member answered; "notna" takes missing values for failures. The
-        full panel's answer is the vote of those that answered.
+        True where a member returned a label. With "notna", missing values are treated
+        as failed calls. The full panel's label is the vote of the members that returned
+        one.
     labels : array-like of shape (n_classes,), default=None
-        The classes in order of precedence: a tied vote goes to the first. By default
-        they are those in `y_pred`, sorted.
+        The classes in order of precedence: a tied vote goes to the first. By default,
+        they are the sorted labels in `y_pred`.
 
     Returns
     -------
@@ -287,7 +299,9 @@ def plan_cascade(
     cascade = Cascade()
     cascade.members, cascade.classes = names or list(range(len(votes))), classes
     if len(set(cascade.members)) < len(votes):
-        raise ValueError("y_pred has two columns of one name. Name each member once.")
+        raise ValueError(
+            "y_pred has duplicate column names. Give each member a unique name."
+        )
     cascade.costs = check_costs(costs, cascade.members)
     weights = by_name(weights, cascade.members, "weights")
     weights = check_weights(weights, len(votes), "weights", per="member")
@@ -308,7 +322,7 @@ def plan_cascade(
         codes, spent = np.empty_like(answers), np.empty(len(answers))
         for known, held in folds(answers):
             codes[held], spent[held] = cascade._replay(learn(known), votes[:, held])
-        fix = " If the answer stands for a failed call, make it missing."
+        fix = " If the label marks a failed call, replace it with None or NaN."
         warn_of_rare_classes(plan, classes, rate, fix)
     cascade._plan = plan._asdict()
     cascade.expected_cost = float(spent.mean())
@@ -317,7 +331,7 @@ def plan_cascade(
 
 
 def _has_enough(n_items: int, rate: float) -> bool:
-    """Tell whether four folds of five can show the rate, and warn if they cannot."""
+    """Return whether four of five folds have enough items for the rate, or warn."""
     if n_items < (needed := math.ceil(rows_needed(rate) * 5 / 4)):
         warnings.warn(
             f"{n_items} items are too few to plan for max_disagreement={rate:g}, so "
@@ -334,8 +348,8 @@ def _read_votes(y_pred: Any, mask: Any, labels: Any) -> tuple[np.ndarray, Any, A
     values = answers.values if answers.mask is None else answers.values[answers.mask]
     if answers.values.ndim > 2 or has_fractions(values):
         raise ValueError(
-            "A cascade counts votes, and y_pred holds probabilities or scores. Pass "
-            "the label that each member gave, such as scores > 0.5."
+            "A cascade counts votes, but y_pred holds probabilities or scores. "
+            "Convert them to class labels first, for example with scores > 0.5."
         )
     table = read_table(None, answers, "classes")
     shape = table.n_members, table.n_samples, table.n_classes

@@ -1,4 +1,4 @@
-"""Early exit for an ensemble: the estimator."""
+"""The estimator that applies early exit to an ensemble of classifiers."""
 
 import copy
 import math
@@ -73,58 +73,64 @@ from skdiversity.selection._costs import check_costs
 from skdiversity.selection._fit_pool import check_fit_rows, learns_nothing
 
 _HOLD_OUT, _MOST_HELD_OUT = 0.25, 10_000
-_MOST_STAGES = 25  # of a learnt plan; larger pools are asked in blocks
-_SURE = 0.75  # a probability
+_MOST_STAGES = 25  # in a learnt plan; larger pools are evaluated in blocks
+_SURE = 0.75  # the probability above which a booster's prediction counts as confident
 _MOST_AT_ONCE = 2**15  # rows
-_MOST_COUNTED = 2000  # the rows among which a forest's close ones are counted
+_MOST_COUNTED = 2000  # rows sampled to estimate how common a forest's near-ties are
 
 _documented = shared_docs(
     rows="""
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, with the columns seen in ``fit``.
+            The input samples, with the same features as in ``fit``.
     """
 )
 
 
 class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
-    """Ask an ensemble's members in turn, and stop once a row's answer is clear.
+    """Speed up an ensemble's predictions by stopping once a row's label is clear.
 
-    Most rows are decided by a few members, and the others are not run on them. The aim
-    is the whole pool's label, by its own weights and threshold. See :ref:`early_exit`.
+    The members are evaluated in turn. Most rows are decided by the first few, and the
+    remaining members are skipped for those rows. The classifier aims to reproduce the
+    full pool's label, and respects the pool's weights and decision threshold. See
+    :ref:`early_exit`.
 
     Parameters
     ----------
     estimator : ensemble of classifiers, default=None
-        The pool: any that :func:`~skdiversity.members.get_members` reads, by default a
-        random forest of 100 trees. It is cloned and fitted. A forest or bagging learns
-        from all the rows. For other pools a quarter of them, at most 10,000, are held
-        out to plan on. Wrap a fitted pool in :class:`~sklearn.frozen.FrozenEstimator`
-        to use it as it is, and pass ``fit`` rows that it has not learnt.
+        The pool, which can be any ensemble supported by
+        :func:`~skdiversity.members.get_members`. The default is a random forest of 100
+        trees. It is cloned and fitted. A forest or bagging ensemble is fitted on all of
+        X. For other pools, or with `costs`, a quarter of X, normally up to 10,000 rows,
+        is held out as a validation set for the stopping rule. To use a fitted pool
+        without refitting it, wrap it in :class:`~sklearn.frozen.FrozenEstimator` and
+        call ``fit`` with data that was not in its training set.
     max_disagreement : float, default=0.005
-        The share of new rows on which the label may differ from the whole pool's. Of
-        the rows that the pool gives to any one class, four times that share may. With
-        0, a row stops only when the remaining members cannot change its label.
+        The maximum fraction of new rows whose label may differ from the full pool's.
+        Within each class that the pool predicts, the limit is four times this fraction.
+        With 0, a row stops only when the remaining members cannot change its label.
     costs : array-like of shape (n_members,), Series or dict, default=None
-        The cost of running each member, in any unit; by default 1. Members are asked in
-        the order of what they tell for their cost.
+        The cost of evaluating each member, in any unit. By default, every member costs
+        1. Members are ordered by how much of the final scores they explain per unit of
+        cost.
     n_jobs : int, default=None
-        Number of threads for the members. A booster's library uses its own setting.
+        The number of threads used to evaluate the members. A booster uses its own
+        library's setting instead.
     random_state : int, RandomState or None, default=None
-        Seeds the choice of the rows to plan on, and a pool that has no seed of its own.
-        A fitted model always gives a row the same answer.
+        Controls the choice of rows used to set the stopping rule, and seeds the pool if
+        it has no seed of its own. The predictions of a fitted model are deterministic.
 
     Attributes
     ----------
     estimator_ : ensemble
-        The whole fitted pool.
+        The full fitted pool.
     n_members_ : int
-        Number of its members, or of a booster's rounds.
+        The number of members in the pool, or of rounds in a booster.
     classes_ : ndarray of shape (n_classes,)
-        The labels.
+        The class labels.
     n_features_in_ : int
-        Number of columns seen in ``fit``.
+        The number of features seen in ``fit``.
     feature_names_in_ : ndarray of str
-        Their names, if X had any.
+        The names of the features seen in ``fit``. Defined only if X has feature names.
 
     References
     ----------
@@ -169,29 +175,34 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         groups: ArrayLike | None = None,
         **metadata: Any,
     ) -> "EarlyExitClassifier":
-        """Fit the pool, unless it is frozen, and plan when to stop.
+        """Fit the pool, unless it is frozen, and set the stopping rule.
 
-        With too few rows to plan on, or only those that the pool has learnt, more
-        members are asked, up to all of them.
+        If there are too few validation rows, or they come from the pool's training set,
+        the rule is more conservative and may evaluate every member.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows like those to come, which the pool receives as they are.
+            The training data, or the validation data if the pool is frozen. It should
+            be representative of the data to be predicted, and is passed to the pool
+            unchanged.
         y : array-like of shape (n_samples,), default=None
-            Their labels. A frozen pool needs none, but they help to recognise its
-            training rows.
+            The class labels. They are optional for a frozen pool, but help to detect
+            rows from its training set.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights for the pool. The plan counts rows, except those of weight zero.
+            Sample weights for fitting the pool. The stopping rule ignores rows with
+            zero weight and counts all others equally.
         groups : array-like of shape (n_samples,), default=None
-            Groups of rows that a hold-out must keep together.
+            Group labels. Rows of the same group are kept on the same side of the split
+            into training and validation sets.
         **metadata : dict
-            With :ref:`metadata routing <routing>` on, what the pool requests.
+            Metadata requested by the pool, if :ref:`metadata routing <routing>` is
+            enabled.
 
         Returns
         -------
         self
-            This classifier.
+            The fitted classifier.
         """
         rate = check_real(self.max_disagreement, "max_disagreement", 0, 1, ends="[)")
         pool, (pool_seed, seed) = self._pool(), draw_seeds(self.random_state, 2)
@@ -199,8 +210,8 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         check_is_ensemble(core)
         if regresses(pool):
             raise ValueError(
-                f"Early exit stops when a label is clear, and {type(core).__name__} "
-                "holds regressors. To make it faster, prune it with ForestCompressor."
+                f"Early exit supports only classifiers, but {type(core).__name__} "
+                "holds regressors. To speed it up, prune it with ForestCompressor."
             )
         suspicion = None
         if y is None and is_frozen(inner := _under_threshold(pool)):
@@ -212,7 +223,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         seen = seen or suspicion
 
         members = get_members(self.estimator_)
-        # The user may refit a frozen Pipeline, steps and all.
+        # Copy the steps, because the user may later refit a frozen Pipeline in place.
         self._members = replace(members, steps=copy.deepcopy(members.steps))
         self.classes_, self.n_members_ = members.classes, len(members)
         self._link = (link := read_link(members))._asdict()
@@ -223,10 +234,10 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
                 seen = seen or _why_too_sure(members.predict_proba(rows.X))
             plan = self._plan_unlike(held, seen, rate)
         self._plan = plan._asdict()
-        if not holds_fitted(pool):  # so it is ours to change
+        if not holds_fitted(pool):  # then it is a clone, which is safe to modify
             forget_row_weights(members.parent)
         if len(plan.order):
-            self._stages()  # now, so that predict changes nothing
+            self._stages()  # cached now, so that predict does not modify the estimator
         return self
 
     def _pool(self) -> Any:
@@ -237,7 +248,11 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
     def _fit_pool(
         self, rows: Rows, needs_rows: Any, pool_seed: int, seed: int
     ) -> tuple[Rows, str | None]:
-        """Set ``estimator_``; return the rows to plan on, and why it has seen them."""
+        """Set ``estimator_`` and return the validation rows.
+
+        The second value is the reason why those rows are not held out from the pool's
+        training set, or None if they are.
+        """
         pool = self._pool()
         if is_frozen(pool):
             self.estimator_ = pool
@@ -250,13 +265,13 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
             if share * count >= needed:
                 training, held = rows.split(share, seed)
             else:
-                seen = f"a quarter of {count} rows is too few to hold out"
+                seen = f"a quarter of {count} rows is too few for a validation set"
         pool = seeded_clone(pool, None if self.random_state is None else pool_seed)
         self.estimator_ = fit_rows(pool, training)
         return held, seen
 
     def _plan_alike(self, rows: Rows, seen: str | None, rate: float, rng: Any) -> Plan:
-        """Plan for a forest. New or out-of-bag rows tell how many rows are close."""
+        """Plan for a forest, counting near-ties on held-out or out-of-bag rows."""
         size, n_classes, tie = (
             self.n_members_,
             len(self.classes_),
@@ -271,7 +286,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
                     chosen
                 ]
             except ValueError:
-                pass  # Then every row counts as close.
+                pass  # Without out-of-bag rows, every row counts as a near-tie.
         stages = Stages(self._members, list(np.arange(size)[:, None]))
         X, sums = (
             stages.prepare(take_rows(rows.X, chosen)),
@@ -282,13 +297,13 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         known = mask.any(axis=1)
         slack = slack_from(sums[known] / mask[known].sum(axis=1)[:, None], size, tie)
         plan, ends = alike_plan(size, n_classes, tie, rate, slack)
-        # After a warm start, the trees of one batch stand together. Multiples of the
-        # golden ratio spread those that are asked first evenly over the pool.
+        # After a warm start, the trees of each batch are adjacent. Ordering by
+        # multiples of the golden ratio spreads the first ones evenly over the pool.
         self._blocks = np.split(np.argsort(np.arange(size) * golden % 1), ends)
         return plan
 
     def _plan_unlike(self, rows: Rows, seen: str | None, rate: float) -> Plan:
-        """Learn a plan from rows, or make one that is certain."""
+        """Learn a plan from the rows or, failing that, stop only when certain."""
         members, link = self._members, Link(**self._link)
         weights, bias = members.total_weights, link.bias(len(self.classes_))
         voters = np.flatnonzero(weights)
@@ -333,7 +348,8 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
             return empty_plan(bias)  # No row could stop, and one call is quicker.
         if link.kind:
             return plan
-        # The rows that are left go to the pool itself, which asks its members anew.
+        # Undecided rows are passed to the full pool, which evaluates its members again.
+        # Truncate the plan where the expected total cost is lowest.
         steps, spent = follow_table(plan, outputs).steps, costs[plan.order].cumsum()
         bills = [
             np.where(steps <= count, spent[steps - 1], before + spent[-1]).mean()
@@ -342,15 +358,16 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         return plan.first(int(np.argmin(bills)))
 
     def _can_plan(self, rows: Rows, seen: str | None, rate: float) -> bool:
-        """Tell whether the rows can show the rate, and warn if they cannot."""
+        """Return whether the rows can serve as a validation set, and warn if not."""
         if not seen and len(rows.y) >= rows_needed(rate):
             return True
-        cause = seen or f"there are only {len(rows.y)}"
+        cause = seen or f"there are only {len(rows.y)} rows"
         warnings.warn(
-            f"max_disagreement={rate:g} needs {rows_needed(rate)} rows that the pool "
-            f"has not learnt, and these will not do: {cause}. So members are asked "
-            "until the label is certain, which saves little or nothing. Freeze the "
-            "fitted pool and pass new rows, which need no labels, or raise the limit.",
+            f"max_disagreement={rate:g} needs {rows_needed(rate)} rows held out from "
+            f"the pool's training set, but X does not appear to provide them: {cause}. "
+            "Members will be evaluated until the label is certain, which saves little "
+            "or nothing. Wrap the fitted pool in FrozenEstimator and call fit with "
+            "enough new rows, which need no labels, or raise max_disagreement.",
             stacklevel=5,
         )
         return False
@@ -361,7 +378,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         return self._cached_stages
 
     def _outcomes(self, X: Any) -> Iterator[tuple[Outcome, Any]]:
-        """Yield each batch's outcome, and any rows of X that the pool must answer."""
+        """Yield each batch's outcome, and any of its rows that need the full pool."""
         check_is_fitted(self, "_plan")
         plan, X = Plan(**self._plan), as_rows(X)
         check_columns(X, *map(vars(self).get, ("feature_names_in_", "n_features_in_")))
@@ -381,7 +398,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
 
     @_documented
     def predict(self, X: Any) -> np.ndarray:
-        """Predict the label that the whole pool is expected to give.
+        """Predict the label that the full pool is expected to predict.
 
         Parameters
         ----------
@@ -390,8 +407,8 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The largest column of :meth:`predict_proba`, or the class that the pool's
-            threshold takes from it.
+            The class with the highest probability in :meth:`predict_proba` or, if the
+            pool has a decision threshold, the class that the threshold selects.
         """
         labels = []
         for outcome, left in self._outcomes(X):
@@ -405,11 +422,12 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
     @available_if(combines_proba)
     @_documented
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Estimate the whole pool's probabilities from the members that were asked.
+        """Estimate the full pool's probabilities from the evaluated members.
 
-        A row that asked them all gets the pool's own. For any other the estimate is
-        only good enough to tell the label: for a forest it is the mean of as few as
-        seven trees. To rank rows or to weigh risks, use ``estimator_``.
+        A row for which every member was evaluated gets the pool's exact probabilities.
+        For other rows, the estimate is only accurate enough to determine the label: for
+        a forest, it is the mean of as few as seven trees. To rank rows or to assess
+        risk, use ``estimator_``.
 
         Parameters
         ----------
@@ -418,7 +436,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            Probabilities, or shares of the vote; columns follow ``classes_``.
+            The class probabilities or vote shares, in the order of ``classes_``.
         """
         probas = []
         for outcome, left in self._outcomes(X):
@@ -430,7 +448,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
 
     @_documented
     def n_members_asked(self, X: Any) -> np.ndarray:
-        """Count the members, or a booster's rounds, that are run on each row.
+        """Count the members, or boosting rounds, that are evaluated for each row.
 
         Parameters
         ----------
@@ -439,7 +457,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of int of shape (n_samples,)
-            Counts of at most ``n_members_``.
+            The count for each row, which is at most ``n_members_``.
         """
         counts = []
         for outcome, left in self._outcomes(X):
@@ -450,7 +468,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         return np.concatenate(counts)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return what ``fit`` passes on to the pool.
+        """Return the routing of metadata from ``fit`` to the pool.
 
         Returns
         -------
@@ -466,14 +484,14 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
 
 
 def _under_threshold(pool: Any) -> Any:
-    """Return the pool without any fixed threshold, which learns nothing."""
+    """Unwrap any FixedThresholdClassifier, which learns nothing from the data."""
     while isinstance(pool, FixedThresholdClassifier):
         pool = pool.estimator
     return pool
 
 
 def _draws_members_alike(layers: list[Any], core: Any) -> bool:
-    """Tell a pool, fitted or not, that averages independent draws of one recipe."""
+    """Return whether a pool, fitted or not, averages i.i.d. members, as in bagging."""
     is_bagged = hasattr(type(core), "estimators_samples_")
     return (is_bagged or isinstance(core, RandomSubspaceClassifier)) and not any(
         isinstance(layer, CalibratedClassifierCV)
@@ -483,10 +501,14 @@ def _draws_members_alike(layers: list[Any], core: Any) -> bool:
 
 
 def _why_too_sure(probas: np.ndarray) -> str | None:
-    """Suspect rows of a booster that is sure of them all, though no trace proves it."""
+    """Return a reason to suspect training rows if a booster is confident on all.
+
+    This is a heuristic for training rows that the other checks do not detect.
+    """
     if probas.max(axis=1).min() > _SURE:
         return (
-            "the booster is in doubt about none of them, as if it had learnt them (if "
-            "they are new, pass more, so that some are close)"
+            "the booster is confident about every row, which suggests that it was "
+            "fitted on them (if they are new, pass more rows, so that some are near "
+            "the decision boundary)"
         )
     return None

@@ -1,8 +1,8 @@
-"""The plan that is learnt from rows, for members that are not alike.
+"""Stopping limits learnt from held-out rows, for members that are not exchangeable.
 
-The estimate is a linear regression of the final scores on the outputs so far. The limit
-over a rival ``c`` is ``z[c]`` times the regression's error, where ``z`` is an order
-statistic of the leads that turned out wrong on out-of-fold rows.
+The final scores are estimated by a linear regression on the outputs so far. The lead
+needed over class ``c`` is ``z[c]`` times the regression's error, where ``z`` is an
+order statistic of the out-of-fold leads that turned out to be wrong.
 """
 
 import math
@@ -16,17 +16,22 @@ from skdiversity._core.labels import show_labels
 from skdiversity._core.splitting import Rows, Split
 from skdiversity.selection._cascade.plan import CLASS_FACTOR, ROUNDING, Plan, per_cost
 
-_NEAR = 0.5  # a class is near if it is behind by this share of its median deficit
-_RISK = 0.1  # the chance that the rows were so lucky that a limit is too low
+# A row is near a class if that class trails by at most this fraction of its median
+# deficit.
+_NEAR = 0.5
+_RISK = 0.1  # the probability that sampling error makes a limit too low
 
 
 def rows_needed(rate: float) -> int:
-    """Return the fewest rows that, with no error among them, show so low a rate."""
+    """Return how many error-free rows show that the error rate is below ``rate``."""
     return max(5, math.ceil(math.log(_RISK) / math.log1p(-min(rate, 0.5))))
 
 
 def class_rows_needed(rate: float) -> int:
-    """Return the fewest rows of a class whose worst keeps, on average, to its limit."""
+    """Return how many rows of a class are needed to set its limit.
+
+    With this many, a limit set at the worst row meets the per-class rate on average.
+    """
     return math.ceil(1 / (CLASS_FACTOR * rate) - 1)
 
 
@@ -42,21 +47,24 @@ def learn_plan(
     *,
     boosted: bool = False,
 ) -> Plan:
-    """Learn from at least ``rows_needed`` rows a plan that changes ``rate`` of answers.
+    """Learn a plan that changes at most a fraction ``rate`` of the pool's labels.
 
-    ``outputs`` are the stages', as (n_stages, n_rows, n_classes). ``final`` are the
-    pool's scores, and ``answers`` its classes.
+    ``outputs`` holds the stages' outputs, with shape (n_stages, n_rows, n_classes) and
+    at least ``rows_needed(rate)`` rows. ``final`` holds the pool's scores, and
+    ``answers`` the codes of its predicted classes.
 
-    Unlike members may be blind to a class, which only rows of that class can show. With
-    too few of those, only certainty rules it out. A ``boosted`` score grows in small
-    steps, alike on both sides of a border, so rows near that border count too.
+    Some members may never detect a class, which only rows of that class can reveal. If
+    there are too few of those, the class is ruled out only when it can no longer win. A
+    ``boosted`` score grows in small steps and behaves similarly on both sides of a
+    decision boundary, so rows near the boundary also count towards the class.
     """
     deficits = _deficits(final + bias)
     deficits[np.arange(len(answers)), answers] = 0
 
     def behind(fit: tuple[np.ndarray, ...], rows: Any) -> np.ndarray:
-        # By how many errors a class was ever behind, beyond its final deficit. For the
-        # pool's own class, any lower z would have lost the row.
+        # The most by which each class ever trailed, beyond its final deficit, in units
+        # of the regression's error. For the pool's predicted class, any lower z would
+        # have changed the row's label.
         most, seen = np.zeros(final[rows].shape), outputs[:, rows]
         for slopes, intercepts, error in zip(*fit[1:], strict=True):
             estimate = np.tensordot(slopes, seen, 1) + intercepts + bias
@@ -68,8 +76,8 @@ def learn_plan(
         out_of_fold[held] = behind(
             _regress(outputs[:, known], final[known], costs), held
         )
-    # Many rows may have the same votes, and so fall on one side of a limit together.
-    # The final regression must therefore keep to the rate too.
+    # Many rows may have identical votes and so fall on the same side of a limit
+    # together. The regression fitted on all rows must therefore meet the rate too.
     z = np.maximum(
         _multiples(out_of_fold, answers, deficits, rate),
         _multiples(behind(fit, slice(None)), answers, deficits, rate),
@@ -80,24 +88,25 @@ def learn_plan(
         counts = np.maximum(counts, is_near.sum(axis=0))
     z[counts < class_rows_needed(rate)] = np.inf
     order, slopes, intercepts, errors = fit
-    limits = np.outer(errors, z + 1e-3)  # so that rounding decides no tie
+    # The margin keeps rounding errors from breaking ties.
+    limits = np.outer(errors, z + 1e-3)
     return Plan(order, reach, bias, slopes, intercepts, limits)
 
 
 def warn_of_rare_classes(plan: Plan, classes: Any, rate: float, fix: str = "") -> None:
-    """Name the classes that a learnt plan rules out only by certainty."""
+    """Warn about the classes that were too rare for the plan to learn their limits."""
     if len(rare := classes[np.isinf(plan.limits).any(axis=0)]):
         warnings.warn(
-            f"Fewer than {class_rows_needed(rate)} of the rows to plan on go to "
-            f"{show_labels(rare)}, too few to show when that answer is likely. So "
-            "members are asked until it cannot win, which saves little or nothing. To "
-            f"save more, pass more rows.{fix}",
+            f"Fewer than {class_rows_needed(rate)} of the validation rows are "
+            f"predicted as {show_labels(rare)}, which is too few to learn when such a "
+            "class can be ruled out. Members will be evaluated until it can no longer "
+            f"win, which saves little or nothing. To save more, pass more rows.{fix}",
             stacklevel=3,
         )
 
 
 def folds(answers: np.ndarray, groups: Any = None) -> list[Split]:
-    """Return five folds. Equal outputs do not make two rows copies of each other."""
+    """Return five folds. Rows with equal outputs are not treated as duplicates."""
     numbers = np.arange(len(answers))
     splits = Rows(numbers[:, None], answers, groups=groups).shuffled_folds(5, 0)
     return folds(answers) if len(splits) < 2 and groups is not None else splits
@@ -110,7 +119,7 @@ def _deficits(scores: np.ndarray) -> np.ndarray:
 def _multiples(
     behind: np.ndarray, answers: np.ndarray, deficits: np.ndarray, rate: float
 ) -> np.ndarray:
-    """Return the ``z`` of each class that keeps to the rate, and to the class's own."""
+    """Return the ``z`` of each class that meets the overall and per-class rates."""
     z = np.full(behind.shape[1], _limit(behind[np.arange(len(answers)), answers], rate))
     rate = min(CLASS_FACTOR * rate, 0.5)
     enough = rows_needed(rate)
@@ -119,18 +128,24 @@ def _multiples(
         if len(own := column[is_own]) >= enough:
             z[code] = max(z[code], _limit(own, rate))
             continue
-        # A class of too few rows borrows those that came nearest, as if they were ties.
-        # Its own worst is raised to what enough rows would show, if they were normal.
+        # A class with too few rows borrows the rows where it came closest to winning,
+        # as if they were ties. Its own maximum is extrapolated to the required number
+        # of rows, assuming a normal distribution.
         nearest = column[np.lexsort([deficits[:, code], ~is_own])[:enough]]
         own = own if len(own) else nearest.max(keepdims=True)
         gap = ndtri(enough / (enough + 1)) - ndtri(len(own) / (len(own) + 1))
         z[code] = max(z[code], nearest.max(), own.max() + gap * max(own.std(), 1))
-        z = z.clip(1)  # Nor is such a class to be swamped by rows that it just led.
+        # This keeps a rare class from being swamped by rows on which it led only
+        # narrowly.
+        z = z.clip(1)
     return z
 
 
 def _limit(values: np.ndarray, rate: float) -> float:
-    """Return a value that at most ``rate`` of new ones exceed, but for ``_RISK``."""
+    """Return an upper tolerance limit for ``values``.
+
+    With confidence ``1 - _RISK``, at most a fraction ``rate`` of new values exceed it.
+    """
     rank = int(np.sum(bdtr(np.arange(len(values)), len(values), rate) <= _RISK))
     return float(np.sort(values)[-max(rank, 1)])
 
@@ -147,12 +162,14 @@ def _regress(
     table = np.concatenate([outputs, final[None]])
     means = table.mean(axis=1)
     table -= means[:, None]
-    table -= table.mean(axis=2, keepdims=True)  # only differences decide
+    # Only the differences between classes matter.
+    table -= table.mean(axis=2, keepdims=True)
     table = table.reshape(n_stages + 1, -1)
     residual = table @ table.T / table.shape[1]
     sizes = residual.diagonal() + np.square(means).max(axis=1)
     residual += ROUNDING * np.diag(np.where(sizes > 0, sizes, 1))
-    fitted = np.zeros((n_stages + 1, n_stages))  # of each column on those asked
+    # The coefficients of each column's regression on the stages selected so far.
+    fitted = np.zeros((n_stages + 1, n_stages))
     slopes, variances = np.empty((n_stages, n_stages)), np.empty(n_stages)
     left, order = list(range(n_stages)), np.empty(n_stages, np.intp)
     for step in range(n_stages):

@@ -1,9 +1,9 @@
-"""The one rule by which a row stops asking.
+"""The stopping rule shared by all forms of early exit.
 
-A pool's scores, one for each class, are what its stages add up to. A stage is a member,
-or a block of them. After each stage, a linear function of the outputs so far estimates
-the final scores. A row stops when its leading class is ahead of each rival by more than
-a limit, or by more than the remaining stages can add.
+A pool's scores, one per class, are the sum of the outputs of its stages. A stage is a
+member or a block of members. After each stage, a linear function of the outputs so far
+estimates the final scores. A row stops when its top class leads every other by more
+than a limit, or by more than the remaining stages can add.
 """
 
 from collections.abc import Callable
@@ -13,22 +13,24 @@ import numpy as np
 
 from skdiversity._core.jit import kernel
 
-CLASS_FACTOR = 4  # each class may lose so many times max_disagreement of its rows
+# The limit on the disagreement within each class, as a multiple of max_disagreement.
+CLASS_FACTOR = 4
 ROUNDING = 1e-9
 
 
 class Plan(NamedTuple):
-    """In which order stages are asked, and when a row stops. It is stored as a dict.
+    """The order of the stages and the rule for stopping. It is stored as a dict.
 
     Parameters
     ----------
-    order : the stages, in the order in which they are asked.
-    reach : (n_stages,) the most that each can add to a lead; infinite if unknown.
-    bias : (n_classes,) added to the scores before they are compared, for a threshold.
-    slopes : (n_checks, n_stages) the weights of the outputs in the estimate. With one
-        column, the stages are alike and only their sum is kept.
-    intercepts : (n_checks, n_classes) the estimate's constant.
-    limits : (n_checks, n_classes) the lead that is needed over each rival.
+    order : the stages, in evaluation order.
+    reach : (n_stages,) the most that each stage can add to a lead; infinite if unknown.
+    bias : (n_classes,) added to the scores before they are compared, to apply a
+        decision threshold.
+    slopes : (n_checks, n_stages) the coefficients of the outputs in the estimate. A
+        single column means that the stages are exchangeable and only their sum is kept.
+    intercepts : (n_checks, n_classes) the intercepts of the estimate.
+    limits : (n_checks, n_classes) the lead that is needed over each competing class.
     """
 
     order: np.ndarray
@@ -39,7 +41,7 @@ class Plan(NamedTuple):
     limits: np.ndarray
 
     def first(self, n_steps: int) -> "Plan":
-        """Return the plan that gives up after so many steps."""
+        """Return the plan truncated to its first ``n_steps`` steps."""
         return self._replace(order=self.order[:n_steps], limits=self.limits[:n_steps])
 
 
@@ -56,7 +58,8 @@ def follow(
 ) -> Outcome:
     """Run a plan; ``ask(stage, rows, out)`` adds a stage's outputs to ``out[rows]``.
 
-    A row that stops gets the estimate of its final scores, and the others their sums.
+    A row that stops early gets the estimate of its final scores. Any other row gets the
+    sum of its outputs.
     """
     n_slots, n_classes = plan.slopes.shape[1], len(plan.bias)
     seen, scores = np.zeros((n_slots, n_rows, n_classes)), np.empty((n_rows, n_classes))
@@ -74,12 +77,13 @@ def follow(
         steps[rows[stops]] = step + 1
         if not len(rows := rows[~stops]):
             break
-    scores[rows] = seen[:, rows].sum(axis=0)  # in the pool's order, to round as it does
+    # Summing in the pool's order reproduces its rounding.
+    scores[rows] = seen[:, rows].sum(axis=0)
     return Outcome(scores, steps, rows)
 
 
 def follow_table(plan: Plan, outputs: np.ndarray) -> Outcome:
-    """Run a plan on outputs that are known, as (n_stages, n_rows, n_classes)."""
+    """Run a plan on precomputed outputs of shape (n_stages, n_rows, n_classes)."""
 
     def ask(stage: int, rows: np.ndarray, out: np.ndarray) -> None:
         out[rows] += outputs[stage, rows]
@@ -100,7 +104,7 @@ def _stop(
     rest: float,
     scores: np.ndarray,
 ) -> np.ndarray:
-    """Tell which of the rows stop, and write their estimates into ``scores``."""
+    """Return a mask of the rows that stop, and write their estimates to ``scores``."""
     n_classes, stops = len(bias), np.zeros(len(rows), np.bool_)
     tally, estimate = np.empty(n_classes), np.empty(n_classes)
     for i in range(len(rows)):
@@ -116,8 +120,9 @@ def _stop(
                 said += abs(value)
             total += said
             if said == 0:
-                # The lead must hold whatever a member that failed would have told of
-                # the others. Its own vote, a slope of 1, is gone from the final scores.
+                # This member failed, so the lead must hold whatever its vote would have
+                # implied about the others. The vote itself, which accounts for a slope
+                # of 1, is also absent from the final scores.
                 doubt += abs(slope - 1) * reach[slot]
         top, best = np.uintp(0), estimate[0]
         for c in range(1, n_classes):
@@ -126,7 +131,8 @@ def _stop(
         n_beaten, ahead = 0, tally[top] - rest
         for c in range(n_classes):
             lead = max(best - estimate[c] - doubt, 0.0)
-            # Members that are alike move a lead only by what they give the two classes.
+            # Exchangeable members change the lead between two classes only through
+            # their votes for those two.
             given = seen[0, row, top] + seen[0, row, c] if len(seen) == 1 else total
             is_clear = lead * lead * total > given * limits[c] * limits[c]
             n_beaten += is_clear | (ahead > tally[c])
@@ -138,7 +144,7 @@ def _stop(
 
 
 def certain_plan(costs: np.ndarray, reach: np.ndarray, bias: np.ndarray) -> Plan:
-    """Return the plan that needs no rows: it stops when the rest cannot matter."""
+    """Return a plan that stops only when the label is certain, so needs no data."""
     order = np.argsort(-per_cost(reach, costs), kind="stable")
     stretch = reach.sum() / reach[order].cumsum()[:-1]
     zeros = np.zeros((len(stretch), len(bias)))
@@ -147,11 +153,11 @@ def certain_plan(costs: np.ndarray, reach: np.ndarray, bias: np.ndarray) -> Plan
 
 
 def empty_plan(bias: np.ndarray) -> Plan:
-    """Return the plan that asks nobody, and so leaves every row undecided."""
+    """Return a plan that evaluates no stage, and so leaves every row undecided."""
     none = np.empty((0, len(bias)))
     return Plan(np.empty(0, np.intp), np.empty(0), bias, np.empty((0, 1)), none, none)
 
 
 def per_cost(worth: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """Return the worth of a unit of cost; what is free comes first."""
+    """Return the worth per unit of cost, which is infinite where the cost is zero."""
     return np.divide(worth, costs, out=np.full(len(costs), np.inf), where=costs > 0)

@@ -1,4 +1,4 @@
-"""A fitted pool as blocks of members that add up to scores, and their meaning."""
+"""Evaluate a pool in blocks of members, and convert summed scores to predictions."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,17 +21,18 @@ from skdiversity.members._shared import (
     positive_class,
 )
 
-_BLOCK_ROWS = 2048  # they stay in the processor's cache from tree to tree
+_BLOCK_ROWS = 2048  # few enough to stay in the CPU cache from tree to tree
 _LINKS = {"logit": "softmax", "softmax": "softmax", "ovr": "ovr"}
 
 
 class Link(NamedTuple):
-    """How scores become the pool's probabilities and labels. It is stored as a dict.
+    """The mapping from scores to probabilities and labels. It is stored as a dict.
 
-    The probabilities are ``kind`` ("identity", "softmax" or "ovr") of ``scores /
-    divisor``. With None, no sum gives them: only the pool itself can, as in a stack,
-    and scores are estimates of its probabilities. Class ``positive`` is predicted from
-    a probability of ``threshold``, if there is one.
+    The probabilities are the function ``kind`` ("identity", "softmax" or "ovr") of
+    ``scores / divisor``. If ``kind`` is None, as for a stack, they are not a function
+    of a sum and only the pool itself can compute them; the scores are then estimates of
+    its probabilities. If there is a ``threshold``, class ``positive`` is predicted when
+    its probability is at least that.
     """
 
     kind: str | None
@@ -41,19 +42,19 @@ class Link(NamedTuple):
 
     @property
     def tie(self) -> float:
-        """The probability of the second of two classes at which the answer changes."""
+        """The probability of the second of two classes at which the label changes."""
         if self.threshold is None:
             return 0.5
         tie = self.threshold if self.positive else 1 - self.threshold
         return min(max(tie, 1e-15), 1 - 1e-15)
 
     def bias(self, n_classes: int) -> np.ndarray:
-        """Return what to add to the scores so that the largest is the answer."""
+        """Return the offsets that make the predicted class the one of highest score."""
         lead = logit(self.tie) if self.kind == "softmax" else 2 * self.tie - 1
         return -lead * self.divisor * (np.arange(n_classes) == 1)
 
     def probas(self, scores: np.ndarray) -> np.ndarray:
-        """Return the probabilities of scores, which may be estimates."""
+        """Convert exact or estimated scores to probabilities."""
         values = scores / self.divisor
         if self.kind in ("softmax", "ovr"):
             return softmax(values, axis=1) if self.kind == "softmax" else expit(values)
@@ -65,7 +66,7 @@ class Link(NamedTuple):
         return values
 
     def codes(self, probas: np.ndarray) -> np.ndarray:
-        """Return the position of each row's class."""
+        """Return the index of each row's predicted class."""
         if self.threshold is None:
             return winners(probas, 0)
         reached = probas[:, self.positive] >= self.threshold
@@ -73,7 +74,7 @@ class Link(NamedTuple):
 
 
 def read_link(members: Members) -> Link:
-    """Return the link of a fitted pool, with any threshold around it."""
+    """Return the link of a fitted pool, including any decision threshold."""
     adapter, booster = adapter_of(members.parent), members.booster
     total, n_classes = members.total_weights.sum(), len(members.classes)
     if is_calibrated(members.wrappers):
@@ -109,7 +110,7 @@ def read_link(members: Members) -> Link:
 
 
 class Stages:
-    """Runs blocks of a pool's members, each on the rows that it is given alone."""
+    """Evaluates blocks of a pool's members, each on only the rows requested."""
 
     def __init__(self, members: Members, blocks: list[np.ndarray]) -> None:
         self.members, self.blocks = members, blocks
@@ -118,7 +119,7 @@ class Stages:
             self.boosters = [members._bare.take(block).booster for block in blocks]
 
     def prepare(self, X: Any) -> Any:
-        """Return X as ``add`` takes it."""
+        """Convert X to the form that ``add`` expects."""
         if self.members.booster:
             return as_rows(self.members._inputs.for_ensemble(X))
         return self.members._prepare(X)
@@ -126,14 +127,16 @@ class Stages:
     def add(
         self, X: Any, n_jobs: int | None, stage: int, rows: np.ndarray, out: np.ndarray
     ) -> None:
-        """Add to ``out[rows]`` what a block gives to each class on those rows of X."""
+        """Add a block's class scores for ``X[rows]`` to ``out[rows]``."""
         block = self.blocks[stage]
         if self.members._packed and not issparse(X):
             self._add_trees(X, n_jobs, block, rows, out)
             return
         X = X if len(rows) == count_rows(X) else take_rows(X, rows)
         if booster := self.members.booster:
-            raw = self.boosters[stage].raw(X)  # Each has the offset, which counts once.
+            # Every block includes the booster's offset, which must be counted only
+            # once.
+            raw = self.boosters[stage].raw(X)
             raw = raw - booster.offset if stage else raw
             out[rows, -booster.n_scores :] += raw[:, : out.shape[1]]
             return

@@ -1,4 +1,4 @@
-"""Criteria: each gives a loss to a subset of the pool, and to every move from it."""
+"""Selection criteria: the loss of a subset, and of adding or removing each member."""
 
 import inspect
 from collections.abc import Callable
@@ -30,7 +30,7 @@ _LOSSES = ("accuracy", "brier", "log_loss")
 
 
 def get_criterion(criterion: Any, regression: bool = False) -> tuple[Factory, bool]:
-    """Return what builds the user's criterion, and whether that measures diversity."""
+    """Return a factory for the user's criterion, and whether it measures diversity."""
     factory, is_diversity = _factory(criterion, regression)
     if regression:
         return lambda space: UnitFree(factory(space)), is_diversity
@@ -43,8 +43,9 @@ def _factory(criterion: Any, regression: bool) -> tuple[Factory, bool]:
     if isinstance(criterion, str) and criterion in _LOSSES:
         if regression:
             raise ValueError(
-                f"criterion={criterion!r} is for classifiers, and these members are "
-                "regressors. Use 'auto', or a scorer such as 'neg_mean_absolute_error'."
+                f"criterion={criterion!r} is for classifiers, but the members are "
+                "regressors. Use 'auto', or a scorer such as "
+                "'neg_mean_absolute_error'."
             )
         return partial(_by_loss, name=criterion), False
     if isinstance(criterion, str) and criterion in get_scorer_names():
@@ -60,7 +61,7 @@ def _factory(criterion: Any, regression: bool) -> tuple[Factory, bool]:
 
 
 def by_scoring(space: SearchSpace, scoring: Any, X: Any = None) -> Criterion:
-    """Return the quickest criterion that ranks subsets as the leading score does."""
+    """Return the fastest criterion that ranks subsets like the first scoring metric."""
     given = space.predictions
     metric = get_metrics(
         scoring, given.y_true, given.classes, sample_weight=given.sample_weight, X=X
@@ -73,8 +74,9 @@ def by_scoring(space: SearchSpace, scoring: Any, X: Any = None) -> Criterion:
         guess = np.ones((given.n_samples, given.n_classes))
         if np.isnan(metric(guess)):
             raise ValueError(
-                f"{metric.name} is undefined on the selecting rows, which lack a "
-                "class. Select on more rows, or by another score."
+                f"{metric.name} is undefined because the rows used for selection lack "
+                "a class. Select on more rows, so that every class is present, or use "
+                "another metric."
             )
     if kind is None or not space.is_additive or space.guesses is not None:
         return direct.ByMetric(space, metric)
@@ -99,13 +101,13 @@ def _by_loss(space: SearchSpace, name: str) -> Criterion:
 
 
 def _by_scorer(space: SearchSpace, scorer: Any) -> Criterion:
-    """A scorer that is not one of the known gets a subset, with its members."""
+    """Use the fast criterion for a known scorer, and call any other on each subset."""
     is_known = recognise(scorer, space.predictions.classes)[0] is not None
     return by_scoring(space, scorer) if is_known else direct.by_scorer(space, scorer)
 
 
 def _kind(criterion: Any, regression: bool) -> str:
-    """Tell a measure, a scorer and f(subset) apart, by the arguments they require."""
+    """Distinguish a measure, a scorer and f(subset) by their required arguments."""
     named = isinstance(criterion, str) and criterion in REGISTRY
     if named or isinstance(criterion, Measure):
         return "measure"
@@ -133,12 +135,13 @@ def _kind(criterion: Any, regression: bool) -> str:
         return "scorer"
     if len(required) == 1:
         return "subset"
-    # scikit-learn's metrics take one column of predictions, and not the members'.
+    # scikit-learn's metrics take a single model's predictions, not one column per
+    # member.
     if len(required) == 2 and not criterion.__module__.startswith("sklearn."):
         return "measure"
     raise ValueError(
-        f"The criterion {criterion!r} is neither a function of (subset), nor a "
-        "diversity measure of (y_true, y_pred), nor a scorer of (estimator, X, y). "
-        "Wrap a metric in sklearn.metrics.make_scorer, which says whether greater is "
-        "better."
+        f"The criterion {criterion!r} is neither a function f(subset), a diversity "
+        "measure f(y_true, y_pred), nor a scorer f(estimator, X, y). If it is a "
+        "metric, wrap it in sklearn.metrics.make_scorer, which specifies whether "
+        "greater is better."
     )

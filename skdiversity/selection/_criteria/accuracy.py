@@ -1,7 +1,8 @@
-"""The error rate of a weighted sum, for every single move at once.
+"""The error rate of a weighted sum, computed for all moves at once.
 
-A row is right when the true class has a positive lead over every other class. One
-move changes a lead by at most one member's weight, so only close rows are read.
+A row is classified correctly when the true class has a positive lead over every other
+class. One move changes a lead by at most one member's weight, so only near-ties need to
+be examined.
 """
 
 import numpy as np
@@ -63,13 +64,18 @@ def _close_rows(
     reach: float,
     close: np.ndarray,
 ) -> tuple[int, float]:
-    """List the rows that one move may turn; count them, and weigh the safely right."""
+    """Write to ``close`` the rows whose correctness one move can change.
+
+    Return their number, and the total weight of the rows that stay correct after any
+    move.
+    """
     count, settled = 0, 0.0
     for row in range(len(truth)):
         if truth[row] == support.shape[1] or weights[row] == 0:
             continue
         own = support[row, truth[row]]
-        rival = total[row] * (1 + SUM_TOLERANCE) - own  # a bound: it settles most rows
+        # An upper bound on the strongest other class, which settles most rows.
+        rival = total[row] * (1 + SUM_TOLERANCE) - own
         if own - rival <= reach:
             rival = 0.0
             for label in range(support.shape[1]):
@@ -89,7 +95,8 @@ def _fill_leads(
 ) -> None:
     """Write the true class's lead over each class, positive if it wins their tie.
 
-    In its own place stands its lead over nothing: it needs some support to win.
+    The entry of the true class itself is its lead over zero, because it needs some
+    support to win.
     """
     for label in range(len(support)):
         leads[label] = (
@@ -111,7 +118,7 @@ def _count_votes(
 ) -> None:
     n_classes = support.shape[1]
     leads = np.empty(n_classes)
-    # A member that votes for a label leaves the row right if low < its step < high.
+    # After a vote for a label, the row is correct if low < the member's step < high.
     low, high = np.empty(n_classes + 2), np.empty(n_classes + 2)
     reach = np.abs(steps).max()
     for row in rows:
@@ -120,7 +127,7 @@ def _count_votes(
         rival = leads.argmin()
         least, leads[rival] = leads[rival], np.inf
         second, leads[rival] = leads.min(), least
-        if second > reach and rival != true:  # a duel, the common case: no look-up
+        if second > reach and rival != true:  # usually only two classes compete
             for member in range(len(steps)):
                 gain = steps[member] if votes[member] == true else 0.0
                 gain = -steps[member] if votes[member] == rival else gain
@@ -186,7 +193,7 @@ def _count_residuals(
     values: np.ndarray,
     right: np.ndarray,
 ) -> None:
-    """As ``_count_probas`` for additions, from the probabilities that are not zero."""
+    """Like ``_count_probas`` for additions, but reads only non-zero probabilities."""
     size, n_classes = len(steps), support.shape[1]
     leads, least, reach = np.empty(n_classes), np.empty(size), steps.max()
     for row in rows:

@@ -1,4 +1,7 @@
-"""What every criterion offers to a search, and how it avoids starting afresh."""
+"""The interface between criteria and searches, and support for incremental updates.
+
+A move adds one member to a subset, or removes one from it.
+"""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -7,7 +10,7 @@ import numpy as np
 
 
 class Criterion(ABC):
-    """A loss of subsets: lower is better. A subset is a list, and may hold repeats."""
+    """A loss on subsets; lower is better. A subset is a list that may have repeats."""
 
     @abstractmethod
     def loss(self, members: list[int]) -> float:
@@ -30,7 +33,7 @@ class Incremental(Criterion):
 
 
 def after(members: list[int], member: int, sign: int) -> list[int]:
-    """Return the subset that a move leads to."""
+    """Return the subset after adding (sign 1) or removing (-1) a member."""
     if sign > 0:
         return [*members, member]
     position = members.index(member)
@@ -38,7 +41,7 @@ def after(members: list[int], member: int, sign: int) -> list[int]:
 
 
 class RunningSum(ABC):
-    """Sums over a subset, brought from one subset to the next by the difference."""
+    """Sums over a subset, updated with only the members that have changed."""
 
     def __init__(self) -> None:
         self._counts: Counter[int] = Counter()
@@ -52,17 +55,18 @@ class RunningSum(ABC):
 
     @abstractmethod
     def add(self, member: int, times: int) -> None:
-        """Add a member to the sums; a negative ``times`` takes it away."""
+        """Add a member to the sums; a negative ``times`` subtracts it."""
 
     def move_to(self, members: list[int]) -> None:
-        """Make the sums those of ``members``."""
+        """Update the sums to those of ``members``."""
         if members[:-1] == self._members and members:  # as in a greedy search
             self.add(members[-1], 1)
             self._counts[members[-1]] += 1
             self._members.append(members[-1])
             return
         counts, self._members = Counter(members), list(members)
-        # Start again now and then, so that rounding errors cannot pile up.
+        # Recompute from scratch periodically, so that rounding errors cannot
+        # accumulate.
         if self._updates > 8 * len(members):
             self._counts, self._updates = Counter(), 0
             self.clear()

@@ -1,8 +1,8 @@
-"""The Brier score of a weighted mean, which is quadratic in the members.
+"""The Brier score of a weighted mean, which is quadratic in the members' weights.
 
-With r_i the output of member i less the one-hot truth, G_ij the mean of r_i . r_j
-over rows, and w the weights of a subset, the score is w'Gw / (sum w)^2. So is the
-squared error of regressors, whose r_i is the value less the target.
+Let r_i be the output of member i minus the one-hot true label, G_ij the mean of r_i .
+r_j over rows, and w the weights of a subset. The score is then w'Gw / (sum w)^2. The
+squared error of regressors has the same form, with r_i the prediction minus the target.
 """
 
 from functools import cached_property
@@ -67,7 +67,7 @@ class VoteBrier(Incremental, RunningSum):
 
 
 class Quadratic(VoteBrier):
-    """The same loss, given all of G, in which a masked output counts as no error."""
+    """The same loss from a precomputed G, in which a masked output has zero error."""
 
     def __init__(self, space: SearchSpace, gram: np.ndarray) -> None:
         super().__init__(space)
@@ -76,7 +76,7 @@ class Quadratic(VoteBrier):
 
 
 class SparseBrier(VoteBrier):
-    """The Brier score of probabilities that are mostly zero, by rows of G likewise."""
+    """The Brier score of sparse probabilities. Rows of G are computed on demand."""
 
     def __init__(self, space: SearchSpace, residuals: Residuals) -> None:
         super().__init__(space)
@@ -89,7 +89,7 @@ class SparseBrier(VoteBrier):
 
     def losses(self, members: list[int], moved: np.ndarray, sign: int) -> np.ndarray:
         if 2 * len(set(members) - self._rows.keys()) > self.space.pool_size:
-            given = self.space.predictions  # for so many rows, all of G is quicker
+            given = self.space.predictions  # with this many rows, all of G is faster
             gram = residual_products(given, self.space.member_probas())
             self._rows = dict(enumerate(gram / shared_weights(given, slice(None))))
         return super().losses(members, moved, sign)
@@ -138,7 +138,7 @@ def _add_products(
 
 
 def brier(space: SearchSpace) -> VoteBrier:
-    """Return the Brier score of whatever the rule sums."""
+    """Return the Brier criterion for the votes or probabilities that the rule sums."""
     if space.probas is None:
         return VoteBrier(space)
     if space.residuals is not None:
@@ -147,7 +147,7 @@ def brier(space: SearchSpace) -> VoteBrier:
 
 
 def shared_weights(given: Predictions, members: list[int] | slice) -> Any:
-    """Return the share of rows that each of ``members`` answered with each other."""
+    """Return the weighted fraction of rows that ``members`` share with each member."""
     if (mask := given.mask) is None:
         return 1.0
     parts = batches(len(mask), 16 * given.n_members)
@@ -156,11 +156,11 @@ def shared_weights(given: Predictions, members: list[int] | slice) -> Any:
 
 def residual_products(predictions: Predictions, probas: np.ndarray) -> np.ndarray:
     n_rows, n_members, n_classes = probas.shape
-    fix = "Select from a smaller pool, or combine by vote."
+    fix = "Select from a smaller pool, or combine the members by voting."
     check_fits((n_members, n_members), 24, "The Brier criterion's matrix", fix)
     gram = np.zeros((n_members, n_members))
     width = max(n_classes, int(predictions.truth.max()) + 1)
-    # A batch smaller than G would spend its time on adding to G.
+    # With batches smaller than G, adding to G would dominate the time.
     limit = max(4 * IN_CACHE, min(gram.nbytes, BATCH))
     for rows in batches(n_rows, 8 * n_members * width, limit):
         truth = predictions.truth[rows]

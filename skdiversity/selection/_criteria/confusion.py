@@ -1,7 +1,8 @@
-"""Scores of the predicted labels, such as F1, for every single move at once.
+"""Metrics of the predicted labels, such as F1, computed for all moves at once.
 
-They need three sums a class: the weight of its rows, of the rows predicted as it, and
-of those that are both. A row whose winner no move can change is counted only once.
+They need three sums per class: the weights of its true rows, of the rows predicted as
+it, and of its true positives. A row whose prediction no move can change is counted only
+once.
 """
 
 import numpy as np
@@ -24,7 +25,8 @@ class Confusion(Incremental):
     def __init__(self, space: SearchSpace, kind: str, positive: int | None) -> None:
         self.space, self._kind, self._positive = space, kind, positive
         self._running = RunningVotes(space)
-        # A threshold is a head start for the first class, as a share of the total.
+        # A decision threshold is equivalent to an offset for the first class, as a
+        # fraction of the total weight.
         self._head_start = np.zeros(space.predictions.n_classes)
         if space.threshold is not None:
             self._head_start[0] = 2 * (space.threshold - TIE_TOLERANCE) - 1
@@ -85,10 +87,10 @@ def _count(
     settled: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Add each row to ``settled`` or, if a move can turn it, to each move's counts."""
+    """Add each row to ``settled``, or to ``counts`` if a move can change its label."""
     n_classes, soft = support.shape[1], len(probas) > 0
     rivals = np.empty(n_classes, np.intp)
-    # Under a vote, members of one weight that cast one vote have the same effect.
+    # In hard voting, members with the same weight and vote have the same effect.
     last_step, last_winner = np.empty(n_classes + 2), np.empty(n_classes + 2, np.intp)
     for row in range(len(truth)):
         true, weight, own = truth[row], weights[row], support[row]

@@ -1,4 +1,4 @@
-"""Criteria that predict with each subset and score the result: general, and slow."""
+"""General but slow criteria that predict with each subset and score the result."""
 
 import inspect
 from collections.abc import Callable
@@ -53,7 +53,7 @@ def _true_share(shares: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 class ByMetric(Criterion):
-    """Any metric, computed anew for each subset, and taken from 1 unless an error."""
+    """Any metric, recomputed for each subset. The loss is an error, or 1 - score."""
 
     def __init__(self, space: SearchSpace, metric: Metric) -> None:
         self.space, self._metric, self._combiner = space, metric, Combiner(space)
@@ -87,8 +87,9 @@ class Scored(Criterion):
         number = np.asarray(value)
         if number.ndim or number.dtype.kind not in "biuf" or np.isnan(number):
             raise ValueError(
-                f"The criterion gave {value!r} for the members {members}. It must "
-                "give one number, not NaN, for every subset; greater is better."
+                f"The criterion returned {value!r} for the members {members}. It must "
+                "return one number, not NaN, for every subset, where greater is "
+                "better."
             )
         return -float(number)
 
@@ -100,8 +101,9 @@ def by_scorer(space: SearchSpace, scorer: Callable[..., Any]) -> Scored:
             inspect.signature(scorer).bind(None, None, None, sample_weight=None)
         except TypeError as error:
             raise ValueError(
-                f"The rows have weights, and the scorer {scorer!r} takes none. Give "
-                "it a sample_weight parameter, or select without weights."
+                f"Sample weights were given, but the scorer {scorer!r} does not accept "
+                "them. Add a sample_weight parameter to it, or select without sample "
+                "weights."
             ) from error
 
     def score(subset: Subset) -> Any:

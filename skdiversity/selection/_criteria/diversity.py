@@ -19,9 +19,9 @@ def by_measure(space: SearchSpace, measure: Measure) -> Criterion:
         return PairwiseDiversity(space, measure)
     if space.predictions.mask is not None:
         raise ValueError(
-            f"criterion={measure.name!r} needs all members on the same rows, and the "
-            "mask gives each its own. Use a pairwise measure, or select on rows "
-            "without a mask."
+            f"criterion={measure.name!r} needs the predictions of all members on the "
+            "same rows, but the mask gives each member different rows. Use a pairwise "
+            "measure, or select on a validation set without a mask."
         )
     if statistic_of(measure) is RightCounts:
         return OracleDiversity(space, measure)
@@ -55,7 +55,7 @@ class PairwiseDiversity(Incremental, RunningSum):
 
 
 class OracleDiversity(Incremental, RunningSum):
-    """A whole-ensemble measure that needs only the number of right members per row."""
+    """A non-pairwise measure that needs only the number of correct members per row."""
 
     def __init__(self, space: SearchSpace, measure: Measure) -> None:
         self._votes, self._predictions = space.votes, space.predictions
@@ -87,7 +87,7 @@ class OracleDiversity(Incremental, RunningSum):
 
 
 class EnsembleDiversity(Criterion):
-    """Any other whole-ensemble measure, computed anew for each subset."""
+    """Any other non-pairwise measure, recomputed for each subset."""
 
     def __init__(self, space: SearchSpace, measure: Measure) -> None:
         self._space, self._measure = space, measure

@@ -1,4 +1,4 @@
-"""What a mask means to a search: rows out of bag, or members that abstain."""
+"""Masked predictions in a search, from out-of-bag rows or from members that abstain."""
 
 import numpy as np
 
@@ -8,10 +8,11 @@ _MOST_MEMBERS = 200
 
 
 def looks_drawn(mask: np.ndarray) -> bool:
-    """Tell whether members, and pairs of them, have as many rows as any others do.
+    """Return whether the mask looks like the result of random sampling.
 
-    Bootstrap samples give such a mask, up to chance. No member can then gain by its
-    gaps, whatever caused them.
+    With bootstrap samples, all members have the same number of rows, up to sampling
+    noise, and so do all pairs of members. If that holds, no member can gain an
+    advantage from its missing rows, whatever their cause.
     """
     some = mask[:, :_MOST_MEMBERS].astype(np.float32)
     shared = (some.T @ some)[np.triu_indices(some.shape[1], 1)]
@@ -27,7 +28,8 @@ def first_strangers(mask: np.ndarray) -> tuple[int, int] | None:
     """Return the first two members that share no row, if there are any."""
     bits = np.packbits(mask.T, axis=1)
     for member, own in enumerate(bits):
-        # Nearly every pair meets within the first rows; read on for the rest.
+        # Nearly every pair shares one of the first rows, so scan in full only for the
+        # other pairs.
         doubtful = np.flatnonzero(~(bits[:, :16] & own[:16]).any(axis=1))
         if len(apart := doubtful[~(bits[doubtful] & own).any(axis=1)]):
             return member, int(apart[0])
@@ -35,12 +37,13 @@ def first_strangers(mask: np.ndarray) -> tuple[int, int] | None:
 
 
 def chance_guesses(space: SearchSpace) -> np.ndarray:
-    """Return, for each row, what a subset is taken to say if none of it answers.
+    """Return each row's fallback prediction, used if all of a subset's members abstain.
 
-    That is the mean target, or each class in turn along the rows of every true class:
-    a random guess without its noise. Naming the commonest class would reward silence
-    under class imbalance. Among votes the guess is a vote, as an even spread would
-    have a better Brier score than the votes of a fair member.
+    For regression, it is the mean target. For classification, it cycles through the
+    classes along the rows of each true class, which is a random guess without the
+    noise. Predicting the majority class would reward abstention under class imbalance.
+    In hard voting the guess is a one-hot vote, because uniform probabilities would have
+    a better Brier score than the votes of a reasonably accurate member.
     """
     given = space.predictions
     if space.is_regression:

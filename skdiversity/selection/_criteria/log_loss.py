@@ -1,4 +1,4 @@
-"""The log-loss of a weighted mean, for every single move at once."""
+"""The log-loss of a weighted mean, computed for all moves at once."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from skdiversity.selection._criteria.base import Incremental
 from skdiversity.selection._criteria.running_votes import RunningVotes
 from skdiversity.selection._criteria.space import SearchSpace
 
-# Probabilities below this, which lies well above rounding errors, count as none.
+# Probabilities below this value, which is well above rounding error, count as zero.
 FLOOR = 1e-12
 _SMALL_PRODUCT = 1e-150  # times 1e-16 ** 9, it does not yet underflow
 
@@ -71,7 +71,8 @@ def _add_logs(
     floor: float,
     sums: np.ndarray,
 ) -> None:
-    # A run of rows of equal weight is multiplied up, and pays for few logarithms.
+    # Multiply the probabilities of consecutive rows of equal weight, so that few
+    # logarithms are needed.
     products = np.ones(len(steps))
     for k, row in enumerate(rows):
         votes, shares = table[row], given[row]

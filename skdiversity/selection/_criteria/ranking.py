@@ -1,8 +1,9 @@
-"""AUC and average precision of a weighted mean, for every single move at once.
+"""ROC AUC and average precision of a weighted mean, computed for all moves at once.
 
-Both follow from the weight of a class's own rows, and of the rest, at each rising
-level of its probability. Equal votes give few levels, which need no sorting. Otherwise
-a row's level and its position share one integer, so one plain sort orders both.
+Both depend only on the weights of the positive and negative rows at each distinct
+predicted probability, or level, in increasing order. Equally weighted votes give few
+levels, which need no sorting. Otherwise, a row's level and its index are packed into
+one integer, so that a plain sort orders both.
 """
 
 import numpy as np
@@ -27,7 +28,7 @@ class Ranking(Incremental):
             positive = int(sizes.argmin())
         labels = np.arange(predictions.n_classes)
         self._labels = labels if positive is None else labels[[positive]]
-        # Member by member, as they are read.
+        # Transposed, because they are read one member at a time.
         self._codes = np.ascontiguousarray(predictions.codes.T)
         if (probas := space.probas) is not None:
             self._probas = {c: probas[:, :, c].T.copy() for c in self._labels}
@@ -77,7 +78,7 @@ class Ranking(Incremental):
 
 @kernel
 def _area(own: np.ndarray, rest: np.ndarray, is_roc: bool) -> float:
-    """Return the area from the weights at each rising level; NaN if a side has none."""
+    """Return the area from the weights per level, or NaN if a class has no weight."""
     area = found = false = 0.0
     for level in range(len(own) - 1, -1, -1):
         found += own[level]
@@ -102,7 +103,7 @@ def _areas_of_votes(
     is_roc: bool,
     out: np.ndarray,
 ) -> None:
-    """A member moves each row by one level, in the class that it votes for."""
+    """Compute the areas for votes, where a move shifts one class's level by one."""
     n_classes, n_levels = levels.shape[1], levels.max() + 2
     before = np.zeros((n_classes, 2, n_levels))
     for row in range(len(truth)):
@@ -131,7 +132,7 @@ def _keys(
     scale: float,
     row_bits: int,
 ) -> np.ndarray:
-    """Return each move's levels above the rows' positions, and -1 where none votes."""
+    """Pack each move's level (high bits) and row index; -1 for a row with no voter."""
     keys = np.empty(given.shape, np.int64)
     for k, step in enumerate(steps):
         change = np.sign(step)
@@ -149,7 +150,7 @@ def _keys(
 def _areas_of_keys(
     keys: np.ndarray, row_bits: int, signed: np.ndarray, is_roc: bool, out: np.ndarray
 ) -> None:
-    """The keys are sorted. ``signed`` weights are negative for the rest."""
+    """Compute the areas from sorted keys. Negative rows have ``signed`` weights < 0."""
     own, rest = np.empty(keys.shape[1] + 1), np.empty(keys.shape[1] + 1)
     for k in range(len(keys)):
         count, level, own_sum, rest_sum = 0, -1, 0.0, 0.0

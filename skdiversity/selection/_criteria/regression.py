@@ -15,7 +15,7 @@ from skdiversity.selection._criteria.space import SearchSpace
 
 _LOSSES = {"r2": "squared", "mse": "squared", "rmse": "squared", "mae": "absolute"}
 _SMALL_POOL, _ROWS_A_PASS = 256, 16
-_MOST_CANCELLED = 100  # times an error's square may the target's be
+_MOST_CANCELLED = 100  # the largest allowed ratio of squared target to squared error
 
 
 def regression_loss(metric: Metric) -> str | None:
@@ -32,7 +32,8 @@ def by_regression_metric(space: SearchSpace, metric: Metric) -> Criterion:
         return AbsoluteError(space) if loss else ByMetric(space, metric)
     scales = None
     if metric.kind == "r2" and (y := given.y_true).ndim > 1:
-        # Each output counts in its own variance, and a constant one not at all.
+        # Scale each output's squared error by its variance, and ignore constant
+        # outputs.
         variances = given.row_weights @ (y - given.row_weights @ y) ** 2
         scales = np.where(np.ptp(y, axis=0) > 0, variances, np.inf) ** -0.5
     if space.pool_size <= _SMALL_POOL:
@@ -42,7 +43,7 @@ def by_regression_metric(space: SearchSpace, metric: Metric) -> Criterion:
 
 
 def error_products(given: Predictions, scales: Any = None) -> np.ndarray:
-    """Return the mean over rows of the product of each two members' errors."""
+    """Return the mean over rows of the product of errors, for each pair of members."""
     size = given.n_members
     check_fits((size, size), 16, "The matrix of errors", "Use a smaller pool.")
     limit = max(IN_CACHE // 4, 8 * size**2)
@@ -52,7 +53,7 @@ def error_products(given: Predictions, scales: Any = None) -> np.ndarray:
 
 
 def _from_moments(given: Predictions) -> np.ndarray | None:
-    """Return those products without forming the errors, if that loses few digits."""
+    """Compute ``error_products`` from raw moments, if little precision is lost."""
     values, y = given.values, given.y_true
     if values.ndim > 2 or given.mask is not None or given.sample_weight is not None:
         return None
@@ -74,10 +75,10 @@ def _errors(given: Predictions, rows: slice, scales: Any) -> np.ndarray:
 
 
 class LazyQuadratic(VoteBrier):
-    """The squared error in a large pool, from those rows of G that a search reaches.
+    """The squared error in a large pool, computing only the rows of G that are needed.
 
-    A pass over the errors costs little more for several rows than for one. So with each
-    row that is needed come those of the members that did best in the last step.
+    A pass over the errors costs little more for several rows of G than for one. Each
+    pass therefore also computes the rows of the members that did best in the last step.
     """
 
     def __init__(self, space: SearchSpace, scales: Any) -> None:
@@ -131,7 +132,7 @@ class AbsoluteError(Incremental):
 
 
 class UnitFree(Criterion):
-    """Another criterion in units of its first losses, lest y's units decide ties."""
+    """Rescales a criterion by its first losses, so y's units do not affect ties."""
 
     def __init__(self, criterion: Criterion) -> None:
         self._criterion, self._unit = criterion, 0.0

@@ -9,9 +9,10 @@ from skdiversity.selection._criteria.space import SearchSpace
 
 
 class RunningVotes(RunningSum):
-    """Per row: each class's ``support``, the ``total`` weight and the ``voters``.
+    """Per row: each class's ``support``, the ``total`` weight and the ``voters`` count.
 
-    ``terms``, by row, member and column, are summed in place of the members' outputs.
+    If ``terms`` of shape (n_rows, n_members, n_columns) is given, it is summed instead
+    of the members' outputs.
     """
 
     def __init__(self, space: SearchSpace, terms: np.ndarray | None = None) -> None:
@@ -63,7 +64,7 @@ class RunningVotes(RunningSum):
         Where there is no such row, the result is infinite.
         """
         space, weights = self.space, self.space.predictions.row_weights
-        if self.voters.min() > (sign < 0):  # every row keeps one
+        if self.voters.min() > (sign < 0):  # every row keeps a voter
             return sums / weights.sum()
         covered = np.full(len(moved), weights @ (self.voters > 0))
         edge = np.flatnonzero(self.voters == (0 if sign > 0 else 1))

@@ -1,4 +1,4 @@
-"""The subsets that can be chosen: the members' outputs, and how they combine."""
+"""The search space: the members' outputs, and the rule that combines them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,10 +25,11 @@ from skdiversity.selection._criteria.votes import VoteMatrix
 class SearchSpace:
     """A pool's predictions, with the rule and weights by which a subset predicts.
 
-    With a ``threshold``, it says the second of two classes from that probability up.
-    If members abstain, ``guesses`` has its output for each row, in case none answers.
-    Without them, a mask marks out-of-bag rows, and rows with no voter are not scored.
-    Gradient boosting ``has_rounds``: their vote or mean only stands in for a booster.
+    With a ``threshold``, the second of two classes is predicted when its probability is
+    at least that. If members abstain, ``guesses`` holds the fallback output for rows on
+    which the whole subset abstains. Without ``guesses``, a mask marks out-of-bag rows,
+    and rows with no voter are not scored. ``has_rounds`` is True for gradient boosting,
+    where the vote or mean of the rounds is only a proxy for the booster's prediction.
     """
 
     predictions: Predictions
@@ -59,7 +60,7 @@ class SearchSpace:
 
     @property
     def terms(self) -> np.ndarray | None:
-        """Those probabilities, or regressors' values with an axis of outputs."""
+        """``probas``, or the regressors' predictions with an axis for the outputs."""
         values = self.predictions.values
         return np.atleast_3d(values) if self.is_regression else self.probas
 
@@ -82,7 +83,7 @@ class SearchSpace:
 
     @cached_property
     def residuals(self) -> Residuals | None:
-        """The probabilities less the one-hot truth, if most of that is zero."""
+        """The probabilities minus the one-hot true labels, or None unless sparse."""
         probas = self.probas
         return None if probas is None else sparse_residuals(self.predictions, probas)
 
@@ -90,7 +91,7 @@ class SearchSpace:
     def errors(self) -> np.ndarray:
         """Each member's error rate, on its own out-of-bag rows if there is a mask.
 
-        For regressors it is the squared error, in units of the best one's.
+        For regressors, it is the squared error relative to the best member's.
         """
         given = self.predictions
         if self.guesses is not None:
@@ -119,7 +120,7 @@ class SearchSpace:
             return self._probas[:, chosen]
         codes = self.predictions.codes[:, chosen]
         shape = (*codes.shape, self.predictions.n_classes)
-        check_fits(shape, 9, "Spelling out the votes", "Select on fewer rows.")
+        check_fits(shape, 9, "The one-hot table of votes", "Select on fewer rows.")
         return (codes[:, :, None] == np.arange(shape[2])).astype(np.float64)
 
     def outputs_for(
@@ -134,7 +135,8 @@ class SearchSpace:
     def pairwise(self, measure: Any) -> np.ndarray:
         """Return a pairwise measure's (L, L) matrix, on each pair's shared rows.
 
-        Members that abstain may share none. Such a pair gets the others' median.
+        Members that abstain may share no rows. Such a pair gets the median of the other
+        pairs.
         """
         measure = get_measure(measure)
         given = self.outputs_for(measure)

@@ -1,4 +1,4 @@
-"""Probabilities that are mostly zero, as trees give over many classes, stored sparsely.
+"""Sparse storage for mostly zero probabilities, as trees predict with many classes.
 
 A search then reads a tenth of the memory, and only the classes that matter on a row.
 """
@@ -15,11 +15,11 @@ _MOST_DENSE, _FEWEST_CLASSES = 0.15, 6
 
 
 class Residuals(NamedTuple):
-    """The members' probabilities less the one-hot truth, and 0 under the mask.
+    """The members' probabilities minus the one-hot true labels, and 0 where masked.
 
-    ``true`` holds those of the true class, by row and member. Of another class c, the
-    ``members`` and ``values`` that are not zero lie from ``starts[row, c]`` up to
-    ``starts[row, c + 1]``.
+    ``true`` holds the residuals of the true class, by row and member. For any other
+    class c, the non-zero entries are in ``members`` and ``values``, from ``starts[row,
+    c]`` up to ``starts[row, c + 1]``.
     """
 
     true: np.ndarray
@@ -34,7 +34,7 @@ def sparse_residuals(given: Predictions, probas: np.ndarray) -> Residuals | None
     if n_classes < _FEWEST_CLASSES or given.truth.max() == n_classes:
         return None
     row_size = n_members * n_classes
-    room = int(_MOST_DENSE * probas.size) + row_size  # what is not written is not held
+    room = int(_MOST_DENSE * probas.size) + row_size  # untouched pages take no memory
     true = np.empty((n_rows, n_members))
     starts = np.empty((n_rows, n_classes + 1), np.uint64)
     members, values = np.empty(room, np.uint32), np.empty(room)
@@ -68,14 +68,14 @@ def _gather(
 ) -> int:
     """Append the rows' entries, until there are more than ``limit``; count them."""
     size, n_classes = probas.shape[1], starts.shape[1] - 1
-    # Unsigned positions spare numba its test for negative ones.
+    # Unsigned indices let numba skip its check for negative indices.
     one, end = np.uint64(1), np.uint64(count)
     owners = (np.arange(size) // n_classes).astype(np.uint32)
     labels = (np.arange(size) % n_classes).astype(np.uint32)
     found, ends = np.empty(size, np.uint32), np.empty(n_classes, np.uint64)
     for row in range(len(probas)):
         flat, own, n_found = probas[row], truth[row], np.uint64(0)
-        for at in range(size):  # always written, so that there is no branch to guess
+        for at in range(size):  # writing unconditionally avoids branch mispredictions
             found[n_found] = at
             n_found += np.uint64(flat[at] != 0)
         for member in range(true.shape[1]):

@@ -1,4 +1,4 @@
-"""A subset of the pool as scorers and callables see it: a fitted model."""
+"""A subset of the pool, presented to scorers and callables as a fitted estimator."""
 
 from functools import cached_property
 from typing import Any, NoReturn
@@ -12,7 +12,7 @@ from skdiversity.selection._criteria.space import SearchSpace
 
 
 class Combiner:
-    """Predicts for any subset by the space's rule, from what the mask leaves."""
+    """Combines any subset's unmasked outputs by the search space's rule."""
 
     def __init__(self, space: SearchSpace) -> None:
         self.space = space
@@ -43,7 +43,7 @@ class Combiner:
         return rows, values[rows]
 
     def _summed(self, members: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        # Nothing is ever subtracted: a scorer that ranks rows would see the rounding.
+        # Never subtract: the rounding errors would affect a scorer that ranks rows.
         *head, last = members
         if head[: len(self._added)] != self._added:
             self._running.clear()
@@ -99,9 +99,9 @@ class Subset(BaseEstimator):
     def _refuse_mask(self) -> None:
         if self._predictions.mask is not None:
             raise ValueError(
-                "The criterion reads every member's output on every row, and the "
-                "mask hides some of those. Select on rows without a mask, or name "
-                "a pairwise measure as the criterion."
+                "The criterion needs every member's prediction on every row, but the "
+                "mask hides some of them. Select on a validation set without a mask, "
+                "or use a pairwise measure as the criterion."
             )
 
 
@@ -136,12 +136,13 @@ class ClassifierSubset(ClassifierMixin, Subset):
 
 
 class NoFeatures:
-    """Stands for ``X`` in a scorer's call, and refuses to pass for data."""
+    """A placeholder for ``X`` in a call to a scorer, which raises if it is read."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValueError(
-            "A scorer used as a criterion can pass X to the estimator but not read "
-            "it: selection sees only the members' outputs."
+            "A scorer used as a criterion must not read X, because selection has only "
+            "the members' predictions. Pass X unchanged to the estimator's methods, "
+            "such as predict, and compute the score from their output."
         )
 
     __getitem__ = __array__ = __len__ = _refuse

@@ -48,7 +48,7 @@ def _add_matches(
     amounts: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    # A run of rows of equal weight is counted in bytes, which vectorise best.
+    # Consecutive rows of equal weight are counted in uint8, which vectorises best.
     counts = np.zeros(len(totals), np.uint8)
     run = 0
     for k in range(len(rows)):
