@@ -1,4 +1,4 @@
-"""Read the members out of any ensemble, combine them, and export them."""
+"""Extract the members of any ensemble, combine their predictions, and export them."""
 
 from skdiversity._core.storage import publish
 from skdiversity._predictions import combine

@@ -43,38 +43,41 @@ _PER_MEMBER = (
 
 @dataclass
 class Adapter:
-    """What is particular to one family of ensembles; this base serves all the others.
+    """Base class for the behaviour that differs between families of ensembles.
 
-    A subclass in ``_families`` names its classes, as ``of=["sklearn.Name"]``, so that
-    an optional library need not be imported. It defines ``members``, and whatever else
+    It is also the fallback for types that have no adapter. A subclass in ``_families``
+    lists its classes by name, as ``of=["sklearn.Name"]``, so that optional libraries
+    need not be imported. It defines ``members``, and overrides any other method that
     differs for its family.
     """
 
     ensemble: Any
-    combines_itself: ClassVar[bool] = False  # no rule gives its probabilities or values
-    follows_rule: ClassVar[bool] = True  # the rule gives its labels or values
+    # Predicts by its own methods, not by a rule.
+    combines_itself: ClassVar[bool] = False
+    follows_rule: ClassVar[bool] = True  # the rule reproduces its predictions
 
     def __init_subclass__(cls, *, of: list[str]) -> None:
         _FAMILIES.update(dict.fromkeys(of, cls))
 
     def check(self) -> None:
-        """Refuse an ensemble, fitted or not, that cannot be read."""
+        """Raise an error if the ensemble, fitted or not, is unsupported."""
         if type(self) is Adapter and not hasattr(self.ensemble, _HOOK):
             raise self.refusal()
 
     def refusal(self) -> TypeError:
-        """Return the reason why this is no pool."""
+        """Return the error for an estimator that is not a supported ensemble."""
         name = type(self.ensemble).__name__
         if name.startswith("MultiOutput") or name.endswith("Chain"):
             return TypeError(
-                f"{name} is no pool: each of its models predicts another output. Pass "
-                "one of its estimators_, or a forest regressor of all the outputs."
+                f"{name} cannot be used as a pool, because each of its models predicts "
+                "a different output. Pass one of its estimators_, or a multi-output "
+                "forest regressor."
             )
         return TypeError(
-            f"{name} is not an ensemble that skdiversity knows. Pass a forest, "
+            f"{name} is not an ensemble that skdiversity supports. Pass a forest, "
             "bagging, boosting, voting or stacking model (or a Pipeline that ends in "
-            "one), one of ours, or a list of fitted models; or describe the type with "
-            "skdiversity.members.register_ensemble."
+            "one), a skdiversity ensemble, or a list of fitted models; or register the "
+            "type with skdiversity.members.register_ensemble."
         )
 
     def members(self) -> Any:
@@ -82,31 +85,31 @@ class Adapter:
         return self.ensemble.__skdiversity_members__()
 
     def planned_size(self) -> int | None:
-        """Return the most members that fitting can give, if the parameters tell."""
+        """Return the maximum number of members, if the parameters determine it."""
         size = getattr(self.ensemble, "n_estimators", None)
         return size if isinstance(size, int) else None
 
     def is_gradient_boosting(self) -> bool:
-        """Tell whether the members, fitted or not, are rounds that add up."""
+        """Return whether the members, fitted or not, are gradient boosting rounds."""
         return False
 
     def booster(self, offset: np.ndarray | None = None) -> Any:
-        """Return the view of such rounds."""
+        """Return a read-only view of the boosting rounds."""
         raise NotImplementedError
 
     def regresses(self) -> bool:
-        """Tell the task of a native booster, which has no tags."""
+        """Return whether a native booster, which has no tags, is a regressor."""
         raise NotImplementedError
 
     def shared_fields(self) -> dict[str, Any]:
-        """Return what all of scikit-learn's ensembles tell in the same way."""
+        """Return the ``Members`` fields common to all scikit-learn ensembles."""
         ensemble = self.ensemble
         check_is_fitted(ensemble, "estimators_")
         classes = None if is_regressor(ensemble) else ensemble.classes_
         if isinstance(classes, list):
             raise ValueError(
-                f"This {type(ensemble).__name__} has several outputs. Fit one ensemble "
-                "for each column of y."
+                f"This {type(ensemble).__name__} has several outputs, which is "
+                "supported only for regression. Fit one ensemble for each column of y."
             )
         return {
             "estimators": ensemble.estimators_,
@@ -127,7 +130,7 @@ class Adapter:
                 if name == "estimators_":
                     kept = [without_drawn_rows(member) for member in kept]
                 elif name in ("samplers_", "pipelines_"):
-                    # Fitted, they list the rows drawn. Prediction does not use them.
+                    # Fitted samplers store sample indices, which predict does not need.
                     kept = clone(kept)
                 setattr(cut, name, kept if isinstance(values, list) else np.array(kept))
         cut_drawn_rows(cut, slots, size)
@@ -135,7 +138,7 @@ class Adapter:
         return cut
 
     def join(self, others: list[Any]) -> Any:
-        """Return one ensemble of these members and those of ``others`` of its class."""
+        """Merge this ensemble with ``others`` of the same class into a new one."""
         parts = [self.ensemble, *others]
         parts = [adapter_of(e).cut(np.arange(len(e.estimators_))) for e in parts]
         joined = copy.copy(parts[0])
@@ -148,26 +151,26 @@ class Adapter:
         return joined
 
     def is_outdated(self) -> bool:
-        """Tell whether ``cut`` left a part that ``refit`` must fit."""
+        """Return whether ``cut`` left a component that ``refit`` must fit again."""
         return False
 
     def refit(self, rows: Rows) -> Any:
-        """Return a copy in which that part is fitted on codes, or on inner targets."""
+        """Return a copy with that component fitted on encoded or transformed y."""
         raise NotImplementedError
 
     def samplers(self) -> list[Any]:
-        """Return each member's under-sampler, if that is what chose its rows."""
+        """Return each member's under-sampler, if one selected its training set."""
         return []
 
     def sampled_rows(self) -> list[np.ndarray]:
-        """Return what the ensemble has recorded of its members' training rows."""
+        """Return the training indices that the ensemble recorded for each member."""
         return getattr(self.ensemble, "estimators_samples_", [])
 
     def drawn_rows(self) -> list[np.ndarray]:
-        """Return the training rows of each member, or raise the cause."""
+        """Return each member's training indices, or raise LookupError saying why."""
         if not hasattr(type(self.ensemble), "estimators_samples_"):
             raise LookupError(
-                "only forests and bagging of scikit-learn's kind have them"
+                "only scikit-learn-style forests and bagging ensembles record them"
             )
         drawn = self.sampled_rows()
         if not any(map(len, drawn)):
@@ -178,13 +181,14 @@ class Adapter:
             )
         if len(drawn) != len(self.ensemble.estimators_):
             raise LookupError(
-                "warm-started bagging forgets the rows of its earlier members"
+                "warm-started bagging does not keep the sample indices of its earlier "
+                "members"
             )
         return drawn
 
 
 def adapter_of(ensemble: Any) -> Adapter:
-    """Return the adapter for a bare ensemble."""
+    """Return the adapter for an unwrapped ensemble."""
     return _family(type(ensemble))(ensemble)  # type: ignore[arg-type]
 
 
@@ -197,17 +201,17 @@ def _family(kind: type) -> type[Adapter]:
 def register_ensemble(ensemble_type: type, adapter: Callable[[Any], Any]) -> None:
     """Tell skdiversity how to read the members of another type of ensemble.
 
-    Worker processes must register it too, so call this where the class is
-    imported. A class of your own can instead define the adapter as its method
-    ``__skdiversity_members__``, which travels with it.
+    The type must also be registered in worker processes, so call this in a module that
+    is imported with the class. Your own classes can instead define the adapter as a
+    ``__skdiversity_members__`` method, which needs no registration.
 
     Parameters
     ----------
     ensemble_type : type
-        The class; its subclasses are covered too, unless they replace ``predict``,
-        ``predict_proba`` or ``decision_function``.
+        The ensemble class. Its subclasses are also covered, unless they override
+        ``predict``, ``predict_proba`` or ``decision_function``.
     adapter : callable
-        Takes a fitted instance and returns its :class:`Members`.
+        A function that takes a fitted instance and returns its :class:`Members`.
 
     References
     ----------
@@ -230,7 +234,7 @@ def register_ensemble(ensemble_type: type, adapter: Callable[[Any], Any]) -> Non
 
 
 def _described_class(ensemble: Any) -> type | None:
-    """Return the nearest of its classes that the user registered, or gave the hook."""
+    """Return the nearest class in the MRO that is registered or defines the hook."""
     for base in type(ensemble).__mro__:
         if base in _REGISTERED or (_HOOK in vars(base) and not _is_known(base)):
             return base
@@ -238,32 +242,33 @@ def _described_class(ensemble: Any) -> type | None:
 
 
 def custom_reader(ensemble: Any) -> Callable[[Any], Any] | None:
-    """Return the user's registered function or hook that is nearest to its class."""
+    """Return the user's registered adapter or hook for this ensemble, if any."""
     kind = _described_class(ensemble)
     return None if kind is None else _REGISTERED.get(kind, methodcaller(_HOOK))
 
 
 def check_is_ensemble(estimator: Any) -> None:
-    """Refuse what cannot be read, whether or not it is fitted."""
+    """Raise an error if the estimator, fitted or not, is not a supported ensemble."""
     if method := own_method(estimator):
         raise TypeError(
-            f"{type(estimator).__name__} has its own {method}, so its members may not "
-            "combine, or be fed, as those of the class that it extends. Use that class "
-            "(for a threshold, in a FixedThresholdClassifier), or describe yours with "
-            f"its own {_HOOK} or skdiversity.members.register_ensemble."
+            f"{type(estimator).__name__} has its own {method}, so it may preprocess X "
+            "or combine its members differently from its base class. Use the base "
+            "class (inside a FixedThresholdClassifier, if you need a threshold), or "
+            f"describe your class by defining {_HOOK} or calling "
+            "skdiversity.members.register_ensemble."
         )
     if not custom_reader(estimator):
         adapter_of(estimator).check()
 
 
 def check_members_are_models(estimator: Any, job: str) -> None:
-    """Refuse what cannot be read, and boosters, for a job that asks members alone."""
+    """Check for a supported ensemble whose members each predict y by themselves."""
     check_is_ensemble(estimator)
     if not custom_reader(estimator) and adapter_of(estimator).is_gradient_boosting():
         raise TypeError(
             f"{type(estimator).__name__} is gradient boosting: its rounds correct one "
-            f"another and are no models of y, which {job} needs. Use it whole, as a "
-            "member of a PoolClassifier or PoolRegressor."
+            f"another and do not predict y individually, which {job} requires. Use the "
+            "whole booster as one member of a PoolClassifier or PoolRegressor."
         )
 
 
@@ -280,12 +285,12 @@ def regresses(model: Any) -> bool:
     if hasattr(type(model), "__sklearn_tags__"):
         return is_regressor(model)
     if (reader := custom_reader(model)) and not hasattr(model, "get_params"):
-        model = reader(model)  # It cannot be cloned, so it must come fitted.
+        model = reader(model)  # It cannot be cloned, so it is already fitted.
     return getattr(model, "is_regression", is_untagged_regressor(model))
 
 
 def stated_outputs(models: list[Any]) -> int | None:
-    """Return how many outputs fitted regressors have, if one of them tells."""
+    """Return the number of outputs of fitted regressors, if any of them records it."""
     for model in filter(regresses, models):
         final = unwrap(model)[1]
         if learnt_a_table(final):
@@ -296,19 +301,19 @@ def stated_outputs(models: list[Any]) -> int | None:
 
 
 def learnt_a_table(model: Any) -> bool:
-    """Tell a linear regressor that predicts columns, even if there is only one."""
+    """Return whether a linear regressor was fitted on a 2D y, even of one column."""
     return np.ndim(vars(unwrap(model)[1]).get("coef_", 0)) == 2
 
 
 def own_method(estimator: Any) -> str | None:
-    """Name a method of prediction that replaces the one whose members we can read."""
+    """Return the name of a prediction method that overrides a supported class's."""
     bases, described = type(estimator).__mro__, _described_class(estimator)
     readable = [
         base
         for base in bases
         if (issubclass(base, described) if described else _is_known(base))
     ]
-    # These define no such method: they stand for the models that they hold.
+    # These only delegate to the models inside them, so any such method is an override.
     holds = not described and isinstance(estimator, FrozenEstimator | list | tuple)
     for name in ("predict", "predict_proba", "decision_function"):
         owner = _owner(type(estimator), name)
@@ -322,7 +327,7 @@ def own_method(estimator: Any) -> str | None:
 
 
 def _owner(kind: type, name: str) -> type | None:
-    """Return the class that gives ``kind`` this method, unless it is abstract."""
+    """Return the class from which ``kind`` inherits a method, unless it is abstract."""
     if name in getattr(kind, "__abstractmethods__", ()):
         return None
     return next((base for base in kind.__mro__ if name in vars(base)), None)
@@ -335,7 +340,7 @@ def _is_known(kind: type) -> bool:
 def peel(estimator: Any, *, fitted: bool = True) -> tuple[list[Any], Any]:
     """Return the Pipelines and wrappers around a model, and the model.
 
-    A calibration that was fitted with a model for each fold is itself the model.
+    A fitted calibration with one model per fold is not unwrapped any further.
     """
     layers: list[Any] = []
     while not (custom_reader(estimator) or own_method(estimator)):
@@ -365,7 +370,8 @@ def peel(estimator: Any, *, fitted: bool = True) -> tuple[list[Any], Any]:
             break
         elif not estimator.refit:
             raise ValueError(
-                "A search with refit=False keeps no fitted model. Set refit=True."
+                "A search with refit=False has no best_estimator_ to read members "
+                "from. Set refit=True."
             )
         elif fitted:
             check_is_fitted(estimator, "best_estimator_")
@@ -383,7 +389,7 @@ def unwrap(estimator: Any, *, fitted: bool = True) -> tuple[list[tuple[str, Any]
 
 
 def transformers(steps: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Return the steps that act in predict."""
+    """Return the steps that are applied at prediction time."""
     return [
         (name, step)
         for name, step in steps
@@ -392,10 +398,10 @@ def transformers(steps: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 
 def is_sampler(step: Any) -> bool:
-    """Tell whether a step acts in fit only.
+    """Return whether a step is a resampler, which is applied only during fit.
 
-    One that can also transform is a transformer: imbalanced-learn's Pipeline refuses
-    it, and scikit-learn's never asks it to sample.
+    A step that also has ``transform`` counts as a transformer: imbalanced-learn's
+    Pipeline rejects it, and scikit-learn's never calls its ``fit_resample``.
     """
     return hasattr(step, "fit_resample") and not hasattr(step, "transform")
 
@@ -408,8 +414,8 @@ def _is_search(estimator: Any) -> bool:
 def without_drawn_rows(member: Any) -> Any:
     """Return the member, or a shallow copy if it is a Pipeline with samplers.
 
-    A fitted sampler keeps the rows that it drew, or their positions, though it takes
-    no part in prediction.
+    The copy's samplers are unfitted. A fitted sampler stores the samples that it drew,
+    or their indices, although prediction does not use them.
     """
     if not isinstance(member, Pipeline):
         return member
@@ -425,20 +431,23 @@ def _reset_sampler(step: Any) -> Any:
     if not is_sampler(step):
         return step
     fresh = clone(step, safe=False)
-    # A Pipeline reads its own columns from its first step.
+    # A Pipeline takes these attributes from its first step.
     for name in {"n_features_in_", "feature_names_in_"} & vars(step).keys():
         setattr(fresh, name, getattr(step, name))
     return fresh
 
 
 def needs_held_out_rows(estimator: Any) -> bool:
-    """Tell if pruning a pool will refit a calibration or a tuned threshold."""
+    """Return whether pruning a pool will refit a calibration or a tuned threshold."""
     layers = peel(estimator, fitted=False)[0]
     return any(isinstance(layer, _FITTED_WRAPPERS) for layer in layers)
 
 
 def selects_on_training_rows(estimator: Any) -> bool:
-    """Tell if a pool's training rows will do: members err there, and nothing refits."""
+    """Return whether members can be selected on the pool's own training set.
+
+    The members must make errors on it, and no wrapper may need refitting.
+    """
     pool = unwrap(estimator, fitted=False)[1]
     share = getattr(pool, "max_samples", None)
     return not needs_held_out_rows(estimator) and (
@@ -451,7 +460,7 @@ def selects_on_training_rows(estimator: Any) -> bool:
 
 
 def unique_names(names: list[str]) -> list[str]:
-    """Number the repeats, as scikit-learn's lists of named estimators require."""
+    """Add a numeric suffix to duplicates, as scikit-learn requires unique names."""
     unique: dict[str, None] = {}
     for name in names:
         candidate, number = name, 1

@@ -1,6 +1,7 @@
-"""Keep the class prior of a calibration that learnt from resampled or weighted rows.
+"""Preserve the class prior of a calibration fitted on resampled or weighted data.
 
-Refitted on plain rows, it would forget that prior, and may stop predicting a class.
+Refitting it on the original class distribution would lose that prior, and the model
+might stop predicting a class.
 """
 
 from itertools import takewhile
@@ -14,8 +15,9 @@ from skdiversity.members._adapters import is_sampler, peel
 from skdiversity.members._wrappers import is_calibrated
 
 _STANDARD_ERRORS = 4
-# How many times its share a class's mean probability may be, under the rows' own prior.
-# On training rows, its own rows can add up to that share to what the others get.
+# The largest ratio of a class's mean probability to its frequency that does not count
+# as a prior shift. It is higher on the training set, where the class's own samples can
+# add up to its frequency to the probability that it gets on the other samples.
 _SLACK, _SLACK_IF_SEEN = 1.1, 2.0
 _STEPS = 100
 
@@ -23,7 +25,11 @@ _STEPS = 100
 def shifted_mean(
     estimator: Any, pool: Any, rows: Rows, maybe_seen: bool
 ) -> np.ndarray | None:
-    """Return a calibrated pool's mean probabilities, if not the rows' class shares."""
+    """Return a calibrated pool's mean probabilities if they show a prior shift.
+
+    The result is None unless they clearly differ from the class frequencies in
+    ``rows``.
+    """
     if not is_calibrated(pool.wrappers):
         return None
     proba, truth = pool.predict_proba(rows.X), rows.y[:, None] == pool.classes
@@ -37,7 +43,7 @@ def shifted_mean(
 
 
 def prior_factors(proba: np.ndarray, weights: Any, mean: np.ndarray) -> np.ndarray:
-    """Return the class weights that, by Bayes' rule, move ``proba`` to this mean."""
+    """Return the class weights that shift ``proba`` to this mean by Bayes' rule."""
     proba, factors = proba.clip(1e-12), np.ones(len(mean))
     for _ in range(_STEPS):
         moved = proba * factors

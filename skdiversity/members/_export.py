@@ -33,9 +33,9 @@ from skdiversity.members._wrappers import (
 
 
 def to_sklearn(estimator: Any) -> Any:
-    """Return a plain scikit-learn model that predicts as an ensemble does.
+    """Export an ensemble as a plain scikit-learn model with the same predictions.
 
-    The result is an independent copy, and loads where skdiversity is not installed.
+    The result is an independent copy that can be loaded without skdiversity.
 
     Parameters
     ----------
@@ -46,9 +46,9 @@ def to_sklearn(estimator: Any) -> Any:
     Returns
     -------
     estimator
-        An ensemble of the pool's own class, or else a ``VotingClassifier`` or
-        ``VotingRegressor``; inside the Pipelines, thresholds, calibrations and target
-        transforms that the pool was in.
+        An ensemble of the same class as the pool if possible, and otherwise a
+        ``VotingClassifier`` or ``VotingRegressor``. Any Pipelines, thresholds,
+        calibrations and target transforms around the pool are kept.
 
     Raises
     ------
@@ -70,14 +70,14 @@ def to_sklearn(estimator: Any) -> Any:
     """
     members = get_members(estimator)
     if members.booster and members.booster.is_native:
-        # A copy of LightGBM's Booster would forget its best iteration.
+        # Copying a LightGBM Booster would lose its best iteration.
         members = members.take(np.arange(len(members)))
     copies: dict[int, Any] = {}
     model = copy.deepcopy(plain_model(members), copies)
     for part in copies.values():
         if type(part).__module__.split(".")[0] == "skdiversity":
             raise _refusal(
-                f"it holds a {type(part).__name__}, which needs skdiversity to load",
+                f"it contains a {type(part).__name__}, which needs skdiversity to load",
                 "Pickle the estimator itself",
             )
         if isinstance(part, BaseEstimator):
@@ -87,10 +87,10 @@ def to_sklearn(estimator: Any) -> Any:
 
 
 def to_native(estimator: Any) -> Any:
-    """Return a gradient booster, pruned or not, as its library's own Booster.
+    """Export a gradient booster, pruned or not, as its library's native Booster.
 
-    The result is an independent copy. It has the same raw scores, and predicts as that
-    library's Boosters do: XGBoost's and LightGBM's give probabilities, not labels.
+    The result is an independent copy with the same raw scores. It has the native
+    prediction API, so XGBoost and LightGBM Boosters return probabilities, not labels.
 
     Parameters
     ----------
@@ -101,13 +101,13 @@ def to_native(estimator: Any) -> Any:
     -------
     Booster
         A ``lightgbm.Booster`` or an ``xgboost.Booster``. CatBoost and scikit-learn have
-        no separate class, so theirs is the model itself.
+        no separate Booster class, so a model of the original class is returned.
 
     Raises
     ------
     ValueError
-        If the pool is no gradient booster, or is inside preprocessing, a threshold, a
-        calibration or a target transform, which a Booster cannot hold.
+        If the pool is not a gradient booster, or is wrapped in preprocessing, a
+        threshold, a calibration or a target transform, which a Booster cannot store.
 
     References
     ----------
@@ -125,41 +125,41 @@ def to_native(estimator: Any) -> Any:
     members = get_members(estimator)
     if not (booster := members.booster):
         raise ValueError(
-            "Only gradient boosting has a native Booster, and this pool is none. Use "
-            "to_sklearn()."
+            "Only gradient boosting has a native Booster, and this pool is not a "
+            "gradient booster. Use to_sklearn()."
         )
     around = [step for _, step in members.steps] + fitted_wrappers(members.wrappers)
     if around:
         names = ", ".join(type(part).__name__ for part in around)
         raise ValueError(
-            f"A native Booster would lose what is around it: {names}. Use "
-            "to_sklearn(), which keeps that. To apply it yourself, export the booster "
-            "alone with to_native(get_members(estimator).parent)."
+            "A native Booster would lose the preprocessing and wrappers around it: "
+            f"{names}. Use to_sklearn(), which keeps them. To apply them yourself, "
+            "export only the booster with to_native(get_members(estimator).parent)."
         )
-    # Written anew, it lacks any rounds that early stopping left unused.
+    # Rebuilding the model drops any rounds that early stopping left unused.
     model = booster.keeping(range(len(booster.rounds)))
     return type(booster)(model).native()
 
 
 def plain_model(members: Members) -> Any:
-    """Return the model that ``to_sklearn`` copies; it shares the members' parts."""
+    """Return the model that ``to_sklearn`` copies. It shares the members' objects."""
     if adapter_of(members.parent).is_outdated():
         raise _refusal(
-            "a stack that lost members needs a new final estimator",
+            "a pruned stacking model needs a new final estimator",
             "Prune it with a selector, which fits one",
         )
     return _assemble(members, members.wrappers, members.steps)
 
 
 def _forget_training_rows(model: Any) -> None:
-    """Delete what a model keeps for each training row, and does not predict with."""
+    """Delete the per-sample training attributes that prediction does not need."""
     forget_row_weights(model)
     for name in ("oob_decision_function_", "oob_prediction_", "sample_indices_"):
         vars(model).pop(name, None)
 
 
 def _assemble(members: Members, wrappers: list[Any], steps: list[Any]) -> Any:
-    """Put the ensemble back in ``wrappers``, whose Pipelines share out ``steps``."""
+    """Put the ensemble back in ``wrappers``, giving each Pipeline its ``steps``."""
     if not wrappers:
         if members.parent is not None:
             return after(steps, "ensemble", members.parent)
@@ -183,7 +183,7 @@ def after(steps: list[tuple[str, Any]], name: str, model: Any) -> Any:
 
 
 def _alone(model: Any) -> VotingClassifier:
-    """Return a vote of one: the model's probabilities, and their largest as a label."""
+    """Wrap a model in a one-member soft vote, which predicts the likeliest class."""
     return _vote({"model": model}, model.classes_, "soft", None)
 
 
@@ -195,7 +195,8 @@ def _vote(fitted: dict[str, Any], classes: Any, voting: str, weights: Any) -> An
         vote = VotingClassifier(
             named, voting=voting, weights=weights, flatten_transform=False
         )
-    # Those that were frozen stay so in ``named``, for a refit. skl2onnx reads these.
+    # Frozen members stay frozen in ``named``, for refitting. skl2onnx reads the fitted
+    # ones, so those are unwrapped.
     mark_vote_fitted(vote, [unfrozen(model) for model in fitted.values()], classes)
     return vote
 
@@ -205,7 +206,7 @@ def _unfitted(model: Any) -> Any:
 
 
 def _check_votes(members: Members) -> None:
-    """Refuse members that scikit-learn's vote would combine in another way."""
+    """Raise an error if a voting ensemble would combine the members differently."""
     hard = members.rule in VOTE_RULES
     if (members.as_array and members.allow_nan) or members.features is not None:
         raise _refusal(
@@ -220,8 +221,8 @@ def _check_votes(members: Members) -> None:
     if members.is_regression:
         if (members.n_outputs or 1) > 1 or any(map(learnt_a_table, members.estimators)):
             raise _refusal(
-                "VotingRegressor takes members that were fitted on a 1d y, and these "
-                "predict a table of outputs",
+                "VotingRegressor supports only members fitted on a 1d y, and these "
+                "predict a 2D table of outputs",
                 "Pickle the estimator itself",
             )
         return
@@ -233,13 +234,13 @@ def _check_votes(members: Members) -> None:
             or np.asarray(member.classes_).dtype.kind not in "iu"
         ):
             raise _refusal(
-                f"member {members.names[i]} predicts labels other than the integers "
-                "0, 1, ..., which are all that VotingClassifier can count",
+                f"member {members.names[i]} predicts labels other than the integers 0, "
+                "1, ..., which a hard VotingClassifier requires",
                 "Fit on the labels 0, 1, ..., or use the rule 'mean'",
             )
         if not hard and positions != codes:
             raise _refusal(
-                f"member {members.names[i]} does not know every class, and "
+                f"member {members.names[i]} was not fitted on every class, and "
                 "VotingClassifier cannot align its probabilities",
                 "Fit every model on all the classes",
             )
@@ -253,7 +254,8 @@ def _as_voting(members: Members) -> Any:
     if hard:
         fitted = [_alone(m) if _predicts_a_column(m) else m for m in fitted]
     weights = members.total_weights[order]
-    # Given weights, VotingRegressor raises where unsaid outputs would be mixed up.
+    # With weights, VotingRegressor raises an error on undetected multi-output members
+    # instead of silently mixing up their outputs.
     plain = (weights == 1).all() and not members.is_regression
     voting = _vote(
         dict(zip(names, fitted, strict=True)),
@@ -267,13 +269,13 @@ def _as_voting(members: Members) -> Any:
 
 
 def _predicts_a_column(member: Any) -> bool:
-    """Tell CatBoost's multiclass labels, which a vote cannot stack with others."""
+    """Detect CatBoost, whose 2D multiclass labels a hard vote cannot stack."""
     bases = type(unwrap(member, fitted=False)[1]).__mro__
     return any(base.__name__ == "CatBoostClassifier" for base in bases)
 
 
 def _to_array(members: Members) -> FunctionTransformer:
-    """Return a step that checks a frame's columns, and hands on a plain array."""
+    """Return a step that checks a DataFrame's columns and converts it to an array."""
     step = FunctionTransformer(validate=True, accept_sparse=True)
     if members.feature_names is not None:
         step.feature_names_in_ = members.feature_names

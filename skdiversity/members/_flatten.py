@@ -1,4 +1,4 @@
-"""Read several ensembles, such as those of the folds, as one pool of their members."""
+"""Flatten several ensembles, such as one per fold, into one pool of members."""
 
 import copy
 from dataclasses import replace
@@ -35,12 +35,12 @@ def _same_outputs(first: Members, second: Members) -> bool:
 
 
 def tree_members(pool: Members) -> Members:
-    """Return the pool as bare trees that read the same columns, or say why it is not.
+    """Return the pool as plain trees on the same columns, or raise an error.
 
     The mean of several forests is the weighted mean of all their trees.
     """
     if pool.booster:
-        raise _refusal("it is gradient boosting, whose trees add up")
+        raise _refusal("it is gradient boosting, whose trees are summed")
     if pool.as_array:
         if not are_trees(pool.estimators):
             pool = replace(pool, estimators=[*map(_without_samplers, pool.estimators)])
@@ -87,8 +87,8 @@ def _check_unconstrained(members: Members) -> None:
     limits = [tree.monotonic_cst for tree in members.estimators]
     if any(limit is not None and np.any(limit) for limit in limits):
         raise ValueError(
-            "Refitting the trees would break the pool's monotonic_cst. Prune it with "
-            "OverproduceAndSelect, which leaves the trees as they are."
+            "Refitting the trees would violate the pool's monotonic_cst. Prune it with "
+            "OverproduceAndSelect, which leaves the trees unchanged."
         )
 
 

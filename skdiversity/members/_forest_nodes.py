@@ -16,29 +16,29 @@ _UNEXPLAINED = 0.03  # of the rows, or of the variance
 
 
 def leaf_sizes(members: Members, index: int) -> np.ndarray:
-    """Return how many distinct training rows each leaf of one tree had."""
+    """Return the number of distinct training samples in each leaf of one tree."""
     tree = tree_structure(members.estimators[index])
     return tree.n_node_samples[tree.children_left < 0]
 
 
 def class_prior(members: Members) -> np.ndarray:
-    """Return the classes' shares at the trees' roots, after weights and resampling."""
+    """Return the class frequencies at the roots, after weighting and resampling."""
     total = np.zeros(len(members.classes))
-    # Boosting moves the weights after its first round.
+    # Boosting changes the sample weights after its first round.
     for member in members._outputs.members[: 1 if members.boosting else None]:
         total[member.class_codes()] += tree_structure(member.estimator).value[0, 0]
     return total / total.sum()
 
 
 def value_range(members: Members) -> np.ndarray:
-    """Return the (2, n_outputs) least and greatest values in regression trees."""
+    """Return the (2, n_outputs) minimum and maximum values in regression trees."""
     values = (tree_structure(tree).value[:, :, 0] for tree in members.estimators)
     ends = np.array([(own.min(axis=0), own.max(axis=0)) for own in values])
     return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
 
 
 def underfit(members: Members) -> bool:
-    """Tell whether the trees were stopped well short of fitting their own rows."""
+    """Return whether the trees clearly underfit their training set."""
     tree = tree_structure(members.estimators[0])
     errors = tree.impurity if members.is_regression else 1 - tree.value[:, 0].max(1)
     leaves = tree.children_left < 0
@@ -79,7 +79,7 @@ def read_nodes(members: Members, index: int) -> Nodes:
 
 
 def find_leaves(members: Members, X: Any) -> np.ndarray:
-    """Return (n_trees, n_rows) leaves, each tree's numbered from 0 in node order."""
+    """Return (n_trees, n_rows) leaf indices, from 0 in each tree's node order."""
     if not issparse(X) and (packed := members._packed):
         leaves = packed.apply(X)
         leaves -= packed.first_leaf[:-1, None].astype(np.int32)
@@ -97,7 +97,7 @@ def _full_width(members: Members, index: int) -> np.ndarray:
 
 
 def build_forest(trees: list[Nodes], kept: Members) -> Members:
-    """Return ``kept`` with ``trees`` in its members' places, as a random forest."""
+    """Return ``kept`` as a random forest, with its members replaced by ``trees``."""
     limits = {
         name: getattr(kept.estimators[0], name)
         for name in ("max_depth", "max_leaf_nodes")
@@ -112,7 +112,7 @@ def build_forest(trees: list[Nodes], kept: Members) -> Members:
         forest.estimator_ = DecisionTreeClassifier()
         forest.classes_, forest.n_classes_ = kept.classes, width
         y = np.arange(float(width)).repeat(2)
-    # Fitted to rows of zeros, a tree has all that it needs but its nodes.
+    # Fitting on dummy data sets all of a tree's attributes; the nodes are replaced.
     zeros = csc_array((len(y), kept.n_features), dtype=np.float32)
     blank = type(forest.estimator_)(**limits, random_state=0).fit(zeros, y)
     blank.set_params(random_state=None)
@@ -167,7 +167,7 @@ def _build_tree(nodes: Nodes, blank: Any, regression: bool) -> Any:
 def _average_upwards(
     nodes: Nodes, ends: np.ndarray, is_leaf: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return each node's mean of its leaves' ``ends`` and its weight, and the depth."""
+    """Return each node's mean leaf value and total weight, and the tree's depth."""
     value = np.zeros((len(is_leaf), ends.shape[1]))
     weight = np.zeros(len(is_leaf))
     value[is_leaf] = ends

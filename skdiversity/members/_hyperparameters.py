@@ -24,12 +24,12 @@ def member_kinds(members: Members) -> np.ndarray:
 
 @shared_docs()
 def member_genotypes(estimator: Any) -> np.ndarray:
-    """Return the hyperparameters in which an ensemble's members differ, in [0, 1].
+    """Return the hyperparameters that differ between members, scaled to [0, 1].
 
-    Genotype and swarm ensembles know their own space. For other pools, each numeric
-    parameter that differs (seeds and job counts aside) is scaled by its range in the
-    pool; logarithmically if it is positive and spans a factor of 100. A member with no
-    number there, as with ``max_depth=None``, stands one step beyond the largest.
+    Genotype and swarm ensembles are scaled by their own search space. For other pools,
+    each numeric parameter that differs (except seeds and job counts) is scaled by its
+    range in the pool, on a log scale if it is positive and spans a factor of 100. A
+    non-numeric value, such as ``max_depth=None``, is placed one step above the largest.
 
     Parameters
     ----------
@@ -65,7 +65,7 @@ def member_genotypes(estimator: Any) -> np.ndarray:
     if not genes:
         raise ValueError(
             "The members have no genotype: no numeric hyperparameter differs between "
-            "them. Use a pool of models at several settings, such as a "
+            "them. Use a pool whose members have different hyperparameters, such as a "
             "GenotypeEnsembleClassifier."
         )
     return np.column_stack(genes)

@@ -1,4 +1,4 @@
-"""One description of any ensemble: its members, and how they are fed and combined."""
+"""A common representation of any ensemble: its members, their inputs and its rule."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -57,7 +57,7 @@ Value = TypeVar("Value")
 
 
 def _cached(compute: Callable[[Any], Value]) -> Callable[[Any], Value]:
-    """Keep a property's value under a name that pickles leave out."""
+    """Cache a property's value under a name that is excluded from pickles."""
     name = f"_cached{compute.__name__}"
 
     def get(self: Any) -> Value:
@@ -71,7 +71,7 @@ def _cached(compute: Callable[[Any], Value]) -> Callable[[Any], Value]:
 @shared_docs()
 @dataclass(eq=False, repr=False)
 class Members(Versioned):
-    """The fitted members of an ensemble, and how they are fed and combined.
+    """The fitted members of an ensemble, with their inputs and combination rule.
 
     :func:`get_members` returns one for any supported ensemble. Build one yourself
     only to describe a new type to :func:`register_ensemble`. Treat it as read-only.
@@ -79,29 +79,30 @@ class Members(Versioned):
     Parameters
     ----------
     estimators : list of fitted classifiers or regressors
-        The members. A round of gradient boosting is no model by itself, and is listed
-        as its number in `parent`.
+        The members. A round of gradient boosting is not a standalone model, so it is
+        represented by its index in `parent`.
     classes : array-like of shape (n_classes,), or None
         The ensemble's labels, or None if the members are regressors.
     encoded : bool or list of bool, default=False
-        Whether the members (or each one) learnt positions in `classes`, not labels.
+        Whether the members were fitted on indices into `classes` instead of on the
+        labels. A list gives one value per member.
     rule : str, default="plurality"
-        The ensemble's rule, as in :func:`combine`. Regressors take "mean", "median" or
-        "weighted_median".
+        The combination rule, as in :func:`combine`. Regressors accept "mean", "median"
+        or "weighted_median".
     weights : array-like of shape (n_members,), default=None
         The members' weights under that rule.
     features : list of arrays of int, default=None
-        The positions of the columns that each member reads.
+        The indices of the columns that each member uses.
     names : list of str, default=None
         The members' names; by default their positions.
     as_array : bool, default=False
-        Whether the members learnt from a plain array, even if X was a frame.
+        Whether the members were fitted on a plain array, even if X was a DataFrame.
     allow_nan : bool, default=True
-        Whether to let NaN through to members that read plain arrays.
+        Whether to accept NaN in X, for members that take plain arrays.
     n_features : int, default=None
-        The width of the members' input, if it is to be checked.
+        The number of input features. If None, it is not checked.
     feature_names : ndarray of str, default=None
-        Its column names, if they are to be checked.
+        The names of the input features. If None, they are not checked.
     steps : list of (str, transformer), default=[]
         Fitted preprocessing that comes before the members.
     genotypes : ndarray of shape (n_members, n_genes), default=None
@@ -109,16 +110,16 @@ class Members(Versioned):
     boosting : {"SAMME", "arc-x4", "R2", "gradient"}, default=None
         The algorithm, if the members were boosted.
     parent : estimator, default=None
-        The scikit-learn ensemble that holds exactly these members, if any.
+        The scikit-learn ensemble that contains exactly these members, if any.
     positions : ndarray of shape (n_members,), default=None
         Set by :meth:`take`: each member's position in the original pool.
     counts : ndarray of shape (n_members,), default=None
-        Set by :meth:`take`: how many times each member takes part.
+        Set by :meth:`take`: how many times each member was selected.
     wrappers : list, default=[]
         Set by :func:`get_members`: the Pipelines, thresholds, calibrations and target
         transforms around the ensemble.
     n_outputs : int, default=None
-        How many values each regressor predicts for a row, if that is known.
+        The number of outputs of each regressor, if known.
     offset : ndarray of shape (n_scores,), default=None
         Set by :meth:`take`: a gradient booster's raw score before its first round.
 
@@ -226,7 +227,7 @@ class Members(Versioned):
 
     @property
     def follows_rule(self) -> bool:
-        """Whether the rule alone gives the predictions, with no stack or wrapper."""
+        """Whether the rule alone gives the predictions, with no stacking or wrapper."""
         return adapter_of(self.parent).follows_rule and not self._is_wrapped
 
     @property
@@ -244,22 +245,22 @@ class Members(Versioned):
 
     @property
     def total_weights(self) -> np.ndarray:
-        """Each member's weight, times the number of times that it takes part."""
+        """Each member's weight, multiplied by the number of times it was selected."""
         return self.counts * (1.0 if self.weights is None else self.weights)
 
     def take(self, indices: ArrayLike) -> "Members":
-        """Return the members at ``indices``, with no trace of the others.
+        """Return the members at ``indices``, keeping no reference to the others.
 
         Parameters
         ----------
         indices : array-like of int
-            Positions among these members. One that is given twice counts double.
+            Indices into these members. A member that is listed twice has double weight.
 
         Returns
         -------
         Members
-            The chosen members, in order of first mention. If some are lost, a stack,
-            a calibration or a tuned threshold needs :meth:`refit`.
+            The selected members, in order of first appearance. If any were dropped, a
+            stacking model, a calibration or a tuned threshold needs :meth:`refit`.
         """
         chosen = np.asarray(indices)
         if not (
@@ -302,9 +303,9 @@ class Members(Versioned):
         return adapter_of(self.parent).cut(slots)
 
     def _first_slots(self) -> np.ndarray:
-        """Return where each member is in the parent.
+        """Return the index of each member's first occurrence in the parent.
 
-        That lists its members in pool order, each as often as it counts.
+        The parent lists its members in pool order, each repeated ``counts`` times.
         """
         order = np.argsort(self.positions)
         slots = np.empty(len(order), dtype=np.intp)
@@ -319,11 +320,11 @@ class Members(Versioned):
         Parameters
         ----------
         model : fitted ensemble
-            A plain model that takes what these members take, and has their classes. It
-            holds its members in ascending order of `positions`.
+            An unwrapped model with the same inputs and classes as these members. Its
+            own members must be in ascending order of `positions`.
         positions : array-like of int of shape (n_members,)
-            The position in the original pool that each member stands for, with no
-            repeats, in the order in which the result is to list them.
+            The position in the original pool that each member corresponds to, without
+            repeats, in the order in which the result should list them.
         names : list of str, default=None
             Their names; by default their positions.
 
@@ -369,8 +370,8 @@ class Members(Versioned):
         """
         if self.booster:
             raise ValueError(
-                "The rounds of gradient boosting add up, and cannot be combined by "
-                f"{rule!r}. Leave combiner='auto'."
+                "The rounds of gradient boosting are summed, and cannot be combined by "
+                f"{rule!r}. Use combiner='auto'."
             )
         if rule == self.rule and adapter_of(self.parent).follows_rule:
             return self
@@ -384,16 +385,16 @@ class Members(Versioned):
     def refit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> "Members":
-        """Fit the final estimator, calibration or tuned threshold that is outdated.
+        """Refit a final estimator, calibration or tuned threshold after pruning.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows that the members did not learn from.
+            Validation data that the members were not fitted on.
         y : array-like of shape (n_samples,)
-            Their labels or targets.
+            The true labels or targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
+            Sample weights.
 
         Returns
         -------
@@ -410,7 +411,7 @@ class Members(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, as the ensemble takes them.
+            Input samples, in the format that the ensemble accepts.
         n_jobs : int, default=None
             Number of joblib workers.
 
@@ -418,7 +419,7 @@ class Members(Versioned):
         -------
         ndarray of shape (n_samples, n_members) or (n_samples, n_members, n_outputs)
             Labels, or values in the units of y. A round of gradient boosting gives the
-            class whose score it raises most, or what it adds to the raw score.
+            class whose score it raises most, or its contribution to the raw score.
         """
         if self.is_regression:
             return self._values(self._prepare(X), n_jobs)
@@ -426,19 +427,19 @@ class Members(Versioned):
         return self.classes.take(codes.T).T
 
     def predict_codes(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """Predict with each member, in the least memory.
+        """Predict class indices with each member, which uses less memory than labels.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, as the ensemble takes them.
+            Input samples, in the format that the ensemble accepts.
         n_jobs : int, default=None
             Number of joblib workers.
 
         Returns
         -------
         ndarray of shape (n_samples, n_members)
-            Positions in `classes`.
+            Indices into `classes`.
         """
         return self._codes(self._prepare(X), n_jobs)
 
@@ -448,7 +449,7 @@ class Members(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, as the ensemble takes them.
+            Input samples, in the format that the ensemble accepts.
         n_jobs : int, default=None
             Number of joblib workers.
 
@@ -468,25 +469,26 @@ class Members(Versioned):
         *,
         n_jobs: int | None = None,
     ) -> Predictions:
-        """Gather the members' outputs for a search or a report, which checks the rest.
+        """Collect the members' predictions for a search or a report.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, as the ensemble takes them.
+            Input samples, in the format that the ensemble accepts.
         y : ndarray of shape (n_samples,), default=None
-            Their labels or targets.
+            The true labels or targets. The caller must validate `y`, `sample_weight`
+            and `mask`.
         sample_weight : ndarray of shape (n_samples,), default=None
-            Row weights.
+            Sample weights.
         mask : ndarray of bool, of shape (n_samples, n_members), default=None
-            True where a row counts for a member.
+            True where a sample is used to evaluate a member.
         n_jobs : int, default=None
             Number of joblib workers.
 
         Returns
         -------
         Predictions
-            The values, or the votes with any probabilities read on demand.
+            The predicted values or classes. Probabilities are computed on demand.
         """
         X = self._prepare(X)
         if self.is_regression:
@@ -494,13 +496,14 @@ class Members(Versioned):
             if y is not None and y.shape[1:] != values.shape[2:]:
                 raise ValueError(
                     f"y has shape {y.shape}, but each member predicts "
-                    f"{values[:, 0].shape}. Pass the outputs that they learnt."
+                    f"{values[:, 0].shape}. Pass a y with the outputs that they learnt "
+                    "in fit."
                 )
             return Predictions(values, None, y, sample_weight, mask)
         codes = self._codes(X, n_jobs)
 
         def read_proba(rows: Any) -> np.ndarray:
-            if self._packed and self._packed.is_pure:  # no need to descend again
+            if self._packed and self._packed.is_pure:  # votes give the probabilities
                 self._check_room(codes[rows], 9 * len(self.classes))
                 return (codes[rows, :, None] == np.arange(len(self.classes))) * 1.0
             whole = isinstance(rows, slice) and rows == slice(None)
@@ -515,14 +518,14 @@ class Members(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, as the ensemble takes them.
+            Input samples, in the format that the ensemble accepts.
         n_jobs : int, default=None
             Number of joblib workers.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            Probabilities, or shares of the vote.
+            Class probabilities, or vote fractions if the members vote.
         """
         self._check_classifies()
         if (combiner := self._combiner(n_jobs)) is not None:
@@ -535,7 +538,7 @@ class Members(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, as the ensemble takes them.
+            Input samples, in the format that the ensemble accepts.
         n_jobs : int, default=None
             Number of joblib workers.
 
@@ -555,17 +558,17 @@ class Members(Versioned):
         return restore_target(self.wrappers, as_values(predicted, len(predicted)), 1)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the parent's own decision values, for a parent that has them.
+        """Return the decision function of the parent ensemble, if it has one.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, as the ensemble takes them.
+            Input samples, in the format that the ensemble accepts.
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
-            Scores before any calibration; with two classes, the second's.
+            Scores before any calibration. With two classes, the score of the second.
         """
         X = self._inputs.for_ensemble(X)
         if self.booster:
@@ -581,7 +584,7 @@ class Members(Versioned):
     @property
     @_cached
     def _pool_order(self) -> tuple[np.ndarray, np.ndarray]:
-        """The members and weights in the parent's order, so that sums round alike."""
+        """The members and weights in the parent's order, for identical rounding."""
         order = self.positions.argsort()
         order = order.repeat(self.counts[order])
         return order, np.ones(len(order)) if self.weights is None else self.weights[
@@ -642,7 +645,7 @@ class Members(Versioned):
         return self._inputs.for_members(X, trees=self._packed is not None)
 
     def _inner_target(self, y: np.ndarray) -> np.ndarray:
-        """Return y on the scale on which the members learnt it."""
+        """Return y after the target transforms, as the members saw it in ``fit``."""
         return transform_target(self.wrappers, y)
 
     def _values(self, X: Any, n_jobs: int | None) -> np.ndarray:
@@ -668,28 +671,28 @@ class Members(Versioned):
         return self._outputs.codes(X, n_jobs)
 
     def _check_room(self, X: Any, cell_bytes: int) -> None:
-        fix = "Pass the rows in batches; a DiversityAccumulator adds batches up."
+        fix = "Pass X in batches. A DiversityAccumulator combines the results."
         shape = count_rows(X), len(self)
         check_fits(shape, cell_bytes, "The table of the members' outputs", fix)
 
 
 @shared_docs()
 def get_members(estimator: Any) -> Members:
-    """Describe a fitted ensemble, whatever its family.
+    """Return the members of any supported fitted ensemble.
 
     Parameters
     ----------
     estimator : fitted ensemble or list of fitted models
-        A forest, bagging, boosting, voting or stacking classifier or regressor, one of
-        imbalanced-learn's or ours, a model or native Booster of XGBoost, LightGBM or
-        CatBoost, or a registered type; also inside Pipelines, fitted searches,
-        FrozenEstimator, thresholds, CalibratedClassifierCV and
-        TransformedTargetRegressor. A list may hold models or (name, model) pairs.
+        A forest, bagging, boosting, voting or stacking classifier or regressor; an
+        ensemble from imbalanced-learn or skdiversity; a model or native Booster from
+        XGBoost, LightGBM or CatBoost; or a registered type. It may be wrapped in a
+        Pipeline, a fitted search, FrozenEstimator, a threshold, CalibratedClassifierCV
+        or TransformedTargetRegressor. A list may contain models or (name, model) pairs.
 
     Returns
     -------
     Members
-        The members, with the preprocessing, weights and rule around them.
+        The members, with their preprocessing, weights and combination rule.
 
     References
     ----------

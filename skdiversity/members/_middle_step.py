@@ -1,4 +1,4 @@
-"""Find an ensemble whose outputs a Pipeline hands to later steps."""
+"""Find an ensemble that is an intermediate step of a Pipeline."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ from skdiversity.members._adapters import check_is_ensemble, peel, unwrap
 
 
 def up_to_ensemble(estimator: Any) -> Any:
-    """Cut a fitted Pipeline after its last ensemble; return anything else as it is.
+    """Truncate a fitted Pipeline after its last ensemble; leave other models as is.
 
-    The result no longer predicts as the Pipeline does. So this is for code that only
-    reads the members, and never for code that prunes, compresses or exports the model.
+    The result no longer gives the Pipeline's predictions. Use it only to inspect the
+    members, never to prune, compress or export the model.
     """
     layers, model = peel(estimator)
     # Members inside a target transform would be compared with y in other units.

@@ -25,22 +25,22 @@ from skdiversity.members._wrappers import is_calibrated
 _documented = shared_docs(
     rows="""
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, with the columns seen in ``fit``.
+            Input samples, with the same columns as in ``fit``.
     """,
     unseen_rows="""
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows that the members did not learn from.
+            Held-out samples that the members were not fitted on.
         y : array-like of shape (n_samples,), default=None
-            True labels or targets, for the measures that read the members' errors.
+            True labels or targets. Required by measures based on the members' errors.
     """,
     weights_returns="""
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
+            Sample weights.
 
         Returns
         -------
         float
-            The measure's own value: for some, lower means more diverse.
+            The value of the measure. For some measures, lower means more diverse.
     """,
 )
 
@@ -52,7 +52,7 @@ def _classifies(estimator: Any) -> bool:
 
 
 def combines_proba(estimator: Any) -> bool:
-    """Tell whether there are probabilities: only a final estimator can lack them."""
+    """Return whether ``predict_proba`` is available; a final estimator may lack it."""
     if "_members" in vars(estimator):
         return estimator._members.combines_proba
     if is_regressor(estimator):
@@ -66,7 +66,7 @@ def combines_proba(estimator: Any) -> bool:
 
 
 class SharesNativeBooster(Versioned):
-    """For an estimator whose ``estimator`` may be a library's own Booster."""
+    """Mixin for estimators whose ``estimator`` may be a native Booster."""
 
     def __sklearn_clone__(self) -> Any:
         # A native booster is shared, as a frozen model is. Cloning would drop
@@ -85,11 +85,11 @@ class SharesNativeBooster(Versioned):
 
 
 class MembersMixin(SharesNativeBooster):
-    """Gives an estimator its predictions, once ``fit`` has called ``_adopt``."""
+    """Mixin that provides prediction methods once ``fit`` has called ``_adopt``."""
 
     def _adopt(self, members: Members) -> None:
         if not members.steps:
-            # Scorers and reports go straight to the members, which may not check.
+            # Scorers and reports call the members directly, so these must validate X.
             names, width = map(vars(self).get, ("feature_names_in_", "n_features_in_"))
             members = replace(
                 members,
@@ -107,7 +107,7 @@ class MembersMixin(SharesNativeBooster):
         return self._members
 
     def _members_for(self, X: Any) -> Members:
-        """Return the members, having checked any columns that they will not check."""
+        """Return the members, first validating X's columns if they will not do so."""
         members = self.__skdiversity_members__()
         if members.steps:
             schema = map(vars(self).get, ("feature_names_in_", "n_features_in_"))
@@ -129,7 +129,8 @@ class MembersMixin(SharesNativeBooster):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            Values, or labels by any threshold; a tie goes to the first class.
+            Predicted values or labels, using the decision threshold if there is one.
+            Otherwise, a tie goes to the first class.
         """
         return self._members_for(X).predict(X, n_jobs=self._n_jobs)
 
@@ -157,7 +158,7 @@ class MembersMixin(SharesNativeBooster):
         *,
         sample_weight: ArrayLike | None = None,
     ) -> float:
-        """Measure how the members differ on some rows.
+        """Measure the diversity of the members' predictions on X.
 
         Parameters
         ----------
@@ -181,29 +182,29 @@ class MembersMixin(SharesNativeBooster):
         -------
         estimator
             A fitted, independent copy that loads without skdiversity. See
-            :func:`skdiversity.members.to_sklearn` for what it is, and when it refuses.
+            :func:`skdiversity.members.to_sklearn` for its type and the limitations.
         """
         return to_sklearn(self)
 
     def to_native(self) -> Any:
-        """Return a pruned gradient booster as its library's own Booster.
+        """Export a pruned gradient booster as its library's native Booster.
 
         Returns
         -------
         Booster
-            An independent copy. See :func:`skdiversity.members.to_native` for what it
-            is, and when it refuses.
+            An independent copy. See :func:`skdiversity.members.to_native` for its type
+            and the limitations.
         """
         return to_native(self)
 
 
 class EnsembleMixin(MembersMixin, ClassifierMixin):
-    """Adds a classifier's methods. They vanish where the tags say regressor."""
+    """Mixin that adds classifier methods, hidden if the tags indicate a regressor."""
 
     @available_if(combines_proba)
     @_documented
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Predict class probabilities, or shares of the vote if the members vote.
+        """Predict class probabilities, or vote fractions if the members vote.
 
         Parameters
         ----------
@@ -219,7 +220,7 @@ class EnsembleMixin(MembersMixin, ClassifierMixin):
     @available_if(lambda self: _classifies(self) and not combines_proba(self))
     @_documented
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the scores of a stack whose final estimator has no probabilities.
+        """Return decision scores, if the final estimator has no ``predict_proba``.
 
         Parameters
         ----------
@@ -261,7 +262,7 @@ class RegressorEnsembleMixin(MembersMixin, RegressorMixin):
         *,
         sample_weight: ArrayLike | None = None,
     ) -> float:
-        """Measure how the members differ on some rows.
+        """Measure the diversity of the members' predictions on X.
 
         Parameters
         ----------
@@ -288,5 +289,5 @@ def _input_tags(estimator: Any) -> Any:
         return InputTags(sparse=True, allow_nan=True)
     try:
         return get_tags(estimator).input_tags
-    except (AttributeError, TypeError):  # not an estimator: fit will say so
+    except (AttributeError, TypeError):  # not an estimator, which fit reports
         return None

@@ -1,4 +1,4 @@
-"""From the user's X to the members' outputs, aligned with the ensemble's classes."""
+"""Compute the members' predictions and align them with the ensemble's classes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -34,7 +34,7 @@ def as_values(predicted: Any, *shape: int) -> np.ndarray:
 
 
 class Inputs(NamedTuple):
-    """What an ensemble does to X before its members see it."""
+    """The preprocessing and validation that an ensemble applies to X."""
 
     steps: list[tuple[str, Any]]
     feature_names: np.ndarray | None
@@ -74,7 +74,7 @@ class Inputs(NamedTuple):
 
 
 class Member(NamedTuple):
-    """One member, the columns that it reads, and how its labels are to be read."""
+    """One member, with its feature subset and label encoding."""
 
     estimator: Any
     features: np.ndarray | None
@@ -89,7 +89,7 @@ class Member(NamedTuple):
         return safe_indexing(X, self.features, axis=1)
 
     def class_codes(self) -> np.ndarray:
-        """Return where each of the member's classes stands among the ensemble's."""
+        """Return the index of each of the member's classes among the ensemble's."""
         if self.classes is None:  # a tree's outputs
             return np.arange(self.estimator.n_outputs_)
         return self._encode(np.asarray(self.estimator.classes_))
@@ -113,15 +113,15 @@ class Member(NamedTuple):
         n = len(self.classes)
         if values.dtype.kind not in "biuf" or not 0 <= values.min() <= values.max() < n:
             raise ValueError(
-                f"Member {self.name} should predict positions among {n} classes, but "
-                f"gave {np.unique(values)[:6]}. If it learnt the labels themselves, "
-                "describe it with encoded=False."
+                f"Member {self.name} should predict indices into {n} classes, but "
+                f"predicted {np.unique(values)[:6]}. If it was fitted on the original "
+                "labels, pass encoded=False to Members."
             )
         return values.astype(code_dtype(n))
 
 
 class Outputs:
-    """Runs members on their input: trees in one kernel, and others one by one."""
+    """Predict with all members: trees in one kernel, and other models one by one."""
 
     def __init__(self, members: list[Member], inputs: Inputs, width: int) -> None:
         self.members, self.width = members, width  # classes, or outputs
@@ -157,9 +157,9 @@ class Outputs:
             return self.packed.probas(X, n_jobs)
         if not all(hasattr(m.estimator, "predict_proba") for m in self.members):
             raise ValueError(
-                "Not every member has predict_proba. Use their labels "
-                "(predict_members, a label or oracle measure, a vote as the rule), or "
-                "members that give probabilities."
+                "Not every member has predict_proba. Use their predicted labels "
+                "instead (predict_members, a label or oracle measure, or a voting "
+                "rule), or use members that predict probabilities."
             )
         return np.stack(self._ask_each(Member.probas, X, n_jobs), axis=1)
 
@@ -171,7 +171,7 @@ class Outputs:
         weights: np.ndarray,
         n_jobs: int | None,
     ) -> np.ndarray:
-        """Return the joint probabilities, or values, of the members ``order``."""
+        """Return the combined probabilities or values of the members in ``order``."""
         votes = rule in VOTE_RULES
         if self.packed and not issparse(X) and (votes or rule == "mean"):
             return self.packed.average(X, order, weights, votes=votes, n_jobs=n_jobs)
@@ -191,7 +191,7 @@ class Outputs:
 
 
 class RoundOutputs(Outputs):
-    """Runs the rounds of a gradient booster, all at once, on its library's threads."""
+    """Predict with all rounds of a gradient booster at once, using its own threads."""
 
     def __init__(self, members: list[Member], booster: Any, width: int) -> None:
         self.members, self.width, self.packed = members, width, None

@@ -1,4 +1,4 @@
-"""The members' outputs and their diversity, straight from a fitted ensemble."""
+"""Functions that compute a fitted ensemble's member predictions and diversity."""
 
 from typing import Any
 
@@ -20,23 +20,22 @@ from skdiversity.metrics._shared import (
 
 @shared_docs()
 def predict_members(estimator: Any, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-    """Return every member's predictions, in the user's own labels or units.
+    """Return every member's predictions, in the labels or units of y.
 
     Parameters
     ----------
     estimator : fitted ensemble or list of fitted models
         Anything that :func:`get_members` accepts.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        Rows, as the estimator's own ``predict`` takes them.
+        Input samples, in the format that the estimator's ``predict`` accepts.
     n_jobs : int, default=None
         Number of joblib workers.
 
     Returns
     -------
     ndarray of shape (n_samples, n_members) or (n_samples, n_members, n_outputs)
-        One column of labels, or of values, for each member. A round of gradient
-        boosting gives the class whose score it raises most, or what it adds to the raw
-        score.
+        One column of labels or values per member. A round of gradient boosting gives
+        the class whose score it raises most, or its contribution to the raw score.
 
     References
     ----------
@@ -64,15 +63,15 @@ def predict_members_proba(
     estimator : fitted ensemble or list of fitted models
         Anything that :func:`get_members` accepts, if its members give probabilities.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        Rows, as the estimator's own ``predict`` takes them.
+        Input samples, in the format that the estimator's ``predict`` accepts.
     n_jobs : int, default=None
         Number of joblib workers.
 
     Returns
     -------
     ndarray of shape (n_samples, n_members, n_classes)
-        Columns follow the ensemble's ``classes_``. A member gives zero to a class
-        that it never saw.
+        The last axis follows the ensemble's ``classes_``. A member assigns zero
+        probability to a class that was not in its training set.
 
     References
     ----------
@@ -92,7 +91,7 @@ def predict_members_proba(
 
 
 def measure_of(members: Members, measure: Any) -> Measure:
-    """Look a measure up, and refuse one that is not true of these members."""
+    """Look up a measure, and raise an error if it does not apply to these members."""
     adds_up = members.is_regression and members.boosting == "gradient"
     if isinstance(measure, str) and measure == "auto":
         usual = "error_correlation" if members.is_regression else "disagreement"
@@ -125,9 +124,9 @@ def diversity(
     estimator : fitted ensemble or list of fitted models
         Anything that :func:`get_members` accepts.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        Rows that the members did not learn from.
+        Held-out samples that the members were not fitted on.
     y : array-like of shape (n_samples,), default=None
-        True labels or targets, for the measures that read the members' errors.
+        True labels or targets. Required by measures based on the members' errors.
     measure : str or callable, default="auto"
         A measure in :data:`~skdiversity.metrics.MEASURES`, its name, or a function
         ``f(y_true, y_pred)`` of your own. For regressors, name one of
@@ -135,14 +134,14 @@ def diversity(
         classifiers, "error_correlation" for regressors, and "value_correlation" for
         the rounds of a gradient-boosted regressor.
     sample_weight : array-like of shape (n_samples,), default=None
-        Row weights.
+        Sample weights.
     n_jobs : int, default=None
         Number of joblib workers.
 
     Returns
     -------
     float
-        The measure's own value: for some, lower means more diverse.
+        The value of the measure. For some measures, lower means more diverse.
 
     References
     ----------
@@ -160,7 +159,7 @@ def diversity(
     found = measure_of(members, measure)
     if len(members) < 2:
         raise ValueError(
-            "This ensemble has one member, and diversity needs at least two. Raise "
+            "This ensemble has one member, and diversity needs at least two. Increase "
             "n_members or n_estimators."
         )
     if y is not None and (column := as_array(y, "y_true")).shape[1:] == (1,):

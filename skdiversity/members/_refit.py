@@ -1,4 +1,4 @@
-"""Fit what was fitted to other members: a final estimator, calibration or threshold."""
+"""Refit a final estimator, calibration or threshold after the members have changed."""
 
 import copy
 import warnings
@@ -27,13 +27,13 @@ from skdiversity.members._wrappers import (
     wrap_all,
 )
 
-_FEW_ROWS = 10  # of a class
+_FEW_ROWS = 10  # samples in the rarest class, below which we warn
 
 
 def refit_outdated(
     members: Any, X: Any, y: Any, sample_weight: Any, mean_proba: Any = None
 ) -> Any:
-    """Do the work of ``Members.refit``; a calibration aims at any ``mean_proba``."""
+    """Implement ``Members.refit``. A calibration matches ``mean_proba``, if given."""
     adapter = adapter_of(members.parent)
     rewrap = any(map(is_outdated, members.wrappers))
     if rewrap or adapter.is_outdated():
@@ -44,7 +44,7 @@ def refit_outdated(
             rows = replace(rows, y=members.classes[rows.y])
             fitted = _refit_wrappers(members.wrappers, members._bare, rows, mean_proba)
             members = replace(members, wrappers=fitted)
-    members._combiner(None)  # A threshold that cannot read them should fail now.
+    members._combiner(None)  # Fail now if a threshold's response method is missing.
     return members
 
 
@@ -57,9 +57,9 @@ def _inner_rows(members: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
     if not (totals := np.bincount(codes, weights, len(members.classes))).all():
         raise ValueError(
             "A pruned pool refits its final estimator, calibration or threshold on the "
-            "selecting rows, and they lack a class, "
-            f"{members.classes.tolist()[totals.argmin()]!r}. Select on rows of every "
-            "class or, for a stack, set combiner='mean'."
+            "validation rows, but they lack a class, "
+            f"{members.classes.tolist()[totals.argmin()]!r}. Use a validation set that "
+            "contains every class or, for stacking, set combiner='mean'."
         )
     return Rows(members._inputs.for_ensemble(X), codes, weights)
 
@@ -71,7 +71,8 @@ def _refit_wrappers(
     if (fewest := np.unique(rows.y, return_counts=True)[1].min()) < _FEW_ROWS:
         warnings.warn(
             f"The pool's threshold or calibration is refitted on {fewest} rows of its "
-            "rarest class, and will be noisy. Pass more rows, or raise validation.",
+            "rarest class, and will be noisy. Pass more data, or increase the "
+            "validation parameter.",
             stacklevel=4,
         )
     inner: list[Any] = []
@@ -105,7 +106,7 @@ def _calibrate(wrapper: Any, model: Any, rows: Rows, mean_proba: Any) -> Any:
 
 class _Frozen(FrozenEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "_Frozen":
-        """Name the weights, lest a calibration warn that they miss its model."""
+        """Accept ``sample_weight``, so the calibration does not warn it is ignored."""
         return self
 
 
@@ -116,9 +117,9 @@ def _tune(wrapper: Any, model: Any, rows: Rows) -> Any:
     tuned = copy.copy(wrapper)
     if needed := [k for k, asked in requests.items() if asked and k != "sample_weight"]:
         raise ValueError(
-            "The pool's threshold must be tuned anew for the kept members, and its "
-            f"scorer needs {needed}. Put the TunedThresholdClassifierCV around the "
-            "selector, not around its pool."
+            "The pool's threshold must be tuned again for the selected members, but "
+            f"its scorer needs {needed}, which cannot be passed to it. Put the "
+            "TunedThresholdClassifierCV around the selector, not around its pool."
         )
     fresh = clone(wrapper).set_params(estimator=model, cv="prefit", refit=False)
     fresh.set_params(
@@ -139,10 +140,11 @@ def _tune(wrapper: Any, model: Any, rows: Rows) -> Any:
 
 
 def _thresholds(wrapper: Any, model: Any, X: Any) -> Any:
-    """Return the thresholds to try: between the scores' levels, if they are few.
+    """Return candidate thresholds: midpoints of the distinct scores, if they are few.
 
-    A few trees give a few levels. On an even grid, scikit-learn interpolates the
-    metric between them, and may choose a threshold just past the best level.
+    A small ensemble of trees gives few distinct scores. On an evenly spaced grid,
+    scikit-learn interpolates the metric between them, and may choose a threshold just
+    past the best score.
     """
     if np.ndim(wrapper.thresholds):
         return wrapper.thresholds
@@ -156,5 +158,5 @@ def _thresholds(wrapper: Any, model: Any, X: Any) -> Any:
     levels = np.unique(scores.round(12))
     if len(levels) > wrapper.thresholds:
         return wrapper.thresholds
-    # The first says "positive" to every row.
+    # The first threshold classifies every sample as positive.
     return np.r_[levels[0] - 1, (levels[1:] + levels[:-1]) / 2, levels[-1]]

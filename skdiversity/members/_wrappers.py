@@ -1,12 +1,12 @@
 """Thresholds, calibrations and target transforms, kept as scikit-learn's own objects.
 
-``Members.wrappers`` lists what lay around the ensemble, outermost first:
+``Members.wrappers`` lists the layers around the ensemble, outermost first:
 
-- a threshold, a calibration or a ``TransformedTargetRegressor``, with None for its
-  model. A calibration with a model for each fold stays whole, until members are lost;
-- for a Pipeline, how many of ``Members.steps`` are its own, and its last step's name;
-- ``NO_DECISIONS``, where the model had no ``decision_function`` and its parent has.
-  A calibration would prefer that to the probabilities on which it was fitted.
+- a threshold, a calibration or a ``TransformedTargetRegressor``, with its inner model
+  set to None. A calibration with one model per fold is kept intact until it is pruned;
+- for a Pipeline, how many of ``Members.steps`` belong to it, and its last step's name;
+- ``NO_DECISIONS``, if the model had no ``decision_function`` but its parent has one.
+  A calibration would otherwise use that instead of the probabilities it was fitted on.
 """
 
 import copy
@@ -52,7 +52,7 @@ def fitted_wrappers(wrappers: list[Any]) -> list[Any]:
 
 
 def transform_target(wrappers: list[Any], y: np.ndarray) -> np.ndarray:
-    """Return y as the model inside a regressor's ``wrappers`` learnt it."""
+    """Apply the target transforms in ``wrappers`` to y."""
     for wrapper in fitted_wrappers(wrappers):
         if isinstance(wrapper, TransformedTargetRegressor):
             inner = wrapper.transformer_.transform(y.reshape(len(y), -1))
@@ -61,7 +61,7 @@ def transform_target(wrappers: list[Any], y: np.ndarray) -> np.ndarray:
 
 
 def restore_target(wrappers: list[Any], values: np.ndarray, axes: int) -> np.ndarray:
-    """Undo that on values whose first ``axes`` are the rows, and any members."""
+    """Invert the target transforms. The first ``axes`` index samples and members."""
     shape = values.shape[:axes]
     for wrapper in reversed(fitted_wrappers(wrappers)):
         table = values.reshape(np.prod(shape), -1)
@@ -74,12 +74,12 @@ def is_calibrated(wrappers: list[Any]) -> bool:
 
 
 def holds_folds(wrapper: Any) -> bool:
-    """Tell whether this is a calibration that is still whole."""
+    """Return whether this is a calibration that still has one model per fold."""
     return is_calibrated([wrapper]) and len(wrapped_models(wrapper)) > 1
 
 
 def outdated(wrappers: list[Any]) -> list[Any]:
-    """Return the wrappers without what they learnt from the members."""
+    """Return the wrappers without the fitted state that depends on the members."""
     return [_outdated(wrapper) for wrapper in wrappers]
 
 
@@ -103,8 +103,8 @@ def wrap(wrapper: Any, model: Any) -> Any:
     """Return a wrapper around ``model``."""
     if is_outdated(wrapper):
         raise ValueError(
-            f"The {type(wrapper).__name__} was fitted to other members. Prune with a "
-            "selector, or call Members.refit on rows that the members have not seen."
+            f"The {type(wrapper).__name__} was fitted to other members and must be "
+            "refitted. Prune with a selector, or call Members.refit on held-out data."
         )
     if holds_folds(wrapper):
         return wrapper
@@ -118,8 +118,8 @@ def check_response(wrapper: Any, model: Any) -> None:
     methods = ["predict_proba", "decision_function"] if method == "auto" else [method]
     if not any(hasattr(model, name) for name in methods):
         raise ValueError(
-            f"The {type(wrapper).__name__} reads {methods[0]}, which these members "
-            "lack once they are combined in another way. Prune under the pool's own "
+            f"The {type(wrapper).__name__} needs {methods[0]}, which is not available "
+            "when these members are combined by a different rule. Keep the pool's own "
             "rule (combiner='auto'), or put the wrapper around the selector."
         )
 
@@ -132,7 +132,7 @@ class Bare(ClassifierMixin, BaseEstimator):
         self.classes_ = members.classes
 
     def fit(self, X: Any, y: Any) -> "Bare":
-        return self  # wrappers ask only that it exist
+        return self  # wrappers only require the method to exist
 
     def predict(self, X: Any) -> np.ndarray:
         return self.members.predict(X, n_jobs=self.n_jobs)
@@ -156,16 +156,17 @@ def wrap_all(wrappers: list[Any], bare: Any, n_jobs: int | None = None) -> Any:
 
 
 def positive_class(threshold: Any, classes: np.ndarray) -> int:
-    """Return the position of the class whose score a threshold reads."""
+    """Return the index of the class whose score is compared with the threshold."""
     label = positive_label(threshold)
     return int(label is None or label != classes[0])
 
 
 def decision_threshold(members: Any, X: Any) -> float | None:
-    """Return the bare rule's probability from which a pool says its second class.
+    """Return a binary pool's decision threshold on its combined probability.
 
-    None means that the larger probability wins. Where the wrappers read another scale,
-    this is the value that gives the second class to as many rows of X as they do.
+    The second class is predicted at or above this value. None means that the more
+    probable class is predicted. If the wrappers use another scale, this is the
+    threshold that predicts the second class for as many rows of X as they do.
     """
     wrappers = fitted_wrappers(members.wrappers)
     if not wrappers or members.is_regression or len(members.classes) != 2:

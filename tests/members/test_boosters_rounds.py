@@ -342,7 +342,7 @@ def test_what_rounds_cannot_do():
     for unfitted in lgbm(C), xgb(C), cat(C), gb(C), hist(C), catboost.CatBoost():
         with pytest.raises(NotFittedError):
             get_members(unfitted)
-    with pytest.raises(ValueError, match="add up"):
+    with pytest.raises(ValueError, match="are summed"):
         KappaPruner(gb(C), 3, combiner="plurality").fit(X, TWO)
     with pytest.raises(TypeError, match="gradient boosting"):
         DynamicSelector(gb(C)).fit(X, TWO)

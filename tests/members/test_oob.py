@@ -40,10 +40,10 @@ def test_mask_reproduces_scikit_learns_out_of_bag_probabilities(pool):
 @pytest.mark.parametrize(
     ("family", "cause"),
     [
-        ("extra trees", "every member saw every row"),
-        ("easy ensemble", "a sampler that keeps it whole"),
-        ("adaboost", "only forests and bagging"),
-        ("soft voting", "only forests and bagging"),
+        ("extra trees", "every member was fitted on every row"),
+        ("easy ensemble", "a sampler that keeps the whole class"),
+        ("adaboost", "only scikit-learn-style forests and bagging"),
+        ("soft voting", "only scikit-learn-style forests and bagging"),
         ("sampling pipeline", "sampler"),
     ],
 )
@@ -131,7 +131,9 @@ def test_out_of_bag_rows_behind_a_target_encoder(seed):
     rows, labels = rng.integers(300, size=(600, 2)), rng.integers(2, size=600)
     encoder = make_column_transformer((TargetEncoder(random_state=seed), [0, 1]))
     pool = make_pipeline(encoder, forest(40, oob_score=True)).fit(rows, labels)
-    with pytest.raises(ValueError, match=r"TargetEncoder.*too good even out of bag"):
+    with pytest.raises(
+        ValueError, match=r"TargetEncoder.*predictions are too optimistic"
+    ):
         out_of_bag_mask(pool, rows, labels)
     mask = left_out(pool, Rows(rows, labels))
     bare, seen = as_in_fit(get_members(pool), rows, labels)

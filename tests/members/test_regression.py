@@ -227,7 +227,7 @@ def test_a_type_of_ones_own():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (MultiOutputRegressor(forest()), "another output"),
+        (MultiOutputRegressor(forest()), "a different output"),
         (on_logs(Ridge()).fit(X, y), "Ridge is not an ensemble"),
     ],
 )

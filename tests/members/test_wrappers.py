@@ -206,7 +206,7 @@ def test_bad_rows_to_refit_on():
 
 def test_a_rule_that_the_wrapper_cannot_read_is_refused():
     pool = FrozenEstimator(fitted("tuned on decisions"))
-    with pytest.raises(ValueError, match="reads decision_function"):
+    with pytest.raises(ValueError, match="needs decision_function"):
         KappaPruner(pool, 3, combiner="mean").fit(X_val, y_val)
 
 

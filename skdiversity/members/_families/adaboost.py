@@ -1,4 +1,4 @@
-"""AdaBoost: a weighted vote or median of members that learnt y itself."""
+"""AdaBoost: a weighted vote or median of members fitted on the original y."""
 
 import numpy as np
 
@@ -12,7 +12,8 @@ class AdaBoost(Adapter, of=["sklearn.AdaBoostClassifier"]):
 
     def members(self) -> Members:
         shared = self.shared_fields()
-        # Boosting that stops early pads its weights. A useless first regressor stays.
+        # Early stopping pads the weights with zeros. The first regressor is kept even
+        # if its weight is zero.
         weights = self.ensemble.estimator_weights_[: len(shared["estimators"])]
         return Members(
             **shared,

@@ -1,4 +1,4 @@
-"""Bagging: members that learnt codes or values, each from its own rows and columns."""
+"""Bagging: members fitted on class indices or values, on subsets of X."""
 
 import warnings
 from typing import Any
@@ -22,8 +22,8 @@ class Bagging(Adapter, of=["sklearn.BaggingClassifier", "sklearn.BaggingRegresso
         first = self.ensemble.estimators_[0]
         if isinstance(first, FrozenEstimator):
             raise ValueError(
-                "Bagging a FrozenEstimator repeats one model. Pass the estimator "
-                "unfrozen, or put several frozen models in a list."
+                "Bagging a FrozenEstimator gives identical copies of one model. Pass "
+                "the estimator unfrozen, or put several frozen models in a list."
             )
         if shared["classes"] is not None:
             self._check_classes()
@@ -34,29 +34,32 @@ class Bagging(Adapter, of=["sklearn.BaggingClassifier", "sklearn.BaggingRegresso
             rule=natural_rule([first]),
             features=list(self.ensemble.estimators_features_),
             as_array=True,
-            # Other members check for themselves; a Pipeline may impute.
+            # Other members validate their own input, and a Pipeline may impute.
             allow_nan=not is_tree or get_tags(first).input_tags.allow_nan,
             parent=self.ensemble,
         )
 
     def _check_classes(self) -> None:
-        """Look for members of a warm start that numbered other classes."""
+        """Check for warm-started members that were fitted on a different class set."""
         bagging, n_classes = self.ensemble, len(self.ensemble.classes_)
         known = [len(getattr(m, "classes_", bagging.classes_)) for m in bagging]
         if not bagging.warm_start or set(known) == {n_classes}:
             return
         first = next(i for i, n in enumerate(known) if n != n_classes)
         message = mixed_classes(first, bagging[first], bagging)
-        # A member that takes weights is shown every row, and so every class.
+        # A member that accepts sample_weight is fitted on all rows, so sees every
+        # class.
         if max(known) > n_classes or has_fit_parameter(bagging[0], "sample_weight"):
             raise ValueError(message)
         warnings.warn(
-            f"{message} If its sample merely missed a class, all is well.", stacklevel=2
+            f"{message} You can ignore this warning if the member's sample merely "
+            "missed a class.",
+            stacklevel=2,
         )
 
     def samplers(self) -> list[Any]:
         firsts = [m[0] if isinstance(m, Pipeline) else None for m in self.ensemble]
-        # Other samplers choose by looking at the rows that they drop.
+        # Other samplers inspect the rows that they drop, so those are not out of bag.
         at_random = type(firsts[0]).__name__ == "RandomUnderSampler"
         return firsts if at_random and not self.ensemble.bootstrap else []
 

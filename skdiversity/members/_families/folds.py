@@ -1,4 +1,4 @@
-"""A calibration with an ensemble for each fold: all their members are one pool."""
+"""Pool the members of a calibration that has one ensemble per fold."""
 
 import copy
 from dataclasses import replace
@@ -25,33 +25,34 @@ class Folds(Adapter, of=["sklearn.CalibratedClassifierCV"]):
         check_is_ensemble(unwrap(folds[0])[1])
 
     def members(self) -> Members:
-        # Every fold shares a frozen model.
+        # A frozen model is shared by all the folds, so count it once.
         models = {id(model): model for model in wrapped_models(self.ensemble)}
         folds = [replace(get_members(m), wrappers=[]) for m in models.values()]
         if folds[0].boosting == "gradient":
             raise TypeError(
-                "This calibration holds a gradient booster for each fold, and the "
-                "rounds of different boosters do not add up. Give the "
-                "CalibratedClassifierCV ensemble=False."
+                "This calibration has a gradient booster for each fold, and rounds of "
+                "different boosters cannot be summed. Fit the CalibratedClassifierCV "
+                "with ensemble=False."
             )
         pool = join(folds) or _side_by_side(folds, self.ensemble.classes_)
         return replace(pool, wrappers=[copy.copy(self.ensemble)])
 
 
 def _side_by_side(folds: list[Members], classes: np.ndarray) -> Members:
-    """Pool members that cannot share an ensemble; each takes its own steps along."""
+    """Pool members that cannot share one ensemble, each with its own preprocessing."""
     models, encoded, names = [], [], []
     for number, fold in enumerate(folds):
         if keys(fold.classes) != keys(classes):
             raise ValueError(
                 f"Fold {number} of the calibration lacked a class, so its members "
-                "number the classes in another way. Stratify, or set ensemble=False."
+                "encode the classes differently. Use a stratified cv, or set "
+                "ensemble=False."
             )
         reads_X = not fold.as_array and fold.features is None
         for i, member in enumerate(fold.estimators):
             if reads_X:
                 models.append(after(fold.steps, "member", member))
-            else:  # An ensemble of one feeds its member, and decodes it.
+            else:  # A one-member ensemble selects its columns and decodes its labels.
                 models.append(plain_model(fold.take([i])))
             encoded.append(reads_X and fold.encoded[i])
             names.append(f"fold{number}_{fold.names[i]}")

@@ -1,4 +1,4 @@
-"""Random forests: the mean of trees that learnt codes or values."""
+"""Random forests: the mean of trees fitted on class indices or values."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ class Forest(
         return getattr(self.ensemble, "samplers_", [])
 
     def sampled_rows(self) -> list[np.ndarray]:
-        # A balanced forest may bootstrap these again. All of them count as seen.
+        # A balanced forest may bootstrap from these. All of them count as in-bag.
         rows: list[Any] = [getattr(s, "sample_indices_", []) for s in self.samplers()]
         return rows or super().sampled_rows()
 
@@ -44,8 +44,8 @@ class Forest(
 def mixed_classes(position: int, member: Any, ensemble: Any) -> str:
     """Explain why a member of a warm-started ensemble cannot be decoded."""
     return (
-        f"Member {position} learnt {len(member.classes_)} classes and the ensemble has "
-        f"{len(ensemble.classes_)}. After a warm start on batches with different "
-        "classes, nothing records which labels the earlier members mean. Give every "
-        "batch all the classes, or fit one ensemble on each and pass them as a list."
+        f"Member {position} was fitted on {len(member.classes_)} classes, but the "
+        f"ensemble has {len(ensemble.classes_)}. After a warm start on batches with "
+        "different classes, the labels of the earlier members are lost. Include every "
+        "class in every batch, or fit one ensemble per batch and pass them as a list."
     )

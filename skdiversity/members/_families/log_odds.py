@@ -2,8 +2,8 @@
 
 Those are log-odds, or a regressor's values before any link such as Poisson's.
 
-A member is a model of the same class with one tree for each output. Both libraries
-cut a model only between rounds, if at all, so we edit the text that they save.
+A member is a model of the same class with one tree per output. Neither library can
+slice a model within a round, so we edit the serialised model.
 """
 
 import copy
@@ -20,7 +20,7 @@ from skdiversity.members._members import Members
 
 
 class LogOddsForest(Rounds, of=[]):
-    """The same classes also boost, and are then read as rounds."""
+    """Base adapter for classes that can be either a forest or a gradient booster."""
 
     def is_forest(self) -> bool:
         """Tell whether the settings, and any fitted model, are those of a forest."""
@@ -46,7 +46,7 @@ class LogOddsForest(Rounds, of=[]):
         for own in trees:  # The last member is quicker to copy than the forest.
             members.append(copy.deepcopy(members[-1]))
             self.load(members[-1], shared, [own], len(trees))
-        # In searches, the mean of predictions stands in for that of raw scores.
+        # Searches approximate the mean of raw scores by the mean of predictions.
         classes = None if is_regressor(self.ensemble) else self.ensemble.classes_
         return Members(members[1:], classes, rule="mean", parent=self.ensemble)
 
@@ -78,7 +78,8 @@ class XGBoostForest(LogOddsForest, of=["xgboost.XGBModel"]):
         ):
             raise ValueError(
                 "Only XGBoost forests with booster='gbtree', one column of y and one "
-                "output for each tree can be read. Use this one whole, as a member."
+                "output per tree are supported. Use this forest as a single member of "
+                "a pool."
             )
         # All the trees of the first output come first, then those of the second.
         trees = booster["model"]["trees"]

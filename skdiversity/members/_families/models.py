@@ -27,22 +27,22 @@ class Models(Adapter, of=["builtins.list", "builtins.tuple"]):
             keys(own) == list(range(len(own))) for own in learnt
         ):
             raise ValueError(
-                f"No model knows all of the labels {classes.tolist()}, so some may "
-                "predict codes where others predict labels. Fit them on the same "
-                "labels; or, if they know different classes, freeze them in a "
-                "PoolClassifier."
+                f"No model was fitted on all of the labels {classes.tolist()}, so some "
+                "may predict integer codes while others predict the original labels. "
+                "Fit them on the same labels. If they really have different classes, "
+                "wrap each in FrozenEstimator and pass them to a PoolClassifier."
             )
         return Members(estimators, classes, rule=natural_rule(estimators), names=names)
 
 
 def natural_rule(estimators: Any) -> str:
-    """Return the rule for models that come with none."""
+    """Return the default combination rule for a list of models."""
     soft = all(hasattr(model, "predict_proba") for model in estimators)
     return "mean" if soft or regresses(estimators[0]) else "plurality"
 
 
 def check_are_fitted(estimators: Any) -> None:
-    """Refuse members that are not all fitted classifiers, or all fitted regressors."""
+    """Check that the members are all fitted classifiers or all fitted regressors."""
     regression = [regresses(model) for model in estimators]
     for position, model in enumerate(estimators):
         classifies = hasattr(model, "classes_") and not regression[position]
@@ -61,5 +61,6 @@ def check_are_fitted(estimators: Any) -> None:
     if len(set(regression)) > 1:
         raise TypeError(
             f"Member {regression.index(True)} is a regressor and member "
-            f"{regression.index(False)} a classifier. A pool's members share one task."
+            f"{regression.index(False)} a classifier. Pass only classifiers or only "
+            "regressors."
         )

@@ -32,8 +32,8 @@ class Rounds(Adapter, of=list(READERS)):
         model = self.ensemble
         if any(name.endswith("Ranker") for name in class_names(type(model))):
             raise TypeError(
-                f"{type(model).__name__} is a ranker, and skdiversity reads "
-                "classifiers and regressors only."
+                f"{type(model).__name__} is a ranker, which is not supported. Pass a "
+                "classifier or a regressor."
             )
         if not (
             is_native_booster(model) or is_classifier(model) or is_regressor(model)
@@ -46,7 +46,7 @@ class Rounds(Adapter, of=list(READERS)):
     def regresses(self) -> bool:
         try:
             return self._view().classes is None
-        except NotFittedError:  # fit will say so
+        except NotFittedError:  # fit reports this error
             return False
 
     def booster(self, offset: np.ndarray | None = None) -> Booster:

@@ -1,4 +1,4 @@
-"""Stacking: named members, and a final estimator that must learn from those kept."""
+"""Stacking: named members, and a final estimator that is refitted after pruning."""
 
 import copy
 from typing import Any
@@ -31,7 +31,7 @@ class Stacking(Adapter, of=["sklearn.StackingClassifier", "sklearn.StackingRegre
         return Members(
             **shared,
             encoded=[not (prefit or isinstance(m, FrozenEstimator)) for m in fitted],
-            rule=natural_rule(fitted),  # in searches, for the final estimator
+            rule=natural_rule(fitted),  # approximates the final estimator in searches
             names=[name for name, model in stack.estimators if model != "drop"],
             parent=stack,
         )

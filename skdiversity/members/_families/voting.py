@@ -1,4 +1,4 @@
-"""Voting: named members of any kind, which read the user's own frame."""
+"""Voting: named members of any type, which receive X unchanged."""
 
 from typing import Any
 
@@ -26,7 +26,11 @@ class Voting(Adapter, of=["sklearn.VotingClassifier", "sklearn.VotingRegressor"]
 
 
 def _learnt_codes(member: Any, classes: Any) -> bool:
-    """Tell a member that the vote fitted from one that was frozen, or exported."""
+    """Return whether a member was fitted on class indices.
+
+    Members that the voting ensemble fitted itself were. Frozen members and those of an
+    exported ensemble can have the original labels.
+    """
     if isinstance(member, FrozenEstimator):
         return False
     known = keys(np.asarray(getattr(member, "classes_", [])))

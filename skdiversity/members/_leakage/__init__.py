@@ -1,1 +1,1 @@
-"""Tell which rows a fitted model has learnt, and which it has left out."""
+"""Detect data leakage: find which samples a fitted model was trained on."""

@@ -1,4 +1,4 @@
-"""Steps, such as TargetEncoder, that give their training rows other values in fit."""
+"""Handle steps, such as TargetEncoder, whose ``fit_transform`` cross-fits."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,10 +17,11 @@ from skdiversity.members._wrappers import transform_target
 def as_in_fit(
     members: Members, X: Any, y: np.ndarray, groups: Any = None
 ) -> tuple[Members, Any]:
-    """Return members without steps, and X as they saw it, if a step cross-fitted it.
+    """Return the members without steps, and X as cross-fitted during ``fit``.
 
-    On its training rows, such a step's ``transform`` leaks their labels. These are its
-    training rows if it learns the same from them again. Otherwise, nothing changes.
+    On its training set, a cross-fitting step's ``transform`` leaks the target. X is
+    taken to be that training set if refitting the step on X reproduces its state.
+    Otherwise, or if no step cross-fits, the members and X are returned unchanged.
     """
     if not any(_may_cross_fit(step) for _, step in members.steps):
         return members, X
@@ -32,7 +33,7 @@ def as_in_fit(
             try:
                 with encoding_by_group(again, groups):
                     in_fit = again.fit_transform(rows, _target_of(number, members, y))
-            except ValueError:  # too few rows for its folds, so not its own
+            except ValueError:  # too few rows for its folds, so not its training set
                 return members, X
             if are_equal(again.transform(rows), plain) and not are_equal(in_fit, plain):
                 plain, found = in_fit, True
@@ -48,7 +49,7 @@ def _target_of(step: int, members: Members, y: np.ndarray) -> np.ndarray:
 
 
 def _may_cross_fit(step: Any) -> bool:
-    """Tell whether some part of a step reads y in a ``fit_transform`` of its own."""
+    """Return whether a step has a supervised part with a custom ``fit_transform``."""
     parts = [step, *step.get_params().values()] if hasattr(step, "get_params") else []
     return any(
         isinstance(part, BaseEstimator)
@@ -62,7 +63,7 @@ def _may_cross_fit(step: Any) -> bool:
 
 
 def are_equal(first: Any, second: Any) -> bool:
-    """Tell whether two tables of any kind agree up to rounding, on some of the rows."""
+    """Return whether two tables agree up to rounding on a subsample of their rows."""
     rows = np.arange(0, count_rows(first), max(1, count_rows(first) // 200))
     tables = (take_rows(t.tocsr() if issparse(t) else t, rows) for t in (first, second))
     a, b = (t.toarray() if issparse(t) else np.asarray(t) for t in tables)

@@ -1,4 +1,4 @@
-"""Which training rows each member left out."""
+"""Find the out-of-bag samples of each member."""
 
 from typing import Any
 
@@ -22,18 +22,19 @@ _MIN_CLASS_RATE = 0.05
 def out_of_bag_mask(
     estimator: Any, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> np.ndarray:
-    """Tell which of its training rows each member of an ensemble never saw.
+    """Return a mask of the training samples that are out of bag for each member.
 
     Parameters
     ----------
     estimator : fitted forest or bagging
-        Bare, or wrapped as :func:`get_members` allows.
+        The ensemble, optionally inside any wrapper that :func:`get_members` accepts.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        The training rows, in the order in which ``fit`` saw them.
+        The training set, in the same order as in ``fit``.
     y : array-like of shape (n_samples,)
-        Their labels or targets.
+        The training labels or targets.
     sample_weight : array-like of shape (n_samples,), default=None
-        The weights given to ``fit``. Rows of weight zero do not count as coverage.
+        The weights passed to ``fit``. Samples with zero weight are ignored when
+        checking that there are enough out-of-bag samples.
 
     Returns
     -------
@@ -44,10 +45,11 @@ def out_of_bag_mask(
     Raises
     ------
     ValueError
-        If the rows drawn are unknown, X is visibly not the training rows, or
-        coverage is thin: a pair of members shares no row, pairs share fewer than 10
-        on average, or a class is out of bag less than 5% of the time. Also behind a
-        TargetEncoder, whose ``transform`` leaks each training row's target.
+        If the bootstrap samples are unknown, if X is detectably not the training set,
+        or if there are too few out-of-bag samples: a pair of members shares none, pairs
+        share fewer than 10 on average, or a class is out of bag less than 5% of the
+        time. Also if the ensemble follows a TargetEncoder, whose ``transform`` leaks
+        the target of each training sample.
 
     References
     ----------
@@ -69,22 +71,22 @@ def out_of_bag_mask(
     weights = check_weights(sample_weight, len(labels))
     if as_in_fit(members, X, labels)[0] is not members:
         raise _refusal(
-            "a step such as TargetEncoder has learnt the target of every training row, "
-            "so the members' outputs on them are too good even out of bag"
+            "a step such as TargetEncoder leaks the target of every training sample, "
+            "so even the members' out-of-bag predictions are too optimistic"
         )
     return left_out(estimator, Rows(X, labels, weights))
 
 
 def left_out(estimator: Any, rows: Rows, *, trusted: bool = False) -> np.ndarray:
-    """Return the out-of-bag mask, for outputs on the rows as ``as_in_fit`` gives them.
+    """Return the out-of-bag mask, for predictions on X as ``as_in_fit`` returns it.
 
-    ``trusted`` rows are known to be those that the ensemble has just learnt.
+    ``trusted`` means that ``rows`` is known to be the ensemble's training set.
     """
     members, labels, weights = get_members(estimator), rows.y, rows.weights
     counted = np.full(len(labels), True) if weights is None else weights > 0
     drawn = drawn_rows(estimator, members)
     bare, X = as_in_fit(members, rows.X, labels, rows.groups if trusted else None)
-    # An unseeded step knows its rows again, but draws other folds than in fit.
+    # An unseeded step reproduces its state, but with different folds than in fit.
     if not can_be_training_rows(bare, X, drawn, counted) and (
         bare is members
         or (not trusted and are_equal(X, as_in_fit(members, rows.X, labels)[1]))
@@ -103,11 +105,13 @@ def left_out(estimator: Any, rows: Rows, *, trusted: bool = False) -> np.ndarray
 
 
 def drawn_rows(estimator: Any, members: Members) -> list[np.ndarray]:
-    """Return the training rows that each member drew, or raise if they are unknown."""
+    """Return each member's training indices, or raise an error if they are unknown."""
     if any(is_sampler(step) for _, step in unwrap(estimator)[0]):
         raise _refusal("a sampler in the Pipeline changed the training rows")
     if any(map(holds_folds, members.wrappers)):
-        raise _refusal("each fold of the calibration fitted its members on other rows")
+        raise _refusal(
+            "each fold of the calibration fitted its members on different rows"
+        )
     try:
         drawn = adapter_of(members.parent).drawn_rows()
     except LookupError as cause:
@@ -120,17 +124,19 @@ def drawn_rows(estimator: Any, members: Members) -> list[np.ndarray]:
 def can_be_training_rows(
     members: Members, X: Any, drawn: list[np.ndarray], counted: np.ndarray
 ) -> bool:
-    """Tell whether X can be the rows from which the members drew."""
+    """Return whether X is consistent with the members' bootstrap samples."""
     last = max(own.max() for own in drawn)
     balanced = bool(adapter_of(members.parent).samplers())
     never_drawn = 0 if balanced else counted[last + 1 :].sum()
-    # In even draws, so long a tail that nobody drew would be a chance in a billion.
+    # With uniform sampling, a longer run of trailing rows that no member drew has a
+    # probability below one in a billion.
     same = last < len(counted) and never_drawn * sum(map(len, drawn)) < 21 * last + 21
     if not (same and members._packed):
         return bool(same)
     X = members._prepare(X)
     for member, own in zip(members._outputs.members[:3], drawn, strict=False):
-        # A tree's own rows fill its leaves as in fit, which skipped weightless ones.
+        # A tree's training samples must reach at least its recorded leaf counts, which
+        # exclude samples with zero weight.
         rows = member.own_columns(take_rows(X, own if balanced else np.unique(own)))
         tree = tree_structure(member.estimator)
         found = np.bincount(member.estimator.apply(rows), minlength=tree.node_count)
@@ -141,11 +147,13 @@ def can_be_training_rows(
 
 def _check_coverage(mask: np.ndarray, y: np.ndarray, balanced: bool) -> None:
     kept_whole = (
-        "with a sampler that keeps it whole (unlike one with sampling_strategy='all' "
-        "and replacement=True)"
+        "with a sampler that keeps the whole class (unlike one with "
+        "sampling_strategy='all' and replacement=True)"
     )
     if not (mask.any() or balanced):
-        raise _refusal("every member saw every row, as happens without bootstrap=True")
+        raise _refusal(
+            "every member was fitted on every row, as happens without bootstrap=True"
+        )
     classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
     cells = sizes * mask.shape[1]
     rates = np.bincount(codes, mask.sum(axis=1)) / cells
@@ -170,5 +178,5 @@ def _check_coverage(mask: np.ndarray, y: np.ndarray, balanced: bool) -> None:
 def _refusal(cause: str) -> ValueError:
     return ValueError(
         f"Cannot use out-of-bag rows: {cause}. Use held-out rows instead (in a "
-        "selector, validation=0.25)."
+        "selector, set validation=0.25)."
     )

@@ -1,7 +1,8 @@
-"""The one answer to: is this model fitted, and has it learnt these rows?
+"""Detect whether a model is already fitted, and whether X was in its training set.
 
-High accuracy proves nothing, as the task may be easy. The evidence is a trace that
-training rows leave inside a model, so finding none proves nothing either.
+High accuracy is not evidence of data leakage, because the task may be easy. These
+checks look for traces that the training set leaves inside a model, such as leaf counts.
+Finding none does not prove that the data is held out.
 """
 
 from collections.abc import Iterator
@@ -45,9 +46,9 @@ _SEEN = "These rows look like the members' training rows: {}. {}"
 def why_seen(
     estimator: Any, X: Any, y: np.ndarray, codes: np.ndarray | None = None
 ) -> str | None:
-    """Say why the rows look like the training rows of any fitted model, or of a part.
+    """Return evidence that a fitted model, or part of it, was trained on X, or None.
 
-    ``codes`` are the outputs of an ensemble's members on them, if those are known.
+    ``codes`` are the members' predictions on X, if they have already been computed.
     """
     X, y = check_rows(X, y, regression=regresses(estimator), warn=False)
     if (members := _as_ensemble(estimator)) is None:
@@ -60,10 +61,11 @@ def why_seen(
 
 
 def why_seen_unlabelled(estimator: Any, X: Any) -> str | None:
-    """Ask :func:`why_seen` of a classifying ensemble, where the rows have no labels.
+    """Apply :func:`why_seen` to an ensemble of classifiers when y is not available.
 
-    On its training rows, a forest's answers are the labels, so each member's stand in
-    for them. A lone tree's do not, as it would always seem to get them right.
+    A forest predicts the true labels on its training set, so each member's predictions
+    are tried in place of y. Members that are single trees are skipped, because a tree
+    would always appear to predict its own output perfectly.
     """
     members = get_members(estimator)
     if members.boosting:
@@ -78,7 +80,7 @@ def why_seen_unlabelled(estimator: Any, X: Any) -> str | None:
 
 
 def why_seen_frozen(estimator: Any, X: Any, y: np.ndarray) -> str | None:
-    """Ask :func:`why_seen` of the frozen models inside one yet to be fitted."""
+    """Apply :func:`why_seen` to the frozen models inside an unfitted estimator."""
     if not holds_fitted(estimator):
         return None
     if _is_fitted(estimator):
@@ -104,12 +106,12 @@ def why_seen_frozen(estimator: Any, X: Any, y: np.ndarray) -> str | None:
 
 
 def holds_fitted(estimator: Any) -> bool:
-    """Tell whether a fitted predictor is inside, which cloning leaves as it is."""
+    """Return whether an estimator contains a fitted predictor that survives cloning."""
     return _is_fitted(estimator) or any(map(holds_fitted, _parts(estimator)))
 
 
 def thawed(estimator: Any) -> Any:
-    """Return an unfitted clone, even of the frozen predictors inside."""
+    """Return an unfitted clone, in which frozen predictors are unfitted too."""
     if isinstance(estimator, FrozenEstimator) and _is_fitted(estimator):
         return thawed(getattr(estimator, "best_estimator_", estimator.estimator))
     if isinstance(estimator, list | tuple):
@@ -127,38 +129,41 @@ def thawed(estimator: Any) -> Any:
 
 @contextmanager
 def refitting(thaw: bool = True) -> Iterator[None]:
-    """Turn the failure to fit a :func:`thawed` model into a refusal of its rows."""
+    """Re-raise a failure to fit a :func:`thawed` model as a data leakage error."""
     try:
         yield
     except (TypeError, ValueError) as error:
         if not thaw:
             raise
         raise ValueError(
-            "These are the training rows of a frozen model, and a clone of it could "
-            f"not be fitted on part of them to stand in for it: {error} Pass rows that "
-            "it has not learnt."
+            "These are the training rows of a frozen model. A clone is therefore "
+            "needed for validation, but it could not be fitted on part of them: "
+            f"{error} Pass held-out data that the model was not fitted on."
         ) from error
 
 
 def refuse_seen(why: str | None, advice: str) -> None:
-    """Raise, given evidence that rows which are to decide something were learnt."""
+    """Raise an error if ``why`` gives evidence of data leakage."""
     if why:
         raise ValueError(_SEEN.format(why, advice))
 
 
 def check_refit_rows(estimator: Any, X: Any, y: np.ndarray, *, known: bool) -> None:
-    """Refuse to refit a wrapper on training rows, ``known`` or found to be so."""
+    """Raise an error if a wrapper would be refitted on the pool's training set.
+
+    ``known`` means that X is known to be that set, so it need not be detected.
+    """
     if needs_held_out_rows(estimator):
         refuse_seen(
             "the pool was fitted on them" if known else why_seen(estimator, X, y),
-            "A calibration or threshold that is refitted on them would be far off. "
-            "Pass fresh rows as X_val and y_val, or an unfitted pool with "
+            "A calibration or threshold that is refitted on them would be far off on "
+            "new data. Pass held-out data as X_val and y_val, or an unfitted pool with "
             "validation='auto'.",
         )
 
 
 def _is_fitted(estimator: Any) -> bool:
-    """Tell a predictor that is used as it is; a frozen transformer is none."""
+    """Return whether this is a prefitted predictor, excluding frozen transformers."""
     if isinstance(estimator, FrozenEstimator):
         return hasattr(estimator, "predict") and (
             hasattr(estimator, "classes_") or regresses(estimator)
@@ -188,7 +193,7 @@ def _as_ensemble(model: Any) -> Members | None:
         members = get_members(model)
     except (TypeError, ValueError):
         return None
-    # A member of LightGBM's forest is a forest of one: itself again.
+    # A member of a LightGBM forest is a one-member forest; avoid infinite recursion.
     is_itself = type(members.estimators[0]) is type(model) and len(members) == 1
     return None if is_itself else members
 
@@ -196,7 +201,7 @@ def _as_ensemble(model: Any) -> Members | None:
 def _in_model(
     model: Any, X: Any, y: np.ndarray, trees: LeafCensus | None
 ) -> str | None:
-    """Look into one model, through its Pipelines and wrappers."""
+    """Check one model for evidence of leakage, through its Pipelines and wrappers."""
     layers, model = peel(model)
     for layer in layers:
         if isinstance(layer, Pipeline):
@@ -230,7 +235,8 @@ def _in_members(members: Members, X: Any, y: np.ndarray) -> str | None:
         members._outputs.members[:_MOST_MEMBERS], members.encoded, strict=False
     ):
         model = peel(member.estimator)[1]
-        if members.as_array:  # They learnt from the same rows, so one tells for all.
+        # They share a training set, so one member of a type is enough.
+        if members.as_array:
             is_tree = isinstance(model, BaseDecisionTree)
             if trees.refuted if is_tree else type(model) in asked:
                 continue
@@ -253,17 +259,19 @@ def _in_bags(
         return None
     is_deep = members._packed and members.estimators[0].get_n_leaves() >= 16
     if is_deep and can_be_training_rows(members, X, drawn, np.full(len(y), True)):
-        return "they fill the leaves of the trees as their bootstrap samples did"
+        return "they match the leaf counts of the trees' bootstrap samples"
     if members.is_regression:
         outputs = members.predict_members(X) if outputs is None else outputs
         wrong = ~are_close(outputs, y[:, None], y, 2)
     else:
         outputs = members.predict_codes(X) if outputs is None else outputs
         wrong = outputs != _codes(members, y)[:, None]
-    # Classifiers that memorise are never outvoted on a training row.
+    # If the members overfit, most of them are right on every training sample.
     outvoted = np.mean(2 * wrong.sum(axis=1) > len(drawn)) > 0.005
     if (members.is_regression or not outvoted) and err_only_out_of_bag(drawn, wrong):
-        return "members err on a row only where their bootstrap sample left a row out"
+        return (
+            "the members make errors only on rows that match their out-of-bag samples"
+        )
     return None
 
 

@@ -1,7 +1,7 @@
-"""One view of a fitted gradient booster, whichever library grew it.
+"""A common interface to fitted gradient boosters from any library.
 
 Every booster computes ``raw = offset + sum of the leaves that a row reaches``, and then
-applies a link. A library's file says where those parts are, and how to write them back.
+applies an inverse link. Each library's module reads those parts and writes them back.
 """
 
 import re
@@ -26,8 +26,9 @@ LeafFinder = Callable[[Any], np.ndarray]
 class Tree(NamedTuple):
     """What the leaves of one tree add to the raw score."""
 
-    score: int | None  # the score that it adds to, or None if its leaves hold them all
-    values: np.ndarray  # (n_leaves, 1) or (n_leaves, n_scores), with every scale in it
+    score: int | None  # the index of its raw score, or None for vector leaves
+    # (n_leaves, 1) or (n_leaves, n_scores), with all scaling applied.
+    values: np.ndarray
     cover: np.ndarray  # (n_leaves,) the training weight or count in each leaf
 
     @property
@@ -36,24 +37,24 @@ class Tree(NamedTuple):
         return slice(None) if self.score is None else slice(self.score, self.score + 1)
 
     def mean(self) -> np.ndarray:
-        """Return what the tree adds to its training rows, on average."""
+        """Return the tree's mean output on its training set."""
         weights = self.cover if self.cover.any() else None
-        first = self.values[0]  # About it, the mean of a constant tree is exact.
+        first = self.values[0]  # Centring on it makes a constant tree's mean exact.
         return first + np.average(self.values - first, axis=0, weights=weights)
 
 
 class Booster:
     """A read-only view of a fitted booster, which is never changed.
 
-    A subclass names the classes that it reads, as ``of=["library.Name"]``. Its
-    ``__init__`` sets the attributes below, and must be quick: a model that only
-    predicts never has its ``trees`` read.
+    A subclass lists the classes that it reads, as ``of=["library.Name"]``. Its
+    ``__init__`` sets the attributes below and must be fast. ``trees`` is parsed lazily,
+    because prediction alone does not need it.
 
     Attributes
     ----------
     model : the user's model
     n_scores : int
-        The width of the raw score: 1 for two classes, as a rule.
+        The number of raw scores per sample, usually 1 for binary classification.
     rounds : list of list of int
         The ``trees`` of each round that the model's own ``predict`` uses. Within a
         round they are ordered by score.
@@ -63,11 +64,12 @@ class Booster:
     classes : ndarray or None
         The labels, or None for a regressor.
     has_true_cover : bool
-        Whether the training rows reach the leaves whose ``cover`` counted them.
+        Whether, at prediction time, training samples reach the leaves whose ``cover``
+        counted them.
     constraints : dict of int to int
         The monotone constraint, 1 or -1, on each column that has one.
     power : float
-        Under a log link, that of the Tweedie deviance which the model minimises.
+        With a log link, the power of the Tweedie deviance that the model minimises.
     """
 
     n_scores: int
@@ -84,18 +86,18 @@ class Booster:
         READERS.update(dict.fromkeys(of, cls))
 
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
-        """Take the model, and its offset if a library that keeps none must be told."""
+        """Store the model. Pass ``offset`` if known and the library stores none."""
         self.model, self._known_offset = model, offset
         self.is_native = is_native_booster(model)
         self.classes = None
         if not self.is_native and is_classifier(model):
             self.classes = np.asarray(model.classes_)
 
-    # What a library's file defines.
+    # Implemented by each library's subclass.
 
     @staticmethod
     def overrules_n_estimators(model: Any) -> bool:
-        """Tell whether another parameter of an unfitted model sets its rounds."""
+        """Return whether another parameter overrides the model's ``n_estimators``."""
         return False
 
     def check(self) -> None:
@@ -120,7 +122,7 @@ class Booster:
         return self.model
 
     def _leaf_finder(self, trees: list[int]) -> LeafFinder:
-        """Return what gives the (n_rows, n_trees) leaves of a batch of rows."""
+        """Return a function that maps X to its (n_rows, n_trees) leaf indices."""
         raise NotImplementedError
 
     def _write(
@@ -130,10 +132,10 @@ class Booster:
         raise NotImplementedError
 
     def _response(self, X: Any) -> np.ndarray:
-        """Return a native Booster's values or probabilities: the raw score, linked."""
+        """Return a native Booster's values or probabilities, after the inverse link."""
         raise NotImplementedError
 
-    # What follows from that.
+    # Shared by all libraries.
 
     @property
     def is_monotone(self) -> bool:
@@ -141,7 +143,7 @@ class Booster:
         return bool(self.constraints)
 
     def leaves(self, X: Any, trees: Sequence[int] | None = None) -> np.ndarray:
-        """Return (n_rows, n_trees) positions in ``Tree.values``, a column at a time.
+        """Return the (n_rows, n_trees) leaf indices, as positions in ``Tree.values``.
 
         The array is in Fortran order, and of the smallest unsigned type.
         """
@@ -167,9 +169,9 @@ class Booster:
     def rebuilt(self, rounds: Any, values: Any, offset: Any) -> Any:
         """Return a new model of the same class, with other trees and leaves.
 
-        ``rounds`` lists the numbers of each new round's trees, and ``values`` their new
-        ``Tree.values``. Any tree may stand in any slot, and more than once: it adds to
-        the score of that slot.
+        ``rounds`` lists the indices of the trees in each new round, and ``values``
+        their new ``Tree.values``. Any tree may be used in any slot, and more than once.
+        It then contributes to the raw score of that slot.
         """
         rounds = [[int(tree) for tree in own] for own in rounds]
         values = [[np.asarray(v, dtype=np.float64) for v in own] for own in values]
@@ -179,7 +181,9 @@ class Booster:
         if not rounds or any(len(own) not in widths for own in rounds):
             raise ValueError(f"Pass at least one round, each of {max(widths)} trees.")
         if shapes != [[v.shape for v in own] for own in values]:
-            raise ValueError("Each tree's new values need the shape of its old ones.")
+            raise ValueError(
+                "Each tree's new values must have the shape of its old ones."
+            )
         if not all(np.isfinite(v).all() for own in [[offset], *values] for v in own):
             raise ValueError("The new leaves and offset must be finite.")
         return self._write(rounds, values, offset)
@@ -189,7 +193,7 @@ class Booster:
         return 1 if self.trees[0].score is None else self.n_scores
 
     def keeping(self, rounds: Any) -> Any:
-        """Return a new model of the rounds with these numbers, as they are."""
+        """Return a new model with only these rounds, and their leaves unchanged."""
         kept = [self.rounds[number] for number in rounds]
         values = [[self.trees[tree].values for tree in own] for own in kept]
         return self._write(kept, values, self.offset)
@@ -239,8 +243,8 @@ class Booster:
     def probas(self, X: Any, rounds: Sequence[int]) -> np.ndarray:
         """Return the (n_rows, n_rounds, n_classes) softmax of what each round adds.
 
-        These are the probabilities to which the round alone would move even ones. Its
-        vote is the largest.
+        These are the probabilities that the round alone would give, starting from a
+        uniform distribution. The largest is the round's vote.
         """
         n_classes = len(self.classes)
         logits = np.zeros((count_rows(X), len(rounds), n_classes))
@@ -308,7 +312,7 @@ def reader_of(model: Any) -> Any:
 
 
 def booster_view(model: Any, offset: np.ndarray | None = None) -> Booster | None:
-    """Return the view of a fitted booster, even of one whose rounds are no members."""
+    """Return the view of a fitted booster without checking that it is supported."""
     reader = reader_of(model)
     return reader(model, offset) if reader else None
 
@@ -320,7 +324,7 @@ def read_booster(model: Any) -> Booster | None:
 
 
 def by_position(signs: Any, names: Any = None) -> dict[int, int]:
-    """Return ``Booster.constraints`` from None, a list, its text, or a dict by name."""
+    """Convert None, a list, a string or a dict by name to ``Booster.constraints``."""
     if isinstance(signs, dict):
         signs = [signs.get(name, 0) for name in (() if names is None else names)]
     elif isinstance(signs, str):

@@ -71,7 +71,7 @@ def _with_leaves(tree: dict[str, Any], values: np.ndarray) -> dict[str, Any]:
 
 
 def _drop_unused_ctrs(saved: dict[str, Any], trees: list[dict[str, Any]]) -> None:
-    """Drop the tables, often most of a model, that none of ``trees`` reads."""
+    """Drop the ctr tables that ``trees`` do not use, often most of a model's size."""
     features = saved["features_info"] = dict(saved["features_info"])
     plain = features.get("float_features", []) + features.get(
         "categorical_features", []
@@ -94,14 +94,14 @@ def _drop_unused_ctrs(saved: dict[str, Any], trees: list[dict[str, Any]]) -> Non
 
 
 def _count_tables(model: Any) -> int:
-    """Return how many tables of ctrs a model has that has any."""
+    """Return the number of ctr tables in a model that has at least one."""
     binary = model.__getstate__()["__model"]
     end = 8 + int.from_bytes(binary[4:8], "little")
     return int.from_bytes(binary[end : end + 4], "little")
 
 
 def _columns_of_numbers(model: Any) -> list[int]:
-    """Return the columns among which a fitted model's settings number constraints."""
+    """Return the numeric columns, by which a fitted model indexes its constraints."""
     others = model.get_cat_feature_indices() + model.get_text_feature_indices()
     others += model.get_embedding_feature_indices()
     return [j for j in range(len(model.feature_names_)) if j not in others]
@@ -111,13 +111,14 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         if not model.is_fitted():
             raise NotFittedError(
-                "This CatBoost is not fitted, and a native model is used as it is. Fit "
-                "it first, or pass a CatBoostClassifier or CatBoostRegressor."
+                "This CatBoost is not fitted, and skdiversity does not fit native "
+                "models. Fit it first, or pass a CatBoostClassifier or "
+                "CatBoostRegressor."
             )
         super().__init__(model, offset)
         metadata = dict(model.get_metadata())
         settings = json.loads(metadata.get("params", "{}"))
-        # A sum of models records its loss alone.
+        # A model from sum_models records only its loss function.
         loss = settings.get("loss_function") or json.loads(
             metadata.get("loss_function", "{}")
         )
@@ -152,7 +153,8 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
             )
         if self.classes is not None and len(self.classes) > max(self.n_scores, 2):
             raise self.refusal(
-                "has classes that it never saw", "Drop classes_count and class_names."
+                "has classes that it never saw in training",
+                "Fit it without classes_count and class_names.",
             )
 
     @cached_property
@@ -200,7 +202,7 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
     def predict(self, X: Any) -> np.ndarray:
         if self.classes is None:
             return super().predict(X)
-        # It may hold a threshold of its own. Labels of many classes come as a column.
+        # The model may have its own threshold. Multiclass labels are a 2D column.
         return np.ravel(self.model.predict(X, prediction_type="Class"))
 
     def _response(self, X: Any) -> np.ndarray:
@@ -237,17 +239,18 @@ class CatBoost(Booster, of=["catboost.CatBoost"]):
             path = Path(folder, "model.json")
             path.write_text(json.dumps(saved, ensure_ascii=False), encoding="utf-8")
             loaded = Native().load_model(str(path), format="json")
-        # This drops the borders that no tree reads. It wants as many splits as trees.
+        # shrink drops unused borders, but needs at least as many splits as trees.
         if (
             self._key == "oblivious_trees"
             and sum(map(len, map(_splits, trees))) >= size
         ):
             loaded.shrink(size)
-        # Loading replaces the settings, and unpickling keeps those that it is given.
+        # load_model overwrites the parameters, whereas __setstate__ keeps them.
         settings = self.model.get_params()
         settings |= dict.fromkeys(_N_ROUNDS & settings.keys() or ["iterations"], size)
         model = object.__new__(type(self.model))
         model.__setstate__(settings | {"__model": loaded.__getstate__()["__model"]})
-        if np.ndim(self.model.feature_importances_):  # Only asking for them sets them.
+        # They are computed only on request.
+        if np.ndim(self.model.feature_importances_):
             model.get_feature_importance(type="PredictionValuesChange")
         return model

@@ -79,7 +79,7 @@ class GradientBoosting(Booster, of=["sklearn.BaseGradientBoosting"]):
     def _write(
         self, rounds: list[list[int]], values: list[list[np.ndarray]], offset: Any
     ) -> Any:
-        # init_ stays: not every raw score is one that a dummy model can give.
+        # Keep init_, because a dummy model cannot produce every raw score.
         values = self._with_shift(values, offset - self.offset)
         model = copy.copy(self.model)
         model.learning_rate = rate = model.learning_rate or 1.0

@@ -1,8 +1,9 @@
 """scikit-learn's HistGradientBoostingClassifier and HistGradientBoostingRegressor.
 
 From its ``gradient_boosting.py`` and ``grower.py``: the raw score is a baseline plus
-one tree for each round and score, whose leaves hold the learning rate. Early stopping
-keeps every round that it grew. The trees are private: ``_sklearn_compat`` reaches them.
+one tree for each round and score, whose leaves include the learning rate. Early
+stopping keeps every round. The trees are private, so are accessed through
+``_sklearn_compat``.
 """
 
 from functools import cached_property
@@ -56,7 +57,7 @@ class HistGradientBoosting(Booster, of=["sklearn.BaseHistGradientBoosting"]):
         return self._private.raw(X)
 
     def _leaf_finder(self, trees: list[int]) -> LeafFinder:
-        # They have no apply, so let copies predict their leaves' positions.
+        # The trees have no apply method, so use copies that predict leaf indices.
         marked = []
         for number in trees:
             _, _, leaves, values, _ = self._private.nodes(number)

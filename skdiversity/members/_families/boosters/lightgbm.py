@@ -36,7 +36,7 @@ _LINKS = {
     "multiclass": "softmax",
     "multiclassova": "ovr",
 }
-# The names under which the estimator takes its number of rounds.
+# Aliases of the parameter that sets the number of rounds.
 _N_ROUNDS = re.compile(
     r"n_estimators|(n|max)_iter|nrounds|num_(iterations?|trees?|rounds?|boost_round)"
 )
@@ -140,8 +140,9 @@ class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
     def offset(self) -> np.ndarray:
         if self._known_offset is not None:
             return self._known_offset
-        # At the initial score the gradients sum to zero, so the first tree's own leaves
-        # have a mean of zero under the hessians. The mean that it has is that score.
+        # The gradients sum to zero at the initial score, so the first tree's own leaf
+        # values have a hessian-weighted mean of zero. The mean of its stored values is
+        # therefore the initial score.
         offset = np.zeros(self.n_scores)
         for score, tree in enumerate(self._stored[: self.n_scores]):
             fields = self._saved[1][score]
@@ -171,7 +172,7 @@ class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
         return self.model.predict(X)
 
     def _in_order(self, X: Any) -> Any:
-        """Refuse a frame with other columns, as LightGBM goes by position."""
+        """Check a DataFrame's column order, as LightGBM matches columns by position."""
         columns = list(getattr(X, "columns", ()))
         names = [str(name).replace(" ", "_") for name in columns]
         known = self._header["feature_names"].split(" ")
@@ -205,7 +206,7 @@ class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
         booster = type(self.native())(model_str=join_text(header, trees, end))
         if self.is_native:
             return booster
-        # The estimator has no public way to take a Booster, or to forget its history.
+        # The estimator has no public API to set its Booster or clear its history.
         model = copy.copy(self.model)
         vars(model).update(_Booster=None, _evals_result={}, _best_score={})
         model = copy.deepcopy(model)

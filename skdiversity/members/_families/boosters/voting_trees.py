@@ -1,9 +1,9 @@
-"""AdaBoost's and arc-x4's trees, seen as a sum of leaves.
+"""A booster view of AdaBoost and arc-x4 trees, as a sum of leaf values.
 
 A classifier's leaf adds its tree's weight to the score of the class that it votes for,
 and the softmax of those sums is SAMME's estimate of the probabilities. A regressor's
-trees add up to their weighted mean. Neither ensemble can hold other leaves, so new ones
-are written into scikit-learn's gradient boosting.
+trees add up to their weighted mean. Neither ensemble can store arbitrary leaf values,
+so refitted leaves are exported as a scikit-learn gradient boosting model.
 """
 
 from functools import cached_property
@@ -26,7 +26,7 @@ from skdiversity.members._members import Members
 
 
 class VotingTrees(Booster, of=[]):
-    """Takes the pool as ``tree_members`` gives it, and X as its trees read it."""
+    """A view of a pool from ``tree_members``. X must already be preprocessed."""
 
     constraints = {}  # noqa: RUF012
 
@@ -92,9 +92,10 @@ class VotingTrees(Booster, of=[]):
         return model
 
     def _blank(self) -> Any:
-        """Return a model that starts from a score of zero, and lacks only its trees.
+        """Return a template model with an initial score of zero, to hold the trees.
 
-        One row of each class gives that. skl2onnx misreads ``init="zero"``.
+        Fitting on one row per class gives that score. ``init="zero"`` would too, but
+        skl2onnx converts it incorrectly.
         """
         kind, y = GradientBoostingRegressor, np.zeros(2)
         if self.classes is not None:

@@ -3,13 +3,13 @@
 What this assumes, from its documented model format and ``src/gbm/gbtree.cc``:
 
 - ``tree_info`` gives each tree's score, and ``iteration_indptr`` each round's trees.
-- A leaf's value, with the learning rate in it, stands in ``split_conditions``. A vector
-  leaf's is the row of ``leaf_weights`` that ``right_children`` names. DART multiplies a
-  tree by its ``weight_drop``.
+- A leaf's value, including the learning rate, is stored in ``split_conditions``. A
+  vector leaf's is the row of ``leaf_weights`` given by ``right_children``. DART
+  multiplies a tree by its ``weight_drop``.
 - ``pred_leaf`` gives node numbers. Nodes that ``gamma`` pruned stay in the table.
 - The estimators stop at ``best_iteration``, and a native Booster does not.
-- The settings of training, such as monotone constraints, are in ``save_config`` alone.
-  That of a Booster which was loaded from a file has the defaults, and lists no metric.
+- Training parameters, such as monotone constraints, are only in ``save_config``. For a
+  Booster loaded from a file, that config has the defaults and lists no metric.
 - Under a monotone constraint, the leaves on one side of a split on that feature are
   clipped to lie below those on the other (its ``MonotonicConstraint``).
 - SHAP values are computed from the leaves' values and the nodes' ``sum_hessian``.
@@ -38,7 +38,8 @@ _LINKS = {
     **dict.fromkeys(("binary:logistic", "reg:logistic"), "logit"),
     **dict.fromkeys(("multi:softmax", "multi:softprob"), "softmax"),
 }
-# The evidence for a constraint, in splits. A clipped leaf seldom arises otherwise.
+# Evidence for a constraint is counted in splits. A clipped leaf counts extra, because
+# it is rare without a constraint.
 _ENOUGH_EVIDENCE, _CLIPPED = 12, 5
 
 
@@ -61,11 +62,12 @@ def _has_vectors(tree: dict[str, Any]) -> bool:
 
 
 def _evident_constraints(trees: list[dict[str, Any]]) -> dict[int, int]:
-    """Return the features on which all splits order their leaves, beyond chance.
+    """Infer monotone constraints from features whose splits all order their leaves.
 
-    A split of two leaves can refute an order, but is no evidence for it: any strong
-    effect orders those. Stumps have no other splits, so any order is taken for a
-    constraint. That costs little, as a weight all but frees a stump's leaves.
+    A split into two leaves can refute a constraint, but is not evidence for one, as any
+    strong effect orders those leaves. Stumps have no other splits, so any consistent
+    order is treated as a constraint. That costs little, because reweighting a stump is
+    almost as flexible as refitting its leaves.
     """
     are_stumps = all(len(_leaf_nodes(tree)) <= 2 for tree in trees)
     evidence: Counter[tuple[int, int]] = Counter()
@@ -115,7 +117,7 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
     def constraints(self) -> dict[int, int]:  # type: ignore[override]
         learner = json.loads(self._config)["learner"]
         settings = _of_trees(learner["gradient_booster"]).get("tree_train_param", {})
-        # An estimator that loaded a file knows constraints that its Booster does not.
+        # An estimator loaded from a file can have constraints that its Booster lacks.
         own = getattr(self.model, "monotone_constraints", None)
         stated = settings.get("monotone_constraints")
         found = by_position(stated) or by_position(own, self.native().feature_names)
@@ -186,8 +188,8 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
 
     @cached_property
     def offset(self) -> np.ndarray:
-        # How base_score becomes a raw score depends on the objective and the release,
-        # so ask a model whose leaves are all zero.
+        # The mapping from base_score to a raw score depends on the objective and the
+        # XGBoost version, so predict with a model whose leaves are all zero.
         zeros = [np.zeros_like(self.trees[tree].values) for tree in self.rounds[0]]
         empty = self._new_booster(self.rounds[:1], [zeros])
         row = np.zeros((1, empty.num_features()))
@@ -220,7 +222,7 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
 
     def predict(self, X: Any) -> np.ndarray:
         if self.classes is not None and self.n_scores == 2:
-            # The classifier would take two scores for two labels.
+            # XGBClassifier would treat two raw scores as a multilabel output.
             return self.classes[self.raw(X).argmax(axis=1)]
         return super().predict(X)
 
@@ -250,7 +252,7 @@ class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
     def _write(
         self, rounds: list[list[int]], values: list[list[np.ndarray]], offset: Any
     ) -> Any:
-        # base_score stays: not every raw score has one, in single precision.
+        # Keep base_score, because in float32 it cannot represent every raw score.
         values = self._with_shift(values, offset - self.offset)
         booster = self._new_booster(rounds, values)
         if self.is_native:
