@@ -1,4 +1,4 @@
-"""Rows with one cell changed, in the container of the user's X."""
+"""Copy rows with one value changed, keeping the container type of X."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _NEW_TEXT = "never seen by the teacher"
 
 
 def with_cells(X: Any, rows: Any, positions: np.ndarray, donors: np.ndarray) -> Any:
-    """Return the rows of X, in which row i has column ``positions[i]`` from a donor."""
+    """Return ``X[rows]``, with column ``positions[i]`` of row i from ``donors[i]``."""
     if sparse.issparse(X):
         return with_stored(X[rows], positions, np.ravel(X[donors, positions]))
     table = np.tile(rows, (X.shape[1], 1))
@@ -21,7 +21,7 @@ def with_cells(X: Any, rows: Any, positions: np.ndarray, donors: np.ndarray) -> 
 
 
 def with_stored(X: Any, positions: np.ndarray, values: np.ndarray | None) -> Any:
-    """Return sparse X with a value stored in one cell of each row, or with none."""
+    """Set one entry in each row of sparse X, or remove it if ``values`` is None."""
     cells = X.tocoo()
     kept = cells.col != positions[cells.row]
     parts = [[cells.data[kept], cells.row[kept], cells.col[kept]]]

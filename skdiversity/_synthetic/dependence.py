@@ -1,8 +1,9 @@
-"""Which columns a model's answers depend on, found by asking it.
+"""Find which columns a model's predictions depend on, by probing it.
 
-The suspect columns of a real row are all replaced by those of a donor. If the answer
-changes, bisection finds two rows that differ in one column and get different answers.
-So a column is kept only on proof, and a thousand ignored ones cost no more than one.
+All the candidate columns of a real row are replaced by those of a donor row. If the
+prediction changes, bisection finds two rows that differ in one column and have
+different predictions. A column is therefore kept only if it is shown to matter, and a
+thousand ignored columns cost no more to test than one.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,16 +16,16 @@ from scipy import sparse
 from skdiversity._synthetic.rows import _gather
 from skdiversity.tree._shared import Columns
 
-_FIRST_ROWS = 500  # which show most columns, and spare the rest of the search
+_FIRST_ROWS = 500  # a small first batch finds most columns, which shortens the search
 _LEAST_PROBES, _MOST_ROUNDS = 20_000, 20
-_ROUNDING = 1e-13  # relative: threads add a forest's trees up in any order
+_ROUNDING = 1e-13  # relative tolerance, as threads sum a forest's trees in any order
 
 
 @dataclass
 class Dependence:
-    """Probes a teacher near the rows X. ``ask`` gave ``answers`` for those.
+    """Probe a teacher near X. ``answers`` are the predictions ``ask(X)``.
 
-    ``batch`` is the most rows to ask about at once.
+    ``batch`` is the maximum number of rows per call to ``ask``.
     """
 
     ask: Callable[[Any], np.ndarray]
@@ -39,7 +40,7 @@ class Dependence:
         self.rounding = _ROUNDING * (sizes + np.median(sizes))
 
     def first_used(self, suspects: np.ndarray, count: int) -> np.ndarray:
-        """Return the first ``count`` of these columns on which the answers depend."""
+        """Return the first ``count`` of these columns that affect the predictions."""
         used, start = suspects[:0], 0
         while len(used) < count and start < len(suspects):
             block = suspects[start : 2 * start + count]
@@ -51,7 +52,7 @@ class Dependence:
         try:
             return self._search(suspects, enough)
         except (ValueError, LookupError, ArithmeticError):
-            # The teacher refuses some mixture, so it reads one of these columns.
+            # The teacher fails on some mixed row, so it uses one of these columns.
             if len(suspects) == 1:
                 return suspects
             halves = np.array_split(suspects, 2)
@@ -72,8 +73,8 @@ class Dependence:
     def _probes(self, suspects: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield batches of rows, and each cell's donor row, broadcast to X's shape.
 
-        Every row is tried, as a column may matter on a few alone. Each column's lowest
-        and highest values are among the donors, as they cross any threshold.
+        Every row is tried, because a column may matter for only a few. Each column's
+        minimum and maximum are among the donors, because they cross any threshold.
         """
         n_rows = self.X.shape[0]
         n_rounds = min(1 + _LEAST_PROBES // n_rows, _MOST_ROUNDS)
@@ -93,7 +94,7 @@ class Dependence:
     def _blame(
         self, rows: np.ndarray, donors: np.ndarray, suspects: np.ndarray
     ) -> np.ndarray:
-        """Return some of the columns for which these rows' answers changed."""
+        """Return some of the columns that changed the predictions for these rows."""
         if not len(rows):
             return rows
         rows = np.resize(rows, min(32 + 4 * len(suspects), self.batch))
@@ -103,7 +104,8 @@ class Dependence:
         while (high - low > 1).any():
             middle = (low + high) // 2
             between = self._ask_mixed(rows, donors, suspects, middle)
-            # Either half by its share of the change, so that rows find different ones.
+            # Pick a half at random in proportion to its change in prediction, so that
+            # different rows find different columns.
             first, second = _distance(before, between), _distance(between, after)
             lower = (first > self.rng.random(len(rows)) * (first + second)) & (
                 middle > low
@@ -115,7 +117,7 @@ class Dependence:
     def _ask_mixed(
         self, rows: np.ndarray, donors: np.ndarray, suspects: np.ndarray, counts: Any
     ) -> np.ndarray:
-        """Answer for rows that have their first ``counts`` suspects from donors."""
+        """Predict on rows whose first ``counts`` suspect columns come from donors."""
         X, counts = self.X, np.broadcast_to(counts, len(rows))
         places = np.full(X.shape[1], len(suspects))
         places[suspects] = np.arange(len(suspects))
@@ -132,6 +134,6 @@ class Dependence:
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return how far each row's answers differ. To have none is an answer too."""
+    """Return the largest difference per row. NaN differs from any finite value."""
     first, second = (np.where(np.isfinite(a), a, 1e300) for a in (first, second))
     return np.abs(first - second).max(axis=1)

@@ -1,4 +1,4 @@
-"""Labels drawn from a model's probabilities, to stand in for true ones."""
+"""Sample labels from a model's probabilities, as a substitute for true labels."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ def draw_labels(
     """
     start = rng.random((len(proba), 1))
     below = np.ceil(proba.cumsum(axis=1) * n_draws - start).clip(0, n_draws)
-    below[:, -1] = n_draws  # whatever the rounding of the sum
+    below[:, -1] = n_draws  # regardless of rounding in the cumulative sum
     counts = np.diff(below.astype(np.intp), prepend=0)
     rows, classes = np.nonzero(counts)
     return rows, classes, counts[rows, classes]

@@ -1,4 +1,4 @@
-"""Near neighbours by the forest's own measure, in time near linear in the rows."""
+"""Approximate nearest neighbours by forest proximity, in near-linear time."""
 
 import numpy as np
 
@@ -13,9 +13,9 @@ _REACH = 10
 def find_neighbours(leaves: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return a few neighbours of each row, given its (n_trees, n_rows) leaves.
 
-    Sorted by a tree's leaves, a row stands among those of its own leaf and of the
-    leaves beside it. Each tree so proposes a candidate, and those that share the
-    most leaves with the row are kept. No distance or scale enters.
+    When the rows are sorted by one tree's leaves, each is close to the rows in the same
+    and adjacent leaves. Each tree proposes one such candidate, and those that share the
+    most leaves with the row are kept. No distance metric or feature scaling is needed.
     """
     n_rows = leaves.shape[1]
     candidates = np.empty((N_TREES, n_rows), np.int32)

@@ -1,4 +1,4 @@
-"""Synthetic rows near real ones, in the container and the dtypes of the user's X."""
+"""Generate synthetic rows near real ones, with the container type and dtypes of X."""
 
 from typing import Any
 
@@ -9,11 +9,12 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from skdiversity.tree._shared import CATEGORY, Columns
 
-_STEP = 0.5  # the largest
-_JITTER = 0.5  # a standard deviation
+_STEP = 0.5  # the largest step towards a neighbour
+_JITTER = 0.5  # the standard deviation of the jitter
 _SWAP = 0.2  # the mean share of cells that are taken from neighbours
-_FLOOR = 0.1  # the odds of a row with no doubt about it
-_GUIDE_CELLS = 1_000_000  # that each tree of the guiding forest learns from
+_FLOOR = 0.1  # the sampling weight of a row on which the model is certain
+# Limits the number of values that the guide forest is fitted on.
+_GUIDE_CELLS = 1_000_000
 _GUIDE_OUTPUTS = 6
 
 
@@ -23,9 +24,9 @@ def guide_forest(
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fit random trees to the teacher's answers, to tell which rows it finds alike.
+    """Fit randomised trees to the teacher's predictions, to find similar rows.
 
-    Return the rows' leaves, with a row for each tree, and the columns' importances.
+    Return the (n_trees, n_rows) leaf indices and the feature importances.
     """
     values = np.column_stack([_ranks(column) for column in values.T])
     if answers.shape[1] > _GUIDE_OUTPUTS:
@@ -47,16 +48,17 @@ def guide_forest(
 
 
 def _ranks(column: np.ndarray) -> np.ndarray:
-    """Return places among the distinct values, which are finite and have no scale."""
+    """Return dense ranks, which are finite and independent of the column's scale."""
     return np.unique(column, return_inverse=True)[1].astype(np.float32)
 
 
 def origin_chances(
     probas: np.ndarray, weights: np.ndarray, neighbours: np.ndarray
 ) -> np.ndarray:
-    """Return each real row's chance of being a synthetic row's origin.
+    """Return each real row's probability of being the origin of a synthetic row.
 
-    Rows are spent where the large model is in doubt, as that is where answers change.
+    Rows on which the large model is uncertain are sampled more often, because they are
+    near its decision boundary.
     """
     doubt = 1 - probas.max(axis=1)
     doubt -= doubt.min()
@@ -65,13 +67,14 @@ def origin_chances(
 
 
 class Synthesizer:
-    """Makes rows whose every cell is a copy of a cell in the same column of X.
+    """Generate rows in which every value is copied from the same column of X.
 
-    So integers stay integers, and categories and text are those that occur. A number
-    moves from the origin x to the value nearest ``x + step * (a - x) + jitter * (b -
-    c)``, for three neighbours a, b and c. Any cell may instead be taken from a
-    neighbour. Sparse rows do only that, which keeps them as sparse. With ``by_rank``,
-    the formula applies to each column's ranks, so that outliers lengthen no step.
+    Integers therefore stay integers, and only existing categories and strings occur. A
+    number moves from the origin x to the existing value nearest ``x + step * (a - x) +
+    jitter * (b - c)``, for three neighbours a, b and c. Any value may instead be copied
+    from a neighbour. Sparse rows use only this copying, which preserves their sparsity.
+    With ``by_rank``, the formula is applied to each column's ranks, so that outliers do
+    not cause long steps.
     """
 
     def __init__(
@@ -84,7 +87,8 @@ class Synthesizer:
         if by_rank:
             ranks = rankdata(self.values, axis=0, nan_policy="omit")
             self.values = np.asfortranarray(ranks, self.values.dtype)
-        self.nearest = {}  # for each column of numbers: midpoints, and the rows between
+        # Per numeric column: midpoints between values, and a row per value.
+        self.nearest = {}
         for j, column in columns.read.items():
             rows = np.flatnonzero(np.isfinite(self.values[:, j]))
             if column.kind != CATEGORY and len(rows):
@@ -124,7 +128,7 @@ class Synthesizer:
 
 
 def cross_sparse(X: Any, parents: np.ndarray, step: np.ndarray, seed: int) -> Any:
-    """Give each row x a share ``step`` of a's columns, which keeps it as sparse."""
+    """Copy a fraction ``step`` of each row's columns from a, preserving sparsity."""
     rng = np.random.default_rng(seed)
     column_keys, row_keys = rng.random(X.shape[1]), rng.random(len(step))
     cells = []
@@ -155,8 +159,8 @@ def concatenate(X: Any, more: Any) -> Any:
         return np.concatenate([X, more.toarray() if sparse.issparse(more) else more])
     if not isinstance(more, type(X)):
         raise TypeError(
-            f"X is a {type(X).__module__.split('.')[0]} frame, and X_unlabeled is not. "
-            "Pass them in the same form."
+            f"X is a {type(X).__module__.split('.')[0]} DataFrame, and X_unlabeled is "
+            "not. Pass them in the same form."
         )
     if not hasattr(X, "iloc"):
         import polars as pl

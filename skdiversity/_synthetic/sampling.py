@@ -1,8 +1,8 @@
-"""A sample of the real rows that is small enough to work on."""
+"""Subsample a large data set while keeping its rare classes."""
 
 import numpy as np
 
-LEAST_SHARE = 0.2  # of an equal share: what each class gets of a sample
+LEAST_SHARE = 0.2  # each class's minimum share of the sample, times n_classes
 
 
 def sample_rows(
@@ -12,10 +12,10 @@ def sample_rows(
     most: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions of about ``most`` rows of some weight, and their weights.
+    """Return the indices and weights of about ``most`` rows with positive weight.
 
-    Rows of a rare class are drawn more often, and weigh less for it. Only the first
-    rows may have ``labels``. The weights that are returned have a mean of 1.
+    Rare classes are oversampled, and downweighted to compensate. ``labels`` may cover
+    only the first rows. The returned weights have a mean of 1.
     """
     weights = np.ones(n_rows) if weights is None else weights / weights.max()
     present = weights > 1e-12

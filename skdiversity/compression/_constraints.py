@@ -1,4 +1,4 @@
-"""Monotone constraints on the columns of X: the user's, or else the teacher's."""
+"""Validate the user's monotone constraints, or infer them from the teacher."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,8 +24,8 @@ from skdiversity.tree._shared import CATEGORY, Columns, as_table
 
 _PROBE_ROWS = 100
 _ASK = (
-    "Pass monotonic_cst, with 1, -1 or 0 for each column of X or as a dict by name. An "
-    "empty dict means no constraints."
+    "Pass monotonic_cst, with 1, -1 or 0 for each column of X or as a dict keyed by "
+    "column name. An empty dict means no constraints."
 )
 
 
@@ -39,7 +39,7 @@ class _Part(NamedTuple):
 def check_constraints(
     given: Any, X: Any, columns: Columns, classes: np.ndarray | None
 ) -> dict[int, int]:
-    """Return the user's ``monotonic_cst`` as the sign of each column that has one."""
+    """Validate ``monotonic_cst`` and return it as a dict from column index to sign."""
     names = list(getattr(X, "columns", ()))
     if hasattr(given, "iloc") and all(isinstance(key, str) for key in given.index):
         given = dict(given)
@@ -47,7 +47,7 @@ def check_constraints(
         if unknown := [name for name in given if name not in names]:
             raise ValueError(
                 f"monotonic_cst names {unknown[:10]}, which are not columns of X. Use "
-                "the names of a frame's columns, or a list with an entry for each."
+                "the column names of a DataFrame, or a list with one entry per column."
             )
         given = [given.get(name, 0) for name in names] or [0] * columns.n_features
     if np.shape(given) != (columns.n_features,) or any(
@@ -55,27 +55,29 @@ def check_constraints(
     ):
         raise ValueError(
             f"monotonic_cst must hold 1, -1 or 0 for each of X's {columns.n_features} "
-            f"columns, or be a dict of those by name; got {given!r:.200}."
+            "columns, or be a dict of these values keyed by column name; got "
+            f"{given!r:.200}."
         )
     signs = by_position(given)
     if signs and classes is not None and len(classes) > 2:
         raise ValueError(
-            f"monotonic_cst needs a regression or two classes, and there are "
-            f"{len(classes)}. Leave it at None."
+            "monotonic_cst is supported only for regression or two classes, but there "
+            f"are {len(classes)} classes. Set monotonic_cst=None."
         )
     for j in signs:
         if columns.read[j].kind == CATEGORY:
             raise ValueError(
                 f"monotonic_cst constrains {columns.describe(j)}, which holds "
-                "categories, and those have no order. Pass that column as numbers."
+                "categories and so has no order. Convert that column to numbers."
             )
     return signs
 
 
 def teacher_constraints(source: Source) -> dict[int, int]:
-    """Return the constraints that hold for a teacher's values or its second class.
+    """Return the constraints on a teacher's predictions or positive-class probability.
 
-    With more classes, a constraint on every raw score holds for no probability.
+    A multiclass teacher has none, because monotone raw scores do not imply monotone
+    probabilities.
     """
     if source.answers.shape[1] > 2 or source.is_constant:
         return {}
@@ -87,15 +89,16 @@ def teacher_constraints(source: Source) -> dict[int, int]:
     for j in signs:
         if source.columns.read[j].kind == CATEGORY:
             raise ValueError(
-                f"The teacher is monotone in the codes of {source.columns.describe(j)}"
-                ", which holds categories, and those have no order for the student. "
-                f"Encode that column before the compressor, or go without. {_ASK}"
+                "The teacher is monotone in the codes of "
+                f"{source.columns.describe(j)}, but the student treats that column as "
+                "unordered categories. Encode it before the compressor, or drop the "
+                f"constraint. {_ASK}"
             )
     return signs
 
 
 def _parts(estimator: Any, outer: list[Any]) -> Iterator[_Part]:
-    """Yield the models whose average the teacher is: as a rule, itself alone."""
+    """Yield the models that the teacher averages, or usually just the teacher."""
     layers, model = innermost(estimator)
     layers = outer + layers
     if isinstance(model, CalibratedClassifierCV):
@@ -109,7 +112,7 @@ def _parts(estimator: Any, outer: list[Any]) -> Iterator[_Part]:
 
 
 def _stated(model: Any) -> dict[int, int]:
-    """Return the constraints of a bare model, on the columns that it is given."""
+    """Return the constraints of an unwrapped model, on its own input features."""
     if (booster := booster_view(model)) is not None:
         return booster.constraints
     for name in ("monotonic_cst_", "monotonic_cst"):
@@ -120,20 +123,21 @@ def _stated(model: Any) -> dict[int, int]:
     with suppress(TypeError):
         members = list(getattr(model, "estimators_", ()))
     is_hidden = members and all(p.signs for one in members for p in _parts(one, []))
-    if getattr(model, "passthrough", False):  # A stack's last model reads X too.
+    if getattr(model, "passthrough", False):  # The final estimator also sees X.
         is_hidden = is_hidden or any(
             p.signs for p in _parts(model.final_estimator_, [])
         )
     if is_hidden:
         raise ValueError(
             f"The models inside the teacher's {type(model).__name__} have monotone "
-            f"constraints, but it hides whether and where they hold for X. {_ASK}"
+            "constraints, but it is not possible to infer which of them hold for the "
+            f"whole teacher. {_ASK}"
         )
     return {}
 
 
 def _on_columns_of_X(part: _Part, source: Source) -> dict[int, int]:
-    """Follow a model's constraints out through its steps and its target transform."""
+    """Trace a model's constraints back through preprocessing and target transforms."""
     signs, steps = part.signs, []
     for layer in part.layers:
         if isinstance(layer, Pipeline):
@@ -151,10 +155,10 @@ def _on_columns_of_X(part: _Part, source: Source) -> dict[int, int]:
 
 
 def _through(steps: list[Any], signs: dict[int, int], j: int, source: Source) -> int:
-    """Return the constraint on column ``j`` of X, by raising it in a few rows.
+    """Infer the constraint on column ``j`` of X by increasing it in a few rows.
 
-    It has one if every input of the model that then changes is constrained, and all of
-    them push the answer one way.
+    The column is constrained if every model input that changes as a result is
+    constrained, and all of them move the prediction in the same direction.
     """
     values = source.values[:, list(source.columns.read).index(j)]
     present = np.flatnonzero(~np.isnan(values))
@@ -177,8 +181,9 @@ def _through(steps: list[Any], signs: dict[int, int], j: int, source: Source) ->
     pushes = set((np.sign(moves) * own)[np.abs(moves) > 0].tolist())
     if len(pushes) > 1 and source.columns.read[j].kind != CATEGORY:
         raise ValueError(
-            "The teacher has monotone constraints, but its Pipeline hides which column "
-            f"of X they are on: {source.columns.describe(j)} feeds a constrained input "
-            f"of the model, and the answer may still move both ways with it. {_ASK}"
+            "The teacher has monotone constraints, but they cannot be traced through "
+            f"its Pipeline to the columns of X: {source.columns.describe(j)} affects a "
+            "constrained input of the model, yet may move the prediction in either "
+            f"direction. {_ASK}"
         )
     return int(max(pushes, key=abs, default=0))

@@ -1,4 +1,4 @@
-"""One compression, from checked rows to a model and what it lost."""
+"""One distillation run, from validated inputs to a student and its scores."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,11 +23,12 @@ from skdiversity.tree import CompactModel
 from skdiversity.tree._shared import Columns
 
 _MUCH_DEPARTURE = 0.02
-_LEAST_NAMED = 5  # rows of a category: a rarer one could point to a person
+# Minimum rows per stored category; a rarer one could identify a person.
+_LEAST_NAMED = 5
 
 
 class CompressionPath(NamedTuple):
-    """Students of ascending budgets, with each metric's scores and the fidelity."""
+    """Students at increasing byte budgets, with their scores and fidelity."""
 
     max_bytes: list[int]
     models: list[CompactModel]
@@ -40,7 +41,7 @@ class CompressionPath(NamedTuple):
 
 @dataclass
 class Run:
-    """What a compressor was given. ``held`` are the user's own validation rows."""
+    """The inputs and state of a compression. ``held`` is the user's validation set."""
 
     estimator: Any
     rows: Rows
@@ -74,16 +75,16 @@ class Run:
         self.constant = constant_model(self.columns, self.classes, mean)
 
     def check_budget(self, max_bytes: int) -> None:
-        """Refuse a budget that no model meets."""
+        """Raise an error if even a constant model exceeds the budget."""
         if max_bytes < (least := len(self.constant)):
             raise ValueError(
                 f"max_bytes={max_bytes} is too small: a model without any tree takes "
-                f"{least} bytes here. Pass at least {least}, and some hundreds more "
-                "for a model that learns anything."
+                f"{least} bytes for this data. Pass at least {least}, and a few "
+                "hundred more for a useful model."
             )
 
     def start(self, validation: Any, scoring: Any, random_state: Any) -> None:
-        """Hold rows out, fit the teacher on the rest, and make a student of it."""
+        """Hold out a validation set, fit the teacher, and initialise the student."""
         teacher_seed, split_seed, seed, simulation_seed = draw_seeds(random_state, 4)
         self.teacher_seed = None if random_state is None else teacher_seed
         self.rng = np.random.default_rng(seed)
@@ -110,7 +111,7 @@ class Run:
         self.student = Student(source, self._signs(source), power, self.say)
 
     def learn_from_all_rows(self) -> None:
-        """Give the rows that were held out to the teacher, and then to the student."""
+        """Refit the teacher and continue the student with the validation set added."""
         earlier, size = self.student.source, self.student.size
         source = self._source(self.rows, earlier)
         signs = self._signs(source)
@@ -122,7 +123,7 @@ class Run:
             self.student.grow(size)
 
     def model(self) -> CompactModel:
-        """Return the student as it stands, or the constant if only that fits."""
+        """Return the current student, or the constant model if only that fits."""
         model = self.student.model()
         fits = len(model.to_bytes()) <= self.student.size
         return model if fits else CompactModel.from_bytes(self.constant)
@@ -147,28 +148,30 @@ class Run:
         )
 
     def cautions(self) -> Iterator[str]:
-        """Yield what the user should know of the student, besides its scores."""
+        """Yield warnings about the student that do not concern its scores."""
         source = self.student.source
         if source.departure > _MUCH_DEPARTURE:
             yield (
-                f"For {source.departure:.0%} of rows the teacher's predict is not the "
-                "class of its largest probability, by a rule that a compact model "
-                "cannot hold. The student follows predict_proba: apply your rule to it."
+                f"For {source.departure:.0%} of rows, the teacher's predict is not the "
+                "most probable class, and a compact model cannot represent that "
+                "decision rule. The student follows predict_proba, so apply your rule "
+                "to its probabilities."
             )
         if self.classes is not None:
             counts = np.bincount(self.codes, self.rows.weights, len(self.classes))
             counts[source.answers.argmax(axis=1)] += 1
             if absent := self.classes[counts == 0].tolist():
                 yield (
-                    f"The rows hold none of the teacher's classes {absent[:10]}, so "
-                    "the student may never predict them. Add some, to X or X_unlabeled."
+                    f"The data has no samples of the teacher's classes {absent[:10]}, "
+                    "so the student may never predict them. Add some to X or "
+                    "X_unlabeled."
                 )
 
     def _signs(self, source: Source) -> dict[int, int]:
         return teacher_constraints(source) if self.signs is None else self.signs
 
     def _may_have_seen(self, teacher: Any) -> bool:
-        """Tell whether the fitted teacher may have learnt the validation rows."""
+        """Return whether the teacher may have been trained on the validation set."""
         if not knows_targets(self.estimator):
             return False
         held = self.held
@@ -179,16 +182,17 @@ class Run:
             _ = self.validation.teacher.predictions
         except ValueError as error:
             raise ValueError(
-                "The teacher was fitted without the validation rows, and fails on "
-                "them. If they hold a rare category, set its encoder's handle_unknown, "
-                f"or pass it fitted, in a FrozenEstimator. It raised {error!r}"
+                "The teacher was fitted without the validation set, and fails to "
+                "predict on it. If that set contains a rare category, set the "
+                "encoder's handle_unknown, or pass a fitted teacher in a "
+                f"FrozenEstimator. It raised {error!r}"
             ) from error
 
     def _source(self, rows: Rows, earlier: Source | None) -> Source:
         if not is_frozen(self.estimator):
             self.say(f"Fitting the teacher on {len(rows.y):,} rows")
         teacher = fit_teacher(self.estimator, rows, self.classes, self.teacher_seed)
-        self.say(f"Asking the teacher about {len(rows.y):,} real rows")
+        self.say(f"Predicting with the teacher on {len(rows.y):,} real rows")
         return Source(
             teacher,
             rows,

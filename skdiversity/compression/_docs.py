@@ -1,16 +1,17 @@
-"""What CompressedClassifier's and CompressedRegressor's docstrings share."""
+"""Docstring sections shared by CompressedClassifier and CompressedRegressor."""
 
 BLOCKS = {
     "summary": """
-        The teacher is asked only for predictions, on the rows given and on synthetic
-        rows near them. Boosted trees learn those answers. They read no column that the
-        teacher ignores, and name no category that fewer than five rows hold. See
+        This is knowledge distillation: a student made of boosted trees is fitted to the
+        teacher's predictions on X and on synthetic rows near it. Only the teacher's
+        predictions are needed. The student uses no column that the teacher ignores, and
+        stores no category that occurs in fewer than five rows. Read more in
         :ref:`compression`.
 
-        Ship `model_` or its bytes, which hold nothing of the teacher. This estimator
-        keeps no teacher that it fitted, but `estimator` is a parameter: one that came
-        fitted, frozen or not, stays in its pickle until you call
-        ``set_params(estimator=clone(teacher))``.
+        Deploy `model_` or its bytes, which do not contain the teacher. This estimator
+        does not keep a teacher that it fitted itself. However, `estimator` is a
+        parameter, so a teacher that you pass in fitted, frozen or not, is included in
+        its pickle until you call ``set_params(estimator=clone(teacher))``.
     """,
     "parameters": """
         estimator : estimator
@@ -18,34 +19,39 @@ BLOCKS = {
             :class:`~sklearn.frozen.FrozenEstimator`. A native Booster of LightGBM,
             XGBoost or CatBoost is used as it is.
         max_bytes : int or "auto", default="auto"
-            The most that the model's whole file may take, with its thresholds,
-            categories and labels. "auto" looks for the smallest model whose score is
-            within `tolerance` of the teacher's.
+            The maximum size of the model's file, including its thresholds, categories
+            and labels. "auto" searches for the smallest model whose score is within
+            `tolerance` of the teacher's.
         scoring : str, callable, list or dict, default=None
-            As :func:`~sklearn.metrics.check_scoring` takes it. "auto" and the warning
-            of a large loss heed every score, and the attributes give the first. None
-            means R², or accuracy together with AUC and balanced accuracy. Under a log
-            link it means R² together with D², the share of the deviance explained.
+            The metrics, in any form that :func:`~sklearn.metrics.check_scoring`
+            accepts. All of them are used by ``max_bytes="auto"`` and by the warning
+            about a large drop in score; the fitted attributes report the first. None
+            means accuracy, AUC and balanced accuracy for classification, and R² for
+            regression. With a log link, it means R² and D², the fraction of deviance
+            explained.
         tolerance : float, default=None
-            How much of each score "auto" may give up, in the score's own units. None
-            means half a point: 0.005 times the size of the teacher's score, or of a
-            constant prediction's if that is larger. Under a log link, a deviance or a
-            relative error may also rise by no more than 2.5% of the teacher's.
+            The drop in each score that ``max_bytes="auto"`` accepts, in the units of
+            that score. None means half a point: 0.005 times the absolute score of the
+            teacher, or of a constant prediction if that is larger. With a log link,
+            None also limits the increase in a deviance or relative error to 2.5% of the
+            teacher's.
         monotonic_cst : array-like of shape (n_features,) or dict, default=None
-            1 for a column of X in which predictions must not fall, -1 for one in which
-            they must not rise, and 0 for no constraint. A dict maps names of columns to
-            those. With two classes they hold for the probability of the second. None
-            takes the teacher's own, and an empty dict means no constraints.
+            The monotone constraint on each column of X: 1 for non-decreasing, -1 for
+            non-increasing, and 0 for none. A dict maps column names to these values. In
+            binary classification, they apply to the probability of the second class.
+            None uses the teacher's constraints, and an empty dict means no constraints.
         validation : float or splitter, default=0.2
-            The share of rows held out to score on, unless ``X_val`` is passed. Of a
-            splitter such as ``TimeSeriesSplit``, the last split is used.
+            The fraction of rows held out as a validation set, unless ``X_val`` is
+            passed. With a splitter such as ``TimeSeriesSplit``, the last split is used.
         refit : bool, default=True
-            Whether to learn from the held-out rows too, once the scores are taken. A
+            Whether to refit on all rows, including the held-out ones, after scoring. A
             teacher that is not frozen is then fitted a second time.
         n_jobs : int, default=None
-            Threads that ask the teacher, and that predict. Trees grow in one thread.
+            The number of threads for the teacher's and the student's predictions. Trees
+            are grown in a single thread.
         random_state : int, RandomState instance or None, default=None
-            Seeds the split, the synthetic rows and a teacher that has no seed.
+            Controls the validation split, the synthetic rows, and the teacher if it has
+            no seed of its own.
         verbose : int, default=0
             Print progress if above 0.
     """,
@@ -53,32 +59,34 @@ BLOCKS = {
         model_ : CompactModel
             The student.
         n_bytes_ : int
-            ``len(model_.to_bytes())``.
+            The size of the model's file, ``len(model_.to_bytes())``.
         student_score_ : float
-            The student's score on the validation rows, before it learnt from any. NaN
-            if `teacher_may_have_seen_`.
+            The student's score on the validation set, computed before any refit. NaN if
+            `teacher_may_have_seen_` is True.
         teacher_score_ : float
-            The teacher's score on the same rows, or NaN likewise.
+            The teacher's score on the validation set. NaN if `teacher_may_have_seen_`
+            is True.
         fidelity_ : float
-            How closely the student follows the teacher on the same rows: the share of
-            equal labels, or R² against the teacher's predictions. It needs no labels.
+            The student's accuracy or R² against the teacher's predictions on the
+            validation set. It needs no labels.
         teacher_may_have_seen_ : bool
-            Whether the teacher may have learnt the validation rows: it came fitted and
-            there is no ``X_val``, or ``X_val`` shows signs of being its training set.
-            Scores on those rows would be too high, so "auto" then goes by fidelity.
+            Whether the teacher may have been trained on the validation set: it was
+            already fitted and there is no ``X_val``, or ``X_val`` looks like its
+            training set. Scores on that data would be too optimistic, so
+            ``max_bytes="auto"`` then uses fidelity.
         monotonic_cst_ : ndarray of shape (n_features,), or None
-            The constraints that the student obeys, if it has any.
+            The monotone constraints that the student satisfies, or None if it has none.
         size_search_ : dict of ndarray, or None
-            For "auto": each ``max_bytes`` tried, its ``score``, the score's
-            ``standard_error``, and its ``fidelity``.
+            With ``max_bytes="auto"``, each ``max_bytes`` that was tried, with its
+            ``score``, the score's ``standard_error``, and its ``fidelity``.
         n_features_in_ : int
-            The number of columns of X.
+            The number of features seen during ``fit``.
         feature_names_in_ : ndarray of shape (n_features,)
-            Their names, if they are all strings.
+            The names of those features. Defined only if they are all strings.
     """,
     "references": """
-        Teaching a small model on synthetic rows is our reading of Bucilua, Caruana and
-        Niculescu-Mizil, "Model Compression" (2006). The way that the trees are grown to
-        a budget is our own.
+        Training a small model on synthetic data is our reading of Bucilua, Caruana and
+        Niculescu-Mizil, "Model Compression" (2006). The method of growing trees to a
+        byte budget is our own.
     """,
 }

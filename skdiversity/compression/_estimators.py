@@ -1,4 +1,4 @@
-"""Compress any classifier or regressor to a budget of bytes."""
+"""Compress any classifier or regressor to a byte budget."""
 
 import copy
 import warnings
@@ -42,7 +42,7 @@ _USUAL_TOLERANCE, _MUCH_LOST = 0.5, 2.0
 
 
 class _BaseCompressed(Versioned, BaseEstimator):
-    """Distils ``estimator`` into ``model_``, and stands in for it."""
+    """Base class that distils ``estimator`` into ``model_`` and predicts with it."""
 
     def __init__(
         self,
@@ -88,28 +88,32 @@ class _BaseCompressed(Versioned, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows as the teacher takes them. They should cover what the model will meet:
-            the student learns nothing of the teacher far from them.
+            Training data, in the format that the teacher accepts. It should cover the
+            inputs expected in use, because the student matches the teacher only near
+            it.
         y : array-like of shape (n_samples,), default=None
-            Their targets. The student learns the teacher's answers, not these, so a
-            fitted teacher needs none. Without them it is used as it is, frozen or not.
+            Target values. The student is fitted to the teacher's predictions, so y is
+            optional if the teacher is fitted. Without y, the teacher is used without
+            refitting, whether or not it is frozen.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights, for the teacher, the student and the scores.
+            Sample weights, used for the teacher, the student and the scores.
         X_val : array-like, sparse matrix or frame, default=None
-            Rows to score on, in place of `validation`. Nothing learns from them. Pass
-            them with a frozen teacher if you can: without them its scores are NaN. If
-            most of them are copies of rows of X, `validation` is used after all.
+            A validation set that replaces the `validation` split. Neither model is
+            fitted on it. Pass it with a frozen teacher if you can, because the scores
+            are NaN otherwise. If most of its rows are duplicates of rows of X, it is
+            ignored and `validation` is used.
         y_val : array-like, default=None
-            Their targets.
+            Target values of the validation set.
         sample_weight_val : array-like, default=None
-            Their weights.
+            Sample weights of the validation set.
         X_unlabeled : array-like, sparse matrix or frame, default=None
-            More rows like X's, on which the student learns the teacher's answers. Each
-            weighs as much as an average row of X.
+            Additional unlabelled samples, on which the student is also fitted to the
+            teacher's predictions. Each gets the mean sample weight of X.
         groups : array-like of shape (n_samples,), default=None
-            Groups of rows that `validation` must keep together.
+            Group labels. The `validation` split keeps each group on one side.
         **metadata : dict
-            With :ref:`metadata routing <routing>` on, what the teacher requests.
+            Metadata that the teacher requests, if :ref:`metadata routing <routing>` is
+            enabled.
 
         Returns
         -------
@@ -138,7 +142,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         if self.refit and run.held is None:
             scored = validation.score(run.model())
             run.learn_from_all_rows()
-        self._say("Growing each tree again against the others")
+        self._say("Backfitting: regrowing each tree with the others fixed")
         run.student.polish()
         self.model_ = run.model()
         self.n_bytes_ = len(self.model_.to_bytes())
@@ -161,13 +165,13 @@ class _BaseCompressed(Versioned, BaseEstimator):
         X_unlabeled: Any = None,
         **metadata: Any,
     ) -> CompressionPath:
-        """Grow one student through several budgets, leaving this estimator as is."""
+        """Grow one student through several budgets, without modifying ``self``."""
         sizes, held = list(sizes), (X_val, y_val, sample_weight_val)
         data = X, y, sample_weight, groups, held, X_unlabeled, metadata
         return copy.copy(self)._start(sizes, *data).path(sorted(set(map(int, sizes))))
 
     def _start(self, sizes: list[Any], X: Any, y: Any, *data: Any) -> Run:
-        """Check all that can be checked at once, then fit the teacher."""
+        """Validate the parameters and data, then fit the teacher."""
         for size in sizes:
             check_count(size, "max_bytes")
         if self.tolerance is not None:
@@ -188,7 +192,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         return run
 
     def _search(self, run: Run, tolerance: np.ndarray) -> None:
-        """Leave the run with the student of the size that "auto" chooses."""
+        """Search for the size for ``max_bytes="auto"``, and set ``run.student``."""
         chosen, trials = choose_max_bytes(
             run.student,
             run.validation,
@@ -206,7 +210,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         }
 
     def _report(self, run: Run, scored: Scored, limits: np.ndarray) -> None:
-        """Record the scores, and warn of what the user would not expect."""
+        """Set the fitted attributes, and warn if the student is clearly worse."""
         teacher, metrics = run.validation.teacher, run.validation.metrics
         self.teacher_score_ = teacher.scores[0].value
         self.student_score_ = scored.scores[0].value
@@ -230,16 +234,16 @@ class _BaseCompressed(Versioned, BaseEstimator):
             for metric, loss in zip(metrics, lost, strict=True)
             if loss
         ]:
-            fix = "Raise max_bytes, or pass 'auto'."
+            fix = "Increase max_bytes, or set it to 'auto'."
             if self.size_search_ is not None or 2 * self.n_bytes_ < int(self.max_bytes):
                 fix = (
-                    "More bytes would help little. Pass more rows, as X_unlabeled, or "
-                    "turn free text into columns of numbers before this estimator."
+                    "More bytes would help little. Pass more rows as X_unlabeled, or "
+                    "convert any free text to numeric features before this estimator."
                 )
             if run.may_have_seen:
                 fix += (
-                    " This is a rough guess: to measure it, pass rows that the "
-                    "teacher has not learnt as X_val and y_val."
+                    " This is a rough estimate. To measure the loss, pass data that "
+                    "the teacher was not fitted on as X_val and y_val."
                 )
             warnings.warn(
                 f"At {self.n_bytes_:,} bytes the student falls short of its teacher: "
@@ -275,7 +279,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows with the columns of fit's X.
+            Input samples, with the same columns as in ``fit``.
 
         Returns
         -------
@@ -286,7 +290,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         return self.model_.predict(X, n_jobs=self.n_jobs)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return what ``fit`` passes on to the teacher and to a splitter.
+        """Return the metadata routing from ``fit`` to the teacher and the splitter.
 
         Returns
         -------
@@ -303,13 +307,13 @@ class _BaseCompressed(Versioned, BaseEstimator):
 
 @shared_docs(**BLOCKS)
 class CompressedClassifier(ClassifierMixin, _BaseCompressed):
-    """Compress any classifier into a few small trees, within a budget of bytes.
+    """Compress any classifier into a few small trees, within a byte budget.
 
     $summary
 
-    A teacher of two classes that decides at a threshold other than a half passes it on.
-    One without ``predict_proba`` is learnt from its ``decision_function`` or its
-    labels, and the student then has no ``predict_proba`` either.
+    If a binary teacher has a decision threshold other than 0.5, the student keeps it.
+    If the teacher has no ``predict_proba``, the student is fitted to its
+    ``decision_function`` or its predicted labels, and has no ``predict_proba`` either.
 
     Parameters
     ----------
@@ -345,17 +349,17 @@ class CompressedClassifier(ClassifierMixin, _BaseCompressed):
 
     @available_if(lambda self: hasattr(with_methods(self.estimator), "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the student's likeness of the teacher's probabilities.
+        """Predict class probabilities, which approximate the teacher's.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows with the columns of fit's X.
+            Input samples, with the same columns as in ``fit``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
+            The probabilities, in the order of `classes_`.
         """
         X = self._checked(X)
         return self.model_.predict_proba(X, n_jobs=self.n_jobs)
@@ -366,7 +370,7 @@ class CompressedClassifier(ClassifierMixin, _BaseCompressed):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows with the columns of fit's X.
+            Input samples, with the same columns as in ``fit``.
 
         Returns
         -------
@@ -379,21 +383,23 @@ class CompressedClassifier(ClassifierMixin, _BaseCompressed):
 
 @shared_docs(**BLOCKS)
 class CompressedRegressor(RegressorMixin, _BaseCompressed):
-    """Compress any regressor into a few small trees, within a budget of bytes.
+    """Compress any regressor into a few small trees, within a byte budget.
 
     $summary
 
-    If the teacher predicts no negative value for the rows given, nor does the student.
+    If the teacher's predictions on the given data are non-negative, so are the
+    student's.
 
     Parameters
     ----------
     $parameters
     link : {"auto", "identity", "log"}, default="auto"
-        With "log", the student predicts the exponential of its trees' sum and minimises
-        a Tweedie deviance, which keeps small values accurate. "auto" takes "log" if
-        `scoring` is a deviance or a relative error, if the teacher has a log in its
-        objective or its target transform, or if `scoring` is None and the teacher's
-        predictions are positive, skewed and span a factor of 100.
+        With "log", the student predicts the exponential of the sum of its trees and
+        minimises a Tweedie deviance, which keeps small values accurate. "auto" selects
+        "log" if the teacher's predictions are positive and any of these holds:
+        `scoring` is a deviance or a relative error; the teacher has a log link or
+        log-transforms its target; or `scoring` is None and the predictions are
+        right-skewed and span a factor of 100.
 
     Attributes
     ----------

@@ -1,4 +1,4 @@
-"""The checks of what CompressedClassifier and CompressedRegressor are given."""
+"""Input validation for CompressedClassifier and CompressedRegressor."""
 
 from contextlib import suppress
 from typing import Any
@@ -34,7 +34,7 @@ from skdiversity.tree._shared import as_table
 
 
 def check_is_estimator(teacher: Any) -> None:
-    """Refuse a teacher that scikit-learn would not know, be it frozen or not."""
+    """Check that a teacher, frozen or not, is an estimator or a native Booster."""
     frozen, teacher = isinstance(teacher, FrozenEstimator), unfrozen(teacher)
     known = hasattr(type(teacher), "fit") or (
         frozen and isinstance(teacher, BaseEstimator)
@@ -44,12 +44,12 @@ def check_is_estimator(teacher: Any) -> None:
             "estimator must be an instance of a scikit-learn estimator, such as "
             "LGBMClassifier(), a fitted one in a FrozenEstimator, or a native Booster; "
             f"got {teacher!r:.100}. Wrap any other model in a subclass of "
-            "BaseEstimator, as the manual's page on compressing shows."
+            "BaseEstimator, as shown in the user guide on compression."
         )
 
 
 def check_teacher(estimator: Any, classifies: bool, labelled: bool) -> Any:
-    """Return the teacher, frozen if there is no y, or refuse one of another task."""
+    """Check the teacher's task and return it, frozen if there is no y."""
     check_is_estimator(estimator)
     if not (labelled or is_frozen(estimator)):
         try:
@@ -70,17 +70,18 @@ def check_teacher(estimator: Any, classifies: bool, labelled: bool) -> Any:
         task = _task(model)
     if task == "outlier_detector":
         raise ValueError(
-            "The teacher is an outlier detector. A student learns its teacher only "
-            "near the rows given, and outliers lie far from them, so it would miss "
-            "them. Compress a classifier that was fitted on labelled anomalies."
+            "The teacher is an outlier detector. A student matches its teacher only "
+            "near the training data, so it would miss outliers, which lie far from it. "
+            "Compress a classifier that was fitted on labelled anomalies instead."
         )
     if task == "ranker":
         if labelled or classifies:
             raise ValueError(
-                "The teacher is a ranker. Its scores only order the rows of a query, "
-                "so y can judge neither it nor its student. To copy those scores, "
-                "give the fitted ranker to CompressedRegressor and call fit(X) without "
-                "y. Then check the student's ranking on your own queries."
+                "The teacher is a ranker. Its scores only order the rows within a "
+                "query, so neither it nor its student can be scored against y. To "
+                "approximate those scores, pass the fitted ranker to "
+                "CompressedRegressor and call fit(X) without y. Then check the "
+                "student's ranking on your own queries."
             )
     elif task == ("regressor" if classifies else "classifier"):
         raise ValueError(f"The teacher is a {task}. Use Compressed{task.title()}.")
@@ -89,7 +90,7 @@ def check_teacher(estimator: Any, classifies: bool, labelled: bool) -> Any:
 
 def _task(estimator: Any) -> str | None:
     last = estimator
-    with suppress(ValueError):  # a search that keeps no model, as predict will say
+    with suppress(ValueError):  # a search with refit=False, which predict reports
         last = peel(estimator, fitted=False)[1]
     if any(name.endswith("Ranker") for name in class_names(type(last))):
         return "ranker"
@@ -107,9 +108,9 @@ def check_inputs(
     X_unlabeled: Any,
     metadata: dict[str, Any],
 ) -> tuple[Rows, Rows | None, Any, np.ndarray | None]:
-    """Return the rows, any validation rows, any unlabelled rows, and the classes.
+    """Return the training, validation and unlabelled data, and the classes.
 
-    Without y, the fitted teacher's predictions stand in for it.
+    If y is None, the fitted teacher's predictions are used as y.
     """
     if y is None:
         y = with_methods(teacher).predict(_check_X(compressor, X, "X"))
@@ -134,7 +135,7 @@ def check_inputs(
 
 
 def _repeats(rows: Rows, held: Rows) -> bool:
-    """Tell whether most validation rows are copies of rows that the student learns."""
+    """Return whether most validation rows are duplicates of training rows."""
     if type(rows.X) is not type(held.X):
         return False
     first = originals(concatenate(rows.X, held.X), np.append(rows.y, held.y))
@@ -144,9 +145,9 @@ def _repeats(rows: Rows, held: Rows) -> bool:
 def _check_X(compressor: Any, X: Any, name: str) -> Any:
     if _is_documents(X):
         raise ValueError(
-            f"{name} is a list of texts, but a compact model reads a 2D table. Put the "
+            f"{name} is a list of texts, but a compact model needs 2D input. Put the "
             "vectoriser before the compressor, not inside the teacher. If the texts "
-            "are categories, pass them as a column of a frame."
+            "are categories, pass them as a column of a DataFrame."
         )
     X = as_rows(as_table(X))
     if 0 in X.shape:
@@ -154,7 +155,7 @@ def _check_X(compressor: Any, X: Any, name: str) -> Any:
     try:
         return validate_data(compressor, X, skip_check_array=True, reset=name == "X")
     except ValueError as error:
-        raise ValueError(f"{name} must have X's columns. {error}") from error
+        raise ValueError(f"{name} must have the same columns as X. {error}") from error
 
 
 def _is_documents(X: Any) -> bool:
@@ -169,8 +170,8 @@ def _check_rows(
     shape = y.shape if hasattr(y, "shape") else as_array(y, f"y{suffix}").shape
     if len(shape) > 1 and shape[1:] != (1,):
         raise ValueError(
-            f"y{suffix} should be a 1d array; got shape {shape}. A student has one "
-            "target, so compress a model for each target."
+            f"y{suffix} should be a 1d array; got shape {shape}. Only one target is "
+            "supported, so compress a separate model for each target."
         )
     X, y = check_rows(X, y, f"y{suffix}", regression=is_regressor(compressor))
     return X, y, check_weights(weights, len(y), f"sample_weight{suffix}")
@@ -188,5 +189,7 @@ def _classes(estimator: Any, y: np.ndarray) -> np.ndarray:
             "fitted before it is frozen."
         )
     if len(classes) < 2:
-        raise ValueError("There is only one class. Pass rows of at least two.")
+        raise ValueError(
+            "There is only one class. Pass data with at least two classes."
+        )
     return classes

@@ -1,7 +1,7 @@
-"""Whether a regressor's student sums its trees on a log scale, and under which loss.
+"""Choose the link function and the loss of a regression student.
 
-A log link goes with a Tweedie deviance, whose *power* is from 1 (Poisson) to 2 (gamma).
-The higher it is, the more an error counts relative to the value.
+A log link is paired with a Tweedie deviance, whose *power* ranges from 1 (Poisson) to 2
+(gamma). The higher the power, the more the loss measures relative error.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ from skdiversity.members._shared import booster_view, transform_target
 from skdiversity.scoring._shared import named_scorers
 
 LINKS = ("auto", "identity", "log")
-_BETWEEN = 1.5  # the power where nothing names one, or where zeros rule out 2
+_BETWEEN = 1.5  # the default power, also used when zeros rule out 2
 _POWERS = {
     metrics.mean_poisson_deviance: 1.0,
     metrics.mean_gamma_deviance: 2.0,
@@ -26,8 +26,9 @@ _POWERS = {
     metrics.mean_squared_log_error: 2.0,
     metrics.root_mean_squared_log_error: 2.0,
 }
-_MOST_NEGATIVE = 0.01  # the share of the answers' sum that may lie below zero
-_LEAST_RATIO = 1.1  # of the largest answer to the least: within it, the links are alike
+# Largest ratio of the negative predictions' sum to the positive's.
+_MOST_NEGATIVE = 0.01
+_LEAST_RATIO = 1.1  # if max / min of the predictions is below this, the links are alike
 
 
 def choose_power(
@@ -57,7 +58,7 @@ def choose_power(
 
 
 def scorer_power(scorer: Any) -> float | None:
-    """Return the power that suits a deviance or a relative error, and else None."""
+    """Return the Tweedie power that matches a deviance or relative error, or None."""
     function, _, options, _ = scorer_parts(scorer) or (None, 0, {}, [])
     if function in (metrics.mean_tweedie_deviance, metrics.d2_tweedie_score, _d2):
         return power if (power := options.get("power", 0)) >= 1 else None
@@ -65,13 +66,13 @@ def scorer_power(scorer: Any) -> float | None:
 
 
 def default_scoring(power: float, answers: np.ndarray) -> dict[str, Any]:
-    """Return R², and the share of the deviance that is explained."""
+    """Return scorers for R² and for the fraction of deviance explained."""
     scorer = metrics.make_scorer(_d2, power=power, floor=least_positive(answers))
     return {"r2": "r2", "d2_tweedie_score": scorer}
 
 
 def least_positive(answers: np.ndarray) -> float:
-    """Return the value to which answers are raised, so that they have a logarithm."""
+    """Return the positive floor to which predictions are clipped before a log."""
     mean = answers.mean()
     return float(max(answers.min(), 1e-12 * mean) if answers.min() > 0 else 1e-4 * mean)
 
@@ -79,7 +80,7 @@ def least_positive(answers: np.ndarray) -> float:
 def deviance(
     y: np.ndarray, values: np.ndarray, power: float, floor: float, weights: Any = None
 ) -> float:
-    """Return the mean Tweedie deviance, with what has none moved into its domain."""
+    """Return the mean Tweedie deviance, after clipping its inputs to its domain."""
     y = y.clip(0) if power < 2 else np.where(y > 0, y, floor)
     return metrics.mean_tweedie_deviance(
         y, values.clip(floor), power=power, sample_weight=weights
@@ -97,7 +98,7 @@ def _d2(
 
 
 def _teacher_power(teacher: Any, answers: np.ndarray) -> float | None:
-    """Return the power of the teacher's objective, if that or its target has a log."""
+    """Return the teacher's Tweedie power, if it has a log link or a log target."""
     layers, model = innermost(teacher)
     if any(isinstance(layer, TransformedTargetRegressor) for layer in layers):
         values = np.linspace(least_positive(answers), answers.max(), 50)
@@ -107,7 +108,7 @@ def _teacher_power(teacher: Any, answers: np.ndarray) -> float | None:
             with np.errstate(all="ignore"):
                 return 1 - np.corrcoef(inner, curve)[0, 1] ** 2
 
-        # Box-Cox, Yeo-Johnson and log1p count if they are nearer a log than a root.
+        # Box-Cox, Yeo-Johnson and log1p count if closer to a log than to a square root.
         if min(misfit(np.log(values)), misfit(np.log1p(values))) < misfit(values**0.5):
             return 2.0
     if (booster := booster_view(model)) is not None:
@@ -125,6 +126,6 @@ def _teacher_power(teacher: Any, answers: np.ndarray) -> float | None:
 
 
 def _spans_magnitudes(answers: np.ndarray) -> bool:
-    """Tell positive answers that span a factor of 100, and have a long upper tail."""
+    """Detect positive, right-skewed predictions that span a factor of 100."""
     low, middle, high = np.quantile(answers, [0.01, 0.5, 0.99])
     return bool(answers.min() > 0 and high >= 100 * low and high >= 4 * middle)

@@ -1,8 +1,9 @@
-"""What a teacher does with cells that the rows lack, found by asking it.
+"""Probe how a teacher handles missing values and categories that are not in X.
 
-Most teachers treat a missing number as some other number: zero in LightGBM, an extreme
-in XGBoost and CatBoost, the mean behind an imputer. The student then does the same, at
-no cost in bytes. Any other rule, and every rule for categories, it learns from rows.
+Most teachers treat a missing number as some fixed value: zero in LightGBM, an extreme
+in XGBoost and CatBoost, or the mean after an imputer. The student then imputes the same
+value, which costs no bytes. Any other rule, and every rule for categories, is learnt
+from synthetic rows.
 """
 
 import warnings
@@ -21,17 +22,19 @@ Ask = Callable[[Any], np.ndarray]
 
 _PROBE_CELLS, _FEWEST_ROWS, _MOST_ROWS = 4096, 8, 64
 _N_QUANTILES = 64
-# Mean squared errors of a stand-in, as shares of the variance of the answers.
+# Limits on the mean squared error of an imputed value, as fractions of the variance of
+# the teacher's predictions.
 _CLOSE, _TOO_FAR = 0.001, 0.04
 
 
 class MissingRules(NamedTuple):
-    """How a student treats the cells that its real rows lack.
+    """How a student handles missing values and categories that are not in X.
 
-    ``stand_ins`` has the number that a missing one acts as in each column that is read,
-    or NaN where splits must learn its way. ``taught`` has a row for each cell that
-    synthetic rows must show: its column, and 1 for a new category or 0 for missing.
-    ``lowest`` is a regressor's least answer for some rows with such cells.
+    ``stand_ins`` has the imputed value for each used column, or NaN if each split must
+    learn a direction for missing values. ``taught`` has one row for each case that
+    synthetic rows must include: the column, and 1 for an unseen category or 0 for a
+    missing value. ``lowest`` is a regressor's lowest prediction on a sample of rows
+    with such values.
     """
 
     stand_ins: np.ndarray
@@ -40,9 +43,10 @@ class MissingRules(NamedTuple):
 
 
 def try_asking(ask: Ask, make_rows: Callable[..., Any], *arguments: Any) -> Any:
-    """Return the answers for rows that a teacher is free to refuse, or None."""
+    """Return the teacher's predictions on probe rows, or None if it fails on them."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # They would be about rows that are ours.
+        # They would concern probe rows, not the user's.
+        warnings.simplefilter("ignore")
         try:
             answers = ask(make_rows(*arguments))
         except MemoryError:
@@ -53,7 +57,7 @@ def try_asking(ask: Ask, make_rows: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def absent_is_missing(ask: Ask, X: Any, used: np.ndarray) -> bool:
-    """Tell whether a teacher tells a stored zero from no entry, as XGBoost does."""
+    """Return whether implicit sparse entries differ from zeros, as in XGBoost."""
     count = min(_MOST_ROWS * len(used), _PROBE_CELLS // 4)
     if not count:
         return False
@@ -72,10 +76,10 @@ def absent_is_missing(ask: Ask, X: Any, used: np.ndarray) -> bool:
 
 @dataclass
 class MissingProbe:
-    """Asks about the rows X, which have these ``values`` in the ``columns`` read.
+    """Probe the teacher on X, whose used ``columns`` are encoded in ``values``.
 
-    ``variance`` is that of the teacher's answers, and ``batch`` the most rows to ask
-    about at once.
+    ``variance`` is the variance of the teacher's predictions, and ``batch`` is the
+    maximum number of rows per call to the teacher.
     """
 
     ask: Ask
@@ -92,7 +96,7 @@ class MissingProbe:
         self.rows = np.random.default_rng(0).permutation(len(self.values))[:count]
 
     def rules(self) -> MissingRules:
-        """Return the teacher's rules. Where it raises, the median stands in."""
+        """Return the teacher's rules, imputing the median where it raises an error."""
         named = np.array([c.kind == CATEGORY for c in self.columns.read.values()])
         complete = ~np.isnan(self.values).any(axis=0)
         stand_ins = np.full(len(named), np.nan)
@@ -110,7 +114,7 @@ class MissingProbe:
         return MissingRules(stand_ins, cells[taught], self._lowest(cells[accepted]))
 
     def _lowest(self, cells: np.ndarray) -> float:
-        """Return a regressor's least answer for the rows with each of these cells."""
+        """Return a regressor's lowest prediction on rows with each of these cells."""
         if not (self.is_regression and len(cells)):
             return np.inf
         positions, unseen = np.tile(cells, (len(self.rows), 1))[: self.batch].T
@@ -119,7 +123,7 @@ class MissingProbe:
         return np.inf if answers is None else float(answers.min())
 
     def _accepted(self, positions: np.ndarray, unseen: np.ndarray) -> np.ndarray:
-        """Tell which of these cells the teacher takes."""
+        """Return which of these missing or unseen values the teacher accepts."""
 
         def takes(which: Any) -> bool:
             X = take_rows(self.X, np.resize(self.rows, len(which)))
@@ -132,7 +136,7 @@ class MissingProbe:
         return np.array([takes([one]) for one in each])
 
     def _stand_ins(self, features: np.ndarray, medians: np.ndarray) -> np.ndarray:
-        """Return the numbers that explain the answers for missing ones, or NaN."""
+        """Return the imputed values that best reproduce the teacher, or NaN if none."""
         pairs = [_candidates(self.values[:, feature]) for feature in features]
         numbers, donors = map(np.array, zip(*pairs, strict=True))
         wanted, each = self._answers(features, None), np.arange(len(features))
@@ -143,7 +147,8 @@ class MissingProbe:
             found = ((answers - wanted[which]) ** 2).sum(axis=2).mean(axis=1)
             errors[which, places] = np.where(np.isnan(found), np.inf, found)
 
-        # A library has one rule for all columns, which settles those of little effect.
+        # A library uses one rule for all columns, so apply it to those with too little
+        # effect to decide alone.
         usual = [_N_QUANTILES // 2, -2, -1, 0, _N_QUANTILES]
         for place in usual:
             measure(each, place)
@@ -162,9 +167,9 @@ class MissingProbe:
         return np.where(np.isnan(wanted).any(axis=(1, 2)), medians, found)
 
     def _answers(self, features: np.ndarray, donors: np.ndarray | None) -> np.ndarray:
-        """Answer for the rows with each feature in turn from its donor, or missing.
+        """Predict with each feature in turn copied from its donor row, or missing.
 
-        The shape is (n_features, n_rows, n_outputs), and refusals give NaN.
+        The shape is (n_features, n_rows, n_outputs), with NaN where the teacher fails.
         """
         n_rows, parts = len(self.rows), []
         for start in range(0, len(features), step := max(1, self.batch // n_rows)):

@@ -1,13 +1,13 @@
-"""The few rows that would otherwise decide a whole score, and so the student's size."""
+"""Find outliers and rare classes that would dominate a score and the size search."""
 
 import numpy as np
 
 _GAP = 5  # times as far from the median as any other value
-_FEWEST_ROWS = 5  # of a class whose recall is to count
+_FEWEST_ROWS = 5  # of a class, for its recall to count
 
 
 def usual_range(values: np.ndarray, most: int) -> tuple[float, float]:
-    """Return limits that leave out at most ``most`` values, if a wide gap parts them.
+    """Return limits that exclude up to ``most`` outliers beyond a wide gap.
 
     A long tail has no such gap, and then the limits are infinite.
     """
@@ -20,10 +20,10 @@ def usual_range(values: np.ndarray, most: int) -> tuple[float, float]:
 
 
 def answer_range(answers: np.ndarray, y: np.ndarray, most: int) -> tuple[float, float]:
-    """Return the usual range of a regressor's answers.
+    """Return the range of a regressor's predictions, excluding outliers.
 
-    A teacher may spread an outlying target over the rows near it, leaving no gap. So
-    the range of y applies too, if nearly all the answers are within it.
+    A teacher may spread an outlying target over nearby rows, leaving no gap. So the
+    range of y also applies, if nearly all the predictions are within it.
     """
     own, targets = usual_range(answers, most), usual_range(y, most)
     if within(answers, targets).mean() < 0.9:
@@ -37,7 +37,7 @@ def within(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
 
 
 def stray_classes(proba: np.ndarray) -> np.ndarray:
-    """Tell which classes the teacher expects in very few rows, unlike the others."""
+    """Return which classes are expected in very few rows, unlike the others."""
     counts = proba.sum(axis=0)
     stray = counts < min(_FEWEST_ROWS, counts.mean() / 4)
     return stray & ((~stray).sum() > 1)

@@ -1,4 +1,4 @@
-"""``max_bytes="auto"``: the smallest student that is as good as the teacher."""
+"""``max_bytes="auto"``: find the smallest student within tolerance of the teacher."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -10,13 +10,14 @@ from skdiversity.compression._validation import Scored, Validation
 from skdiversity.scoring._shared import smallest_size
 
 _FIRST_STEP, _LARGEST = 128, 2**20  # bytes
-_LEAST_LEVEL_SIZE = 2048  # below this, a student that stops gaining may yet start again
-# Bytes times outputs, to which time is proportional. More work must gain more.
+_LEAST_LEVEL_SIZE = 2048  # bytes; below this, a plateau in the score may be temporary
+# Fit time is proportional to bytes times outputs. Above this product, a doubling must
+# gain more to be worthwhile.
 _MUCH_WORK = 2**18
 
 
 class Trial(NamedTuple):
-    """A student of one size, which can go on from there, and its scores."""
+    """A snapshot of the student at one size, which can grow further, and its scores."""
 
     student: Student
     scored: Scored
@@ -30,7 +31,7 @@ def choose_max_bytes(
     tolerance: np.ndarray,
     say: Callable[[str], None],
 ) -> tuple[Trial, list[Trial]]:
-    """Double the student until it is within tolerance; return the choice and all tried.
+    """Double the size until within tolerance; return the choice and all trials.
 
     Trees may never match the teacher. So the search also ends when the scores level
     off, and smaller students are then compared with the largest.
@@ -59,13 +60,14 @@ def choose_max_bytes(
         return smallest_size(passes, span)
 
     if (chosen := search(doublings(), span=1)) is None:
-        # Simulated gains fall by about 0.7 with each doubling, so those to come add up
-        # to the last two. Real ones halve, which leaves a third of that.
+        # Simulated gains shrink by a factor of about 0.7 per doubling, so the remaining
+        # gains sum to about the last two. Real gains halve, which leaves a third of
+        # that.
         to_come = _recent_gain(trials) / (1 if validation.may_have_seen else 3)
         best, margin = trials[-1].scored, (tolerance - to_come).clip(0)
         chosen = search(trials, span=np.inf) or trials[-1]
     index = sum(trial.student.size < chosen.student.size for trial in trials)
-    if index and _effort(chosen.student) <= 1:  # try halfway from the size below
+    if index and _effort(chosen.student) <= 1:  # try an intermediate size
         smaller = trials[index - 1].student.copy()
         trials.insert(index, attempt(smaller, int(smaller.size * np.sqrt(2))))
         chosen = search([trials[index]], span=1) or chosen
@@ -75,9 +77,10 @@ def choose_max_bytes(
 def _has_levelled(
     trials: list[Trial], validation: Validation, tolerance: np.ndarray
 ) -> bool:
-    """Tell whether another doubling is not worth its time.
+    """Return whether the scores have plateaued, so that doubling should stop.
 
-    It must gain more if it takes long, or if a rare class makes the scores noisy.
+    A larger gain is required if fitting is slow, or if a rare class makes the scores
+    noisy.
     """
     student, scored, n_bytes = trials[-1]
     if 2 * n_bytes < student.size or 2 * student.size > _LARGEST:

@@ -1,4 +1,4 @@
-"""A compact model in the making: it grows, and is given more rows as it does."""
+"""The student during training, which gets more synthetic rows as its budget grows."""
 
 import copy
 from collections.abc import Callable
@@ -22,20 +22,20 @@ from skdiversity.tree._shared import (
     write_model,
 )
 
-_REAL_WEIGHT = 3.0  # of an average real row, a synthetic one's being 1
-_ROWS = 800  # synthetic ones, for each root of a byte
-_MANY_CLASSES = 30  # a row costs time for each class, so beyond this there are fewer
+_REAL_WEIGHT = 3.0  # mean weight of a real row, relative to a synthetic one
+_ROWS = 800  # synthetic rows per square root of the budget in bytes
+_MANY_CLASSES = 30  # time per row grows with the classes, so above this use fewer rows
 _PASSES = 2
 _LEAST_VARIANCE = 0.01  # under a log link, of targets whose mean is 1
 _SMOOTHING = 1e-5  # keeps the logit of a certain teacher finite
-_NAMES_SHARE = 0.04  # of the file, up to which the columns' names are kept
+_NAMES_SHARE = 0.04  # column names are stored if they fit in this fraction of the file
 _LARGEST_USEFUL = 2**22  # bytes
 
 
 def constant_model(
     columns: Columns, classes: np.ndarray | None, mean: np.ndarray
 ) -> bytes:
-    """Return the smallest file: it predicts the classes' shares, or the mean."""
+    """Return the file of a model that predicts the class frequencies or the mean."""
     if classes is not None:
         logits = np.log(mean.clip(_SMOOTHING))
         mean = np.diff(logits) if len(mean) == 2 else logits - logits.mean()
@@ -43,10 +43,10 @@ def constant_model(
 
 
 class Student:
-    """Fits trees to a source's answers. ``size`` is the bytes that they may take.
+    """Fit trees to the teacher's predictions, within a budget of ``size`` bytes.
 
-    ``signs`` are the monotone constraints, by column of X. A ``power`` asks for a log
-    link, and for the Tweedie deviance of that power.
+    ``signs`` are the monotone constraints, by column of X. If ``power`` is not None,
+    the student uses a log link and the Tweedie deviance with that power.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class Student:
     ) -> None:
         self.signs, self.power, self.say, self.size = signs, power, say, 0
         n_features, n_outputs = source.values.shape[1], source.answers.shape[1]
-        # A histogram is to stay in the processor's cache.
+        # Keep a histogram small enough for the CPU cache.
         max_bins = int(np.clip(2**16 // (n_features * n_outputs), 24, 255))
         self.candidates = Candidates(
             source.columns,
@@ -85,7 +85,7 @@ class Student:
         self.learn_from(source, keep_synthetic=False)
 
     def learn_from(self, source: Source, keep_synthetic: bool) -> None:
-        """Go on with another source's rows, and the synthetic ones so far if kept."""
+        """Switch to another source's real rows, optionally keeping synthetic ones."""
         real = (
             self.candidates.bin(source.values),
             self._targets(source, source.answers),
@@ -94,35 +94,35 @@ class Student:
         self.source, self._stale = source, True
 
     def grow(self, size: int, share: float = 0.6) -> None:
-        """Grow every tree once, to ``size`` bytes, on a share of the rows due to it."""
+        """Grow every tree once, to ``size`` bytes, on a ``share`` of synthetic rows."""
         self.size = size
         self._add_rows(int(share * self._rows_due()))
         if not self.source.is_constant:
             self.booster.grow(min(size, _LARGEST_USEFUL), self._write)
 
     def grow_to(self, size: int) -> None:
-        """Grow the trees to a size, and once more against one another."""
+        """Grow the trees to ``size`` bytes, then run one pass of backfitting."""
         for _ in range(2):
             self.grow(size)
 
     def polish(self) -> None:
-        """Grow the trees again at the size that they have, on all the rows due."""
+        """Backfit the trees at their current size, on all the synthetic rows."""
         for _ in range(_PASSES):
             self.grow(self.size, share=1.0)
 
     def model(self) -> CompactModel:
-        """Return the model as it stands: within ``size``, unless it has no trees."""
+        """Return the current model, which fits in ``size`` unless it has no trees."""
         self._add_rows(0)
         return CompactModel.from_bytes(self.booster.finish(self.size, self._write))
 
     def copy(self) -> "Student":
-        """Return a student that can go on from here by itself."""
+        """Return a copy that can continue training independently."""
         twin = copy.copy(self)
         twin.booster, twin._stale = self.booster.without_rows(), True
         return twin
 
     def _rows_due(self) -> float:
-        """Return how many synthetic rows suit this size: more for more leaves."""
+        """Return the number of synthetic rows to use, which grows with the budget."""
         n_real, n_features = self.source.values.shape
         wanted = _ROWS * np.sqrt(self.size) * min(1, np.sqrt(30 / n_features))
         wanted *= min(1, _MANY_CLASSES / self.source.answers.shape[1]) ** 1.5
@@ -134,7 +134,7 @@ class Student:
         if lacking > n_synthetic // 20:
             shape = (source.n_rows + n_synthetic, source.answers.shape[1])
             check_fits(shape, 32, "The table of targets", "Compress on fewer rows.")
-            self.say(f"Asking the teacher about {lacking:,} synthetic rows")
+            self.say(f"Predicting with the teacher on {lacking:,} synthetic rows")
             self.parts = self.parts + [
                 (self.candidates.bin(values), self._targets(source, answers))
                 for values, answers in source.draw(lacking)
@@ -146,7 +146,8 @@ class Student:
         weights[: source.n_rows] = _REAL_WEIGHT * source.weights
         loss: Any = SquaredLoss if source.teacher.classes is None else LogLoss
         if self.power is not None:
-            # Gains shrink with the targets' variance, and must stay worth a split.
+            # Gains scale with the targets' variance, so keep them above the minimum
+            # gain.
             weights *= max(1, _LEAST_VARIANCE / (self.parts[0][1].var() or 1))
             loss = partial(TweedieLoss, power=self.power)
         self.booster.use_rows(bins, loss(targets, weights))

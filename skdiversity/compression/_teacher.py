@@ -1,4 +1,4 @@
-"""The large model, of which only predictions are asked."""
+"""Fit the teacher, and get its predictions in a uniform format."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_proba, count_rows, take_rows
 from skdiversity.members._shared import booster_view, holds_fitted, peel
 
-_TYPICAL_MARGIN = 3.0  # in logits: what a decision function's median lead is taken for
+_TYPICAL_MARGIN = 3.0  # logits; a decision function's median margin is scaled to this
 _PROBE_ROWS = 2000
 
 
@@ -33,9 +33,9 @@ _PROBE_ROWS = 2000
 class Teacher:
     """A fitted estimator. ``classes`` is None for regression.
 
-    Its answers are (n_rows, n_classes) probabilities, or (n_rows, 1) values. Where it
-    has no probabilities, its decision function times ``scale`` stands for logits, or
-    failing that it is taken to be sure of its labels.
+    Its ``answers`` are (n_rows, n_classes) probabilities, or (n_rows, 1) values. If it
+    has no ``predict_proba``, its decision function times ``scale`` is used as logits.
+    If ``scale`` is None, its predicted labels are one-hot encoded instead.
     """
 
     estimator: Any
@@ -64,24 +64,25 @@ class Teacher:
         return softmax(self.scale * _margins(self.model, X), axis=1)
 
     def checked_answers(self, X: Any) -> np.ndarray:
-        """Return the answers for real rows, for which they must all be sound."""
+        """Return the predictions for real rows, raising an error if any is invalid."""
         answers = self.answers(X)
         if self.classes is not None:
             check_proba(answers, "The teacher's predict_proba")
         elif not np.isfinite(answers).all():
             raise ValueError(
-                "The teacher predicts NaN or infinity for some rows. Leave them out."
+                "The teacher predicts NaN or infinity for some rows. Remove those rows "
+                "from the data."
             )
         return answers
 
     def winners(self, X: Any) -> np.ndarray:
-        """Return the places in ``classes`` of the labels that it predicts."""
+        """Return the predicted labels as indices into ``classes``."""
         labels = np.ravel(self.model.predict(X))
         return encode(labels, self.model.classes_, "The teacher's predictions")
 
 
 def with_methods(estimator: Any) -> Any:
-    """Return a native Booster behind scikit-learn's methods, or any other as it is."""
+    """Give a native Booster scikit-learn's methods; return other models unchanged."""
     native = unfrozen(estimator)
     if not is_native_booster(native) or (booster := booster_view(native)) is None:
         return estimator
@@ -94,13 +95,13 @@ def with_methods(estimator: Any) -> Any:
 
 
 def innermost(estimator: Any) -> tuple[list[Any], Any]:
-    """Return the Pipelines and wrappers around a fitted teacher's model, and that.
+    """Return a fitted teacher's Pipelines and wrappers, and the model inside them.
 
-    One of our own ensembles gives way to the plain model that it exports.
+    A skdiversity ensemble is replaced by its scikit-learn export.
     """
     layers, model = peel(estimator)
     if hasattr(type(model), "to_sklearn"):
-        with suppress(TypeError, ValueError):  # It has no plain form.
+        with suppress(TypeError, ValueError):  # It cannot be exported.
             inner, model = peel(model.to_sklearn())
             layers += inner
     return layers, model
@@ -118,8 +119,9 @@ def fit_teacher(
         fit_rows(estimator, rows)
         if classes is not None and len(estimator.classes_) != len(classes):
             raise ValueError(
-                f"The teacher learnt {len(estimator.classes_)} of y's {len(classes)} "
-                "classes. Hold out rows so that each class keeps some for training."
+                f"The teacher was fitted on {len(estimator.classes_)} of y's "
+                f"{len(classes)} classes. Choose a validation split that leaves every "
+                "class in the training set."
             )
     model = with_methods(estimator)
     if hasattr(model, "decision_function") and not hasattr(model, "predict_proba"):
@@ -135,7 +137,7 @@ def fit_teacher(
 
 
 def knows_targets(estimator: Any) -> bool:
-    """Tell whether a teacher comes with a fitted model, or a fitted target encoder."""
+    """Return whether a teacher contains an already fitted model or target encoder."""
     return (
         is_frozen(estimator)
         or holds_fitted(estimator)
@@ -153,13 +155,15 @@ def _margins(estimator: Any, X: Any) -> np.ndarray:
 
 
 def find_cutoff(proba: np.ndarray, winners: np.ndarray) -> float:
-    """Return the logit above which a teacher of two classes predicts the second.
+    """Return a binary teacher's decision threshold, as a logit.
 
-    It is 0, for a probability of a half, unless another explains ``winners`` better.
+    It is 0, a probability of 0.5, unless another threshold explains the predicted
+    classes ``winners`` clearly better.
     """
     order = np.argsort(proba[:, 1], kind="stable")
     p, second = proba[order, 1], winners[order] == 1
-    # Wrong decisions when the rows from each place on are given the second class.
+    # The number of errors if all rows from each position onwards are predicted
+    # positive.
     errors = np.append(0, np.cumsum(np.where(second, 1, -1))) + (~second).sum()
     low, high = np.append(0, p), np.append(p, 1)
     best = np.where(low < high, errors, len(p) + 1).argmin()
@@ -170,7 +174,7 @@ def find_cutoff(proba: np.ndarray, winners: np.ndarray) -> float:
 
 
 def at_cutoff(proba: np.ndarray, cutoff: float) -> np.ndarray:
-    """Return probabilities moved so that the largest is the class predicted."""
+    """Shift binary probabilities so that the decision threshold becomes 0.5."""
     if not cutoff:
         return proba
     second = expit(logit(proba[:, 1].clip(0, 1)) - cutoff)

@@ -1,4 +1,4 @@
-"""The real and synthetic rows that a student learns from, and the teacher's answers."""
+"""The transfer set: real and synthetic rows, labelled by the teacher."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -35,22 +35,23 @@ MAX_COLUMNS = 512  # that a student may use
 _MAX_REAL_ROWS, _MAX_REAL_CELLS = 250_000, 30_000_000
 _PROBE_ROWS = 2000
 _BATCH_BYTES = 2**24
-_MOST_OUTLIERS = 2  # more rows of a class, or with such answers, are there to be learnt
-_LEAST_SHARE = 0.2  # of an equal share: what each class gets of the synthetic rows
-# Shares of the synthetic rows that show a missing value or a new category.
+_MOST_OUTLIERS = 2  # a class or an extreme prediction with more rows is not an outlier
+_LEAST_SHARE = 0.2  # each class's minimum share of synthetic rows, times n_classes
+# The fractions of synthetic rows with a missing value or an unseen category: per case,
+# and in total.
 _EACH_BLANK, _ALL_BLANKS = 0.015, 0.08
 
 
 class Source:
-    """Real rows, the teacher's answers to them, and a way to draw more of both.
+    """The real rows, the teacher's predictions on them, and a synthetic row generator.
 
-    ``columns`` are those that the student may use, and ``values`` the real rows in
-    them. The teacher's answers depend on each, unless it ``is_constant``. ``cutoff`` is
-    the logit above which the teacher predicts the second of two classes, and
-    ``departure`` the share of rows on which its label is nonetheless not what its
-    probabilities say. A regressor's answers are cut to ``limits``, which spare all
-    but an outlier or two. ``missing`` has the rules for cells that the rows lack. The
-    columns and the rules of an ``earlier`` source are preferred.
+    ``columns`` are the columns that the student may use, and ``values`` the real rows
+    encoded in them. The teacher's predictions depend on each of these columns, unless
+    ``is_constant``. ``cutoff`` is a binary teacher's decision threshold as a logit, and
+    ``departure`` the fraction of rows whose predicted label still disagrees with the
+    probabilities. A regressor's predictions are clipped to ``limits``, which affects at
+    most an outlier or two. ``missing`` has the rules for missing values and unseen
+    categories. The columns and rules of an ``earlier`` source are reused if possible.
     """
 
     def __init__(
@@ -102,12 +103,12 @@ class Source:
 
     @property
     def lowest(self) -> float:
-        """A regressor's least answer, with room below it if missing values go there."""
+        """A regressor's lowest prediction, less a margin if missing values lower it."""
         least, with_gaps = float(self.answers.min()), self.missing.lowest
         return least if with_gaps >= least else with_gaps - abs(with_gaps) / 2
 
     def reads_as(self, other: "Source") -> bool:
-        """Tell whether two sources have the same columns, with gaps in the same."""
+        """Return whether the used columns, and which contain NaN, are the same."""
         ours, theirs = (np.isnan(one.values).any(axis=0) for one in (self, other))
         return (
             self.columns.read == other.columns.read
@@ -143,7 +144,7 @@ class Source:
         return np.append(known, probe.first_used(others, MAX_COLUMNS - len(known)))
 
     def _real_rows(self, rows: Rows, X_unlabeled: Any) -> tuple[Any, np.ndarray]:
-        """Return the rows of some weight, or a sample of them, and their weights."""
+        """Return the rows with positive weight, subsampled if many, and the weights."""
         X, weights = rows.X, rows.weights
         if X_unlabeled is not None:
             X, extra = concatenate(X, X_unlabeled), np.ones(count_rows(X_unlabeled))
@@ -156,7 +157,7 @@ class Source:
         return X if len(kept) == X.shape[0] else take_rows(X, kept), weights
 
     def _find_decision_rule(self) -> None:
-        # Synthetic rows show it best: a forest is never in doubt about its own rows.
+        # Use synthetic rows, as a forest is rarely uncertain on its training set.
         X = self.draw_usual(min(_PROBE_ROWS, 10 * self.n_rows), self.rng)
         proba, winners = self.ask(X), self.teacher.winners(X)
         sound = np.isfinite(proba).all(axis=1)
@@ -167,28 +168,29 @@ class Source:
         self.departure = float(np.mean(behind > 0.01))
 
     def ask(self, X: Any) -> np.ndarray:
-        """Return the teacher's answers for synthetic rows, which may not be finite."""
+        """Return the teacher's predictions on synthetic rows; NaN if not finite."""
         try:
             answers = self.teacher.answers(X)
         except (ValueError, LookupError, ArithmeticError) as error:
             raise ValueError(
-                "The teacher takes the real rows, but fails on synthetic ones, which "
-                "mix the cells of several. If one of its steps needs columns to agree, "
-                "put that step before the compressor, or have the teacher predict NaN "
-                f"for such rows. It raised {error!r}"
+                "The teacher accepts the real rows, but fails on synthetic ones, which "
+                "mix values from several rows. If one of its steps needs columns to be "
+                "consistent with each other, put that step before the compressor, or "
+                f"have the teacher predict NaN for such rows. It raised {error!r}"
             ) from error
         return np.where(np.isfinite(answers), answers.clip(*self.limits), np.nan)
 
     def draw_usual(self, count: int, rng: np.random.Generator) -> Any:
-        """Return synthetic rows that are spread as the real ones are."""
+        """Return synthetic rows that follow the distribution of the real ones."""
         return self.synthesizer.draw(rng.choice(self.n_rows, count, p=self.usual), rng)
 
     def draw(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield synthetic rows to learn from, as values and answers, in batches."""
+        """Yield batches of encoded synthetic rows and the teacher's predictions."""
         share = min(_EACH_BLANK * len(self.missing.taught), _ALL_BLANKS)
         yield from self._draw_blanks(n_blanks := int(share * count))
         count -= n_blanks
-        # Evenly, and like rows in turn: trees are quicker on paths that they just took.
+        # Sample systematically, with similar rows adjacent, because trees predict
+        # faster when consecutive rows take the same path.
         places = (np.arange(count) + self.rng.random()) / count
         limits = np.cumsum(self.chances[self.order])[:-1]
         origins = self.order[np.searchsorted(limits, places)]
@@ -206,7 +208,7 @@ class Source:
             yield from self._in_threads(label, jobs[start : start + 8])
 
     def _draw_blanks(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield rows that each have one of the cells which the student is taught."""
+        """Yield synthetic rows that each have a missing value or an unseen category."""
         for part in self._batches(count) if count else ():
             turns = np.arange(count)[part] % len(self.missing.taught)
             positions, unseen = self.missing.taught[turns].T
@@ -229,14 +231,14 @@ class Source:
 
 
 def _cells(X: Any) -> int:
-    """Return the cells that a row takes while it is made and encoded."""
+    """Return the number of values per row in memory during synthesis and encoding."""
     if sparse.issparse(X):
         return X.nnz // X.shape[0] + min(X.shape[1], MAX_COLUMNS)
     return X.shape[1]
 
 
 def _correlations(X: Any, answers: np.ndarray) -> np.ndarray:
-    """Return how much of the answers' variance each sparse column explains alone."""
+    """Return a score proportional to the variance that each sparse column explains."""
     X = X.astype(np.float64)
     X.data = np.nan_to_num(X.data, posinf=0, neginf=0)
     means = np.ravel(X.mean(axis=0))

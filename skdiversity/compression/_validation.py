@@ -1,13 +1,15 @@
-"""How much a student loses, in the user's metric.
+"""Estimate how much score a student loses relative to its teacher.
 
-Validation rows give an estimate that is fair but noisy. Synthetic rows, with labels
-drawn from the teacher's answers, give one that is steady but takes the teacher at its
-word. The loss is taken to be the second, kept within a standard error of the first.
+The validation set gives an unbiased but noisy estimate. Synthetic rows, with labels
+sampled from the teacher's predictions, give one that has low variance but assumes that
+the teacher is right. We use the synthetic estimate, clipped to within one standard
+error of the validation estimate.
 
-If the teacher may have learnt the validation rows, their labels are not used. Only the
-second estimate is left, which is the student's fidelity in the units of the metric.
+If the teacher may have been trained on the validation set, its labels are not used.
+That leaves only the synthetic estimate, which is the student's fidelity in the units of
+the metric.
 
-Outliers and stray classes count in the scores that are reported, but not in a loss.
+Outliers and very rare classes count in the reported scores, but not in the loss.
 """
 
 from dataclasses import dataclass
@@ -39,10 +41,12 @@ from skdiversity.tree import CompactModel
 
 _MAX_ROWS = 50_000
 _SIMULATED_ROWS, _LABELS_A_ROW = 4000, 4
-_OUTLIERS = 0.02  # the largest share of rows that may be set aside
-# Where a regressor's errors are unknown: their share of its predictions' deviation.
+_OUTLIERS = 0.02  # the largest fraction of rows that may be excluded as outliers
+# The assumed noise of a regressor whose errors are unknown, as a fraction of the
+# standard deviation of its predictions.
 _NOMINAL_NOISE = 0.3
-# Of a regressor's simulated loss: the rest is the teacher's own noise.
+# The fraction of a regressor's simulated loss that is taken to be real. The rest is the
+# teacher's own noise.
 _REAL_SHARE = 0.5
 # Under a log link, a point is this share of the teacher's deviance or relative error.
 # That error is taken to be at least _LEAST_ERROR of a constant prediction's.
@@ -52,7 +56,7 @@ _UNKNOWN = Estimate(np.nan, np.empty(0))
 
 @dataclass
 class Scored:
-    """A model's scores on the validation rows and, when asked, on simulated ones."""
+    """A model's scores on the validation set and on simulated data, computed lazily."""
 
     model: CompactModel | Teacher
     validation: "Validation"
@@ -94,7 +98,7 @@ class Scored:
         return [metric.estimate(y_score[repeats], winners) for metric in metrics]
 
     def lead_over(self, other: "Scored") -> np.ndarray:
-        """Return what is lost in each metric by taking the other model for this one."""
+        """Return the score lost in each metric by replacing this model with another."""
         lead = _differences(self.simulated, other.simulated)[0]
         if not self.validation.may_have_seen:
             measured, error = self._measured_lead_over(other)
@@ -104,9 +108,9 @@ class Scored:
         return np.nan_to_num(lead)
 
     def lost_by(self, other: "Scored", limits: np.ndarray) -> np.ndarray:
-        """Return the other's loss in each metric that clearly passes its limit.
+        """Return the other model's loss in each metric, or 0 if not clearly too large.
 
-        Elsewhere it is 0.
+        ``limits`` has the acceptable loss in each metric.
         """
         if self.validation.may_have_seen:
             lost = self.lead_over(other) * self.validation.real_share
@@ -119,16 +123,16 @@ class Scored:
     def _measured_lead_over(self, other: "Scored") -> tuple[np.ndarray, np.ndarray]:
         measured, error = _differences(self.measured, other.measured)
         simulated_error = _differences(self.simulated, other.simulated)[1]
-        # A few rows on which two models happen to agree do not show them to be equal.
+        # Two models can agree on a few rows by chance, which underestimates the error.
         ratio = len(self.validation.simulation[1]) / len(self.validation.rows.y)
         return measured, np.fmax(error, simulated_error * np.sqrt(ratio))
 
 
 class Validation:
-    """Scores models on rows that the student does not learn from.
+    """Score models on a validation set that the student is not fitted on.
 
-    ``y`` are the targets of the other rows, which tell what an outlier is. ``power`` is
-    that of a student with a log link, or None.
+    ``y`` is the training target, which is used to identify outliers. ``power`` is the
+    Tweedie power of a student with a log link, or None.
     """
 
     def __init__(
@@ -164,12 +168,12 @@ class Validation:
             self.real_share = 1.0
 
     def score(self, model: CompactModel | Teacher) -> Scored:
-        """Return a model's scores, which are worked out when they are read."""
+        """Return a model's scores, which are computed on first access."""
         return Scored(model, self)
 
     @cached_property
     def agreement(self) -> Metric:
-        """The metric that takes the teacher's predictions for the truth."""
+        """The metric that treats the teacher's predictions as the ground truth."""
         values, winners = self.teacher.predictions
         name, y = "r2", values
         if self.classes is not None:
@@ -178,7 +182,7 @@ class Validation:
 
     @cached_property
     def usual(self) -> np.ndarray:
-        """Which validation rows are neither outliers nor of a stray class."""
+        """Mask of the validation rows that are not outliers or in very rare classes."""
         y, values = self.rows.y, self.teacher.predictions[0]
         if self.classes is None:
             most = max(2, int(_OUTLIERS * len(y)))
@@ -191,10 +195,10 @@ class Validation:
 
     @cached_property
     def points(self) -> np.ndarray:
-        """A point of each metric: a hundredth of the teacher's or a constant's score.
+        """One point of each metric: 1% of the teacher's or a constant model's score.
 
         That is about 0.01 for accuracy or AUC, and 0.01 of R² for squared error. A
-        deviance or a relative error can double within that, so it has a finer point.
+        deviance or a relative error can double within that, so its point is smaller.
         """
         if self.may_have_seen:
             scores, (X, repeats, metrics) = self.teacher.simulated, self.simulation
@@ -219,9 +223,9 @@ class Validation:
     def slack(self) -> float:
         """The factor, at least 1, by which rare classes make scores less certain.
 
-        On few rows of a class, a student that follows its teacher ever more closely
-        learns only its noise. The factor is the variance of balanced accuracy over that
-        with equal classes, but at most its standard error in half points.
+        If a class has few rows, matching the teacher more closely only fits its noise.
+        The factor is the variance of balanced accuracy relative to that with balanced
+        classes, capped at its standard error in half points.
         """
         if self.classes is None:
             return 1.0
@@ -233,13 +237,13 @@ class Validation:
 
     @cached_property
     def simulation(self) -> tuple[Any, np.ndarray, list[Metric]]:
-        """Synthetic rows, their positions repeated, and metrics on labels for those."""
+        """Synthetic rows, a row index per sampled label, and metrics on the labels."""
         source, rng, classes = self.source, self.rng, self.classes
         X = source.draw_usual(min(_SIMULATED_ROWS, 10 * source.n_rows), rng)
         answers = source.ask(X)
         sound = np.isfinite(answers).all(axis=1)
         if classes is None:
-            # Strictly within, as the source cuts its answers to such limits.
+            # Also exclude predictions at the limits, to which the source clipped them.
             sound &= within(answers[:, 0], self.limits) & ~np.isin(
                 answers[:, 0], source.limits
             )
@@ -257,7 +261,7 @@ class Validation:
         return X, repeats, metrics
 
     def _simulated_targets(self, values: np.ndarray) -> np.ndarray:
-        """Add the teacher's errors, as often up as down, within the range of y."""
+        """Add the teacher's residuals with both signs, and clip from below."""
         count, least = len(values) // 2, values.min()
         if self.power is not None:
             return self._simulated_positive_targets(values, self.power)
@@ -272,7 +276,7 @@ class Validation:
     def _simulated_positive_targets(self, values: np.ndarray, power: float) -> Any:
         """Add errors of variance φ·value^power, where φ is the teacher's deviance.
 
-        On rows that the teacher has learnt φ is too low, which errs on the safe side.
+        On the teacher's training set φ is underestimated, which is conservative.
         """
         floor, usual = least_positive(self.source.answers), self.usual
         values, y = values.clip(floor), self.rows.y[usual]
@@ -284,7 +288,7 @@ class Validation:
 
 
 def _predict(model: CompactModel | Teacher, X: Any) -> tuple[np.ndarray, Any]:
-    """Return what a Metric takes: probabilities and winners, or values and None."""
+    """Return a Metric's input: probabilities and class indices, or values and None."""
     if isinstance(model, Teacher):
         answers = model.checked_answers(X)
         return (

@@ -1,4 +1,4 @@
-"""Small trees: growing them, and the compact model that ships them."""
+"""Small trees, and the compact model in which they are deployed."""
 
 from skdiversity._core.storage import publish
 from skdiversity.tree._compact import CompactModel

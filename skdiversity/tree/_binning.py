@@ -1,4 +1,4 @@
-"""Rows as one small integer a feature, which is what trees are grown on."""
+"""Bin features into small integers, on which trees are grown."""
 
 from typing import NamedTuple
 
@@ -27,8 +27,9 @@ def choose_cuts(
 ) -> np.ndarray:
     """Return each feature's ascending thresholds, padded with infinity.
 
-    Half follow the given splits, if any, and half the gaps between X's values. The
-    table is 255 wide, unless ``n_cuts`` asks for more than 127 of each for a feature.
+    Half come from the given splits, if any, and half from the midpoints between X's
+    values. The table has 255 columns, unless ``n_cuts`` requests more than 127 of each
+    kind for some feature.
     """
     wanted = np.broadcast_to(np.clip(n_cuts, _FEWEST_CUTS, _MOST_CUTS), X.shape[1])
     order = np.argsort(features.astype(np.min_scalar_type(X.shape[1])), kind="stable")
@@ -63,7 +64,7 @@ def _thin(values: np.ndarray, count: int) -> np.ndarray:
 
 @kernel
 def fill_bins(X: np.ndarray, cuts: np.ndarray, bins: np.ndarray) -> None:
-    """Write how many of its cuts each value exceeds; NaN gets the type's top.
+    """Write how many cuts each value exceeds, or the dtype's maximum for NaN.
 
     The width of ``cuts`` is one less than a power of two.
     """
@@ -76,7 +77,7 @@ def fill_bins(X: np.ndarray, cuts: np.ndarray, bins: np.ndarray) -> None:
             step //= 2
         for row in range(len(X)):
             values[row], below[row] = X[row, feature], 0
-        # Binary searches, all rows in step and without branches.
+        # Branchless binary search, on all rows in lockstep.
         while step:
             for row in range(len(X)):
                 below[row] += step * (

@@ -1,4 +1,4 @@
-"""The compact model: a few kilobytes of trees that predict, and export themselves."""
+"""The compact model: a few kilobytes of trees, with prediction and export methods."""
 
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from skdiversity.tree._export.c import to_c
 from skdiversity.tree._format.file import MAX_BYTES, read_model
 from skdiversity.tree._model.columns import as_table
 
-_ROWS_A_CALL = 2**13  # enough to hide the call, and few enough to share among threads
+_ROWS_A_CALL = 2**13  # enough to amortise a call, yet few enough to share among threads
 _SIGNS = np.array([-1.0, 1.0])
 
 
@@ -26,29 +26,29 @@ def _classifies(model: "CompactModel") -> bool:
 
 
 class CompactModel(Versioned):
-    """A sum of small trees, held in a file of few bytes and quick to predict with.
+    """A sum of small trees with a compact file format and fast prediction.
 
     Get one as the ``model_`` of a
     :class:`~skdiversity.compression.CompressedClassifier` or
     :class:`~skdiversity.compression.CompressedRegressor`, or from
-    :meth:`from_bytes`. It takes the columns that it was fitted on: arrays, sparse
-    matrices, or pandas and polars frames with text, categories, times and missing
-    values. A category is known whatever its case, spare spaces and leading zeros. One
-    that it has not seen is treated like those that no split names.
+    :meth:`from_bytes`. It accepts the columns that it was fitted on, as arrays, sparse
+    matrices, or pandas and polars DataFrames with strings, categories, datetimes and
+    missing values. Categories are matched regardless of case, extra whitespace and
+    leading zeros. An unseen category is treated like the categories that no split uses.
 
     Read more in :doc:`/compact_model`.
 
     Parameters
     ----------
     data : bytes-like
-        What :meth:`to_bytes` returned.
+        The output of :meth:`to_bytes`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels. A regressor has none.
+        The class labels. Not defined for a regressor.
     n_features_in_ : int
-        The number of columns that it takes.
+        The number of input features.
     n_trees : int
         The number of trees.
     n_leaves : int
@@ -68,7 +68,7 @@ class CompactModel(Versioned):
         if (size := memoryview(data).nbytes) > MAX_BYTES:
             raise ValueError(
                 f"A compact model has at most {MAX_BYTES:,} bytes, and this data is "
-                f"too large at {size:,}. Pass what to_bytes() returned."
+                f"too large at {size:,} bytes. Pass the output of to_bytes()."
             )
         self._data = bytes(data)
         self._cached_contents = read_model(self._data)
@@ -85,17 +85,17 @@ class CompactModel(Versioned):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "CompactModel":
-        """Load a model. Nothing in the data is run, and all of it is checked.
+        """Load a model. The data is fully validated, and no code in it is executed.
 
         Parameters
         ----------
         data : bytes-like
-            What :meth:`to_bytes` returned.
+            The output of :meth:`to_bytes`.
 
         Returns
         -------
         CompactModel
-            A model that predicts exactly as the one that was saved.
+            A model with exactly the same predictions as the one that was saved.
 
         Raises
         ------
@@ -105,12 +105,12 @@ class CompactModel(Versioned):
         return cls(data)
 
     def to_bytes(self) -> bytes:
-        """Return the model's file, which holds all that it needs to predict.
+        """Serialise the model, including everything that it needs to predict.
 
         Returns
         -------
         bytes
-            The file, as :doc:`/compact_model` specifies it.
+            The model's file, in the format specified in :doc:`/compact_model`.
         """
         return self._data
 
@@ -122,7 +122,7 @@ class CompactModel(Versioned):
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns that the model takes."""
+        """The number of input features."""
         return self._cached_contents.columns.n_features
 
     @property
@@ -141,14 +141,14 @@ class CompactModel(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, with the columns that the model was fitted on.
+            Input samples, with the columns that the model was fitted on.
         n_jobs : int, default=None
             The number of threads, as in scikit-learn.
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The predictions. Of classes that tie, the first wins.
+            The predicted labels or values. A tie goes to the first class.
         """
         contents, scores = self._cached_contents, self._scores(X, n_jobs)
         if contents.classes is None:
@@ -169,7 +169,7 @@ class CompactModel(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, with the columns that the model was fitted on.
+            Input samples, with the columns that the model was fitted on.
         n_jobs : int, default=None
             The number of threads, as in scikit-learn.
 
@@ -182,38 +182,38 @@ class CompactModel(Versioned):
 
     @available_if(_classifies)
     def decision_function(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """Return the scores of which the probabilities are the softmax.
+        """Return the raw scores, whose softmax gives the probabilities.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, with the columns that the model was fitted on.
+            Input samples, with the columns that the model was fitted on.
         n_jobs : int, default=None
             The number of threads, as in scikit-learn.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes) or (n_samples,)
-            With two classes, the log-odds of the second less the model's cutoff, so
-            that the second is predicted where this is positive.
+            With two classes, the log-odds of the second class minus the decision
+            threshold, so that a positive score predicts the second class.
         """
         contents, scores = self._cached_contents, self._scores(X, n_jobs)
         return scores[:, 0] - contents.cutoff if len(self.classes_) == 2 else scores
 
     def encode(self, X: Any) -> np.ndarray:
-        """Return rows as the C and ONNX exports take them.
+        """Encode X as the numeric array that the C and ONNX exports take as input.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows, with the columns that the model was fitted on.
+            Input samples, with the columns that the model was fitted on.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features)
-            Categories are codes, or -1 if the model does not name them. Times are
-            seconds, missing values NaN, and columns that no tree reads 0. The type is
-            float32, unless the model compares in float64.
+            Categories become integer codes, or -1 if the model does not store them.
+            Times become seconds, missing values NaN, and unused columns 0. The dtype is
+            float32, unless the model has thresholds that need float64.
         """
         X, contents = as_table(X), self._cached_contents
         columns = contents.columns
@@ -225,22 +225,22 @@ class CompactModel(Versioned):
         return rows
 
     def to_c(self, name: str = "model") -> str:
-        """Return the model as one source file, for C99 or C++, that needs no heap.
+        """Export the model as one C99 or C++ source file that uses no heap memory.
 
         It defines ``void model_predict(const float *row, float *out)``, which writes
         the probabilities or the predicted value, and for a classifier ``int
         model_classify(const float *row)``, which returns an index into ``classes_``.
-        A comment at its top says how to code a row, as :meth:`encode` does.
+        A comment at the top explains how to encode a row, as :meth:`encode` does.
 
-        A model that compares in float64 has only ``model_predict_double`` and
-        ``model_classify_double``, which take doubles. A regressor whose values float32
-        would blur has only ``model_predict_precise``, which writes doubles. Neither
-        compiles where a double has 32 bits.
+        A model whose thresholds need float64 has only ``model_predict_double`` and
+        ``model_classify_double``, which take doubles. A regressor whose predictions
+        would lose too much precision in float32 has only ``model_predict_precise``,
+        which writes doubles. Neither compiles on platforms where a double has 32 bits.
 
         Parameters
         ----------
         name : str, default="model"
-            The C identifier with which every symbol starts.
+            A C identifier, used as the prefix of every symbol.
 
         Returns
         -------
@@ -250,12 +250,12 @@ class CompactModel(Versioned):
         return to_c(self._cached_contents, name)
 
     def to_onnx(self) -> Any:
-        """Return the model as an ONNX graph of standard operators. This needs onnx.
+        """Export the model as an ONNX graph of standard operators. Requires onnx.
 
-        Its input ``X`` takes what :meth:`encode` returns, and its metadata says how
-        that is coded. A classifier's outputs are ``label`` and ``probabilities``, and a
-        regressor's is ``variable``, of shape (n_samples, n_outputs). That is float64
-        if float32 would blur the values.
+        The input ``X`` takes the output of :meth:`encode`, and the metadata describes
+        that encoding. A classifier's outputs are ``label`` and ``probabilities``. A
+        regressor's is ``variable``, of shape (n_samples, n_outputs), which is float64
+        if float32 would lose too much precision.
 
         Returns
         -------
@@ -294,7 +294,8 @@ class CompactModel(Versioned):
         if len(scores) <= 1:
             fill(slice(None))
         else:
-            # A row costs its dense columns in memory, and a file's worth of time.
+            # A row's memory grows with its dense columns, and its time with the file
+            # size.
             row_bytes = max(8 * len(contents.columns.read), len(self._data) // 16)
             limit = min(_ROWS_A_CALL * row_bytes, BATCH)
             run_threads(fill, batches(len(scores), row_bytes, limit), n_jobs)

@@ -17,7 +17,7 @@ class Nodes:
     children : (n_nodes, 2) left and right; -1 at a leaf.
     feature, threshold, missing_left : (n_nodes,) the splits; unused at a leaf.
     value : (n_leaves, n_outputs) probabilities or values, the leaves in node order.
-    weight : (n_leaves,) the positive weight of the rows that each leaf learnt from.
+    weight : (n_leaves,) the positive total training weight in each leaf.
     """
 
     children: np.ndarray

@@ -24,7 +24,7 @@ _CLASSIFIERS = (DecisionTreeClassifier, ExtraTreeClassifier)
 
 
 def are_trees(estimators: Sequence[Any]) -> bool:
-    """Tell whether all are scikit-learn's; a subclass may predict in its own way."""
+    """Return whether all are scikit-learn trees; a subclass may predict differently."""
     plain = (*_CLASSIFIERS, DecisionTreeRegressor, ExtraTreeRegressor)
     return all(type(estimator) in plain for estimator in estimators)
 
@@ -32,8 +32,8 @@ def are_trees(estimators: Sequence[Any]) -> bool:
 class PackedTrees:
     """Fitted trees, ready for C-ordered float32 rows of the ensemble's full width.
 
-    Leaves are numbered through all the trees, in each tree's own node order; tree
-    ``t`` owns those from ``first_leaf[t]`` up to ``first_leaf[t + 1]``.
+    Leaves are numbered consecutively across the trees, in each tree's node order. Tree
+    ``t`` has those from ``first_leaf[t]`` up to ``first_leaf[t + 1]``.
 
     ``features[t]`` maps tree ``t``'s columns to the ensemble's, and ``columns[t]``
     maps its classes to the ensemble's. A regression tree's outputs stand for classes,

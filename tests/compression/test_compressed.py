@@ -287,14 +287,14 @@ def test_auto_does_not_learn_noisy_labels_by_heart_through_its_teacher():
 
 
 def test_a_large_loss_is_told():
-    with pytest.warns(UserWarning, match=r"falls short.*r2.*Raise max_bytes"):
+    with pytest.warns(UserWarning, match=r"falls short.*r2.*Increase max_bytes"):
         regressor(booster(), 40).fit(X, y)
 
 
 def test_a_class_that_the_rows_lack_is_told():
     rows, labels = load_iris(return_X_y=True)
     teacher = FrozenEstimator(DecisionTreeClassifier().fit(rows, labels))
-    with pytest.warns(UserWarning, match=r"none of the teacher's classes \[2\]"):
+    with pytest.warns(UserWarning, match=r"no samples of the teacher's classes \[2\]"):
         small = classifier(teacher).fit(rows[:100], labels[:100])
     assert small.classes_.tolist() == [0, 1, 2]
 
@@ -357,7 +357,7 @@ def test_a_path_meets_each_budget():
         ({"estimator": LinearRegression}, {}, "must be an instance"),
         ({"estimator": FrozenEstimator(object())}, {}, "Wrap any other model"),
         ({}, {"X_val": X}, "go together"),
-        ({}, {"X_unlabeled": X[:, :2]}, "X_unlabeled must have X's columns"),
+        ({}, {"X_unlabeled": X[:, :2]}, "X_unlabeled must have the same columns"),
         ({}, {"y": np.column_stack([y, y])}, "for each target"),
     ],
 )
@@ -394,7 +394,7 @@ def test_a_teacher_that_fails_on_synthetic_rows_is_explained():
 def test_a_teacher_that_fails_on_held_out_rows_is_explained():
     rows = np.array([["a"], ["b"]] * 19 + [["a"], ["rare"]])
     teacher = make_pipeline(OneHotEncoder(), LinearRegression())
-    with pytest.raises(ValueError, match=r"without the validation rows.*'rare'"):
+    with pytest.raises(ValueError, match=r"without the validation set.*'rare'"):
         regressor(teacher, validation=TimeSeriesSplit(2)).fit(rows, y[:40])
 
 

@@ -152,7 +152,7 @@ def test_an_empty_dict_lifts_the_teacher_s_constraints():
 @pytest.mark.parametrize(
     ("teacher", "cause"),
     [
-        (make_pipeline(PCA(), tree()), "Pipeline hides which column"),
+        (make_pipeline(PCA(), tree()), "cannot be traced through its Pipeline"),
         (ensemble.BaggingRegressor(tree(), 2, random_state=0), "BaggingRegressor"),
     ],
 )
@@ -189,7 +189,7 @@ def test_bad_constraints_are_refused_before_the_teacher_is_fitted(given, cause):
 
 
 def test_constraints_are_refused_for_three_classes():
-    with pytest.raises(ValueError, match="two classes, and there are 3"):
+    with pytest.raises(ValueError, match="two classes, but there are 3"):
         student(DecisionTreeClassifier().fit(X, TOWNS["town"]), X, monotonic_cst=SIGNS)
 
 

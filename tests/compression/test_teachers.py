@@ -83,7 +83,7 @@ def test_a_ranker_s_scores_are_copied_only_without_y(make):
 @pytest.mark.parametrize("kind", [CompressedClassifier, CompressedRegressor])
 def test_an_outlier_detector_is_refused(kind):
     detector = make_pipeline(StandardScaler(), IsolationForest(n_estimators=2)).fit(X)
-    with pytest.raises(ValueError, match=r"outlier detector.*near the rows"):
+    with pytest.raises(ValueError, match=r"outlier detector.*near the training data"):
         kind(FrozenEstimator(detector)).fit(X, detector.predict(X))
 
 
@@ -91,7 +91,7 @@ def test_an_outlier_detector_is_refused(kind):
 @pytest.mark.parametrize("tree", [DecisionTreeClassifier, DecisionTreeRegressor])
 def test_several_targets_are_refused(tree, labelled):
     Y = (X > 0.5) * 1
-    with pytest.raises(ValueError, match="a model for each target"):
+    with pytest.raises(ValueError, match="model for each target"):
         student(tree().fit(X, Y), X, Y if labelled else None)
 
 

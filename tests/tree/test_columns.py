@@ -107,7 +107,7 @@ def test_a_column_of_another_kind_is_refused(kind):
     columns = Columns.from_data(table(SAME[kind][2]))
     # Where categories are expected, a time of day is one, as version 1 had it.
     for other in SAME.keys() - {kind, "times of day" * (kind == "text")}:
-        with pytest.raises(ValueError, match=r"column .* holds .* as it was in fit"):
+        with pytest.raises(ValueError, match=r"column .* holds .* same type as in fit"):
             columns.encode(table(SAME[other][1]))
 
 

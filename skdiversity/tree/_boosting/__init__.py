@@ -1,1 +1,1 @@
-"""Grow the trees of a compact model to a budget of bytes."""
+"""Grow the trees of a compact model within a byte budget."""

@@ -1,10 +1,10 @@
-"""Fit a sum of small trees whose file is to take no more than so many bytes.
+"""Fit a sum of small trees whose file stays within a byte budget.
 
-Trees are added, and each tree in turn is grown again against all the others
-(backfitting). Every choice that adds to the file, be it a new threshold, a category's
-name or one more bit for each leaf, is charged at one price a bit: what the last splits
-of the recent trees gained for theirs. Leaves are rounded as they are fitted, so other
-trees make up for the rounding.
+Trees are added, and each in turn is regrown with the others fixed (backfitting). Every
+choice that enlarges the file, such as a new threshold, a category name or one more bit
+per leaf, is penalised by its size in bits. The penalty per bit, ``bit_price``, is the
+gain per bit of the recent trees' last splits. Leaves are quantised as they are fitted,
+so other trees correct the rounding error.
 """
 
 from collections.abc import Callable
@@ -19,13 +19,13 @@ from skdiversity.tree._boosting.monotone import make_monotone
 from skdiversity.tree._boosting.usage import TREE_BITS, GrownTree, Usage
 from skdiversity.tree._model.trees import MAX_LEAVES, Tree
 
-_SHAPE = 0.5  # a tree's leaves, over the root of all the trees' leaves
-_FIRST_RATE = 0.25  # the first trees take short steps, so that they share the work
-_TABLE_PRICE, _WIDTH_PRICE = 0.7, 0.8  # what such bits are charged, in bit prices
-_NAMES_SHARE = 2 / 3  # of the file: the most that the names of categories may take
-_N_KEPT = 2  # classes that a leaf adds to
-_LEAST_GAIN = 1e-8  # of a split, for each row
-_ROWS_A_LEAF = 2  # of all the trees together: more leaves than this would learn nothing
+_SHAPE = 0.5  # leaves per tree, divided by the square root of the total leaves
+_FIRST_RATE = 0.25  # learning rate of the first pass, so that no tree dominates
+_TABLE_PRICE, _WIDTH_PRICE = 0.7, 0.8  # penalties, as multiples of bit_price
+_NAMES_SHARE = 2 / 3  # the largest fraction of the file that category names may take
+_N_KEPT = 2  # the number of classes that a leaf updates
+_LEAST_GAIN = 1e-8  # the minimum gain of a split, per row
+_ROWS_A_LEAF = 2  # minimum rows per leaf, counting the leaves of all the trees
 
 Writer = Callable[[list[Tree], np.ndarray], bytes]
 
@@ -39,9 +39,9 @@ class _Placed(NamedTuple):
 
 
 class Booster:
-    """Trees and a bias, to be fitted to the rows last given to ``use_rows``.
+    """Trees and a bias, fitted to the data most recently passed to ``use_rows``.
 
-    ``write(trees, bias)`` returns the file of a model, and so its true size.
+    ``write(trees, bias)`` serialises a model, which gives its exact size.
     """
 
     def __init__(self, candidates: Candidates) -> None:
@@ -57,7 +57,7 @@ class Booster:
         return twin
 
     def use_rows(self, bins: np.ndarray, loss: Any) -> None:
-        """Go on with these binned rows, and the loss on their targets."""
+        """Continue training on these binned rows, with a loss on their targets."""
         self.bins, self.loss = bins, loss
         self.n_kept = min(_N_KEPT, loss.n_outputs)
         self.usage = Usage(self.candidates, loss.n_outputs)
@@ -70,7 +70,7 @@ class Booster:
             self._insert(index, _Placed(tree, tree.find_leaves(bins)))
 
     def _to_bytes(self, write: Writer) -> bytes:
-        """Return the file of the model as it stands."""
+        """Serialise the current model."""
         trees = [
             Tree(
                 tree.parents,
@@ -84,7 +84,7 @@ class Booster:
         return write(trees, self.bias)
 
     def grow(self, max_bytes: int, write: Writer) -> None:
-        """Add the trees that suit this size, and grow every tree once."""
+        """Add as many trees as the budget calls for, and regrow every tree once."""
         k, n_old = self.loss.n_outputs, len(self.trees)
         leaf_bits = self.n_kept * (3 + np.log2(k))
         bits = 8 * (max_bytes - len(write([], self.bias)))
@@ -94,7 +94,7 @@ class Booster:
         tree_size = np.clip(_SHAPE * np.sqrt(n_leaves), 2, MAX_LEAVES / 2)
         n_trees = max(round(n_leaves / tree_size), n_old, 1)
 
-        # Leaves move to the trees whose last splits gained most.
+        # Allocate more leaves to the trees whose last splits gained most.
         shares = np.ones(n_trees)
         if self.trees:
             gains = np.array([tree.last_gain for tree in self.trees])
@@ -123,7 +123,7 @@ class Booster:
             index += self._regrow(index, own, rate, split_bits)
 
     def finish(self, max_bytes: int, write: Writer) -> bytes:
-        """Refit the leaves, cut splits until the file fits, and return it."""
+        """Refit the leaves, prune splits until the file fits, and return the file."""
         self._cut_to(max_bytes, write)
         for index in range(len(self.trees)):
             old = self._remove(index)
@@ -133,9 +133,9 @@ class Booster:
     def _regrow(
         self, index: int, histograms: np.ndarray, rate: float, split_bits: float
     ) -> bool:
-        """Grow the tree at ``index`` anew, with at most a leaf for each histogram.
+        """Regrow the tree at ``index``, with at most one leaf per histogram.
 
-        The old one stays if it is better. Tell whether there is a tree afterwards.
+        The old tree is kept if it is better. Return whether a tree was inserted.
         """
         options = []
         if index < len(self.trees):
@@ -153,8 +153,8 @@ class Booster:
         leaves = np.empty(len(self.bins), np.uint8)
         least_gain = _LEAST_GAIN * len(self.bins)
         loss.update_gradients()
-        # One set of categories can outgrow the whole file, and cannot be cut in part.
-        # So names are made dearer until the tree takes no more than there is room for.
+        # A single set of categories can exceed the whole budget, and cannot be partly
+        # pruned. So increase the penalty on category names until they fit.
         while True:
             count = grow_tree(
                 self.bins,
@@ -200,19 +200,19 @@ class Booster:
     def _constrain(
         self, parents: np.ndarray, splits: list[Split], values: Any, H: np.ndarray
     ) -> None:
-        """Move a tree's values, in place, to the nearest that obey the constraints."""
+        """Project a tree's leaf values onto the monotone constraints, in place."""
         if self.candidates.signs.any():
             below = self.candidates.leaf_order(parents, splits)
             make_monotone(values[:, 0], H[:, 0] + L2, below)
 
     def _centre(self, values: np.ndarray, H: np.ndarray) -> float:
-        """Return the part of all leaves that the bias can hold instead."""
+        """Return the common offset of the leaves, which can be moved to the bias."""
         if self.loss.n_outputs > 1:
             return 0.0
         return float(np.average(values, weights=np.sqrt(H + 1)))
 
     def _cost(self, placed: _Placed) -> float:
-        """Return the change in loss from adding a tree, plus the price of its bits."""
+        """Return the change in loss from adding a tree, plus its size penalty."""
         tree, leaves, shift = placed
         _, _, change = self.loss.sums(
             leaves, tree.leaves.outputs, tree.leaves.values + shift
@@ -220,7 +220,7 @@ class Booster:
         return change.sum() + self.bit_price * self.usage.added_bits(tree)
 
     def _refit(self, placed: _Placed) -> _Placed:
-        """Return a tree that is not in the model, with better values of that width."""
+        """Refit the leaves of a removed tree, keeping their bit width."""
         tree, leaves, _ = placed
         outputs, values = tree.leaves.outputs, tree.leaves.values
         G, H, _ = self.loss.sums(leaves, outputs, values)

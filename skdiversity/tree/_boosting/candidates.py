@@ -1,4 +1,4 @@
-"""The conditions that a compact model's trees may choose from, as bins of the rows."""
+"""Candidate splits for a compact model's trees, and the binning that they define."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from skdiversity.tree._format.thresholds import shortest_between
 from skdiversity.tree._model.columns import CATEGORY, Columns
 from skdiversity.tree._model.trees import Condition
 
-_MAX_LEVELS = 4096  # the rarer levels of a column go with the unseen ones
+_MAX_LEVELS = 4096  # rarer categories of a column are treated as unseen
 _THRESHOLD_BITS = 6.0
 
 
@@ -28,17 +28,17 @@ class Split:
     feature: int
     right: np.ndarray
     condition: Condition
-    places: np.ndarray  # among all bins, of those whose threshold or names it needs
+    places: np.ndarray  # global indices of the bins whose thresholds or names it needs
 
 
 class Candidates:
-    """Thresholds that are short to write, and levels, for each column that is read.
+    """The cheaply encoded thresholds, or the categories, of each used column.
 
-    ``values`` are rows as ``columns.encode`` gives them. Feature j is the j-th column
-    read, and has the places ``offsets[j]:offsets[j + 1]`` among all bins. ``bits`` is
-    the rough cost in a file of the threshold above each bin, or of its level's name.
+    ``values`` are rows as ``columns.encode`` returns them. Feature j is the j-th used
+    column, and has the global bin indices ``offsets[j]:offsets[j + 1]``. ``bits`` is
+    the approximate size in the file of each bin's upper threshold or category name.
 
-    A missing number is treated as its feature's entry in ``stand_ins``. Where that is
+    A missing number is imputed with its feature's entry in ``stand_ins``. If that is
     NaN, each split learns where missing values go. ``signs`` are the features' monotone
     constraints.
     """
@@ -91,7 +91,7 @@ class Candidates:
         return bins
 
     def root_order(self, n_leaves: int) -> Order:
-        """Return the constraints on a tree that is yet to grow so many leaves."""
+        """Return the initial constraints for a tree of up to ``n_leaves`` leaves."""
         return Order.of_root(self.signs, self.offsets, self.kinds, n_leaves)
 
     def leaf_order(self, parents: np.ndarray, splits: list[Split]) -> np.ndarray:
@@ -103,7 +103,7 @@ class Candidates:
         return order.below
 
     def name_bits(self, named: np.ndarray) -> int:
-        """Return the bits that a file takes to name the levels among these bins."""
+        """Return the size in bits of the category names among these bins."""
         out = BitWriter()
         for feature in np.flatnonzero(self.kinds == CATEGORIES):
             edges, start = self.edges[feature], self.offsets[feature]
@@ -113,7 +113,7 @@ class Candidates:
         return len(out)
 
     def split(self, feature: int, right: np.ndarray) -> Split:
-        """Return the split that sends these bins right: the same object each time."""
+        """Return the split that sends these bins right, cached so that it is unique."""
         right = right[: self.sizes[feature]]
         if (key := (feature, right.tobytes())) not in self._splits:
             self._splits[key] = self._make_split(feature, np.frombuffer(key[1], bool))
@@ -140,13 +140,14 @@ def _thresholds(values: np.ndarray, max_bins: int) -> np.ndarray:
     distinct = np.unique(values)
     with np.errstate(over="ignore"):
         single = np.unique(distinct.astype(np.float32)).astype(np.float64)
-    # C and ONNX are simplest in single precision, so leave it only if it loses much.
+    # The C and ONNX exports are simplest in float32, so use float64 only if float32
+    # merges too many values.
     in_single = np.isfinite(single).all() and (
         len(single) >= min(0.9 * len(distinct), 4 * max_bins)
     )
     distinct = single if in_single else distinct
     if len(distinct) > max_bins:
-        # Quantiles follow the rows; even steps keep some thresholds in a long tail.
+        # Quantiles follow the data, and even steps keep some thresholds in a long tail.
         places = np.linspace(0, len(values) - 1, max_bins * 3 // 4).astype(np.intp)
         steps = np.linspace(distinct[0], distinct[-1], max_bins // 4)
         wanted = np.searchsorted(distinct, np.append(values[places], steps))

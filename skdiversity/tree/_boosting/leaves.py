@@ -1,4 +1,4 @@
-"""The values of one tree's leaves: fitted to a loss, then rounded to few bits."""
+"""Fit one tree's leaf values to a loss, and quantise them to a few bits."""
 
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ def fit_values(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return new leaves' best outputs, values and Hessians, from the grower's sums.
 
-    Newton's method runs in each leaf, and goes half way back from a step that fails.
+    Newton's method runs in each leaf, and halves any step that increases the loss.
     """
     G, H = (sums[:, i : 2 * loss.n_outputs : 2].astype(float) for i in (0, 1))
     H = np.abs(H)
@@ -55,7 +55,8 @@ def newton_step(
     loss: Any, values: np.ndarray, G: np.ndarray, H: np.ndarray, rate: Any = 1.0
 ) -> np.ndarray:
     """Return the values after one step, of bounded length."""
-    if values.shape[1] > 1:  # or two classes would each make up their whole difference
+    # Or both classes would correct the same error and overshoot.
+    if values.shape[1] > 1:
         rate = 0.7 * rate
     step = (G + L2 * values) / (H + L2)
     return values - rate * step.clip(-loss.largest_step, loss.largest_step)
@@ -68,7 +69,7 @@ def round_values(
     bit_price: float,
     width: int | None = None,
 ) -> LeafValues:
-    """Round to the step and the width whose error and bits cost least together."""
+    """Quantise with the step and bit width that minimise error plus size penalty."""
     widths = _WIDTHS if width is None else np.array([width])
     tops = 2.0 ** (widths[:, None, None] - 1)
     first = step_index(1.5 * max(np.abs(values).max(), 2.0**-20))

@@ -15,7 +15,7 @@ class SquaredLoss:
     """Half the weighted squared error of (n_rows, 1) targets."""
 
     n_outputs = 1
-    n_steps = 0  # of Newton's method after the first, which is exact
+    n_steps = 0  # extra Newton steps; the first is already exact
     largest_step = np.inf
 
     def __init__(self, targets: np.ndarray, weights: np.ndarray) -> None:
@@ -38,7 +38,7 @@ class SquaredLoss:
     def sums(
         self, leaves: np.ndarray, outputs: np.ndarray, values: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        """Return the leaves' gradients, Hessians and changes in loss, were it added."""
+        """Return each leaf's gradient, Hessian and change in loss if it were added."""
         G, H = np.zeros((2, *values.shape))
         _sum_errors(self._errors, self.weights, leaves, G, H)
         return G + H * values, H, (G * values + H * values**2 / 2)[:, 0]
@@ -80,7 +80,7 @@ class TweedieLoss:
     def sums(
         self, leaves: np.ndarray, outputs: np.ndarray, values: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        """Return the leaves' gradients, Hessians and changes in loss, were it added."""
+        """Return each leaf's gradient, Hessian and change in loss if it were added."""
         before = np.transpose(
             [np.bincount(leaves, t, len(values)) for t in self._terms]
         )
@@ -90,10 +90,11 @@ class TweedieLoss:
 
 
 class LogLoss:
-    """Cross-entropy with probabilities: (n_rows, 1) for two classes, else one each.
+    """Cross-entropy with soft targets: (n_rows, 1) if binary, else one per class.
 
-    It keeps the exponentials of the raw scores and their sum in each row. A tree so
-    costs an exponential for each leaf, and for each row only the classes that it holds.
+    It stores the exponentials of the raw scores and their sum in each row. Adding a
+    tree then takes one exponential per leaf value, and updates only the leaf's classes
+    in each row.
     """
 
     n_steps = 2
@@ -126,7 +127,7 @@ class LogLoss:
     def sums(
         self, leaves: np.ndarray, outputs: np.ndarray, values: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        """Return the leaves' gradients, Hessians and changes in loss, were it added."""
+        """Return each leaf's gradient, Hessian and change in loss if it were added."""
         sums, growth = np.zeros((*values.shape, 3)), np.empty(len(leaves), np.float32)
         rows = (self._odds, self._totals, self.targets, self.weights)
         _sum_probabilities(*rows, leaves, outputs, np.expm1(values), sums, growth)

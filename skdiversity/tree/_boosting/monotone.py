@@ -15,9 +15,9 @@ _SWEEPS = 200
 def make_monotone(values: np.ndarray, weights: np.ndarray, below: np.ndarray) -> None:
     """Move the values, in place, so that ``values[a] <= values[b]`` if ``below[a, b]``.
 
-    This is weighted isotonic regression by Hildreth's method, which mends one pair at
-    a time. As that only converges, the result is the mean of its two monotone
-    envelopes, which is in order exactly.
+    This is weighted isotonic regression by Hildreth's method, which corrects one
+    violated pair at a time. That is exact only in the limit, so the result is the mean
+    of its lower and upper monotone envelopes, which satisfies the order exactly.
     """
     lower, upper = np.nonzero(below)
     pushed = np.zeros(len(lower))

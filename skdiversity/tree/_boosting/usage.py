@@ -1,4 +1,4 @@
-"""What a set of trees costs in a file, and what each further split would add."""
+"""Estimate the size in bits of a set of trees, and of each additional split."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -10,12 +10,13 @@ from skdiversity.tree._boosting.candidates import Candidates, Split
 from skdiversity.tree._boosting.grower import CATEGORIES, Prices, find_leaves
 from skdiversity.tree._boosting.leaves import LeafValues
 
-# Rough bits in a file. Errors in them cost a little accuracy, and never the budget.
+# Approximate sizes in bits. Errors in them cost a little accuracy, but cannot make the
+# file exceed the budget.
 TREE_BITS, _FEATURE_BITS, _SET_BITS, _CONDITION_BITS = 6, 25, 12, 6
 
 
 class GrownTree(NamedTuple):
-    """A tree, and what each of its last splits gained."""
+    """A tree, with the typical gain of its last splits."""
 
     parents: np.ndarray
     splits: list[Split]
@@ -42,7 +43,7 @@ def _stack(splits: Collection[Split]) -> np.ndarray:
 
 
 class Usage:
-    """Counts the conditions that trees use. A file has one table of them for all."""
+    """Count the conditions that the trees use, which share one table in the file."""
 
     def __init__(self, candidates: Candidates, n_outputs: int) -> None:
         self.candidates, self.n_outputs = candidates, n_outputs
@@ -53,7 +54,7 @@ class Usage:
         self.n_splits, self.n_leaves, self.leaf_bits = 0, 0, 0.0
 
     def count(self, tree: GrownTree, sign: int) -> None:
-        """Count a tree in, with sign 1, or out, with -1."""
+        """Add a tree to the counts if ``sign`` is 1, or remove it if -1."""
         self.n_splits += sign * len(tree.splits)
         self.n_leaves += sign * tree.n_leaves
         self.leaf_bits += sign * tree.n_leaves * tree.leaves.bits(self.n_outputs)
@@ -68,7 +69,7 @@ class Usage:
                     self.sets[split] = None
 
     def split_bits(self) -> float:
-        """Return the bits of a split's place in its tree and in the table."""
+        """Return the bits that encode a split's position and its table index."""
         return 2 + np.log2(max(len(self.uses), 4))
 
     def bits(self) -> float:
@@ -85,14 +86,14 @@ class Usage:
         return bits + len(new) * (_CONDITION_BITS + self._crowding_bits())
 
     def new_names(self, splits: list[Split]) -> np.ndarray:
-        """Return which bins are categories that these splits are the first to name."""
+        """Return a mask of the category bins that these splits add to the file."""
         named = np.zeros_like(self.ordered)
         for split in splits:
             named[split.places] = True
         return named & ~self.ordered & (self.bin_uses == 0)
 
     def prices(self, bit_price: float, name_price: float) -> Prices:
-        """Return what the grower is to charge for what the file does not have yet.
+        """Return the grower's penalties for items that are not yet in the file.
 
         A bit of a category's name costs ``name_price`` more than other bits.
         """
@@ -113,5 +114,5 @@ class Usage:
         )
 
     def _crowding_bits(self) -> float:
-        """Return what one more condition adds to all the references to the table."""
+        """Return the bits that one more condition adds to all the table's indices."""
         return self.n_splits / max(len(self.uses), 1) / np.log(2)

@@ -1,7 +1,8 @@
-"""A compact model as C source: its bits in one const table, and code that reads them.
+"""Export a compact model as C source: one const table, and code that reads it.
 
-The table is the file without its texts, and with fields of one width in each tree, so
-that a row finds its path without reading the rest. That adds less than half.
+The table is the model's file without its strings, and with fixed-width fields in each
+tree, so that prediction can follow a path without decoding the rest. That makes it less
+than 50% larger.
 """
 
 import json
@@ -41,8 +42,9 @@ def to_c(contents: Contents, name: str) -> str:
     is_word = isinstance(name, str) and name.isascii() and name.isidentifier()
     if not is_word or _KEYWORDS.fullmatch(name):
         raise ValueError(
-            f"name must be a C identifier, such as 'model'; got {name!r}. Use ASCII "
-            "letters, digits and underscores, no digit first, and no keyword."
+            f"name must be a C identifier, such as 'model'; got {name!r}. Use only "
+            "ASCII letters, digits and underscores, do not start with a digit, and "
+            "avoid C keywords."
         )
     check_float32_scores(contents)
     row_type, out_type, check = "float", "float", ""
@@ -89,7 +91,7 @@ def to_c(contents: Contents, name: str) -> str:
 
 
 def _literal(value: float) -> str:
-    """Return a constant for C and C++. The file's stand-in for infinity is that."""
+    """Return a C and C++ literal. The file format's largest bound means infinity."""
     if abs(value) >= 2.0**1023:
         return "-" * (value < 0) + "(double)INFINITY"
     return repr(float(value))
@@ -98,9 +100,9 @@ def _literal(value: float) -> str:
 def _functions(
     contents: Contents, name: str, row_type: str, out_type: str
 ) -> dict[str, str]:
-    """Return the head and the body of each public function.
+    """Return the signature and the body of each public function.
 
-    Other types have other names, so a caller that expects floats does not link.
+    The name depends on the types, so that a caller that expects floats fails to link.
     """
     suffix = "_double" * (row_type == "double") + "_precise" * (out_type == "double")
     row, call = f"const {row_type} *row", f"{name}_run(row, out);"

@@ -1,4 +1,4 @@
-"""What the exports to C and to ONNX share: what they say of a row, and their limit."""
+"""Input descriptions and precision checks shared by the C and ONNX exports."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ def spell_labels(classes: np.ndarray) -> list[Any]:
 
 
 def check_float32_scores(contents: Contents) -> None:
-    """Refuse a model whose scores would overflow or vanish in float32."""
+    """Raise an error if the model's scores would overflow or underflow in float32."""
     largest, limits = contents.largest_score(), np.finfo(np.float32)
     if contents.log_link:  # the sum of the largest leaves is far beyond any prediction
         largest = np.exp(contents.bias[np.abs(contents.bias).argmax()].clip(-700, 700))
@@ -50,7 +50,7 @@ def check_float32_scores(contents: Contents) -> None:
 
 
 def needs_double_output(contents: Contents) -> bool:
-    """Tell whether a regressor's values vary too little, for their size, in float32."""
+    """Return whether float32 is too coarse for the range of a regressor's output."""
     offset = float(np.abs(contents.bias).max())
     spread = contents.largest_score() - offset
     step = float(np.finfo(np.float32).eps) * (offset + contents.log_link)

@@ -1,1 +1,1 @@
-"""The file of a compact model, and the codes that it is written in."""
+"""The file format of a compact model, and its bit-level encodings."""

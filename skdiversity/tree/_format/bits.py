@@ -1,4 +1,4 @@
-"""The codes that a model's file is written in; doc/compact_model.rst defines them."""
+"""The bit-level encodings of a model's file, defined in doc/compact_model.rst."""
 
 import math
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from skdiversity.tree._format.thresholds import split_float
 _LETTERS = b"abcdefghijklmnopqrstuvwxyz_ "
 _SIGNS = b"0123456789-./:()"
 _CAPITAL, _SIGN, _BYTE, _END = 28, 29, 30, 31
-_MAX_SHARED = 62  # so that a short file cannot spell many long texts
+_MAX_SHARED = 62  # so that a small file cannot expand into many long strings
 _MAX_ZEROS = 66  # enough for the difference of two 64-bit numbers
 
 
@@ -21,7 +21,7 @@ def damaged(reason: str) -> ValueError:
 
 
 def require(holds: object, reason: str) -> None:
-    """Refuse a file unless something holds."""
+    """Raise an error for an invalid file unless ``holds`` is true."""
     if not holds:
         raise damaged(reason)
 
@@ -74,7 +74,7 @@ class BitWriter:
             self.signed(part)
 
     def texts(self, texts: Iterable[str]) -> None:
-        """Write texts, each as the start that it shares with the last, and the rest."""
+        """Write strings with front coding: a shared prefix length, then the rest."""
         encoded = [text.encode(errors="surrogatepass") for text in texts]
         joined = b"".join(encoded)
         capitals = sum(65 <= byte <= 90 for byte in joined)
@@ -138,7 +138,7 @@ class BitReader:
         return self.bits(self.position - start + order + 1) - (1 << order)
 
     def length(self, limit: int, things: str) -> int:
-        """Read a count of things that take at least a bit each."""
+        """Read a count of items that each take at least one bit."""
         length = self.count()
         require(length <= limit, f"it has too many {things}")
         require(length <= len(self.stream) - self.position, "it ends too soon")

@@ -1,6 +1,6 @@
 """Write and read a compact model's file; doc/compact_model.rst specifies it.
 
-The reader is the only way to a model, so what it checks, the kernels may trust.
+Every model is created by the reader, so the kernels can rely on its checks.
 """
 
 import math
@@ -50,11 +50,11 @@ def write_model(
 ) -> bytes:
     """Return the file of a model, without the columns and categories that no tree uses.
 
-    ``bias`` has one score for each output, and is rounded to well within a step. Two
-    ``classes`` have one output, and the second is predicted above ``cutoff``. Without
-    classes the prediction is the scores, or with ``log_link`` their exponentials, kept
-    within ``bounds``. ``names`` says whether the names of the columns are kept, or only
-    their fingerprint.
+    ``bias`` has one score per output, and is rounded to well within one quantisation
+    step. Two ``classes`` have one output, and the second is predicted above ``cutoff``.
+    Without classes, the prediction is the scores, or their exponentials if
+    ``log_link``, clipped to ``bounds``. ``names`` determines whether the column names
+    are stored, or only their fingerprint.
     """
     bias, out = np.array(bias, np.float64, ndmin=1), BitWriter()
     for tree in trees:
@@ -95,8 +95,8 @@ def read_model(data: bytes) -> Contents:
     """Return what a file holds, or raise ValueError."""
     if data[:3] != MAGIC[: len(data)]:
         raise ValueError(
-            "This is not a compact model: it does not start with b'SKD'. Pass what "
-            "to_bytes() returned, reading files in binary mode."
+            "This is not a compact model: it does not start with b'SKD'. Pass the "
+            "output of to_bytes(), and read files in binary mode."
         )
     if len(data) < 8 or zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
         newer = data[3:4] > bytes([VERSION])
@@ -196,7 +196,7 @@ def write_exactly(out: BitWriter, bias: np.ndarray) -> None:
 def _write_columns(
     out: BitWriter, columns: Columns, trees: list[Tree], names: bool
 ) -> dict[Condition, int]:
-    """Write the columns in use; return the place of each condition in the table."""
+    """Write the used columns, and return the table index of each condition."""
     groups: dict[int, set[Condition]] = {}
     for condition in {c for tree in trees for c in tree.conditions}:
         groups.setdefault(int(condition.column), set()).add(condition)
@@ -226,7 +226,7 @@ def _write_columns(
 
 
 def _listed(columns: Columns, j: int, conditions: list[Condition]) -> list[int]:
-    """Return the categories in some set, and those that would pass for one of them."""
+    """Return the categories used by a split, and those that normalise to the same."""
     codes = {code for condition in conditions for code in condition.categories}
     for alike in columns.spellings[j].values() if codes else ():
         if len(alike) > 1 and codes.intersection(alike):

@@ -1,4 +1,4 @@
-"""Class labels in a model's file. They come back with the type that they had."""
+"""Store class labels in a model's file, preserving their dtype."""
 
 import re
 
@@ -7,7 +7,7 @@ import numpy as np
 from skdiversity.tree._format.bits import BitReader, BitWriter, require
 
 _TYPES = re.compile(r"b1|[iu][1248]|f[248]|U|S|[Mm]8\[([YMWDhm]|[mun]?s)\]")
-# An array of texts gives each the room of the longest.
+# A NumPy string array allocates the length of the longest label for each one.
 _MAX_CHARACTERS = 2**22
 
 

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 
 def shortest_between(low: ArrayLike, high: ArrayLike) -> np.ndarray:
-    """Return the number of fewest binary digits in each interval ``[low, high)``.
+    """Return the number with the fewest binary digits in each ``[low, high)``.
 
-    As a threshold it parts ``low`` from ``high``, which must be finite. If it is a
-    float32, it also parts them once they are rounded to float32.
+    As a threshold it separates ``low`` from ``high``, which must be finite. If it is a
+    float32, it also separates them after they are rounded to float32.
     """
     low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
     with np.errstate(over="ignore"):
@@ -60,7 +60,7 @@ class Grid(NamedTuple):
         )
 
     def point(self, value: float) -> int:
-        """Return the number of a value that lies on the grid."""
+        """Return the index of a value that lies on the grid."""
         if not value:
             return 0
         shift = max(0, math.frexp(value)[1] - self.exponent - self.digits)
@@ -68,7 +68,7 @@ class Grid(NamedTuple):
         return ((shift << (self.digits - 1)) + units) * (1 if value > 0 else -1)
 
     def value(self, point: int) -> float:
-        """Return the value that has a number; OverflowError if float64 has none."""
+        """Return the value at an index; OverflowError if it exceeds float64."""
         shift = max(0, (abs(point) >> (self.digits - 1)) - 1)
         units = abs(point) - (shift << (self.digits - 1))
         return math.copysign(math.ldexp(units, self.exponent + shift), point)

@@ -1,1 +1,1 @@
-"""What a compact model is made of, how it reads columns, and how it predicts."""
+"""The data structures of a compact model, its input encoding and its predictor."""

@@ -1,4 +1,4 @@
-"""The user's columns as floats: categories as codes, times as seconds, missing NaN."""
+"""Encode columns as floats: categories as codes, times as seconds, missing as NaN."""
 
 import datetime
 import zlib
@@ -25,11 +25,11 @@ KINDS = (
     "times of day",
 )
 UNSEEN = -1
-_FEW_CELLS = 1000  # Python codes so few texts sooner than polars starts to
+_FEW_CELLS = 1000  # below this many strings, Python is faster than polars' overhead
 
 
 class Column(NamedTuple):
-    """How a column is read. A category's code is its place in ``categories``."""
+    """How a column is encoded. A category's code is its index in ``categories``."""
 
     name: str | None
     kind: int = NUMBER
@@ -38,12 +38,13 @@ class Column(NamedTuple):
 
 @dataclass(eq=False)
 class Columns:
-    """The columns that a model takes, and how it reads those that it uses.
+    """The input columns of a model, and the encoding of those that it uses.
 
-    ``fingerprint`` stands for all the names in order, and is None if X had none.
-    ``read`` maps positions in X, ascending, to their Column. If ``lenient``, a category
-    is also known by its normalized text. ``absent_is_missing`` says that the entries
-    which a sparse matrix does not store are missing values, and not zeros.
+    ``fingerprint`` is a hash of all the column names in order, or None if X had none.
+    ``read`` maps the positions of the used columns, in ascending order, to their
+    Column. If ``lenient``, categories are also matched by their normalised text.
+    ``absent_is_missing`` means that the implicit entries of a sparse matrix are missing
+    values instead of zeros.
     """
 
     n_features: int
@@ -99,7 +100,7 @@ class Columns:
         return table if in_place else table[:, positions]
 
     def locate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return a table as floats, uncopied if it can be, and our columns' places."""
+        """Return X as floats, avoiding a copy if possible, and the used positions."""
         positions = self._match(X)
         if issparse(X):
             stored, positions = X[:, positions], np.arange(len(positions))
@@ -138,7 +139,7 @@ class Columns:
             if wrong := [name for name in wanted if counts[str(name)] != 1]:
                 raise ValueError(
                     f"X lacks or repeats these columns: {wrong[:10]}. Pass each column "
-                    "that the model was fitted on once."
+                    "that the model was fitted on exactly once."
                 )
             places = {name: place for place, name in enumerate(names)}
             return np.array([places[str(name)] for name in wanted], np.int64)
@@ -168,7 +169,7 @@ class Columns:
         return found
 
     def _find(self, j: int, text: str) -> int:
-        """Return a category's code. A text that could be either of two is neither."""
+        """Return a category's code. An ambiguous spelling is treated as unseen."""
         code = self._codes[j].get(text, UNSEEN)
         if code == UNSEEN and self.lenient:
             alike = self.spellings[j].get(normalize(text), ())
@@ -176,7 +177,7 @@ class Columns:
         return code
 
     def _check_numbers(self, j: int, numbers: list) -> None:
-        """Refuse numbers that stand for several categories, such as "01" and "1"."""
+        """Raise an error if a number matches several categories, like "01" and "1"."""
         for number in map(spell, numbers):
             if len(alike := self.spellings[j].get(number, ())) > 1:
                 texts = [self.read[j].categories[code] for code in alike]
@@ -187,11 +188,12 @@ class Columns:
                 )
 
     def _code(self, j: int, kind: int, values: np.ndarray, levels: list) -> np.ndarray:
-        """Turn what ``_read_column`` found into the numbers of our column ``j``."""
+        """Encode the output of ``_read_column`` as the model's column ``j``."""
         expected, categories = self.read[j][1:]
         if expected == CATEGORY and kind == NUMBER:
-            # Categories that are numbers lose their dtype easily. But numbers in
-            # place of words are someone's codes, and would all pass for unseen.
+            # Numeric categories easily lose their dtype, so accept numbers for them.
+            # But numbers in place of words are probably codes from another encoder, and
+            # would all be silently treated as unseen.
             texts = self.spellings[j] if self.lenient else categories
             if not texts or any(map(spells_number, texts)):
                 kind, (values, levels) = CATEGORY, _factorize(values.tolist())
@@ -207,8 +209,9 @@ class Columns:
         if (values < 0 if kind == CATEGORY else np.isnan(values)).all():
             return np.full(len(values), np.nan)
         raise ValueError(
-            f"In X, {self.describe(j)} holds {KINDS[kind]}, but the model learnt from "
-            f"{KINDS[expected]} there. Pass the column as it was in fit."
+            f"In X, {self.describe(j)} holds {KINDS[kind]}, but the model was fitted "
+            f"on {KINDS[expected]} in that column. Pass it with the same type as in "
+            "fit."
         )
 
 
@@ -221,12 +224,12 @@ def as_table(X: Any) -> Any:
     elif not _is_frame(X):
         rows, X = X, np.asarray(X)
         if X.dtype.kind in "US" and not isinstance(rows, np.ndarray):
-            X = np.array(rows, object)  # or the numbers beside a text become text
+            X = np.array(rows, object)  # or numbers mixed with strings become strings
     if len(X.shape) != 2:
         raise ValueError(
-            f"Expected a 2D array or a frame, but X has shape {X.shape}. Reshape your "
-            "data to a row for each sample and a column for each feature; one row is "
-            "[row], or frame.iloc[[i]]."
+            f"Expected a 2D array or a DataFrame, but X has shape {X.shape}. Reshape "
+            "your data to one row per sample and one column per feature. For a single "
+            "sample, pass [row] or frame.iloc[[i]]."
         )
     return X
 
@@ -256,10 +259,11 @@ def _fingerprint(names: list[str]) -> int:
 
 
 def _read_column(X: Any, j: int, named: bool = False) -> tuple[int, np.ndarray, list]:
-    """Return a column's kind and floats, or CATEGORY, indices and the values indexed.
+    """Return a column's kind, its values, and its distinct categories if it has any.
 
-    The index of a missing value is -1. If ``named``, categories are expected, and times
-    of day and periods are read as such: earlier models hold them by their text.
+    For CATEGORY, the values are indices into the categories, with -1 for missing. If
+    ``named``, categories are expected, and times of day and periods are read as
+    categories, because older models store them as text.
     """
     if _is_pandas(X):
         return _read_pandas(X.iloc[:, j], named)
@@ -281,7 +285,7 @@ def _read_pandas(column: Any, named: bool) -> tuple[int, np.ndarray, list]:
     except TypeError as error:
         raise TypeError(
             f"In X, column {column.name!r} must hold strings, numbers or times: "
-            f"{error}. Drop it, or turn it into such columns."
+            f"{error}. Drop it, or convert it to one of these types."
         ) from error
     if dtype.name == "category":
         return CATEGORY, indices, levels.tolist()
@@ -333,7 +337,7 @@ def _factorize(values: list) -> tuple[np.ndarray, list]:
 
 
 def _is_missing(value: Any) -> bool:
-    # NaN and NaT differ from themselves; pandas' NA answers a comparison with itself.
+    # NaN and NaT are not equal to themselves, and pd.NA == pd.NA returns pd.NA.
     same = value == value
     return value is None or not (isinstance(same, bool | np.bool_) and same)
 

@@ -1,9 +1,9 @@
-"""Add up a compact model's trees, for blocks of rows or for one.
+"""Sum a compact model's trees, for blocks of rows or for a single row.
 
-A block's columns are first turned into *channels* of one byte a row, such that every
-condition reads ``byte > cut``. A column of numbers has a channel for each 255 of its
-thresholds, and a set of categories has one of its own. A byte a row then holds the leaf
-that the row is in, and each split moves all the rows of the block at once.
+A block's columns are first converted to *channels* of one byte per row, so that every
+condition becomes ``byte > cut``. A numeric column has one channel per 255 thresholds,
+and each set of categories has its own. One more byte per row holds the row's current
+leaf, and each split updates all the rows of the block at once.
 """
 
 from typing import Any, NamedTuple
@@ -19,11 +19,11 @@ from skdiversity.tree._model.trees import Condition, Contents
 
 BLOCK = 256
 _CUTS = 255  # in a channel
-_FEW_ROWS = 6  # so few are quicker to walk down each tree one by one
+_FEW_ROWS = 6  # up to this many rows, traversing the trees row by row is faster
 
 
 class Tables(NamedTuple):
-    """A model as the kernels read it. A column is a place among those that are read."""
+    """A model laid out for the kernels. Column indices refer to the used columns."""
 
     # Rows of (column, channel, start, size, byte if missing). ``size`` thresholds are
     # at ``start``, padded with infinity to one less than a power of two.
@@ -47,7 +47,7 @@ class Tables(NamedTuple):
 
 
 def build_tables(contents: Contents) -> Tables:
-    """Lay out for the kernels a model that the file's reader has checked."""
+    """Build the kernels' tables from a model that the file reader has validated."""
     numbers, categories, ends, members = [], [], [0], []
     thresholds: list[float] = []
     coded: dict[Condition, tuple[int, int]] = {}  # its channel and cut
@@ -116,7 +116,7 @@ def add_trees(
 ) -> None:
     """Fill ``scores`` for the rows of X, whose columns in use are at ``positions``.
 
-    ``tables`` is a plain tuple, which numba recognises much sooner than a named one.
+    ``tables`` is a plain tuple, on which numba dispatches faster than on a named one.
     """
     channels = np.empty((tables[-2] + 1, BLOCK), np.uint8)  # the last is for leaves
     column, below = np.empty(BLOCK), np.empty(BLOCK, np.uint32)
@@ -177,7 +177,7 @@ def _bin(
     below: np.ndarray,
     channel: np.ndarray,
 ) -> None:
-    """Count the thresholds that each value exceeds, by binary searches in step."""
+    """Count the thresholds that each value exceeds, by binary search in lockstep."""
     for row in range(len(column)):
         below[row] = 0
     step = np.uint32((len(thresholds) + 1) // 2)

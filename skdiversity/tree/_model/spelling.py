@@ -1,4 +1,4 @@
-"""The text of a category, and the changes that it may suffer and still be known."""
+"""Convert categories to text, and normalise that text for lenient matching."""
 
 import re
 from typing import Any
@@ -18,7 +18,7 @@ def spell(category: Any) -> str:
 
 
 def normalize(text: str) -> str:
-    """Return a text without its case, its spare spaces and a number's spare zeros."""
+    """Normalise a text's case and whitespace, and a number's redundant zeros."""
     text = " ".join(text.casefold().split())
     text = _TRUTH_VALUES.get(text, text)
     if not (number := _DECIMAL.fullmatch(text)):

@@ -1,4 +1,4 @@
-"""What a compact model is made of."""
+"""The data structures of a compact model."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ import numpy as np
 
 from skdiversity.tree._model.columns import Columns
 
-MAX_LEAVES = 256  # a byte names the leaf that a row is in
+MAX_LEAVES = 256  # so that a leaf index fits in one byte
 
 
 class Condition(NamedTuple):
-    """A question about one column of X. Rows that answer yes go right.
+    """A split condition on one column of X. Rows that satisfy it go right.
 
     A number goes right if it exceeds ``threshold``, a category if its code is one of
     ``categories``, and a missing value if ``missing_right``.
@@ -92,16 +92,16 @@ class Contents(NamedTuple):
 
 
 def round_step(step: float) -> float:
-    """Return the least number at or above ``step`` that a tree can have as its step."""
+    """Return the smallest valid quantisation step that is at least ``step``."""
     return step_at(step_index(step))
 
 
 def step_index(step: float) -> int:
-    """Return the place of ``round_step(step)`` among the steps, four to an octave."""
+    """Return the index of ``round_step(step)``. There are four steps per doubling."""
     fraction, exponent = math.frexp(step)
     return 4 * (exponent - 2) + math.ceil(8 * fraction)
 
 
 def step_at(index: int) -> float:
-    """Return the step at a place: 1, 1.25, 1.5, 1.75, 2, 2.5 and so on from 0."""
+    """Return the step at an index: 1, 1.25, 1.5, 1.75, 2, 2.5 and so on from 0."""
     return math.ldexp(4 + index % 4, index // 4 - 2)
