@@ -4,7 +4,6 @@
 (regression), or None if unknown.
 """
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +20,7 @@ from skdiversity._core.labels import (
     show_labels,
 )
 from skdiversity._core.validation import check_flag, check_weights
+from skdiversity._core.warn import warn
 from skdiversity._predictions._answers import Answers, filled, first_answer
 from skdiversity._predictions._container import (
     Predictions,
@@ -280,10 +280,7 @@ def _check_direction(
         f"higher on the rows of {first!r}."
     )
     if pos_label is not None or answers.labels is not None:
-        warnings.warn(
-            f"{fault} Check which class each model's probabilities refer to.",
-            stacklevel=5,
-        )
+        warn(f"{fault} Check which class each model's probabilities refer to.")
         return
     fix = "name the classes of the last axis, in their order, in labels="
     if answers.values.ndim == 2:

@@ -3,10 +3,11 @@
 Bounds are a ``(2, n_features)`` array: each feature's low end, then its high end.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
+
+from skdiversity._core.warn import warn
 
 _FOLD = 64
 
@@ -96,9 +97,7 @@ def _warn_if_mostly_outside(X: np.ndarray, bounds: np.ndarray) -> None:
     X = X[:: len(X) // 256 | 1]  # a sample is enough to see a mistake in the units
     outside = np.count_nonzero((X < bounds[0]) | (X > bounds[1]), axis=0)
     if 2 * outside.max() > len(X):
-        warnings.warn(
+        warn(
             f"Most values of feature {outside.argmax()} lie outside bounds and are "
             "clipped. Widen bounds, or pass bounds=None to learn them from the data.",
-            UserWarning,
-            stacklevel=6,
         )

@@ -1,7 +1,6 @@
 """Compress any classifier or regressor to a byte budget."""
 
 import copy
-import warnings
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any, TypeVar
@@ -24,6 +23,7 @@ from skdiversity._core.validation import (
     check_option,
     check_real,
 )
+from skdiversity._core.warn import warn
 from skdiversity.compression._distillation import CompressionPath, Run
 from skdiversity.compression._docs import BLOCKS
 from skdiversity.compression._inputs import check_inputs, check_teacher
@@ -135,14 +135,12 @@ class _BaseCompressed(Versioned, BaseEstimator):
         if searches:
             self._search(run, tolerance)
         else:
-            self._say(f"Growing trees to {self.max_bytes:,} bytes")
             run.student.grow_to(int(self.max_bytes))
 
         scored = None
         if self.refit and run.held is None:
             scored = validation.score(run.model())
             run.learn_from_all_rows()
-        self._say("Backfitting: regrowing each tree with the others fixed")
         run.student.polish()
         self.model_ = run.model()
         self.n_bytes_ = len(self.model_.to_bytes())
@@ -245,13 +243,12 @@ class _BaseCompressed(Versioned, BaseEstimator):
                     " This is a rough estimate. To measure the loss, pass data that "
                     "the teacher was not fitted on as X_val and y_val."
                 )
-            warnings.warn(
+            warn(
                 f"At {self.n_bytes_:,} bytes the student falls short of its teacher: "
-                f"{', '.join(losses)}. {fix}",
-                stacklevel=4,
+                f"{', '.join(losses)}. {fix}"
             )
         for message in run.cautions():
-            warnings.warn(message, stacklevel=4)
+            warn(message)
 
     def _migrate(self, found: int) -> None:
         super()._migrate(found)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -136,9 +137,11 @@ def check_inputs(
 
 def _repeats(rows: Rows, held: Rows) -> bool:
     """Return whether most validation rows are duplicates of training rows."""
+    tables = [rows.X, held.X]
     if type(rows.X) is not type(held.X):
-        return False
-    first = originals(concatenate(rows.X, held.X), np.append(rows.y, held.y))
+        convert = csr_array if any(map(issparse, tables)) else np.asarray
+        tables = [convert(table) for table in tables]
+    first = originals(concatenate(*tables), np.append(rows.y, held.y))
     return bool(np.mean(first[len(rows.y) :] < len(rows.y)) > 0.5)
 
 

@@ -102,12 +102,14 @@ class Student:
 
     def grow_to(self, size: int) -> None:
         """Grow the trees to ``size`` bytes, then run one pass of backfitting."""
-        for _ in range(2):
+        for number in 1, 2:
+            self.say(f"Growing trees to {size:,} bytes, pass {number} of 2")
             self.grow(size)
 
     def polish(self) -> None:
         """Backfit the trees at their current size, on all the synthetic rows."""
-        for _ in range(_PASSES):
+        for number in range(1, _PASSES + 1):
+            self.say(f"Backfitting the trees, pass {number} of {_PASSES}")
             self.grow(self.size, share=1.0)
 
     def model(self) -> CompactModel:

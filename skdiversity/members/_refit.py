@@ -1,7 +1,6 @@
 """Refit a final estimator, calibration or threshold after the members have changed."""
 
 import copy
-import warnings
 from dataclasses import replace
 from inspect import signature
 from typing import Any
@@ -16,6 +15,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from skdiversity._core.labels import encode
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_rows, check_weights
+from skdiversity._core.warn import warn
 from skdiversity._sklearn_compat import scorer_parts, with_model
 from skdiversity.members._adapters import adapter_of
 from skdiversity.members._class_prior import prior_factors
@@ -69,11 +69,10 @@ def _refit_wrappers(
 ) -> list[Any]:
     """Fit the outdated wrappers, from the inside out."""
     if (fewest := np.unique(rows.y, return_counts=True)[1].min()) < _FEW_ROWS:
-        warnings.warn(
+        warn(
             f"The pool's threshold or calibration is refitted on {fewest} rows of its "
             "rarest class, and will be noisy. Pass more data, or increase the "
-            "validation parameter.",
-            stacklevel=4,
+            "validation parameter."
         )
     inner: list[Any] = []
     for wrapper in reversed(wrappers):

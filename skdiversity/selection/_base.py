@@ -302,7 +302,7 @@ class BaseSelector(BasePruner):
         data = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, metadata
         pool = self._fit_pool(*data, hold_back=isinstance(size, str), min_size=least)
         if not pool.members.booster:  # Per-round outputs cannot score an ensemble.
-            pool = replace(pool, outputs=pool.predict(self.n_jobs, warn=False))
+            pool = replace(pool, outputs=pool.predict(self.n_jobs, compares=False))
         everyone = np.arange(len(pool.members))
         if pool.needs_stand_in:
             twin = self._fit_like(pool.training, pool.seed, thaw=True)

@@ -151,7 +151,7 @@ class OverproduceAndSelect(RefiningSelector):
         method, X = self._method(), pool.selecting.X
         method.check_suits(pool.members)
         compares = self.search not in ("early_stopping", "kl")
-        space = pool.space(pool.predict(self.n_jobs, warn=compares), self.n_jobs)
+        space = pool.space(pool.predict(self.n_jobs, compares=compares), self.n_jobs)
         info = _member_info(pool, method.search.needs)
         return method.select(
             space, sizes, info, pool.seed, self.verbose, self.scoring, X

@@ -1,6 +1,5 @@
 """A fitted pool, with its training set and the validation sets used to prune it."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skdiversity._core.splitting import Rows, Split
+from skdiversity._core.warn import warn
 from skdiversity._predictions import Predictions, as_models_of_y
 from skdiversity.members import Members
 from skdiversity.members._shared import (
@@ -71,12 +71,14 @@ class FittedPool:
             return kept.refit(rows.X, rows.y, rows.weights)
         return refit_outdated(kept, rows.X, rows.y, rows.weights, self.mean_proba)
 
-    def predict(self, n_jobs: int | None = None, *, warn: bool = True) -> Predictions:
+    def predict(
+        self, n_jobs: int | None = None, *, compares: bool = True
+    ) -> Predictions:
         """Return the members' predictions on the validation set.
 
-        Set ``warn`` if the predictions will be used to compare members. Members that
-        make no errors then cause an error if the pool was fitted here on these rows,
-        and a warning if it is frozen.
+        Set ``compares`` if the predictions will be used to compare members. Members
+        that make no errors then cause an error if the pool was fitted here on these
+        rows, and a warning if it is frozen.
         """
         members, rows = self.members, self.selecting
         if members.needs_proba and not members.has_proba:
@@ -98,21 +100,19 @@ class FittedPool:
             if members.booster or (members._packed and members._packed.is_pure):
                 predictions.read_proba = None
         # A bagged member that never errs is right out of bag too.
-        warn &= rows is self.training and not selects_on_training_rows(self.estimator)
-        if warn and self.learnt and has_unlike_members(self.estimator):
+        is_bagged = selects_on_training_rows(self.estimator)
+        compares &= rows is self.training and not is_bagged
+        if compares and self.learnt and has_unlike_members(self.estimator):
             fault = (
                 "Selection would favour the member that overfits most. "
                 f"{_HOLD_SOME_OUT}"
             )
             refuse_seen(why_seen(self.estimator, rows.X, rows.y), fault)
-        if warn and self.mask is None and (perfect := perfect_members(predictions)):
+        if compares and self.mask is None and (perfect := perfect_members(predictions)):
             fault = f"{perfect}, so they look alike and would be preferred to the rest."
             if self.learnt:
                 refuse_seen("the pool was fitted on them", f"{fault} {_HOLD_SOME_OUT}")
-            warnings.warn(
-                f"{fault} Select on more rows, none of which the pool was fitted on.",
-                stacklevel=2,
-            )
+            warn(f"{fault} Select on more rows, none of which the pool was fitted on.")
         return predictions
 
     def space(self, outputs: Predictions, n_jobs: int | None = None) -> SearchSpace:

@@ -1,6 +1,5 @@
 """Score fitted ensembles by the user's ``scoring``, and warn of a poor selection."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from skdiversity._core.splitting import Rows
+from skdiversity._core.warn import warn
 from skdiversity._predictions import Predictions
 from skdiversity.members import Members
 from skdiversity.members._shared import why_seen
@@ -137,22 +137,20 @@ def warn_if_much_worse(
             if not goal - got > much * metric.unit(goal):
                 continue
             if (metric.estimate(*theirs) - metric.estimate(*own)).exceeds():
-                warnings.warn(
+                warn(
                     f"The {len(kept)} kept members score {got:.3f} in {metric.name} on "
                     f"the validation rows, but {name} scores {goal:.3f}. Increase "
                     "n_members (or set it to 'auto'), try another selector, or "
-                    "increase tolerance to accept the drop.",
-                    stacklevel=4,
+                    "increase tolerance to accept the drop."
                 )
                 return
     if is_rare and len(kept) < SAFE_SIZE and tolerance <= _MUCH and _by_rote(pool):
-        warnings.warn(
+        warn(
             f"The rarest class has {counts.min() / counts.sum():.1%} of the rows. With "
             f"such class imbalance, {len(kept)} members often rank it much worse than "
             "the full pool, and the pool's training rows cannot reveal this. Use "
             "n_members='auto' or validation=0.25, or pass held-out data as X_val and "
-            "y_val.",
-            stacklevel=4,
+            "y_val."
         )
 
 
@@ -175,12 +173,11 @@ def warn_if_class_lost(
     gone = before - after > max(_MOST_PREDICTIONS, tolerance) * before
     if (lost := gone & (before >= _FEW_PREDICTIONS)).any():
         place = lost.argmax()
-        warnings.warn(
+        warn(
             f"The result predicts class {kept.classes.tolist()[place]!r} on "
             f"{after[place]} validation rows, and the pool on {before[place]}. "
             "Increase n_members, or tune a decision threshold on the pruned model for "
-            "a score such as balanced accuracy.",
-            stacklevel=5,
+            "a score such as balanced accuracy."
         )
 
 

@@ -101,7 +101,7 @@ def select_members(
         (including your own ``f(y_true, y_pred)``), a scikit-learn scorer or its name,
         or a callable ``f(subset)`` for which greater is better. "auto" means the Brier
         score for the greedy searches and tabu, accuracy for other searches, and R² for
-        regression. A vote under a `budget` is scored by accuracy.
+        regression. Under a `budget`, it means accuracy for a vote.
     scoring : str, scorer or callable, default=None
         An alternative to `criterion`, in any form that
         :func:`~sklearn.metrics.check_scoring` accepts. If there are several scores, the

@@ -1,6 +1,5 @@
 """Which sizes to try, and the rule of ``n_members="auto"``."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +11,7 @@ import numpy as np
 
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import check_count, check_n_members, take_rows
+from skdiversity._core.warn import warn
 from skdiversity.members import Members
 from skdiversity.scoring._shared import LIKELY, Estimate, Metric, smallest_size
 from skdiversity.selection._fidelity import Fidelity, can_calibrate
@@ -87,12 +87,11 @@ def choose_n_members(
     else:
         why = _why_noise_decided(trials, sizes, kept, tolerance)
     if why and sizes and not np.isfinite(trials.expected()).all():
-        warnings.warn(
+        warn(
             f"n_members='auto' kept {kept or len(pool)} of {len(pool)} members, but "
             f"its {len(rows.y)} validation rows are too few to detect a score drop of "
             f"{tolerance:g}: {why}. Pass more data, increase tolerance, or set "
-            "n_members to a number.",
-            stacklevel=4,
+            "n_members to a number."
         )
     tried = np.array(sizes[: len(trials.losses)])
     return chosen, {"n_members": tried, **trials.table()}

@@ -207,7 +207,8 @@ def test_scores_are_those_of_the_validation_rows():
 @pytest.mark.filterwarnings("error:.*falls short")
 def test_a_fresh_teacher_is_scored_on_rows_that_it_did_not_learn():
     noise = np.random.default_rng(0).integers(2, size=len(Z))
-    for held in {}, {"X_val": Z[:300], "y_val": noise[:300]}:
+    copies = [form(Z[:300]) for form in (np.array, pd.DataFrame, sparse.csr_array)]
+    for held in {}, *({"X_val": rows, "y_val": noise[:300]} for rows in copies):
         small = classifier(DecisionTreeClassifier()).fit(Z, noise, **held)
         assert max(small.teacher_score_, small.student_score_) < 0.7
 
@@ -332,7 +333,9 @@ def test_threads_do_not_change_the_model_and_no_teacher_is_kept(capsys):
     one = classifier(forest).fit(Z, z)
     assert not capsys.readouterr().out
     two = classifier(forest, n_jobs=2, verbose=1).fit(Z, z)
-    assert f"{two.n_bytes_} bytes" in capsys.readouterr().out
+    progress = capsys.readouterr().out
+    assert f"{two.n_bytes_} bytes" in progress
+    assert progress.count("pass 1 of 2") == progress.count("pass 2 of 2") == 2
     assert one.model_.to_bytes() == two.model_.to_bytes()
     assert len(pickle.dumps(one)) < len(pickle.dumps(forest)) + 1500
 

@@ -1,6 +1,5 @@
 """An ensemble of one model at several settings of its hyperparameters."""
 
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from sklearn.utils import check_random_state
 from skdiversity._core.fitting import atomic
 from skdiversity._core.parallel import draw_seeds, run_jobs
 from skdiversity._core.validation import check_count, check_option, check_real
+from skdiversity._core.warn import warn
 from skdiversity.ensemble._genotype.base import BaseGenotypeEnsemble, documented
 from skdiversity.ensemble._genotype.member_factory import Candidate
 from skdiversity.ensemble._genotype.particles import Swarm, optimise
@@ -184,12 +184,10 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
             points = spread(n_genes, size, rng)
         points = factory.space.realise(points)
         if cube and radius and not np.ptp(points, axis=0).any():
-            warnings.warn(
+            warn(
                 f"At radius={radius}, every corner rounds to the centre, so all "
                 "members have the same settings. Increase radius, or widen the ranges "
                 "in space.",
-                UserWarning,
-                stacklevel=3,
             )
         candidates = map(Candidate, points, seeds)
         fitted = run_jobs(partial(factory.fit, rows), candidates, self.n_jobs)

@@ -1,6 +1,5 @@
 """Particle swarm search in the unit cube, with subswarms around the local bests."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import FitFailedWarning
 
 from skdiversity._core.parallel import run_jobs
+from skdiversity._core.warn import warn
 from skdiversity.ensemble._genotype.member_factory import Candidate
 from skdiversity.metrics._shared import INDICATORS, around_optima
 
@@ -167,12 +167,11 @@ def optimise(
             raise ValueError(f"Every particle failed. The first error: {failures[0]}")
         yield float(swarm.scores.max())
     if failures:
-        warnings.warn(
+        warn(
             f"{len(failures)} of {max_iter * len(seeds)} settings failed and were "
             "skipped. Narrow the ranges in space to avoid them. The first error: "
             f"{failures[0]}",
             FitFailedWarning,
-            stacklevel=2,
         )
 
 

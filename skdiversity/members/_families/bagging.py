@@ -1,6 +1,5 @@
 """Bagging: members fitted on class indices or values, on subsets of X."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.tree import BaseDecisionTree
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from skdiversity._core.warn import warn
 from skdiversity.members._adapters import Adapter
 from skdiversity.members._families.forest import mixed_classes
 from skdiversity.members._families.models import natural_rule
@@ -51,10 +51,9 @@ class Bagging(Adapter, of=["sklearn.BaggingClassifier", "sklearn.BaggingRegresso
         # class.
         if max(known) > n_classes or has_fit_parameter(bagging[0], "sample_weight"):
             raise ValueError(message)
-        warnings.warn(
+        warn(
             f"{message} You can ignore this warning if the member's sample merely "
-            "missed a class.",
-            stacklevel=2,
+            "missed a class."
         )
 
     def samplers(self) -> list[Any]:

@@ -1,11 +1,10 @@
 """The weights, with a sum of 1, that minimise a convex loss."""
 
-import warnings
-
 import numpy as np
 from scipy.optimize import linprog, nnls
 from sklearn.exceptions import ConvergenceWarning
 
+from skdiversity._core.warn import warn
 from skdiversity._predictions import Predictions
 from skdiversity.scoring._shared import Metric
 from skdiversity.selection._criteria.brier import residual_products
@@ -92,10 +91,9 @@ def _least_log_loss(table: Predictions) -> np.ndarray:
         ):
             step /= 2
         weights = (1 - step) * weights + step * nearest
-    warnings.warn(
+    warn(
         "The exact weights did not converge. Compare them with method='greedy'.",
         ConvergenceWarning,
-        stacklevel=2,
     )
     return weights
 

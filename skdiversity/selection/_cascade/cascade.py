@@ -1,7 +1,6 @@
 """Early exit for members that the user calls, planned from a table of their votes."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from skdiversity._core.labels import is_missing, keys, show_labels
 from skdiversity._core.memory import check_fits
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_real, check_weights
+from skdiversity._core.warn import warn
 from skdiversity._predictions import (
     by_name,
     has_fractions,
@@ -333,11 +333,10 @@ def plan_cascade(
 def _has_enough(n_items: int, rate: float) -> bool:
     """Return whether four of five folds have enough items for the rate, or warn."""
     if n_items < (needed := math.ceil(rows_needed(rate) * 5 / 4)):
-        warnings.warn(
+        warn(
             f"{n_items} items are too few to plan for max_disagreement={rate:g}, so "
             "the cascade stops only when the remaining members cannot change the vote. "
-            f"To save more, pass at least {needed} items, or raise max_disagreement.",
-            stacklevel=3,
+            f"To save more, pass at least {needed} items, or raise max_disagreement."
         )
     return n_items >= needed
 

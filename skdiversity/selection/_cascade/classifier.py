@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -39,6 +38,7 @@ from skdiversity._core.validation import (
     count_rows,
     take_rows,
 )
+from skdiversity._core.warn import warn
 from skdiversity._sklearn_compat import forget_row_weights
 from skdiversity.ensemble import RandomSubspaceClassifier
 from skdiversity.members import get_members, out_of_bag_mask
@@ -264,6 +264,8 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
             share = min(_HOLD_OUT, max(_MOST_HELD_OUT, needed) / count)
             if share * count >= needed:
                 training, held = rows.split(share, seed)
+            elif not needs_rows:
+                seen = "the pool was fitted on all of them"
             else:
                 seen = f"a quarter of {count} rows is too few for a validation set"
         pool = seeded_clone(pool, None if self.random_state is None else pool_seed)
@@ -362,13 +364,12 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         if not seen and len(rows.y) >= rows_needed(rate):
             return True
         cause = seen or f"there are only {len(rows.y)} rows"
-        warnings.warn(
+        warn(
             f"max_disagreement={rate:g} needs {rows_needed(rate)} rows held out from "
             f"the pool's training set, but X does not appear to provide them: {cause}. "
             "Members will be evaluated until the label is certain, which saves little "
             "or nothing. Wrap the fitted pool in FrozenEstimator and call fit with "
-            "enough new rows, which need no labels, or raise max_disagreement.",
-            stacklevel=5,
+            "enough new rows, which need no labels, or raise max_disagreement."
         )
         return False
 

@@ -6,7 +6,6 @@ order statistic of the out-of-fold leads that turned out to be wrong.
 """
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.special import bdtr, ndtri
 
 from skdiversity._core.labels import show_labels
 from skdiversity._core.splitting import Rows, Split
+from skdiversity._core.warn import warn
 from skdiversity.selection._cascade.plan import CLASS_FACTOR, ROUNDING, Plan, per_cost
 
 # A row is near a class if that class trails by at most this fraction of its median
@@ -96,12 +96,11 @@ def learn_plan(
 def warn_of_rare_classes(plan: Plan, classes: Any, rate: float, fix: str = "") -> None:
     """Warn about the classes that were too rare for the plan to learn their limits."""
     if len(rare := classes[np.isinf(plan.limits).any(axis=0)]):
-        warnings.warn(
+        warn(
             f"Fewer than {class_rows_needed(rate)} of the validation rows are "
             f"predicted as {show_labels(rare)}, which is too few to learn when such a "
             "class can be ruled out. Members will be evaluated until it can no longer "
-            f"win, which saves little or nothing. To save more, pass more rows.{fix}",
-            stacklevel=3,
+            f"win, which saves little or nothing. To save more, pass more rows.{fix}"
         )
 
 

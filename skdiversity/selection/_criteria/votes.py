@@ -15,7 +15,7 @@ class VoteMatrix:
         self.absent = predictions.n_classes + 1  # after the class that no member knows
         self._masked, self._weights = mask is not None, predictions.row_weights
         self.table = np.empty(codes.shape, np.min_scalar_type(self.absent))
-        for rows in batches(*codes.shape, IN_CACHE):
+        for rows in batches(len(codes), codes.shape[1], IN_CACHE):
             self.table[rows] = codes[rows]
             if mask is not None:
                 np.copyto(self.table[rows], self.absent, where=~mask[rows])

@@ -1,6 +1,5 @@
 """Cross-validate dynamic selection, and warn if it scores below its whole pool."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from skdiversity._core.splitting import Rows, Split
+from skdiversity._core.warn import warn
 from skdiversity.selection._scores import has_rare_class, metrics_on
 
 # The drop in score that triggers a warning, if it is not noise: for a score that the
@@ -75,11 +75,10 @@ def compare_with_pool(
         if (metric.estimate(*pools) - metric.estimate(ours)).exceeds():
             losses.append(f"{got:.3f} against {goal:.3f} in {metric.name}")
     if losses:
-        warnings.warn(
+        warn(
             "On the validation rows, dynamic selection scores below its whole pool: "
             f"{', and '.join(losses)}. Use the pool without selection, try another "
             "method or a larger n_neighbors, or set scoring to the metric that matters "
-            "to you.",
-            stacklevel=5,
+            "to you."
         )
     return scores

@@ -1,7 +1,6 @@
 """The estimator that chooses members anew for each row."""
 
 import copy
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -28,6 +27,7 @@ from skdiversity._core.validation import (
     count_rows,
     take_rows,
 )
+from skdiversity._core.warn import warn
 from skdiversity._predictions import Predictions
 from skdiversity._sklearn_compat import forget_row_weights
 from skdiversity.members._shared import (
@@ -375,10 +375,9 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
                 f"{fix}"
             )
         if n_rows <= self.n_neighbors:
-            warnings.warn(
+            warn(
                 f"There are only {n_rows} validation rows, so n_neighbors is cut to "
-                f"{n_rows - 1}. {fix}",
-                stacklevel=4,
+                f"{n_rows - 1}. {fix}"
             )
         return min(self.n_neighbors, n_rows - 1)
 

@@ -4,13 +4,13 @@ Boosted trees become a small booster (``rounds``), and averaged trees a small fo
 (``trees``). Members of any other kind can only be given new ``weights``.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from skdiversity._core.warn import warn
 from skdiversity.members import Members
 from skdiversity.members._shared import VotingTrees, needs_held_out_rows, tree_members
 from skdiversity.selection._pool import FittedPool
@@ -67,7 +67,7 @@ def get_refiner(
         kind = FreeLeaves if refine == "leaves" else WeightedRounds
         return RoundRefiner(members, booster, kind(loss))
     if refine == "weights":
-        outputs = pool.predict(n_jobs, warn=False)
+        outputs = pool.predict(n_jobs, compares=False)
         return partial(reweighted, members, outputs, scoring, pool.selecting.X)
     bare = _as_trees(members, refine)
     if refine == "leaves" and members.boosting:
@@ -103,12 +103,11 @@ def _warn_if_unreached(booster: Any, rows: Transfer) -> None:
         found = np.bincount(rows.table.leaves[number], minlength=len(cover))
         shares.append(cover[found == 0].sum() / (cover.sum() or 1))
     if np.mean(shares) > _MOST_UNREACHED:
-        warnings.warn(
+        warn(
             f"These {len(rows.y)} rows miss leaves that held {np.mean(shares):.0%} of "
             "the booster's training rows, so the pruned model may be inaccurate on "
             "data that differs from them. Pass more data, ideally the booster's "
-            "training set.",
-            stacklevel=2,
+            "training set."
         )
 
 

@@ -1,6 +1,5 @@
 """The estimator that distils a pool of trees into a small random forest."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,6 +19,7 @@ from skdiversity._core.validation import (
     check_real,
     count_rows,
 )
+from skdiversity._core.warn import warn
 from skdiversity.members._shared import (
     as_in_fit,
     check_refit_rows,
@@ -273,11 +273,10 @@ class ForestCompressor(BasePruner):
             )
         self._keep(pool, forest.indices, forest.members)
         if comparison and (loss := comparison.loss(self.tolerance)):
-            warnings.warn(
+            warn(
                 f"The {len(self.estimators_)} trees score clearly less than their "
                 f"pool: {loss}. Increase n_members (or set it to 'auto'), or increase "
-                "tolerance to accept the drop.",
-                stacklevel=3,
+                "tolerance to accept the drop."
             )
         return self
 
@@ -442,10 +441,9 @@ class ForestCompressor(BasePruner):
             if has_X_val:
                 raise
             why = f"The trial run on part of the data failed: {error}"
-        warnings.warn(
+        warn(
             f"The compressed forest was not compared with its pool. {why} Pass "
-            "held-out rows as X_val and y_val, or set check=False.",
-            stacklevel=5,
+            "held-out rows as X_val and y_val, or set check=False."
         )
         return None
 
