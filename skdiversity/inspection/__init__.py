@@ -1,6 +1,7 @@
-"""See an ensemble: a report, plots, and what pruning or refitting would show."""
+"""Inspect an ensemble: a report, plots, and pruning and compression curves."""
 
 from skdiversity._core.storage import publish
+from skdiversity.inspection._bias_variance import estimate_bias_variance_diversity
 from skdiversity.inspection._compression_curve import (
     CompressionCurve,
     compression_curve,
@@ -13,7 +14,6 @@ from skdiversity.inspection._plot.projection import ProjectionSpaceDisplay
 from skdiversity.inspection._plot.pruning_curve import PruningCurveDisplay
 from skdiversity.inspection._pruning_curve import PruningCurve, pruning_curve
 from skdiversity.inspection._report.report import DiversityReport, diversity_report
-from skdiversity.inspection._resampling import estimate_bias_variance_diversity
 
 __all__ = [
     "AccuracyDiversityDisplay",

@@ -32,14 +32,14 @@ class CompressionCurve(Versioned):
         For each metric, the students' scores on the validation rows. The last,
         "fidelity", is their accuracy or R² against the teacher's predictions.
     standard_errors : dict of str to ndarray of shape (n_sizes,)
-        For each metric, the standard error of each score's distance from the teacher's.
+        For each metric, the standard error of each student's gap to the teacher.
     teacher_scores : dict of str to float
         For each metric, the teacher's score on the same rows.
     teacher_bytes : float
         The size of the teacher's pickle, or NaN if it has none.
     teacher_may_have_seen : bool
-        Whether the teacher may have learnt the validation rows, as a frozen one may if
-        no ``X_val`` is given. Every score but "fidelity" is then NaN.
+        Whether the teacher may have been fitted on the validation rows, as when it is
+        frozen and no ``X_val`` is given. Every score but "fidelity" is then NaN.
     """
 
     max_bytes: np.ndarray
@@ -52,7 +52,7 @@ class CompressionCurve(Versioned):
 
     def _migrate(self, found: int) -> None:
         super()._migrate(found)
-        if found < 3:  # which had no fidelity, and kept scores that could be inflated
+        if found < 3:  # older formats had no fidelity, and could hold inflated scores
             unknown = np.full(len(self.models), np.nan)
             names = ["fidelity", *(self.scores if self.teacher_may_have_seen else [])]
             self.scores = self.scores | dict.fromkeys(names, unknown)
@@ -95,36 +95,36 @@ def compression_curve(
     random_state: Any = None,
     **fit_params: Any,
 ) -> CompressionCurve:
-    """Compress a model to several budgets, and score each beside the model itself.
+    """Compress a model to several byte budgets, and compare each with the original.
 
-    One student grows through all the budgets, so the curve costs little more than a
-    fit at the largest. A compressor fitted at one of these budgets usually scores a
-    little higher: it grows its trees once more, and learns from the rows held out too.
+    One student is grown through all the budgets, so the curve costs little more than
+    one fit at the largest. A compressor fitted at one of these budgets usually scores
+    slightly higher, because it regrows its trees and also trains on the validation set.
 
     Parameters
     ----------
     estimator : classifier or regressor
-        The teacher, fresh or frozen. Or a
+        The teacher, unfitted or frozen. Or a
         :class:`~skdiversity.compression.CompressedClassifier` or
         :class:`~skdiversity.compression.CompressedRegressor` that holds it, whose
-        settings then stand in for those left at None here.
+        settings are then used for the arguments left at None here.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        Rows, as the teacher takes them.
+        Input data, in the form that the teacher accepts.
     y : array-like of shape (n_samples,), default=None
-        Their targets. A fitted teacher needs none.
+        Labels or targets. A fitted teacher needs none.
     max_bytes : list of int, default=None
         The budgets; by default they double from 1,000 to 32,000.
     scoring : str, callable, list or dict, default=None
         One scorer or several. By default R², or accuracy, AUC and balanced accuracy.
     validation : float or splitter, default=None
-        The rows held out to score on, as for the compressors; by default a fifth.
+        The validation split, as for the compressors; by default a fifth.
     n_jobs : int, default=None
         Number of threads.
     random_state : int, RandomState or None, default=None
         Seeds the split, the synthetic rows, and a teacher that has no seed of its own.
     **fit_params : dict
         What the compressors' ``fit`` takes, such as ``sample_weight``, ``groups`` and
-        ``X_unlabeled``. With a frozen teacher, pass rows that it has not seen as
+        ``X_unlabeled``. With a frozen teacher, pass held-out data as
         ``X_val`` and ``y_val``, or only the students' fidelity is measured.
 
     Returns

@@ -4,8 +4,8 @@ from skdiversity._core.docs import shared_docs
 
 _Y_PRED = """
         y_pred : array-like of shape (n_samples, n_members[, n_classes]), or dict
-            The members' labels, probabilities or values, on rows that they did not
-            learn from; see :ref:`report_tables`.
+            The members' labels, probabilities or values, on held-out or out-of-fold
+            data; see :ref:`report_tables`.
 """
 with_shared_docs = shared_docs(
     estimator="""
@@ -14,9 +14,9 @@ with_shared_docs = shared_docs(
     """,
     rows="""
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows that the members did not learn from.
+            Held-out data, which the members were not fitted on.
         y : array-like of shape (n_samples,)
-            Their labels or targets.
+            True labels or targets.
     """,
     predictions="""
         y_true : array-like of shape (n_samples,)
@@ -26,29 +26,29 @@ with_shared_docs = shared_docs(
     y_pred=_Y_PRED,
     error_scoring="""
         scoring : str or callable, default=None
-            Show each member's loss under this scorer, in place of its error rate or
-            RMSE: one less the score or, for a name such as "neg_log_loss", the loss.
+            Show each member's loss under this scorer instead of its error rate or RMSE.
+            The loss is ``1 - score``, or ``-score`` for a name such as "neg_log_loss".
     """,
     scoring="""
         scoring : str, callable, list or dict, default=None
-            What to judge by, as :func:`~sklearn.metrics.check_scoring` takes it. Of
-            several, the first leads. By default R², accuracy or, if the classes are
-            imbalanced, scores that see the rare ones; see :ref:`report_scoring`.
+            One or more metrics, as for :func:`~sklearn.metrics.check_scoring`. The
+            first is the main score. By default R², accuracy, or metrics suited to class
+            imbalance if there is any; see :ref:`report_scoring`.
     """,
     sample_weight="""
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
+            Sample weights.
     """,
     labels="""
         labels : array-like of shape (n_classes,), default=None
             All the labels that the members can predict; see :ref:`measure_input`.
         pos_label : label, default=None
-            The class whose probability a table with two axes holds; by default the
-            greater label.
+            The class whose probabilities a two-dimensional `y_pred` holds; by default
+            the greater label.
     """,
     mask="""
         mask : array-like of shape (n_samples, n_members) or "notna", default=None
-            True where a member answered; "notna" takes missing values for abstentions.
+            True where a member answered; "notna" treats missing values as abstentions.
             See :ref:`report_mask`.
     """,
     names="""

@@ -45,7 +45,8 @@ from skdiversity.metrics._shared import measure_for, measure_matrix
 class Ensemble:
     """The members' predictions on the rows of positive weight, and how they combine.
 
-    ``rule`` only stands in for the ensemble's own if ``is_own_rule`` is False.
+    If ``is_own_rule`` is False, as for a stack, ``rule`` only approximates the
+    ensemble's combiner, and is used to score subsets of the members.
     """
 
     predictions: Predictions
@@ -54,20 +55,21 @@ class Ensemble:
     is_own_rule: bool
     weights: np.ndarray  # of the members, times their ``counts``
     counts: np.ndarray
-    predict: Callable[[], np.ndarray]  # the ensemble's own answers: codes, or values
+    predict: Callable[[], np.ndarray]  # the ensemble's class codes or values
     predict_proba: Callable[[], np.ndarray] | None
-    threshold: float | None = None  # the second class's share that wins, of two
+    threshold: float | None = None  # on the probability of the second of two classes
     X: Any = None
     given_weights: np.ndarray | None = None  # of the rows, on the user's own scale
-    members: Members | None = None  # unless there are only predictions
+    members: Members | None = None  # None if there are only predictions
+    is_pruned: bool = False  # whether a selector chose the members
 
     @property
     def has_rounds(self) -> bool:
-        """Whether the members are rounds of gradient boosting, which no rule joins."""
+        """Whether the members are rounds of gradient boosting."""
         return self.members is not None and self.members.boosting == "gradient"
 
     def as_models(self) -> "Ensemble":
-        """Let each round answer for y alone, as it does for the selectors."""
+        """Treat each boosting round as a model of y, as the selectors do."""
         p = self.predictions
         if not self.has_rounds:
             return self
@@ -84,7 +86,7 @@ class Ensemble:
         return self.predictions.has_proba and self.predict_proba is not None
 
     def combined(self) -> Predictions:
-        """Return the ensemble's own answers, as a table of one column."""
+        """Return the ensemble's own predictions, as a table of one column."""
         proba = self.predict_proba
         return Predictions(
             self.predict()[:, None],
@@ -99,31 +101,41 @@ class Ensemble:
         return (shares[..., 1] >= self.threshold - TIE_TOLERANCE / 2).astype(np.uint8)
 
     def with_proba(self) -> "Ensemble":
-        """Read the members' probabilities once, for scores that need them all."""
+        """Load the members' probabilities once, for scores that need them all."""
         p = self.predictions
         check_fits(
             (p.n_samples, p.n_members, p.n_classes),
             24,
             "Scoring the members' probabilities",
-            "Pass a sample of the rows, or a scoring that reads labels.",
+            "Pass a sample of the rows, or a scoring that needs only labels.",
         )
         return replace(self, predictions=p.with_proba())
 
 
 def outputs(predictions: Predictions, rows: Any = slice(None)) -> np.ndarray:
-    """Return the members' probabilities, or their values with outputs for classes."""
+    """Return the members' probabilities or values, always with three axes."""
     if predictions.classes is None:
         return np.atleast_3d(predictions.values[rows])
     return predictions.proba(rows)
 
 
 def best_guess(predictions: Predictions) -> np.ndarray:
-    """Return the output that needs no member: the classes' shares, or the mean."""
+    """Return the best constant prediction: the class priors, or the mean target."""
     p = predictions
     if p.classes is None:
         return np.atleast_1d(p.row_weights @ p.y_true)
     shares = np.bincount(p.truth, p.row_weights, p.n_classes)[: p.n_classes]
     return shares / shares.sum() if shares.any() else np.ones_like(shares) / len(shares)
+
+
+def constant_guess(predictions: Predictions) -> Predictions:
+    """Return a table of one column that predicts ``best_guess`` on every row."""
+    guess = best_guess(predictions)
+    same = np.broadcast_to(guess, (predictions.n_samples, 1, len(guess)))
+    if predictions.classes is None:
+        return Predictions(same if len(guess) > 1 else same[..., 0], None)
+    codes = np.full((len(same), 1), winners(guess))
+    return Predictions(codes, predictions.classes, read_proba=same.__getitem__)
 
 
 def read_estimator(
@@ -153,7 +165,7 @@ def read_estimator(
     if w is not None and not w.all():
         X, y, w = (take_rows(part, np.flatnonzero(w)) for part in (X, y, w))
     predictions = members.predictions(X, y, w, n_jobs=n_jobs).without_zero_weights()
-    # This refuses labels that cannot be the members', such as their codes.
+    # Reject a y that cannot hold the members' labels, such as their encoded form.
     if not members.is_regression:
         said = members.classes[predictions.codes[:, :2]]
         check_predictions(y, said, labels=members.classes)
@@ -161,7 +173,7 @@ def read_estimator(
         not is_calibrated([w]) for w in fitted_wrappers(members.wrappers)
     )
     threshold = decision_threshold(members, X) if has_threshold else None
-    # Of all that can follow the rule, only a threshold applies to any subset as it is.
+    # A threshold applies to any subset of members unchanged; a calibration does not.
     is_thresholded = threshold is not None and not is_calibrated(members.wrappers)
     proba = cache(lambda: members.predict_proba(X, n_jobs=n_jobs))
 
@@ -183,6 +195,7 @@ def read_estimator(
         X=X,
         given_weights=w,
         members=members,
+        is_pruned=hasattr(unwrap(head)[1], "selected_"),
     )
     if head is not estimator and _predicts_like(estimator, members):
         ensemble = _combined_by(estimator, ensemble)
@@ -204,16 +217,16 @@ def warn_if_seen(estimator: Any, ensemble: Ensemble) -> str | None:
         return None
     warning = (
         f"These rows look like the members' training rows: {why}. Scores would be "
-        "too good, so they are NaN, and the diversity is not that of new rows."
+        "too optimistic, so they are NaN, and diversity may differ on new data."
     )
     warnings.warn(warning, stacklevel=3)
     return warning
 
 
 def answers_enough(predictions: Predictions) -> np.ndarray:
-    """Tell which members answer at least half as many rows as the most active one.
+    """Flag the members that answer at least half as many rows as the most active one.
 
-    No other can stand in for the ensemble, however good its few answers are.
+    The others cannot replace the ensemble, however accurate their few answers are.
     """
     if predictions.mask is None:
         return np.ones(predictions.n_members, bool)
@@ -230,7 +243,7 @@ def _why_one_member(model: Any) -> str:
 
 
 def _predicts_like(pipeline: Any, members: Members) -> bool:
-    """Tell whether a Pipeline's last step has the task of the members before it."""
+    """Return whether a Pipeline's last step predicts the members' target."""
     if members.is_regression:
         return is_regressor(pipeline)
     return is_classifier(pipeline) and set(keys(pipeline.classes_)) == set(
@@ -239,7 +252,7 @@ def _predicts_like(pipeline: Any, members: Members) -> bool:
 
 
 def _combined_by(pipeline: Any, ensemble: Ensemble) -> Ensemble:
-    """Take the whole Pipeline's answers for the ensemble's own."""
+    """Use the whole Pipeline's predictions as the ensemble's."""
     X, p = ensemble.X, ensemble.predictions
 
     def predict() -> np.ndarray:
@@ -264,11 +277,11 @@ def _combined_by(pipeline: Any, ensemble: Ensemble) -> Ensemble:
 def check_pairs_fit(ensemble: Ensemble) -> None:
     """Refuse an ensemble with too many pairs to draw."""
     shape = (len(ensemble.names),) * 2
-    check_fits(shape, 100, "A picture of all pairs", "Draw a sample of the members.")
+    check_fits(shape, 100, "A plot of all pairs", "Plot a sample of the members.")
 
 
 def measure_of(ensemble: Ensemble, measure: Any, default: str) -> Measure:
-    """Look up a display's measure. Regressors have their own for its ``default``."""
+    """Look up a display's measure. For regressors, ``default`` is a correlation."""
     if ensemble.is_regression and measure == default:
         measure = "value_correlation" if ensemble.has_rounds else "error_correlation"
     if ensemble.has_rounds:
@@ -297,14 +310,14 @@ def warn_if_labels_say_little(ensemble: Ensemble, fix: str) -> None:
         and 2 * (n := (p.codes == p.codes[0]).all(0).sum()) > p.n_members
     ):
         warnings.warn(
-            f"{n:,} of the {p.n_members:,} members give one label for every row, so "
-            f"labels show little. Compare their probabilities, with {fix}.",
+            f"{n:,} of the {p.n_members:,} members predict one label on every row, so "
+            f"labels are uninformative. Compare their probabilities with {fix}.",
             stacklevel=5,
         )
 
 
 def are_named(names: list[str]) -> bool:
-    """Tell whether members have names, which makes their order an accident."""
+    """Return whether members have names, in which case their order is arbitrary."""
     return not all(map(str.isdigit, names))
 
 

@@ -59,13 +59,13 @@ class PruningCurve(Versioned):
     pool_bytes : ndarray of shape (n_folds,)
         The pickled size of its members.
     score_name : str
-        What was scored; of several scores, the first.
+        The name of the score, or of the first if there are several.
     by_score : dict of str to PruningCurve, default=None
         If several scores were asked for, the curve of each.
 
     References
     ----------
-    The record is our own; :func:`pruning_curve` names the source of first-k.
+    This class is our own; :func:`pruning_curve` names the source of first-k.
     """
 
     n_members: np.ndarray
@@ -119,24 +119,25 @@ def pruning_curve(
     n_jobs: int | None = None,
     random_state: Any = None,
 ) -> PruningCurve:
-    """Cross-validate selectors at several sizes, beside first-k and the full pool.
+    """Cross-validate selectors at several sizes, against first-k and the full pool.
 
-    First-k, the pool's first members, is what training a smaller pool gives for
-    free: a selector is worth its cost only where it does better. The pool is fitted
-    once a fold, and once more for each distinct hold-out that selectors ask for.
+    The baseline "first-k" keeps the pool's first k members, which is the same as
+    training a smaller pool. A selector is only worth using where it beats that. The
+    pool is fitted once per fold, and once more for each distinct validation split that
+    the selectors need.
 
-    Of a boosted pool, selectors refit the members that they keep, unless their
+    For a boosted pool, selectors refit the members that they keep, unless their
     ``refine`` is None. First-k refits nothing.
 
     Parameters
     ----------
     estimator : ensemble
         The pool, as a selector's ``estimator`` takes it. A frozen pool is not refitted,
-        so X must be rows that it has not seen.
+        so X must be held-out data.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        Rows.
+        Input data.
     y : array-like of shape (n_samples,)
-        Their labels or targets.
+        Labels or targets.
     selectors : dict of str to selector, or list of selectors, default=None
         Selectors with no ``estimator`` of their own; their ``n_members`` and
         ``random_state`` are set here. By default, forward search and, for classifiers,
@@ -145,15 +146,15 @@ def pruning_curve(
         Counts, or fractions of the pool. By default 2, 3, 5, 10, 20, 50 and so on.
     cv : int or splitter, default=None
         As in :func:`~sklearn.model_selection.cross_validate`; by default five
-        folds, stratified for classifiers. A number of folds keeps copies of a row
-        together, and refuses rows whose order would make the folds unlike.
+        folds, stratified for classifiers. With an integer, duplicate rows stay in one
+        fold, and it is an error if the row order makes unshuffled folds differ.
     scoring : str, callable, list or dict, default=None
         As :func:`~sklearn.metrics.check_scoring` takes it; by default accuracy, or R².
         The default forward search optimises it, or the first of several.
     groups : array-like of shape (n_samples,), default=None
-        Groups, for `cv` and for the selectors' hold-outs.
+        Groups, for `cv` and for the selectors' validation splits.
     sample_weight : array-like of shape (n_samples,), default=None
-        Row weights, for fitting, selecting and scoring.
+        Sample weights, for fitting, selecting and scoring.
     n_jobs : int, default=None
         Number of folds to run at once.
     random_state : int, RandomState or None, default=None
@@ -179,7 +180,7 @@ def pruning_curve(
     >>> {name: scores.shape for name, scores in curve.scores.items()}
     {'first-k': (2, 3), 'forward': (2, 3), 'kappa': (2, 3)}
     """
-    # A cut stack, a calibration and a tuned threshold are refitted on unseen rows.
+    # A pruned stack, a calibration and a tuned threshold are refitted on held-out rows.
     is_stack = hasattr(unwrap(estimator, fitted=False)[1], "final_estimator")
     refits = is_stack or needs_held_out_rows(estimator)
     prefix = partial(OverproduceAndSelect, search="early_stopping", refine=None)
@@ -193,13 +194,13 @@ def pruning_curve(
     if n_members is not None and (np.ndim(n_members) != 1 or len(n_members) == 0):
         raise ValueError(f"n_members must be a list of sizes; got {n_members!r}.")
     if planned := planned_size(estimator):
-        n_members = _sizes(n_members, planned)
+        n_members = curve_sizes(n_members, planned)
 
     rows = check_fit_rows(whole, X, y, sample_weight, groups, {})
     if is_frozen(estimator):
         refuse_seen(
             why_seen(estimator, rows.X, rows.y),
-            "Every score would be too good. Pass fresh rows, or the pool unfrozen.",
+            "Every score would be too good. Pass held-out data, or an unfrozen pool.",
         )
     splits = rows.folds(5 if cv is None else cv)
     jobs = zip(splits, draw_seeds(random_state, len(splits)), strict=True)
@@ -256,7 +257,8 @@ def _named(selectors: Any, scoring: Any, regression: bool) -> dict[str, Any]:
     return dict(selectors)
 
 
-def _sizes(n_members: Sequence[float] | None, pool_size: int) -> list[int]:
+def curve_sizes(n_members: Sequence[float] | None, pool_size: int) -> list[int]:
+    """Return the sizes to try, as ascending counts."""
     if n_members is None:
         return [size for size in _LADDER if size < pool_size] or [1]
     return sorted({check_n_members(size, pool_size) for size in n_members})
@@ -307,14 +309,14 @@ def _run_fold(
         model = members.parent if members.booster else members.estimators
         return [*scores, pickled_bytes(model)]
 
-    # A wrapped pool must be given unseen rows, though with all its members it learns
-    # nothing from them.
+    # A wrapped pool requires a validation set, but fits nothing on it when it keeps all
+    # its members, so the test rows do not leak.
     unseen = {}
     if needs_held_out_rows(whole.estimator):
         whole = copy.copy(whole).set_params(validation="auto")
         unseen = {"X_val": test.X, "y_val": test.y}
     [(pool_size, pool_outcome)] = run(whole, [1.0], **unseen).items()
-    sizes = n_members if planned else _sizes(n_members, pool_size)
+    sizes = n_members if planned else curve_sizes(n_members, pool_size)
     if any(isinstance(scorer, DiversityScorer) for scorer in scorers):
         sizes = [size for size in sizes if size > 1]
     outcomes = {
@@ -326,7 +328,7 @@ def _run_fold(
 
 
 def pickled_bytes(model: Any) -> float:
-    """Return the size of a pickle, or NaN if there can be none."""
+    """Return the size of a pickle, or NaN if the model cannot be pickled."""
     try:
         return len(pickle.dumps(model))
     except (pickle.PicklingError, AttributeError):  # such as a member with a lambda

@@ -1,4 +1,4 @@
-"""How far members lie apart, and which say the same as another or on every row."""
+"""Distances between members, and duplicate and constant members."""
 
 import hashlib
 from collections.abc import Iterable
@@ -8,7 +8,6 @@ import numpy as np
 
 from skdiversity._predictions import Predictions
 from skdiversity.inspection._ensemble import outputs
-from skdiversity.inspection._scores import Table
 from skdiversity.metrics import pairwise_diversity
 
 _N_PAIRS = 10
@@ -30,7 +29,7 @@ def rms_differences(predictions: Predictions, combined: Predictions) -> np.ndarr
     """Return how far the outputs of the members, the ensemble and the truth differ.
 
     Squares are averaged over a regression's outputs. Over classes they are summed and
-    halved: of two classes, that compares one.
+    halved, so with two classes this is the difference in one class's probability.
     """
     p = predictions
     gram = np.zeros((p.n_members + 2,) * 2)
@@ -87,14 +86,14 @@ def find_copies(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each member's original, and whether its label and its output are constant.
 
-    Members are copies if their labels or values agree on every row or, ``by_proba``,
-    their probabilities. One label for every row is too easily shared, so such members
-    are always compared by probabilities, and are no copies if those are constant too.
+    Members are duplicates if their labels or values agree on every row or, with
+    ``by_proba``, their probabilities. Members with a constant label match too easily,
+    so they are always compared by probabilities, and never match if those are constant.
     """
     said = np.atleast_3d(
         predictions.values if predictions.classes is None else predictions.codes
     )
-    if predictions.mask is not None:  # to abstain is an answer of its own
+    if predictions.mask is not None:  # an abstention counts as a distinct output
         said = np.where(predictions.mask[:, :, None], said, np.inf)
     constant = (said == said[0]).all(axis=(0, 2))
     digests = [hashlib.blake2b(column.tobytes()) for column in said.swapaxes(0, 1)]
@@ -121,7 +120,7 @@ def closest_pairs(
     original: np.ndarray,
     names: list[str],
     skip: np.ndarray,
-) -> Table:
+) -> dict[str, list[Any]]:
     """List the pairs of the smallest ``gaps``. A copy pairs only with its original."""
     _, first, group = np.unique(original, return_index=True, return_inverse=True)
     i, j = np.triu_indices(len(names), 1)

@@ -97,7 +97,7 @@ def test_a_compressor_lends_its_settings_and_a_frozen_teacher_gives_fidelity():
         display.lines_["student"].get_ydata(), display.curve.scores["fidelity"]
     )
     assert display.lines_["teacher"].get_ydata()[0] == 1
-    with pytest.raises(ValueError, match="no honest f1_macro"):
+    with pytest.raises(ValueError, match="no unbiased f1_macro"):
         display.plot(metric="f1_macro")
     assert compressor.random_state is None
     assert not hasattr(compressor, "model_")

@@ -85,7 +85,7 @@ def test_the_panel_against_independent_voters(copies):
     assert (worth.high - worth.low < [0.04, 0.04, 0.05, 0.4]).all()
     lead = np.mean(right.mean(axis=1) > 0.5) - right.mean(axis=0).max()
     assert worth.value["lead over the best member"] == pytest.approx(lead)
-    assert ("share their errors" in " ".join(report.advice)) == (copies > 1)
+    assert ("errors are correlated" in " ".join(report.advice)) == (copies > 1)
 
 
 def test_a_crowd_with_few_labels_gets_no_figure_that_it_cannot_support():
@@ -132,7 +132,7 @@ def test_probabilities(y):
 def test_the_smallest_tables(y, votes):
     report = from_predictions(y, votes, mask="notna")
     assert report.panel["strays"] == []
-    assert "Who strays" in str(report)
+    assert "Disagreement by member" in str(report)
 
 
 @pytest.mark.parametrize(

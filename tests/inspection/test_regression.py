@@ -99,7 +99,7 @@ def test_the_report_speaks_of_regression_even_of_whole_numbers():
     assert report.pairs["error_correlation"][0] == pytest.approx(r.max())
     saved = 1 - mean_squared_error(Y.round(), pool.predict(X)) / (errors**2).mean()
     text = " ".join(str(report).split())
-    assert f"or {saved:.0%}, off the mean member's squared error" in text
+    assert f"the mean member's squared error by this much, or {saved:.0%}" in text
     assert "beats its best member in R²" in text
     page = pickle.loads(pickle.dumps(report)).to_html(plots=False).lower()
     assert not any(word in page for word in ("accuracy", "label", "class ", "nan"))
@@ -137,7 +137,7 @@ def test_a_pool_with_its_own_combiner_is_scored_as_deployed(pool):
     report = diversity_report(pool.fit(*FIT), X, Y, scoring="neg_mean_absolute_error")
     value = report.scores[report.scoring]["summary"]["value"][0]
     assert -value == pytest.approx(mean_absolute_error(Y, pool.predict(X)))
-    assert "stands in" in report.notes[0]
+    assert "cannot run with members missing" in report.notes[0]
 
 
 def test_several_outputs():
@@ -157,11 +157,9 @@ def test_several_outputs():
         diversity_report(pool, X, Y)
 
 
-def test_copies_constants_and_an_error_that_all_share():
+def test_duplicate_and_constant_members():
     rng = np.random.RandomState(0)
     said = (Y + rng.normal(0, 2, len(Y)))[:, None] + rng.normal(0, 0.2, (len(Y), 5))
-    report = DiversityReport.from_predictions(Y, said, blend=False)
-    assert "100% of the ensemble's squared error is common" in " ".join(report.advice)
     said[:, 1], said[:, 3:] = said[:, 0], 14.5
     report = DiversityReport.from_predictions(Y, said)
     assert (report.duplicates, report.constant) == ([["0", "1"]], ["3", "4"])

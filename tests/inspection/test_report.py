@@ -26,7 +26,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity.inspection import DiversityReport, diversity_report
 from skdiversity.inspection._ensemble import read_estimator
-from skdiversity.inspection._subsets import growth_sizes, subset_predictions
+from skdiversity.inspection._report.subsets import growth_sizes, subset_predictions
 from skdiversity.members import combine, diversity, get_members, predict_members
 from skdiversity.metrics import MEASURES
 from skdiversity.selection import OverproduceAndSelect
@@ -157,8 +157,7 @@ def test_a_stack_says_what_stands_in_for_it():
     assert report.accuracy["value"][0] == stack.score(X, Y)
     mean = VotingClassifier(MODELS, voting="soft").fit(*FIT)
     assert report.growth["accuracy"][-1] == mean.score(X, Y) != stack.score(X, Y)
-    assert "'mean' stands in" in report.notes[0]
-    assert "refit the combiner" in " ".join(report.advice)
+    assert "with the rule 'mean' instead" in report.notes[0]
 
 
 def test_predictions_give_the_estimator_s_report(forest):
@@ -208,77 +207,7 @@ def test_duplicates_and_redundant_pairs():
     assert report.duplicates == [["a", "d", "f"]]
     closest = list(zip(*report.pairs.values(), strict=True))[:3]
     assert closest == [("a", "d", 0), ("a", "f", 0), ("c", "e", 0.01)]
-    assert "2 members repeat" in str(report)
-
-
-@pytest.mark.parametrize(
-    ("accuracies", "said", "unsaid"),
-    [
-        (
-            [0.8] * 101,
-            ["Combining pays", "looks redundant", "No member stands"],
-            "hurt",
-        ),
-        ([0.55] * 41, ["Combining pays", "not idle"], "looks redundant"),
-        ([0.97, 0.6, 0.6], ["worse than its best", "matter (accuracy"], "pays"),
-        ([0.8, 0.8, 0.8, 0.1, 0.8], ["hurt (accuracy won without each): 3"], "idle"),
-    ],
-)
-def test_advice_follows_the_numbers(accuracies, said, unsaid):
-    advice = " ".join(from_predictions(*noisy(3000, accuracies)).advice)
-    assert all(words in advice for words in said), advice
-    assert unsaid not in advice
-
-
-def test_the_luckiest_of_many_equal_members_is_not_recommended():
-    y, y_pred = noisy(200, [0.7] * 300)
-    y_ensemble = y ^ (np.arange(200) < 38)
-    report = from_predictions(y, y_pred, y_ensemble=y_ensemble)
-    ensemble, _, best, _ = report.accuracy["value"]
-    assert ensemble == 0.81 == pytest.approx(best, abs=0.03)
-    assert "is flattered" in report.advice[0]
-    y_pred[:, 0] = y ^ (np.arange(200) >= 166)  # a member that really is as good
-    y_pred[:, 1:] = noisy(200, [0.55] * 299)[1]
-    report = from_predictions(y, y_pred, y_ensemble=y_ensemble)
-    assert "one model may be enough" in report.advice[0]
-
-
-def test_members_that_find_a_rare_class_are_not_called_redundant():
-    y = np.arange(2000) < 18
-    y_pred = np.column_stack([np.zeros(2000, bool)] * 5 + [y] * 7)
-    advice = from_predictions(y, y_pred).advice
-    assert "commonest class scores 0.991" in advice[0]
-    assert "later members are not idle" in advice[2]
-    balanced = from_predictions(y, y_pred, sample_weight=np.where(y, 1982, 18))
-    assert "commonest" not in str(balanced)
-
-
-def test_a_small_but_real_loss_is_named():
-    y = np.arange(2000) % 2
-    y_pred = np.column_stack([y ^ (np.arange(2000) < 18)] + [y] * 11)
-    said = "first member scores 0.991, and all 12 1.000, a small loss but beyond chance"
-    assert said in from_predictions(y, y_pred).advice[1]
-
-
-def test_a_cut_that_gains_is_not_said_to_cost():
-    y = np.arange(400) % 2
-    wrong = np.zeros((400, 15), dtype=bool)
-    wrong[:40, 5:] = True  # all 15 err here, and the first five do not
-    wrong[40:160, 4:10] = True  # only the first ten err here
-    advice = " ".join(from_predictions(y, y[:, None] ^ wrong).advice)
-    assert "the first 10 score 0.650, and all 15 0.900" in advice
-
-
-def test_advice_on_duplicates_keeps_the_vote():
-    y, base = noisy(300, [0.9, 0.6, 0.6])
-    y_pred = base[:, [0, 0, 0, 1, 2]]
-    merged = combine(base, "weighted_vote", weights=[3, 1, 1])
-    assert (merged == combine(y_pred)).all()
-    assert (merged != combine(base)).any()
-    assert "group's total weight" in " ".join(from_predictions(y, y_pred).advice)
-    p = np.abs(y_pred - np.array([0.1, 0.2, 0.3, 0.1, 0.1]))
-    soft = from_predictions(y, np.stack([1 - p, p], axis=2), blend=False)
-    assert "probabilities may still differ" in " ".join(soft.advice)
+    assert "on every row: (a, d, f)" in " ".join(str(report).split())
 
 
 def test_a_guesser_that_only_breaks_ties_comes_with_a_note():
@@ -287,14 +216,26 @@ def test_a_guesser_that_only_breaks_ties_comes_with_a_note():
     report = from_predictions(y[rare], y_pred[rare])
     assert report.members["beyond_chance"][2]
     assert report.members["contribution"][2] > 0
-    assert "by breaking ties" in report.notes[0]
+    assert "by breaking ties" in " ".join(report.notes)
 
 
-def test_advice_on_members_that_fail_together():
-    y, y_pred = noisy(500, [0.8])
-    advice = " ".join(from_predictions(y, y_pred.repeat(3, axis=1)).advice)
-    assert "cannot tell the ensemble" in advice
-    assert "On 100% of the ensemble's errors" in advice
+def test_class_imbalance_and_a_small_sample_are_noted():
+    y = np.arange(2000) < 18
+    y_pred = np.column_stack([np.zeros(2000, bool), y, y])
+    assert "majority class has an accuracy of 0.991" in " ".join(
+        from_predictions(y, y_pred).notes
+    )
+    balanced = from_predictions(y, y_pred, sample_weight=np.where(y, 1982, 18))
+    assert "imbalanced" not in str(balanced)
+    assert "sample size" not in " ".join(balanced.notes)
+    assert "sample size is only 36" in from_predictions(y[:36], y_pred[:36]).notes[-1]
+
+
+def test_kappa_comes_first_among_the_measures(forest):
+    report = diversity_report(forest, X, Y)
+    assert "differ\n----------------------\n* Label kappa" in str(report)
+    table = report.to_html(plots=False).split("<details>")[1]
+    assert table.split("<td")[1].endswith(">Label kappa</td>")
 
 
 def test_labels_that_no_member_knows_are_noted(forest):
@@ -399,7 +340,7 @@ for name in inspection.__all__:
         ({"y_pred": np.ones((4, 3, 2))}, "sum to 1"),
         ({"y_pred": np.full((4, 3, 4), 0.25)}, "labels="),
         ({"names": "abc"}, "list of 3 names"),
-        ({"scoring": {"accuracy": "f1"}}, "keeps the name"),
+        ({"scoring": {"accuracy": "f1"}}, "reserves the name"),
         ({"scoring": "auc"}, "scoring"),
         ({"scoring": "roc_auc", "y_ensemble": [0, 1, 0, 1]}, "only labels"),
         ({"rule": "mean"}, "needs probabilities"),

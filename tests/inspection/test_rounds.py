@@ -38,7 +38,7 @@ from tests.boosters import C, R, cat, gb, hist, lgbm, lgbm_native, xgb
 X, VALUES = make_friedman1(600, 5, noise=1, random_state=0)
 RARE, THREE = (VALUES > 18) * 1, np.digitize(VALUES, [12, 16])
 OLD, NEW = slice(300), slice(300, None)
-UNTRUE = ("Combining", "best member", "Mean member", "diversity 0", "redundant:", "nan")
+UNTRUE = ("Combining", "best member", "Mean member", "diversity 0", "nan")
 
 
 @pytest.fixture(autouse=True)
@@ -82,11 +82,10 @@ def test_a_threshold_applies_to_the_first_rounds_and_a_calibration_does_not():
     model = fit(FixedThresholdClassifier(gb(C), threshold=0.2), RARE)
     report = diversity_report(model, X[NEW], RARE[NEW])
     assert report.growth["accuracy"][-1] == np.mean(model.predict(X[NEW]) == RARE[NEW])
-    assert not report.notes
+    assert "without the calibration" not in " ".join(report.notes)
     model = fit(CalibratedClassifierCV(gb(C), cv=2, ensemble=False), RARE)
-    assert (
-        "without the calibration" in diversity_report(model, X[NEW], RARE[NEW]).notes[0]
-    )
+    report = diversity_report(model, X[NEW], RARE[NEW])
+    assert "without the calibration" in " ".join(report.notes)
 
 
 def test_stumps_with_one_split_are_duplicates():

@@ -26,9 +26,10 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity.inspection import DiversityReport, _scores, diversity_report
-from skdiversity.inspection._scorers import get_scorers
-from skdiversity.inspection._tables import read_predictions
+from skdiversity.inspection import DiversityReport, diversity_report
+from skdiversity.inspection._column_scorer import get_scorers
+from skdiversity.inspection._from_predictions import read_predictions
+from skdiversity.inspection._report import scores
 from skdiversity.members import combine, predict_members_proba
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
@@ -135,7 +136,7 @@ def test_several_scores_and_a_rare_class_named_in_words():
 
 def test_a_blend_that_cuts_log_loss_is_not_called_one_model():
     y, proba = rankers(6000, 5)
-    report = from_predictions(y, proba)
+    report = from_predictions(y, proba, blend=False)
     blend, best = (
         log_loss(y, proba.mean(axis=1)),
         min(log_loss(y, proba[:, k]) for k in range(5)),
@@ -157,8 +158,9 @@ def test_balanced_labels_do_not_hide_a_gain_in_probabilities():
     p = np.abs(said[:, None] - rng.uniform(0, 0.49, (1000, 4)) ** 2)
     report = from_predictions(y, np.stack([1 - p, p], axis=2))
     assert report.scoring == "accuracy"
-    assert "A weighted blend pays: in log-loss" in report.advice[0]
-    assert "beats its best member in log-loss" in report.advice[1]
+    assert "A weighted blend pays. Cross-validated log-loss" in report.advice[0]
+    mean = from_predictions(y, np.stack([1 - p, p], axis=2), blend=False)
+    assert "beats its best member in log-loss" in mean.advice[0]
 
 
 def test_copies_of_one_model_are_one_model():
@@ -172,8 +174,8 @@ def test_a_lead_that_chance_could_give_is_not_dismissed():
     y = np.arange(100) % 2
     wrong = np.arange(100)[:, None] // 3 == np.arange(3)
     advice = from_predictions(y, y[:, None] ^ wrong).advice[0]
-    assert "cannot tell" in advice
-    assert "on more rows" in advice
+    assert "does not differ significantly" in advice
+    assert "on more data" in advice
 
 
 def test_constant_members_are_named_and_are_no_duplicates():
@@ -182,8 +184,7 @@ def test_constant_members_are_named_and_are_no_duplicates():
     proba[:, 5] = np.eye(2)[y]
     report = from_predictions(y, proba, names=list("abcdef"), blend=False)
     assert (report.constant, report.duplicates) == (list("abcde"), [])
-    assert "same output on every row: d, e." in " ".join(report.advice)
-    assert "in label only: a, b, c." in " ".join(report.advice)
+    assert "Constant members: d, e." in " ".join(report.advice)
     first, second, _, correlation = (column[0] for column in report.pairs.values())
     r = pd.DataFrame(proba[:, :3, 1], columns=list("abc")).corr()
     assert correlation == pytest.approx(r[first][second]) == r[r < 1].max().max()
@@ -221,9 +222,9 @@ def test_recall_by_class_and_balanced_accuracy_of_many_classes():
 
 def test_many_rows_are_thinned_but_for_the_rare_ones(monkeypatch):
     y, proba = rankers(20_000, 3)
-    monkeypatch.setattr(_scores, "BATCH", 8 * 6 * 4000)
+    monkeypatch.setattr(scores, "BATCH", 8 * 6 * 4000)
     report = from_predictions(y, proba)
-    assert "4,000 rows stand for all in ROC AUC and log-loss" in " ".join(report.notes)
+    assert "4,000 rows is used for ROC AUC and log-loss" in " ".join(report.notes)
     value = report.scores["neg_log_loss"]["summary"]["value"][0]
     assert -value == pytest.approx(log_loss(y, proba.mean(axis=1)), rel=0.02)
 

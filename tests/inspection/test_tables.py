@@ -65,7 +65,7 @@ def test_a_blender_s_questions():
     assert table.correlation["a"] == pytest.approx(np.corrcoef(P.T)[0, 2])
     advice = " ".join(report.advice)
     assert "A weighted blend pays" in advice
-    assert "noise" in advice.split(" go:")[1].split(".")[0]
+    assert "noise" in advice.split("does not need these members:")[1].split(".")[0]
     assert "one model" not in advice
     assert report.to_html().count("<img") == 4
 
@@ -144,7 +144,7 @@ def test_a_slow_blend_waits_to_be_asked_for():
         (Y, np.column_stack([1 - P[:, 0], P[:, 0]]), {}, "one model's predict_proba"),
         (Y, np.where(_A[:, None] > 2, np.nan, P), {}, "NaN"),
         (_A, P, {"y_ensemble": P}, "one value for each"),
-        (Y, P, {"mask": P < P.max(), "rule": "median"}, "cannot go with a mask"),
+        (Y, P, {"mask": P < P.max(), "rule": "median"}, "does not support a mask"),
         (Y, P, {"mask": P < P.max(), "blend": True}, "on every row"),
         (_A, P, {"rule": "plurality"}, "rule for regression"),
     ],

@@ -9,15 +9,18 @@ from numpy.typing import ArrayLike
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option, check_real
 from skdiversity._predictions import by_name
+from skdiversity.inspection._column_scorer import Scorer, one_scorer, score_title
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import (
     Ensemble,
     answers_enough,
     check_names,
+    constant_guess,
     measure_of,
     read_estimator,
     warn_if_seen,
 )
+from skdiversity.inspection._from_predictions import read_predictions
 from skdiversity.inspection._plot.common import (
     MOST_NAMED,
     fit_labels,
@@ -28,9 +31,6 @@ from skdiversity.inspection._plot.common import (
     next_series,
     require_matplotlib,
 )
-from skdiversity.inspection._scorers import Scorer, one_scorer, score_title
-from skdiversity.inspection._scores import constant_guess
-from skdiversity.inspection._tables import read_predictions
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._shared import measure_value
 from skdiversity.scoring._shared import score_name
@@ -40,7 +40,7 @@ _OVER = {"mean": "the mean member", "best": "the best member"}
 
 @with_shared_docs
 class AccuracyDiversityDisplay(Versioned):
-    """One point for each ensemble: its gain over a single model, by its diversity.
+    """Plot each ensemble's gain over a single model against its diversity.
 
     Draw several families on one ``ax`` to compare them. Build it with
     :meth:`from_estimator`, :meth:`from_predictions` or :meth:`from_cv_results`.
@@ -50,7 +50,7 @@ class AccuracyDiversityDisplay(Versioned):
     diversity : array-like of shape (n_ensembles,)
         Each ensemble's value of the measure.
     gain : array-like of shape (n_ensembles,)
-        Its score less that of the single model.
+        Its score minus that of the single model.
     measure : str or callable, default="q_statistic"
         The measure that `diversity` holds.
     gain_label : str, default="Gain in accuracy"
@@ -162,8 +162,7 @@ class AccuracyDiversityDisplay(Versioned):
     ) -> "AccuracyDiversityDisplay":
         """Draw fitted ensembles, each under its own rule.
 
-        On rows that an ensemble seems to have learnt from, it warns, and the gain is
-        NaN.
+        If the rows look like an ensemble's training set, it warns, and the gain is NaN.
 
         Parameters
         ----------
@@ -173,14 +172,14 @@ class AccuracyDiversityDisplay(Versioned):
         $rows
         measure : str or callable, default="q_statistic"
             Any measure, or your own ``f(y_true, y_pred)``. For regressors, the
-            default stands for "error_correlation", or for "value_correlation" among
-            rounds of gradient boosting.
+            default means "error_correlation", or "value_correlation" for gradient
+            boosting.
         baseline : {"mean", "best"} or float, default="mean"
             The single model: each ensemble's mean or best member, or the score
-            of a model that you fitted. A round of gradient boosting is no model, so
-            for boosters the default stands for a constant guess.
+            of a model that you fitted. A gradient boosting round cannot predict alone,
+            so for boosters the default means a constant prediction.
         scoring : str or callable, default=None
-            The score in which the gain is taken; by default accuracy, or R².
+            The metric of the gain; by default accuracy, or R².
         $sample_weight
         $n_jobs
         name : str, default=None
@@ -235,7 +234,7 @@ class AccuracyDiversityDisplay(Versioned):
             For each ensemble, the members' labels, probabilities or values, of shape
             (n_samples, n_members[, n_classes]).
         measure, baseline, scoring, sample_weight : as for :meth:`from_estimator`
-            The horizontal axis, the single model, the score, and row weights.
+            The horizontal axis, the single model, the score, and sample weights.
         $labels
         mask : "notna", or list or dict of masks, default=None
             Where the members answered, with one mask for each table in `y_preds`. See
@@ -311,7 +310,7 @@ class AccuracyDiversityDisplay(Versioned):
             The single model's score. "mean" is the mean member's accuracy, which
             follows from "disagreement" and "double_fault" if both were scored. None
             draws the score itself. Pass that or a number for gradient boosters, whose
-            rounds are no models.
+            rounds cannot predict alone.
         name : str, default=None
             The family's name in the legend.
         $plot_options
@@ -373,9 +372,9 @@ class AccuracyDiversityDisplay(Versioned):
             single, own = _single_model(ensemble, scorer, baseline)
             if over not in ("", own) or (ensemble.has_rounds and baseline == "best"):
                 raise ValueError(
-                    "A round of gradient boosting is no model, so a booster has no "
-                    f"{baseline} member to gain over. Pass the score of a single model "
-                    "as baseline."
+                    "A gradient boosting round cannot predict alone, so a booster has "
+                    f"no {baseline} member to compare with. Pass the score of a single "
+                    "model as baseline."
                 )
             over = own
             measure = measure_of(ensemble, measure, "q_statistic")
@@ -389,7 +388,7 @@ class AccuracyDiversityDisplay(Versioned):
 def _single_model(
     ensemble: Ensemble, scorer: Scorer, baseline: Any
 ) -> tuple[float, str]:
-    """Return the score that a gain is taken over, and whose it is."""
+    """Return the baseline's score, and its name for the axis label."""
     p = ensemble.predictions
     if not isinstance(baseline, str):
         limits = (0, 1) if scorer.name == "accuracy" else ()

@@ -13,7 +13,7 @@ from skdiversity.metrics import Measure
 # Okabe and Ito's palette, which readers with any common colour blindness tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
-# Up to so many members, plots name each one.
+# Plots label each member if there are at most this many.
 MOST_NAMED = 50
 _NAME_END = 15
 _SERIES = "skdiversity-series"
@@ -40,14 +40,14 @@ def get_axes(ax: Any, n_names: int = 0) -> Any:
 
 
 def room_for(n_names: int) -> float:
-    """Return how many times the usual width and height a plot of these names takes."""
+    """Return the factor by which to enlarge a figure that shows this many names."""
     return max(1, n_names / 15) ** 0.5 if n_names <= MOST_NAMED else 1
 
 
 def short_names(names: list[str]) -> list[str]:
-    """Shorten the names that would leave the picture no room, and keep them distinct.
+    """Shorten long names, and keep them distinct.
 
-    A long name first loses words that it shares with all that start as it does.
+    A long name first loses the words common to all names with the same first word.
     """
     split = [re.findall(r"[^ _,()]+[ _,()]*|[ _,()]+", name) or [""] for name in names]
     short = []
@@ -66,7 +66,7 @@ def short_names(names: list[str]) -> list[str]:
 
 
 def in_bulk(errors: np.ndarray) -> np.ndarray:
-    """Tell which errors are small enough not to squeeze the others out of a picture."""
+    """Flag the errors that are not outliers, which would distort a plot's scale."""
     return errors <= (3 * np.quantile(errors, 0.75) or np.inf)
 
 
@@ -99,7 +99,7 @@ def next_series(ax: Any) -> dict[str, Any]:
 
 
 def fit_labels(ax: Any, colorbar: Any = None) -> None:
-    """Settle the layout, with every label inside the figure. Draw all else first."""
+    """Adjust the layout to keep every label inside the figure. Call it last."""
     figure = ax.figure.figure  # of a subfigure too
     group = [ax] if colorbar is None else [ax, colorbar.ax]
     width, height = ax.bbox.size * 72 / figure.dpi
@@ -112,7 +112,7 @@ def fit_labels(ax: Any, colorbar: Any = None) -> None:
     if (engine := figure.get_layout_engine()) is not None:
         engine.execute(figure)
         return
-    # Without a layout engine nothing makes room, so give up some of our own.
+    # Without a layout engine nothing makes room, so shrink the axes.
     union = require_matplotlib().transforms.Bbox.union
     outer = union([a.get_tightbbox() for a in group]).padded(2).get_points()
     old = union([a.bbox for a in group]).get_points()
@@ -158,7 +158,7 @@ def name_points(ax: Any, points: np.ndarray, names: list[str]) -> None:
         covered = (
             across * (np.minimum(y1, top) - np.maximum(y0, bottom)).clip(0) / unit**2
         )
-        # To cover a point is worth some distance; to cover other text is not.
+        # Covering a point costs a little, and covering other text costs much more.
         cost = (
             np.hypot(gaps, rises)
             + 2 * covered.sum(axis=0)

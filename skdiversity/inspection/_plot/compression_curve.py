@@ -23,8 +23,8 @@ from skdiversity.inspection._plot.common import (
 class CompressionCurveDisplay(Versioned):
     """Score against bytes for the students of a teacher, with the teacher's line.
 
-    The band is one standard error of the distance from the teacher, on either side:
-    where it reaches the line, the validation rows cannot tell the two apart.
+    The band is one standard error of the gap to the teacher, on either side. Where it
+    reaches the teacher's line, the gap is within the noise of the validation set.
 
     Parameters
     ----------
@@ -80,7 +80,7 @@ class CompressionCurveDisplay(Versioned):
         $ax
         metric : str, default=None
             Which of the curve's metrics to draw. By default the first, or "fidelity"
-            if the teacher may have learnt the validation rows.
+            if the teacher may have been fitted on the validation rows.
         name : str, default=None
             The teacher's name in the legend, to tell several curves apart.
         bands : bool, default=True
@@ -98,9 +98,9 @@ class CompressionCurveDisplay(Versioned):
             )
         if curve.teacher_may_have_seen and metric != "fidelity":
             raise ValueError(
-                f"This curve has no honest {metric}, as the teacher may have learnt "
-                "the validation rows. Draw metric='fidelity', or compute the curve "
-                "with new rows as X_val and y_val."
+                f"This curve has no unbiased {metric}, as the teacher may have been "
+                "fitted on the validation rows. Plot metric='fidelity', or compute the "
+                "curve with held-out data as X_val and y_val."
             )
         scores = curve.scores[check_option(metric, "metric", curve.scores)]
         ax = get_axes(ax)
@@ -152,9 +152,9 @@ class CompressionCurveDisplay(Versioned):
         estimator : classifier or regressor
             The teacher, which is fitted unless it is frozen.
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows.
+            Input data.
         y : array-like of shape (n_samples,)
-            Their targets.
+            Labels or targets.
         ax, name, bands : as for :meth:`plot`
             Where and what to draw.
         **curve_options : dict

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
+from skdiversity.inspection._column_scorer import RMSE, member_errors, one_scorer
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import (
     Ensemble,
@@ -17,6 +18,7 @@ from skdiversity.inspection._ensemble import (
     pair_matrix,
     read_estimator,
 )
+from skdiversity.inspection._from_predictions import read_predictions
 from skdiversity.inspection._plot.common import (
     corner_note,
     fit_labels,
@@ -29,8 +31,6 @@ from skdiversity.inspection._plot.common import (
     require_matplotlib,
     short_names,
 )
-from skdiversity.inspection._scorers import RMSE, member_errors, one_scorer
-from skdiversity.inspection._tables import read_predictions
 from skdiversity.members._shared import unwrap, up_to_ensemble
 from skdiversity.metrics import Measure, get_measure
 from skdiversity.selection._shared import front_pairs
@@ -46,36 +46,36 @@ _BOUND = "Kuncheva's bound"
 class KappaErrorDisplay(Versioned):
     """Margineantu and Dietterich's diagram: each pair's kappa against its mean error.
 
-    Good pairs lie low and to the left. The Pareto set is ringed, a line follows its
-    convex hull, and no pair can lie left of Kuncheva's bound. Draw several ensembles
-    on one ``ax`` to compare them. Build it with :meth:`from_estimator` or
+    Accurate, diverse pairs lie at the lower left. The Pareto set is circled, a line
+    follows its convex hull, and no pair can lie left of Kuncheva's bound. Draw several
+    ensembles on one ``ax`` to compare them. Build it with :meth:`from_estimator` or
     :meth:`from_predictions`.
 
-    A round of gradient boosting has no error of its own. A classifier's is drawn with
-    the error of its votes, and a regressor's with the share of y's variance that it
-    leaves when rescaled to fit y. These are the axes on which
-    :class:`~skdiversity.selection.ParetoKappaErrorSelector` chooses.
+    A round of gradient boosting has no error of its own. For a classifier, the plot
+    uses the error of the round's votes. For a regressor, it uses 1 - R² after rescaling
+    the round to fit y. :class:`~skdiversity.selection.ParetoKappaErrorSelector` selects
+    on the same axes.
 
     Parameters
     ----------
     kappa : array-like of shape (n_members, n_members)
-        Kappa between each two members.
+        The kappa of each pair of members.
     error : array-like of shape (n_members,)
         Each member's error rate.
     measure : str or callable, default="label_kappa"
-        "label_kappa" compares the labels, and "kappa" right and wrong. Where a class
-        is so rare that the labels hardly vary, use "proba_correlation". Regressors are
-        drawn with "error_correlation", and their gradient-boosted rounds with
-        "value_correlation". Your own ``f(y_true, y_pred)`` is called on each pair.
+        "label_kappa" compares the predicted labels, and "kappa" whether they are right.
+        Under strong class imbalance, use "proba_correlation". Regressors use
+        "error_correlation", and gradient boosting regressors "value_correlation". Your
+        own ``f(y_true, y_pred)`` is called on each pair.
     selected : array-like of int, or fitted selector, default=None
         Members whose pairs are marked, or a selector that chose from this pool.
     names : list of str, default=None
-        The members' names, unless they are mere numbers: on every pair of up to five
-        members, and otherwise on three pairs along the hull.
+        The members' names. Unless they are just numbers, they label every pair if there
+        are up to five members, and otherwise three pairs along the hull.
     name : str, default=None
         The ensemble's name in the legend.
     error_name : str, default="error"
-        What `error` holds, if it is another loss than the error rate.
+        The name of the loss in `error`, if it is not the error rate.
 
     Attributes
     ----------
@@ -141,8 +141,8 @@ class KappaErrorDisplay(Versioned):
         ----------
         $ax
         density : bool, default=None
-            Shade by the logarithm of the number of pairs, in place of a dot for each.
-            By default, beyond 10,000 pairs.
+            Shade by the logarithm of the number of pairs, instead of drawing a dot for
+            each. By default, this is done for more than 10,000 pairs.
         bound : bool, default=True
             Whether to draw the bound, which only kappa and the error rate have. If it
             lies far from the cloud, it stays out of view and a note says where.
@@ -173,7 +173,7 @@ class KappaErrorDisplay(Versioned):
         label = literal("Pairs" if self.name is None else self.name)
         if len(x) > _MOST_DOTS if density is None else density:
             self.cloud_ = _shade(ax, x, y, style["color"])
-            # Unseen dots keep the legend off the cloud.
+            # Invisible dots keep the legend off the cloud.
             step = 1 + len(x) // 1000
             ax.scatter(x[::step], y[::step], s=0, lw=0)
             ax.scatter([], [], label=label, **style)
@@ -287,7 +287,7 @@ class KappaErrorDisplay(Versioned):
         name: str | None = None,
         **plot_options: Any,
     ) -> "KappaErrorDisplay":
-        """Draw the pairs of members whose predictions you have.
+        """Draw the diagram from a table of the members' predictions.
 
         Parameters
         ----------

@@ -17,6 +17,7 @@ from skdiversity.inspection._ensemble import (
     pair_matrix,
     read_estimator,
 )
+from skdiversity.inspection._from_predictions import read_predictions
 from skdiversity.inspection._plot.common import (
     MOST_NAMED,
     fit_labels,
@@ -26,7 +27,6 @@ from skdiversity.inspection._plot.common import (
     require_matplotlib,
     short_names,
 )
-from skdiversity.inspection._tables import read_predictions
 from skdiversity.metrics import get_measure
 
 _MOST_VALUES, _MOST_OPTIMAL = 8, 300
@@ -98,9 +98,9 @@ class DiversityMatrixDisplay(Versioned):
         ----------
         $ax
         cluster : bool, default=True
-            Order the members by average-linkage clustering, or else as they came.
+            Order the members by average-linkage clustering, or keep their order.
         cmap : str or matplotlib Colormap, default=None
-            By default viridis, turned so that bright is diverse.
+            By default viridis, oriented so that bright is diverse.
         colorbar : bool, default=True
             Whether to add the scale.
 
@@ -147,7 +147,7 @@ class DiversityMatrixDisplay(Versioned):
             turn = slant if size <= _MOST_VALUES else {"rotation": 90}
             ax.set_xticks(range(size), names, size=font, **turn if crowded else {})
             ax.set_yticks(range(size), names, size=font)
-        elif cluster:  # numbers on the axes would pass for the members' positions
+        elif cluster:  # numbers on the axes would look like the members' positions
             ax.set(xticks=[], yticks=[])
         label = f"{size:,} members" + ", ordered by clustering" * bool(cluster)
         ax.set(xlabel=label, ylabel="Member")
@@ -174,13 +174,13 @@ class DiversityMatrixDisplay(Versioned):
         ----------
         $estimator
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows that the members did not learn from.
+            Held-out data, which the members were not fitted on.
         y : array-like of shape (n_samples,), default=None
-            Their labels or targets, if the measure needs them.
+            True labels or targets, if the measure needs them.
         measure : str or callable, default="q_statistic"
             Any pairwise measure, or an ``f(y_true, y_pred)`` to call on each pair.
-            For regressors, the default stands for "error_correlation", or for
-            "value_correlation" among rounds of gradient boosting.
+            For regressors, the default means "error_correlation", or
+            "value_correlation" for gradient boosting.
         $sample_weight
         $n_jobs
         $plot_options
@@ -209,7 +209,7 @@ class DiversityMatrixDisplay(Versioned):
         names: Any = None,
         **plot_options: Any,
     ) -> "DiversityMatrixDisplay":
-        """Draw the matrix of members whose predictions you have.
+        """Draw the matrix from a table of the members' predictions.
 
         Parameters
         ----------
@@ -218,7 +218,7 @@ class DiversityMatrixDisplay(Versioned):
         $y_pred
         measure : str or callable, default="q_statistic"
             Any pairwise measure, or an ``f(y_true, y_pred)`` to call on each pair.
-            For regressors, the default stands for "error_correlation".
+            For regressors, the default means "error_correlation".
         $sample_weight
         $labels
         $mask

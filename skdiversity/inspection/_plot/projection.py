@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skdiversity._core.storage import Versioned
+from skdiversity.inspection._column_scorer import RMSE, member_errors, one_scorer
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import (
     Ensemble,
@@ -15,6 +16,8 @@ from skdiversity.inspection._ensemble import (
     read_estimator,
     warn_if_labels_say_little,
 )
+from skdiversity.inspection._formatting import listed, shown
+from skdiversity.inspection._from_predictions import read_predictions
 from skdiversity.inspection._plot.common import (
     COLOURS,
     MOST_NAMED,
@@ -29,30 +32,27 @@ from skdiversity.inspection._plot.common import (
 )
 from skdiversity.inspection._plot.sammon import sammon
 from skdiversity.inspection._redundancy import disagreements, rms_differences
-from skdiversity.inspection._scorers import RMSE, member_errors, one_scorer
-from skdiversity.inspection._tables import read_predictions
-from skdiversity.inspection._wording import listed, shown
 
-_FEW = 15  # members, who need no close-up
+_FEW = 15  # up to this many members, the truth is drawn at its real position
 
 
 @with_shared_docs
 class ProjectionSpaceDisplay(Versioned):
-    """Members, their ensemble and the truth as points, as far apart as they disagree.
+    """Map the members, the ensemble and the truth, with disagreement as distance.
 
     This is our reading of Pekalska, Duin and Skurichina's classifier projection space:
-    label disagreement, laid out by Sammon's mapping. For regressors, and under a
-    ``scoring`` that reads probabilities, it is the root mean square (RMS) difference.
+    label disagreement, laid out by Sammon's mapping. For regressors, or a ``scoring``
+    that uses probabilities, the distance is the root mean square (RMS) difference.
     Build it with :meth:`from_estimator` or :meth:`from_predictions`.
 
-    A point's distance from the truth stands for its error. Many points cannot keep
-    their distances in a plane, and the ensemble is then drawn much too near the truth.
-    So members are coloured by their exact error, and the ensemble's is written beside
-    the stress. A member that is far worse than the rest is listed there, out of view;
-    and a truth that lies far from a crowd of members is shown only by its direction.
+    A point's distance from the truth approximates its error. With many points, a plane
+    cannot preserve the distances, and the ensemble appears much too near the truth. So
+    members are coloured by their exact error, and the ensemble's error is printed
+    beside the stress. Members far worse than the rest are listed there and left out of
+    view. If the truth lies far from many members, only its direction is shown.
 
-    Rounds of gradient boosting are drawn as each would answer alone: a classifier's by
-    its votes, and a regressor's rescaled to fit y.
+    Gradient boosting rounds are drawn as standalone models: by their votes for a
+    classifier, and rescaled to fit y for a regressor.
 
     Parameters
     ----------
@@ -61,11 +61,11 @@ class ProjectionSpaceDisplay(Versioned):
     names : list of str, default=None
         The members' names, shown for up to 50; by default their positions.
     error : array-like of shape (n_members,), default=None
-        What colours the members; by default their distance from the truth.
+        The values that colour the members; by default their distance from the truth.
     error_name : str, default="error"
-        What `error` holds.
+        The name of the values in `error`.
     distance_name : str, default="disagreement"
-        What `distances` holds.
+        The name of the values in `distances`.
 
     Attributes
     ----------
@@ -73,7 +73,7 @@ class ProjectionSpaceDisplay(Versioned):
         The points, with the truth at the origin.
     stress_ : float
         Sammon's stress, ``sum((d - e)**2 / d) / sum(d)`` for distances ``d`` drawn as
-        ``e``. It is 0 for a faithful picture.
+        ``e``. It is 0 if all distances are exact.
     scatter_ : matplotlib PathCollection
         The members' points.
     ax_, figure_ : matplotlib Axes and Figure
@@ -112,11 +112,8 @@ class ProjectionSpaceDisplay(Versioned):
 
     def _migrate(self, found: int) -> None:
         if found < 2:
-            self.error, self.error_name, self.distance_name = (
-                None,
-                "error",
-                "disagreement",
-            )
+            self.error, self.error_name = None, "error"
+            self.distance_name = "disagreement"
 
     @with_shared_docs
     def plot(
@@ -238,13 +235,13 @@ class ProjectionSpaceDisplay(Versioned):
         names: Any = None,
         **plot_options: Any,
     ) -> "ProjectionSpaceDisplay":
-        """Draw members whose predictions you have.
+        """Draw the projection from a table of the members' predictions.
 
         Parameters
         ----------
         $predictions
         y_ensemble : array-like of shape (n_samples,), default=None
-            The ensemble's own answers; by default the members' vote, or their mean.
+            The ensemble's own predictions; by default the members' vote or mean.
         $error_scoring
         $sample_weight
         $labels

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from skdiversity._core.splitting import Rows
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_option
+from skdiversity.inspection._column_scorer import one_scorer
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import best_guess
+from skdiversity.inspection._from_predictions import read_predictions
 from skdiversity.inspection._plot.common import (
     fit_labels,
     get_axes,
@@ -22,11 +24,9 @@ from skdiversity.inspection._pruning_curve import (
     FIRST_K,
     FULL_POOL,
     PruningCurve,
-    _sizes,
+    curve_sizes,
     pruning_curve,
 )
-from skdiversity.inspection._scorers import one_scorer
-from skdiversity.inspection._tables import read_predictions
 from skdiversity.selection import select_members
 
 
@@ -139,9 +139,9 @@ class PruningCurveDisplay(Versioned):
         estimator : ensemble
             The pool, which is fitted in each fold unless it is frozen.
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Rows.
+            Input data.
         y : array-like of shape (n_samples,)
-            Their labels or targets.
+            Labels or targets.
         ax, x, bands : as for :meth:`plot`
             Where and what to draw.
         **curve_options : dict
@@ -174,7 +174,7 @@ class PruningCurveDisplay(Versioned):
         mask: Any = None,
         **plot_options: Any,
     ) -> "PruningCurveDisplay":
-        """Select on some rows of the members' predictions, and score on the others.
+        """Cross-validate member selection on a table of predictions, and plot it.
 
         Members are combined by plurality vote, or by their mean.
 
@@ -188,7 +188,7 @@ class PruningCurveDisplay(Versioned):
         cv : int or splitter, default=None
             How to split the rows; by default five folds, stratified for classes.
         scoring : str or callable, default=None
-            What to select on and to score; by default accuracy, or R².
+            The metric to optimise and to plot; by default accuracy, or R².
         $sample_weight
         $labels
         $mask
@@ -212,7 +212,7 @@ class PruningCurveDisplay(Versioned):
         predictions, pool_size = read.predictions, len(read.names)
         regression, scorer = read.is_regression, one_scorer(read, scoring)
         y = predictions.y_true if regression else predictions.truth
-        sizes = _sizes(n_members, pool_size)
+        sizes = curve_sizes(n_members, pool_size)
         rows = Rows(np.arange(len(y)), y, regression=regression)
         folds = rows.folds(5 if cv is None else cv)
 

@@ -35,7 +35,7 @@ def sammon(distances: np.ndarray) -> tuple[np.ndarray, float]:
         return value, 4 * (pull.sum(axis=1)[:, None] * points - pull @ points).ravel()
 
     rng = np.random.RandomState(0)
-    # The jitter parts the points that classical scaling puts on one spot or line.
+    # Jitter separates points that classical scaling puts on one spot or line.
     starts = [_classical_scaling(d) + rng.normal(0, 1e-4, (n_distinct, 2))]
     if n_distinct <= _FEW_POINTS:
         starts += list(rng.normal(0, 0.3, (_RESTARTS, n_distinct, 2)))

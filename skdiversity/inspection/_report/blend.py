@@ -1,4 +1,4 @@
-"""A blender's questions: what the best weights gain, who adds to it, and who can go."""
+"""The best blend of a table: its weights, its gain and each member's contribution."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
-from sklearn.model_selection import KFold, StratifiedKFold
 
 from skdiversity._core.memory import BATCH
+from skdiversity._core.splitting import Rows
 from skdiversity._predictions import Predictions
+from skdiversity.inspection._column_scorer import get_scorers
 from skdiversity.inspection._ensemble import Ensemble, tie_order
 from skdiversity.inspection._redundancy import rms_differences
-from skdiversity.inspection._scorers import get_scorers
 from skdiversity.metrics import get_measure
 from skdiversity.metrics._shared import measure_matrix
 from skdiversity.selection._shared import Blender, blended, score
@@ -20,7 +20,7 @@ from skdiversity.selection._shared import Blender, blended, score
 N_FOLDS, N_STEPS = 5, 25
 _CONVEX = ("log_loss", "brier", "r2", "mse", "rmse")
 _MOST_MEMBERS, _FEWEST_ROWS = 100, 2 * N_FOLDS
-# Near copies correlate so well, and differ by at most this share of their errors.
+# Near copies have at least this correlation, and differ by at most this share of error.
 _CORRELATION, _SHARE_OF_ERROR = 0.99, 0.15
 
 
@@ -40,12 +40,14 @@ def why_no_blend(ensemble: Ensemble) -> str | None:
     if len(counts) > (1 if p.classes is None else p.n_classes):
         return "y_true holds a class that no member knows"
     if counts.min() < _FEWEST_ROWS:
-        return f"it needs {_FEWEST_ROWS} rows of each class, or twice that of values"
+        return (
+            f"it needs {_FEWEST_ROWS} rows of each class, or twice that for regression"
+        )
     return None
 
 
 def is_quick(ensemble: Ensemble, scoring: Any) -> bool:
-    """Tell if blending takes about as long as the rest of the report."""
+    """Return whether blending takes about as long as the rest of the report."""
     p = ensemble.predictions
     return (
         p.n_members <= _MOST_MEMBERS
@@ -61,14 +63,14 @@ def find_blend(ensemble: Ensemble, scoring: Any, rng: Any) -> dict[str, Any]:
     metric = blender.metric(p)
     blender = replace(blender, method="exact" if metric.kind in _CONVEX else "greedy")
     order = tie_order(names)
-    in_order = p.take(members=order)  # so that which copy gets weight is no accident
+    in_order = p.take(members=order)  # so that ties do not depend on the column order
     weights = blender.weights(in_order)[np.argsort(order)]
     whole, lost = score(metric, blended(p, weights)), np.zeros(p.n_members)
     for k in np.flatnonzero(weights):
         others = p.take(members=order[order != k])
         lost[k] = whole - score(metric, blended(others, blender.weights(others)))
-    folds = KFold if ensemble.is_regression else StratifiedKFold
-    gain = blender.gain(in_order, folds(N_FOLDS, shuffle=True, random_state=rng))
+    rows = Rows(np.arange(p.n_samples), p.y_true, regression=ensemble.is_regression)
+    gain = blender.gain(in_order, rows.shuffled_folds(N_FOLDS, rng))
     alone = get_scorers(ensemble, {metric.name: metric.scorer})[0].scores(p)
     closest, correlation, groups = _near_copies(p, ensemble.combined())
     return {

@@ -22,7 +22,7 @@ from skdiversity.inspection._report.measures import (
     of_regressors,
     without_truth,
 )
-from skdiversity.inspection._scores import (
+from skdiversity.inspection._report.scores import (
     Scores,
     ScoreTest,
     Table,
@@ -62,13 +62,13 @@ class Findings:
     blend: dict[str, Any] = field(default_factory=dict)
     panel: dict[str, Any] = field(default_factory=dict)
 
-    # Each member's name and weight and, under a mask, how much and how well it answers.
+    # Each member's name and weight and, with a mask, its coverage and error.
     _roster: Table
     _boosting: str | None
-    # The scores that the advice reads, the leading one first, and what was tested.
+    # The main scores, which the advice uses, and each score's test of the best member.
     _read: list[str] = field(default_factory=list)
     _tests: dict[str, ScoreTest] = field(default_factory=dict)
-    _is_own_scoring: bool = False  # the views then show the leading score
+    _is_own_scoring: bool = False  # the views then show the main score
     _is_imbalanced: bool = False
     # The share of rows on which some member is right, and its interval.
     _oracle: tuple[float, ...] = (np.nan,) * 3
@@ -122,6 +122,15 @@ class Findings:
     def _has_rounds(self) -> bool:
         return self._boosting == "gradient"
 
+    @property
+    def _is_postprocessed(self) -> bool:
+        """Whether a later step, such as a calibration, changes the members' score."""
+        ends = [
+            (tables["growth"]["score"][-1], tables["summary"]["value"][0])
+            for tables in self.scores.values()
+        ]
+        return any(abs(whole - bare) > 1e-6 * abs(whole) for bare, whole in ends)
+
 
 def find(
     whole: Ensemble,
@@ -132,7 +141,7 @@ def find(
 ) -> dict[str, Any]:
     """Return the fields of a report that hold numbers.
 
-    Scores are taken on the ``labelled`` rows, which are usually the ``whole``.
+    Scores use the ``labelled`` rows, which are usually the ``whole`` table.
     """
     p, names = whole.predictions, whole.names
     orders = rng.permutation(p.n_members), rng.permutation(p.n_samples)
@@ -225,7 +234,7 @@ def _find_scores(
 
 
 def withhold_scores(report: Findings) -> None:
-    """Replace with NaN every figure that says how well something predicts."""
+    """Replace with NaN every number that measures predictive performance."""
     tables = [report._roster, report.classes]
     tables += [table for own in report.scores.values() for table in own.values()]
     for table in tables:

@@ -1,4 +1,4 @@
-"""A report's diversity measures, and what it tells of classifiers alone."""
+"""The report's diversity measures, and its results for classifiers only."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 
 from skdiversity._predictions import Predictions
 from skdiversity.inspection._ensemble import Ensemble
-from skdiversity.inspection._scores import Table, batch_size
-from skdiversity.inspection._uncertainty import bootstrap_margins
+from skdiversity.inspection._report.bootstrap import bootstrap_margins
+from skdiversity.inspection._report.scores import Table, batch_size
 from skdiversity.metrics import (
     MEASURES,
     REGRESSION_MEASURES,
@@ -73,9 +73,9 @@ def of_classifiers(
     rng: np.random.RandomState,
     n_jobs: int | None,
 ) -> dict[str, Any]:
-    """Return the fields that read labels. ``orders`` shuffle members and rows.
+    """Return the fields that need labels. ``orders`` shuffle members and rows.
 
-    The summary of ``accuracy`` gains the mean member's interval.
+    The mean member's interval is written into the ``accuracy`` summary.
     """
     p = ensemble.predictions
     margins, good, bad = {}, np.nan, np.nan
@@ -113,7 +113,7 @@ def _hits(p: Predictions) -> np.ndarray:
 
 
 def _classes(ensemble: Ensemble) -> Table:
-    """Tell how often each class is found: by the ensemble, a member, and any member."""
+    """Return each class's recall for the ensemble, the mean member and the oracle."""
     p = ensemble.predictions
     present = np.unique(p.truth[p.truth < p.n_classes])
     shares, n_right = np.bincount(p.truth, p.row_weights)[present], _hits(p).sum(axis=1)
@@ -206,7 +206,7 @@ def _measures(
 def _interval(
     value: float, margin: float | None, limits: tuple[float, float]
 ) -> tuple[float, ...]:
-    # Resamples that all agree show that the rows lack variety, not that all is certain.
+    # Identical resamples show that the rows vary little, not that the value is exact.
     if margin is None or margin < 1e-12:
         return value, np.nan, np.nan
     return value, max(limits[0], value - margin), min(limits[1], value + margin)

@@ -14,7 +14,7 @@ def migrate(state: dict[str, Any], found: int) -> None:
     accuracy, members, growth, details = map(
         state.pop, ("accuracy", "members", "growth", "_details")
     )
-    if found == 1:  # It knew only accuracy.
+    if found == 1:  # Format 1 had no score but accuracy.
         summary = {key: [*column[:3], np.nan] for key, column in accuracy.items()}
         summary["of"][3], summary["value"][3] = "constant guess", details["commonest"]
         tables = {"members": _as_scores(members), "growth": _as_scores(growth)}

@@ -1,4 +1,4 @@
-"""A panel's questions: who strays or copies, and what its vote is worth."""
+"""Panels of voters: outliers, near-duplicates, and the effective number of members."""
 
 from typing import Any, cast
 
@@ -6,17 +6,17 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from skdiversity._predictions import VOTE_RULES, Predictions, winners
+from skdiversity.inspection._column_scorer import AccuracyScorer, one_scorer
 from skdiversity.inspection._ensemble import Ensemble, answers_enough
 from skdiversity.inspection._redundancy import common_rows
+from skdiversity.inspection._report.bootstrap import FEWEST_CASES
 from skdiversity.inspection._report.findings import Findings
-from skdiversity.inspection._scorers import AccuracyScorer, one_scorer
-from skdiversity.inspection._scores import Table
-from skdiversity.inspection._uncertainty import FEWEST_CASES
+from skdiversity.inspection._report.scores import Table
 from skdiversity.metrics import MEASURES
 from skdiversity.metrics._shared import alpha_on_scale, dissent, measure_value
-from skdiversity.scoring._shared import ALPHA
+from skdiversity.scoring._shared import ALPHA, Estimate
 
-# A stray is this many times as far from the others as they are from each other.
+# An outlier is this many times as far from the others as they are from each other.
 _STRAYS = 1.25
 # Near copies are at least this alike, and four times nearer to 1 than the median pair.
 _LEAST_KAPPA, _LEAST_CORRELATION = 0.9, 0.98
@@ -80,7 +80,7 @@ def _alpha(report: Findings, p: Predictions) -> float:
 def _dissent(p: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each member's distance from the others, and theirs from each other.
 
-    The third array tells where a paired t test finds the first to be the greater.
+    The third array flags where a paired t test finds the first significantly greater.
     """
     sums = np.zeros((7, p.n_members))
     for rows in p.chunks():
@@ -123,7 +123,7 @@ def _near_copies(report: Findings, p: Predictions, others: np.ndarray) -> list[A
 
 
 def _worth(ensemble: Ensemble, scoring: str, rng: Any) -> Table:
-    """Compare the vote with its best member, and with members that err apart."""
+    """Compare the vote with its best member, and with independent voters."""
     p, scorer = (
         ensemble.predictions,
         cast(AccuracyScorer, one_scorer(ensemble, scoring)),
@@ -135,7 +135,7 @@ def _worth(ensemble: Ensemble, scoring: str, rng: Any) -> Table:
         "independent voters": unknown,
         "effective members": unknown,
     }
-    # Both rest on each member's own error rates, so most votes must be a known one's.
+    # Both need the members' error rates, so most voters must have enough labelled rows.
     counts = np.count_nonzero(_answered(p), axis=0)
     is_known = counts[counts >= FEWEST_CASES].sum() >= 0.8 * counts.sum()
     if is_known and p.n_members <= MOST_SIMULATED:
@@ -148,7 +148,7 @@ def _worth(ensemble: Ensemble, scoring: str, rng: Any) -> Table:
 def _lead(ensemble: Ensemble, scorer: Any) -> tuple[float, float, float]:
     """Return the least lead over a member, on that member's rows, and its interval.
 
-    Among many members one is lucky, so the upper end allows for their number.
+    The upper end is corrected for the number of members, as one may be lucky.
     """
     p, right = ensemble.predictions, ensemble.predict() == ensemble.predictions.truth
     active, found = np.flatnonzero(answers_enough(p)), []
@@ -166,12 +166,12 @@ def _lead(ensemble: Ensemble, scorer: Any) -> tuple[float, float, float]:
 def _independent(
     ensemble: Ensemble, weights: np.ndarray, rng: Any
 ) -> tuple[float, float, float]:
-    """Return the vote's score if members erred independently, and its interval.
+    """Return the vote's score with independent errors, and its interval.
 
     On a simulated row, each member repeats its vote on a random row of the same true
     class, which keeps its confusion matrix. The bootstrap is on the probit scale.
     """
-    by_name = np.argsort(list(map(str, ensemble.names)))  # so their order is no matter
+    by_name = np.argsort(list(map(str, ensemble.names)))  # for order invariance
     p = ensemble.predictions.take(members=by_name)
     answered, says = _answered(p), ensemble.weights[by_name] / ensemble.weights.sum()
     n, n_classes, truth = p.n_samples, p.n_classes, p.truth.astype(np.intp)
@@ -208,8 +208,8 @@ def _effective(p: Predictions, rng: Any) -> tuple[float, float, float]:
     if np.count_nonzero((p.wrong & _answered(p)).any(axis=1)) < FEWEST_CASES:
         return value, np.nan, np.nan
     parts = (np.flatnonzero(groups % _N_GROUPS != k) for k in range(_N_GROUPS))
-    spread = np.std([1 / measure_value(measure, p.take(rows)) for rows in parts])
-    margin = stdtrit(_N_GROUPS - 1, 1 - ALPHA / 2) * spread * np.sqrt(_N_GROUPS - 1)
+    replicates = np.array([1 / measure_value(measure, p.take(rows)) for rows in parts])
+    margin = Estimate(1 / value, replicates).margin
     if not margin > 1e-12:
         return value, np.nan, np.nan
     high = 1 / (1 / value - margin) if 1 / value > margin else np.inf

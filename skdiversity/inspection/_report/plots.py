@@ -8,6 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skdiversity.inspection._column_scorer import (
+    RMSE,
+    as_errors,
+    score_sign,
+    score_title,
+)
 from skdiversity.inspection._plot.common import (
     COLOURS,
     fit_labels,
@@ -20,14 +26,13 @@ from skdiversity.inspection._plot.kappa_error import KappaErrorDisplay
 from skdiversity.inspection._plot.matrix import DiversityMatrixDisplay
 from skdiversity.inspection._plot.projection import ProjectionSpaceDisplay
 from skdiversity.inspection._report.findings import Findings
-from skdiversity.inspection._scorers import RMSE, as_errors, score_sign, score_title
 
-_MATRIX = "Who agrees with whom"
+_MATRIX = "Similarity of each pair"
 _MOST_MAPPED, _FEW_GAPS = 300, 0.95
 
 
 class Plot(NamedTuple):
-    """A drawn plot. One of many names ``is_wide``, and needs the whole page."""
+    """A drawn plot. If it names many members, it ``is_wide`` and takes a whole row."""
 
     title: str
     caption: str
@@ -60,10 +65,15 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
         return f" It shows {count:,} of the {size:,} members." * (count < size)
 
     kind = "rounds" if report._has_rounds else "members"
+    growth = (
+        "Score curve",
+        f"Where the line is flat, more {kind} add little.",
+        partial(_plot_growth, report),
+        0,
+    )
     if report._has_rounds or report.n_labelled < report.n_samples:
         if report.n_labelled:
-            caption = f"Where the line is flat, more {kind} add little."
-            yield f"The score as {kind} join", caption, partial(_plot_growth, report), 0
+            yield growth
         alike = DiversityMatrixDisplay(
             report._similarity, measure=report._likeness, names=names
         )
@@ -75,47 +85,27 @@ def _plots(report: Findings) -> Iterator[tuple[str, str, Any, int]]:
     error, error_name = distances[-1, :-2], "error" if report.accuracy else "RMSE"
     if np.isfinite(scores).all():
         error, error_name = as_errors(shown, scores)
-    # The distances count the guesses in the gaps, so what rests on them is left out.
+    # The distances count abstentions as constant predictions, so many would mislead.
     coverage = np.mean(report.members.get("coverage", 1))
     has_errors = coverage >= _FEW_GAPS or np.isfinite(scores).all()
     if report.blend:
-        caption = "The members that get weight, or the twenty that get most."
-        yield "The best blend", caption, lambda ax: _plot_blend(report, ax), 0
+        caption = "The members with a non-zero weight, up to the twenty largest."
+        yield "Blend weights", caption, partial(_plot_blend, report), 0
     else:
-        caption = "Where the line is flat, more members add little."
-        yield (
-            "The score as members join",
-            caption,
-            lambda ax: _plot_growth(report, ax),
-            0,
-        )
+        yield growth
     kappa, kind = report._similarity, report._likeness
-    title, matrix, measure, apart = (
-        "Correlation and error",
-        kappa,
-        kind,
-        "RMS difference",
-    )
+    title, apart = "Correlation and error", "RMS difference"
+    matrix, measure = kappa, kind
     if kind == "label_kappa":
-        title, matrix, measure = (
-            "Kappa and error",
-            distances[:-2, :-2],
-            "label_disagreement",
-        )
-        apart = "disagreement"
-    if "coverage" in report.members:  # those distances count the guesses in the gaps
-        matrix, measure = kappa, kind
+        title, apart = "Kappa and error", "disagreement"
+        if "coverage" not in report.members:
+            matrix, measure = distances[:-2, :-2], "label_disagreement"
     cloud = KappaErrorDisplay(
         kappa, error, measure=kind, names=names, error_name=error_name
     )
     if has_errors and np.triu(~np.isnan(kappa), 1).any():
-        caption = "A pair that is accurate and diverse lies low and left."
-        yield (
-            title,
-            caption + sampled(len(names)),
-            lambda ax: cloud.plot(ax, bound=False),
-            0,
-        )
+        caption = "Accurate, diverse pairs lie at the lower left." + sampled(len(names))
+        yield title, caption, partial(cloud.plot, bound=False), 0
     yield (
         _MATRIX,
         "Dark blocks are groups of similar members." + sampled(len(names)),
@@ -163,7 +153,7 @@ def _plot_growth(report: Findings, ax: Any) -> None:
     )
     ensemble, mean, best, _ = np.multiply(sign, tables["summary"]["value"])
     kind = "rounds" if report._has_rounds else "members"
-    ax.plot(sizes, score, "o-", color=COLOURS[0], label=f"The first {kind}")
+    ax.plot(sizes, score, "o-", color=COLOURS[0], label=f"First {kind}")
     ax.axhline(ensemble, color="k", lw=1, label="Ensemble")
     if not report._has_rounds:
         ax.axhline(best, color=COLOURS[1], ls="--", label="Best member")
@@ -175,5 +165,7 @@ def _plot_growth(report: Findings, ax: Any) -> None:
     ticks = [size for size in sizes if 1.45 * size < sizes[-1]][:: 1 + len(sizes) // 12]
     ax.set_xticks([*ticks, sizes[-1]], [f"{size:,}" for size in [*ticks, sizes[-1]]])
     ax.set_xticks([], minor=True)
-    ax.legend(fontsize="small")
+    # The horizontal lines span the axes, so the legend goes above them.
+    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "columnspacing": 1}
+    ax.legend(fontsize="small", ncols=4, frameon=False, **above)
     fit_labels(ax)

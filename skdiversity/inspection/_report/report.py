@@ -1,4 +1,4 @@
-"""One call that says how an ensemble's members differ, and what to do about it."""
+"""The diversity report's public class and function."""
 
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,7 @@ from skdiversity._core.validation import check_flag
 from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._docs import with_shared_docs
 from skdiversity.inspection._ensemble import Ensemble, read_estimator, warn_if_seen
+from skdiversity.inspection._from_predictions import read_panel
 from skdiversity.inspection._report.advice import advise
 from skdiversity.inspection._report.blend import find_blend, is_quick, why_no_blend
 from skdiversity.inspection._report.findings import Findings, find, withhold_scores
@@ -23,7 +24,6 @@ from skdiversity.inspection._report.notes import notes
 from skdiversity.inspection._report.panel import find_panel
 from skdiversity.inspection._report.plots import draw_plots
 from skdiversity.inspection._report.text import as_text
-from skdiversity.inspection._tables import read_panel
 from skdiversity.members._shared import unwrap, up_to_ensemble
 
 
@@ -31,36 +31,37 @@ from skdiversity.members._shared import unwrap, up_to_ensemble
 class DiversityReport(Findings, Versioned):
     """The result of :func:`diversity_report` or of :meth:`from_predictions`.
 
-    Print it, show it in a notebook, or :meth:`save` it. It keeps neither the rows nor
-    the ensemble. Each table is a dict of columns, which ``pandas.DataFrame`` takes;
-    an interval that is not given is NaN. :ref:`report` explains the numbers. For
-    regressors, what rests on labels is empty or NaN, or is no column. So is every
-    score of a single member, for :ref:`rounds of gradient boosting <report_rounds>`.
-    Without true labels, so is everything that needs them.
+    Print it, display it in a notebook, or :meth:`save` it. It stores neither the data
+    nor the ensemble. Each table is a dict of columns, which ``pandas.DataFrame``
+    accepts. :ref:`report` explains the numbers.
+
+    Anything that does not apply is empty, NaN or left out: label-based results for
+    regressors, single members' scores for :ref:`gradient boosting <report_rounds>`,
+    all scores if there are no true labels, and intervals that cannot be estimated.
 
     Attributes
     ----------
     name, combiner : str
-        What was examined, and how it combines its members.
+        The ensemble's name, and how it combines its members.
     n_samples, n_labelled : int
-        Number of rows, without those of weight zero, and of those with a true label.
-        Scores are taken on the latter.
+        Number of rows with non-zero weight, and how many of them have a true label.
+        Scores use the labelled rows.
     warning : str or None
-        Why the rows look like the members' training rows, if they do. Every score is
-        then NaN.
+        If the rows look like the members' training set, the evidence for it. Every
+        score is then NaN.
     advice, notes : list of str
-        What the numbers suggest, and what limits them.
+        Suggested next steps, and caveats on the numbers.
     scoring : str
-        The score that leads the advice, and that the tables and plots show.
+        The main score, which the advice, tables and plots use.
     scores : dict of str to dict
-        Three tables for each score that was taken, where greater is better.
+        Three tables for each score that was computed, where greater is better.
         "summary" has "of", "value" and the 95% interval "low" and "high", for the
         ensemble, the mean member, the best member and a constant guess. "members" and
         "growth" are like those below, with the column "score".
     classes : dict of str to list
-        For each "class", its "n_samples" and "share", and the share of its rows that
-        are found by the ensemble ("recall"), by a member on average ("member_recall")
-        and by any member ("oracle_recall").
+        For each "class": its "n_samples" and "share", the ensemble's "recall", the
+        members' mean recall ("member_recall"), and the share of its rows that at least
+        one member gets right ("oracle_recall").
     accuracy : dict of str to list
         Of the ensemble, the mean member, the best member and the oracle. Columns:
         "of", "value", and the 95% interval "low" and "high".
@@ -71,44 +72,46 @@ class DiversityReport(Findings, Versioned):
         See :func:`~skdiversity.metrics.good_bad_diversity`.
     members : dict of str to list
         In the ensemble's order: "member", "weight", "accuracy", "contribution" (the
-        accuracy lost without it) and "beyond_chance". If a scoring was passed, or
-        for regressors, the last two are in the leading score, as is a column "score".
-        Under a mask, "coverage" is the share of rows answered, and "error_if_answered"
-        the error rate or squared error on them. Scores too are taken on those rows.
+        accuracy lost without it) and "beyond_chance" (whether that is significant). For
+        regressors, or if `scoring` was passed, the last two use the main score, which
+        is also added as the column "score". With a mask, "coverage" is the share of
+        rows answered, and "error_if_answered" the error rate or squared error on them.
+        A member's scores also use only those rows.
     growth : dict of str to list
-        For the first members alone: "n_members", "accuracy", "shortfall" from all
-        members, and "beyond_chance". A scoring acts as it does on `members`.
+        The ensemble cut to its first members: "n_members", "accuracy", the "shortfall"
+        from the full ensemble, and "beyond_chance". `scoring` applies as in `members`.
     pairs : dict of str to list
-        The ten most redundant: "first", "second" and "label_disagreement". If the
-        leading score reads probabilities, "proba_correlation" follows, and ranks them.
-        Regressors have "rms_difference", and "error_correlation" ranks them.
-        Their gradient-boosted rounds have only "value_correlation".
+        The ten most similar pairs: "first", "second" and "label_disagreement". If the
+        main score uses probabilities, they are ranked by a further column,
+        "proba_correlation". Regressors have "rms_difference", and are ranked by
+        "error_correlation". Gradient boosting regressors have only "value_correlation".
     duplicates : list of list of str
-        Groups of members that give the same label or value on every row or, if the
-        leading score reads them, the same probabilities. Constant members are among
-        them only if they share probabilities that vary.
+        Groups of members that predict the same label or value on every row, or the same
+        probabilities if the main score uses them. Members with a constant label are
+        included only if they share the same non-constant probabilities.
     constant : list of str
         The members that give one label or value for every row.
     blend : dict
         Empty unless :meth:`from_predictions` blended the table. Then: the "scoring"
         and the "method"; the cross-validated "score" of the best blend, the
-        "single_score" of the best member and their gap's "standard_error"; the groups
-        of "near_copies"; and the table "members", with "member", "weight", "score",
-        "contribution", and the "closest" other member with its "correlation".
+        "single_score" of the best member and the "standard_error" of the gain; the
+        groups of "near_copies"; and the table "members", with "member", "weight",
+        "score", "contribution", and the "closest" other member with its "correlation".
     panel : dict
         Empty unless :meth:`from_predictions` got votes, a mask or missing labels; see
-        :ref:`panel_report`. Then: Krippendorff's "alpha"; the members that are
-        "strays" or "nearly_constant"; the pairs of "near_copies"; and the table
-        "members", with "member", "n_answers", its "dissent" from the others, their
-        disagreement on its rows ("among_others"), and the share of its "commonest"
-        answer. A vote with true labels also has the table "worth", with "of", "value",
-        "low" and "high", and the "scoring" that it is in.
+        :ref:`panel_report`. Then: Krippendorff's "alpha"; the outlying members
+        ("strays"); the "nearly_constant" members; the pairs of "near_copies"; and the
+        table "members", with "member", "n_answers", its disagreement with the others
+        ("dissent"), their disagreement with each other on its rows ("among_others"),
+        and the share of its most frequent answer ("commonest"). A vote with true labels
+        also has the table "worth", with "of", "value", "low" and "high", and the name
+        of its "scoring".
 
     References
     ----------
     $kuncheva
 
-    The advice, and the tests that it rests on, are our own.
+    The advice rules and their significance tests are our own.
 
     Examples
     --------
@@ -139,9 +142,10 @@ class DiversityReport(Findings, Versioned):
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> "DiversityReport":
-        """Report on members whose predictions you have.
+        """Build the report from a table of the members' predictions.
 
-        Predictions alone cannot show whether the members learnt from these rows.
+        Use held-out or out-of-fold predictions. Unlike :func:`diversity_report`, this
+        method cannot detect that the rows were in the training set.
 
         Parameters
         ----------
@@ -156,16 +160,16 @@ class DiversityReport(Findings, Versioned):
         weights : array-like of shape (n_members,), Series or dict, default=None
             The members' weights under that rule, matched by name if they have names.
         y_ensemble : array-like of shape (n_samples[, n_classes]), default=None
-            The ensemble's own answers, if no rule gives them. `rule` then stands
-            in for it wherever members are left out.
+            The ensemble's own predictions, if no rule reproduces them. `rule` is then
+            used only to score subsets of the members.
         $names
         $sample_weight
         $labels
         $mask
         blend : bool or "auto", default="auto"
             Whether to find the best weights too; see :ref:`report_blend`. "auto" does
-            so for probabilities and values that you gave no other way to combine, if
-            that is quick.
+            so for probabilities and values if it is fast, unless `rule`, `weights` or
+            `y_ensemble` is given.
         n_jobs : int, default=None
             Number of threads.
         random_state : int, RandomState or None, default=0
@@ -190,14 +194,10 @@ class DiversityReport(Findings, Versioned):
             y_ensemble=y_ensemble,
         )
         ensemble = labelled or whole
-        why, note = why_no_blend(ensemble), None
+        why, is_slow = why_no_blend(ensemble), False
         if blend == "auto":
             blend = not why and all(v is None for v in (rule, weights, y_ensemble))
-            if blend and not is_quick(ensemble, scoring):
-                blend, note = (
-                    False,
-                    "Pass blend=True for the best weights, which take time.",
-                )
+            is_slow = blend and not is_quick(ensemble, scoring)
         elif check_flag(blend, "blend") and why:
             raise ValueError(f"This table cannot be blended: {why}. Pass blend=False.")
         report = _build(
@@ -207,9 +207,10 @@ class DiversityReport(Findings, Versioned):
             scoring,
             random_state,
             n_jobs,
-            blend=bool(blend),
+            blend=bool(blend) and not is_slow,
         )
-        report.notes += [note] if note else []
+        if is_slow:
+            report.notes.append("Blending was skipped as slow. Pass blend=True for it.")
         return report
 
     def to_html(self, *, plots: bool = True) -> str:
@@ -268,9 +269,9 @@ def diversity_report(
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> DiversityReport:
-    """Tell whether an ensemble is redundant, which members matter, and what to try.
+    """Report whether an ensemble is redundant, which members matter, and what to try.
 
-    On rows that the members seem to have learnt from, it warns and gives no scores. If
+    If the rows look like the members' training set, it warns and gives no scores. If
     the ensemble is a middle step of a Pipeline, the later steps are its combiner. If
     you have only the members' predictions, use
     :meth:`DiversityReport.from_predictions`.
@@ -279,12 +280,12 @@ def diversity_report(
     ----------
     $estimator
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        Rows that played no part in fitting or choosing the members.
+        Held-out data, used neither to fit nor to select the members.
     y : array-like of shape (n_samples,)
-        Their labels or targets, of which a regressor may have several a row.
+        True labels or targets. A regressor may have several outputs.
     $scoring
     sample_weight : array-like of shape (n_samples,), default=None
-        Row weights. For intervals and tests a row is one case, whatever its weight.
+        Sample weights. Intervals and tests count each row as one observation.
     $n_jobs
     random_state : int, RandomState or None, default=0
         Seeds the bootstrap, and any sample of members or rows.
@@ -298,7 +299,7 @@ def diversity_report(
     ----------
     $kuncheva
 
-    The advice, and the tests that it rests on, are our own.
+    The advice rules and their significance tests are our own.
 
     Examples
     --------
@@ -322,17 +323,7 @@ def diversity_report(
     if head is not estimator and not ensemble.is_own_rule:
         name += f", then {type(unwrap(estimator)[1]).__name__}"
     warning = warn_if_seen(estimator, ensemble)
-    is_pruned = hasattr(unwrap(head)[1], "selected_")
-    return _build(
-        ensemble,
-        ensemble,
-        name,
-        scoring,
-        random_state,
-        n_jobs,
-        warning,
-        is_pruned=is_pruned,
-    )
+    return _build(ensemble, ensemble, name, scoring, random_state, n_jobs, warning)
 
 
 def _build(
@@ -344,7 +335,6 @@ def _build(
     n_jobs: int | None,
     warning: str | None = None,
     blend: bool = False,
-    is_pruned: bool = False,
 ) -> DiversityReport:
     ensemble = labelled or whole
     p, cell_bytes = whole.predictions, 40 if ensemble.is_regression else 5
@@ -370,5 +360,5 @@ def _build(
     if is_panel and whole.members is None:
         report.panel = find_panel(report, whole, labelled, rng)
     report.notes = list(notes(report, ensemble))
-    report.advice = advise(report, ensemble, scoring is None, is_pruned)
+    report.advice = advise(report, ensemble)
     return report

@@ -1,16 +1,16 @@
 """A report's wording and layout, from which both its text and its HTML are made."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from skdiversity.inspection._column_scorer import score_sign, score_title
+from skdiversity.inspection._formatting import gap, listed, percent, shown
 from skdiversity.inspection._report.blend import N_STEPS
+from skdiversity.inspection._report.bootstrap import FEWEST_CASES
 from skdiversity.inspection._report.findings import Findings
-from skdiversity.inspection._scorers import score_sign, score_title
-from skdiversity.inspection._uncertainty import FEWEST_CASES
-from skdiversity.inspection._wording import gap, listed, percent, shown
 from skdiversity.metrics import get_measure
 
 _ENDS = 5
@@ -64,7 +64,7 @@ def _noun(report: Findings) -> str:
 
 
 def _readings(report: Findings) -> Iterator[str]:
-    """Yield the few measures that matter, each with what its value means."""
+    """Yield the main measures, kappa first, each with an interpretation."""
     found = {name: row for name, *row in _rows(report.measures)}
 
     def point(name: str, reading: str) -> str:
@@ -78,14 +78,14 @@ def _readings(report: Findings) -> Iterator[str]:
     if not math.isnan(value.get("label_kappa", math.nan)):
         yield point(
             "label_kappa",
-            f"how far two {_noun(report)}s agree beyond chance, where 1 is always and "
-            "0 no more than by chance",
+            f"the agreement between two {_noun(report)}s, where 1 is full agreement "
+            "and 0 is chance",
         )
     if report._has_rounds and report._is_regression:
         yield point(
             "value_correlation",
-            "the mean correlation between what two rounds add to the raw score. Near "
-            "1, they repeat one correction; near 0, each makes its own",
+            "the mean correlation between two rounds' contributions to the raw score. "
+            "Near 1 they repeat one correction, and near 0 they make different ones",
         )
         return
     if report._has_rounds:
@@ -97,13 +97,13 @@ def _readings(report: Findings) -> Iterator[str]:
         return
     abstain = "coverage" in report.members
     is_partial = report.n_labelled < report.n_samples
-    meaning = "1 is full agreement among answers, and 0 chance"
+    meaning = "1 is full agreement among all answers, and 0 is chance"
     if (abstain or is_partial) and "krippendorff_alpha" in value:
         yield point("krippendorff_alpha", meaning)
     elif report._is_regression and not math.isnan(report.panel.get("alpha", math.nan)):
         yield f"Krippendorff's interval alpha {report.panel['alpha']:.3f}: {meaning}."
     if report._is_regression and not report.n_labelled:
-        yield point("regression_ambiguity", "the variance of the answers to a row")
+        yield point("regression_ambiguity", "the variance of the members' values")
         return
     if "error_correlation" in value:
         errs = _pick(
@@ -124,8 +124,8 @@ def _readings(report: Findings) -> Iterator[str]:
         )
         yield point(
             "regression_ambiguity",
-            f"averaging takes that much, or {share:.0%}, off the mean member's squared "
-            "error",
+            "averaging reduces the mean member's squared error by this much, or "
+            f"{share:.0%}",
         )
         return
     if is_soft := report._likeness == "proba_correlation":
@@ -140,8 +140,8 @@ def _readings(report: Findings) -> Iterator[str]:
         yield point("proba_correlation", f"two members' probabilities {moves}")
         yield point(
             "ambiguity",
-            "what averaging takes off the mean member's Brier score (summed over the "
-            "classes)",
+            "averaging reduces the mean member's Brier score (summed over the classes) "
+            "by this much",
         )
     yield point(
         "label_disagreement",
@@ -160,7 +160,7 @@ def _readings(report: Findings) -> Iterator[str]:
         f"two members are both wrong on {percent(value['double_fault'])} of the rows; "
         f"independent errors would give {percent(apart)}",
     )
-    if not report._is_imbalanced:  # or else Q only says that a class is rare
+    if not report._is_imbalanced:  # under imbalance, Q mostly reflects the rare class
         errs = _pick(
             value["q_statistic"],
             {
@@ -171,11 +171,12 @@ def _readings(report: Findings) -> Iterator[str]:
             },
         )
         yield point(
-            "q_statistic", f"members err {errs} (0 is independent, and 1 alike)"
+            "q_statistic", f"members make errors {errs} (0 is independent, 1 identical)"
         )
 
 
 def _pick(value: float, readings: dict[float, str]) -> str:
+    """Return the first text whose lower limit the value reaches."""
     return next(text for least, text in readings.items() if not value < least)
 
 
@@ -187,21 +188,20 @@ def _scores(report: Findings) -> Section:
         own, *others = (shown(name, value)[0] for value in summary["value"])
         rows.append((_heading(name), own, _span(low, high, name), *others))
     header = ("", "Ensemble", "95% interval", "Mean", "Best", "Constant")
-    caption = (
-        "Mean and Best are of the members; Constant guesses the same for every row."
-    )
-    table = [header, *rows]
+    table, caption = [header, *rows], "Constant: the same prediction for every row."
     if report._has_rounds:
-        table, caption = [row[:3] + row[5:] for row in table], caption.split("; ")[1]
+        table = [row[:3] + row[5:] for row in table]
+    else:
+        caption = f"Mean, Best: the mean and the best single member. {caption}"
     if losses := [score_title(name) for name in report.scores if score_sign(name) < 0]:
         caption += f" Lower is better in {listed(losses)}."
     if not math.isnan(report.good_diversity):
         ensemble, mean, _, oracle = report.accuracy["value"]
         caption += (
             f" The ensemble's error {1 - ensemble:.3f} is the mean member's "
-            f"{1 - mean:.3f}, less good diversity {report.good_diversity:.3f}, plus "
-            f"bad diversity {report.bad_diversity:.3f}. Some member is right on "
-            f"{percent(oracle)} of the rows."
+            f"{1 - mean:.3f}, minus good diversity {report.good_diversity:.3f}, plus "
+            f"bad diversity {report.bad_diversity:.3f}. At least one member is right "
+            f"on {percent(oracle)} of the rows."
         )
     return Section("Scores", table=table, caption=caption)
 
@@ -220,39 +220,34 @@ def _worth(report: Findings) -> Section:
         span = "" if math.isnan(ends[0]) else " to ".join(map(style.format, ends))
         rows += [(heading, style.format(value), span)] * (not math.isnan(value))
     return Section(
-        "What the panel is worth",
+        "Evaluation of the panel",
         table=[("", "Value", "95% interval"), *rows],
-        caption="Independent voters make each member's kinds of error as often as it "
-        "does, on rows drawn at random." * (len(rows) > 2),
+        caption="Independent voters are simulated, with the members' confusion "
+        "matrices but independent errors." * (len(rows) > 2),
     )
 
 
 def _dissent(report: Findings) -> Section:
-    def cell(value: float) -> str:
-        if math.isnan(value):
-            return ""
-        return _measured("rms_difference", value) if is_regression else percent(value)
-
     is_regression, strays = report._is_regression, report.panel["strays"]
     every = [row for row in _rows(report.panel["members"]) if not math.isnan(row[2])]
     least = min(FEWEST_CASES, max(row[1] for row in every) / 2)
     every = sorted((row for row in every if row[1] >= least), key=lambda row: -row[2])
-    rows = [
-        (name, f"{count:,}", "* " * (name in strays) + cell(own), *map(cell, rest))
-        for name, count, own, *rest in every
-    ]
+    write, rows = _in_units if is_regression else percent, []
+    for name, count, *values in every:
+        own, *rest = _cells(values, write)
+        rows.append((name, f"{count:,}", "* " * (name in strays) + own, *rest))
     if len(rows) > 2 * _ENDS + 2:
         rows[_ENDS:] = [(f"({len(rows) - _ENDS:,} more)", "", "", "", "")]
-    header = ("Member", "Answers", "Dissent", "Among others", "Commonest")
+    header = ("Member", "Answers", "Dissent", "Among others", "Top label")
     differs = "the RMS difference of its answers from another member's"
     if not is_regression:
         differs = "how often its answer differs from another member's"
     return Section(
-        "Who strays",
+        "Disagreement by member",
         table=[row[: 5 - is_regression] for row in [header, *rows]],
-        caption=f"Dissent: {differs}. Among others: the same for two others, on its "
-        "rows. * marks a stray."
-        + " Commonest: the share of its most frequent answer."
+        caption=f"Dissent: {differs}. Among others: the same for two other members, "
+        "on its rows. * marks an outlier."
+        + " Top label: the share of its most frequent answer."
         * (not is_regression),
     )
 
@@ -268,9 +263,9 @@ def _classes(report: Findings) -> Section:
     ]
     header = ("Class", "Rows", "Share", "Ensemble", "Mean member", "Any member")
     return Section(
-        "Rows found of each class",
+        "Recall by class",
         table=[header[:width], *_ends(rows)],
-        caption="The recall of each class, the rarest first.",
+        caption="The rarest class comes first.",
     )
 
 
@@ -285,57 +280,33 @@ def _growth(report: Findings) -> Section:
         for size, score, shortfall, clear in _rows(report.scores[name]["growth"])
     ]
     return Section(
-        f"The first {_noun(report)}s alone",
-        table=[(f"{_noun(report).title()}s", _heading(name), "Against all"), *rows],
-        caption="* marks a gap beyond chance.",
+        f"Score by number of {_noun(report)}s",
+        table=[(f"{_noun(report).title()}s", _heading(name), "Difference"), *rows],
+        caption=f"The first {_noun(report)}s alone, and their difference from all of "
+        "them. * marks a significant difference.",
         n_text_columns=0,
     )
 
 
 def _members(report: Findings) -> Section:
-    name, weights = report.scoring, report.members["weight"]
+    name, members = report.scoring, report.members
     table = report.scores[name]["members"]
+    columns = {"Member": table["member"]}
+    if len(set(members["weight"])) > 1:
+        columns["Weight"] = [f"{weight:.3g}" for weight in members["weight"]]
+    columns[_heading(name)] = _cells(table["score"], lambda v: shown(name, v)[0])
+    columns["Adds"] = [_marked(report, *row[2:]) for row in _rows(table)]
+    if "coverage" in members:
+        columns["Answers"] = _cells(members["coverage"], percent)
+        heading, write = ("Error", percent) if report.accuracy else ("MSE", _in_units)
+        columns[heading] = _cells(members["error_if_answered"], write)
+    rows = _rows(columns)
     order = np.lexsort(np.negative([table["score"], table["contribution"]]))
-    every: list[tuple[str, ...]] = [
-        (
-            member,
-            f"{weight:.3g}",
-            "" if math.isnan(score) else shown(name, score)[0],
-            _marked(report, adds, clear),
-        )
-        for (member, score, adds, clear), weight in zip(
-            _rows(table), weights, strict=True
-        )
-    ]
-    header: tuple[str, ...] = ("Member", "Weight", _heading(name), "Adds")
-    if "coverage" in report.members:
-        header += ("Answers", "Wrong" if report.accuracy else "MSE there")
-        every = [
-            (
-                *row,
-                percent(share),
-                ""
-                if math.isnan(error)
-                else percent(error)
-                if report.accuracy
-                else shown("neg_", -error)[0],
-            )
-            for row, share, error in zip(
-                every,
-                report.members["coverage"],
-                report.members["error_if_answered"],
-                strict=True,
-            )
-        ]
-    rows = [
-        header,
-        *_ends([every[i] for i in order]),
-    ]
     return Section(
-        "What each member adds",
-        table=rows if len(set(weights)) > 1 else [row[:1] + row[2:] for row in rows],
+        "Contribution of each member",
+        table=[tuple(columns), *_ends([rows[i] for i in order])],
         caption=f"Adds: how much better the ensemble's {score_title(name)} is with "
-        "that member than without. * marks an effect beyond chance.",
+        "that member than without. * marks a significant effect.",
     )
 
 
@@ -381,12 +352,14 @@ def _pairs(report: Findings) -> Section:
     member = _noun(report).title()
     header = (member, member, differ_on, get_measure(likeness).title)
     groups = [f"({listed(group)})" for group in report.duplicates]
-    caption = f"No {_noun(report)} duplicates another."
+    caption = f"No {_noun(report)} is an exact duplicate of another."
     if groups:
         same = report._copies_by
         caption = f"Duplicates, with the same {same} on every row: {listed(groups)}."
     if "coverage" in report.members:
-        caption += " Pairs are compared on the rows that both answered, unless few."
+        caption += (
+            " Pairs are compared on the rows that both answered, if there are enough."
+        )
     return Section(
         "Most redundant pairs",
         table=[header[: len(report.pairs)], *rows],
@@ -396,17 +369,22 @@ def _pairs(report: Findings) -> Section:
 
 
 def all_measures(report: Findings) -> Section:
+    """Return the table of every measure, with kappa first."""
     rows, is_sampled = [], False
-    for name, value, low, high, direction, *used in _rows(report.measures):
+    ordered = sorted(_rows(report.measures), key=lambda row: row[0] != "label_kappa")
+    for name, value, low, high, direction, *used in ordered:
         mark = "~" * _is_sampled(report, used)
         is_sampled |= bool(mark)
         title = get_measure(name).title
         rows.append((title, direction, mark + _measured(name, value), _span(low, high)))
+    table = [("Measure", "More diverse", "Value", "95% interval"), *rows]
+    has_intervals = any(row[-1] for row in rows)
     return Section(
         "Diversity measures",
-        table=[("Measure", "More diverse", "Value", "95% interval"), *rows],
-        caption="Intervals are over rows, for these members."
-        + " Measures read the rounds' votes, which are not the booster's predictions."
+        table=table if has_intervals else [row[:-1] for row in table],
+        caption="Intervals cover the sampling of rows, not the refitting of members."
+        * has_intervals
+        + " Measures use the rounds' votes, not the booster's predictions."
         * (report._has_rounds and bool(report.accuracy))
         + " ~ marks a value from a random sample of members or rows." * is_sampled,
         n_text_columns=2,
@@ -436,6 +414,11 @@ def _rows(table: dict[str, list[Any]]) -> list[tuple[Any, ...]]:
     return list(zip(*table.values(), strict=True))
 
 
+def _cells(values: Sequence[float], write: Callable[[float], str]) -> list[str]:
+    """Format numbers, and leave NaN blank."""
+    return ["" if math.isnan(value) else write(value) for value in values]
+
+
 def _span(low: float, high: float, name: str = "") -> str:
     return "" if math.isnan(low) else " to ".join(shown(name, low, high))
 
@@ -446,7 +429,11 @@ def _marked(report: Findings, value: float, clear: bool) -> str:
 
 
 def _measured(name: str, value: float) -> str:
-    """Write the value of a measure, which for regression may have units."""
-    if name in ("rms_difference", "error_covariance", "regression_ambiguity"):
-        return shown("neg_", -value)[0]
-    return f"{value:.3f}"
+    """Format the value of a measure, which for regression may have units."""
+    has_units = name in ("rms_difference", "error_covariance", "regression_ambiguity")
+    return _in_units(value) if has_units else f"{value:.3f}"
+
+
+def _in_units(value: float) -> str:
+    """Format a value of any scale to three significant digits, like a loss."""
+    return shown("neg_", -value)[0]

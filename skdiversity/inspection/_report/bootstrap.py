@@ -1,4 +1,4 @@
-"""How far the report's numbers could move on other rows from the same source.
+"""Bootstrap intervals for the report's main measures.
 
 The members are held fixed. Rows are the independent units, whatever their weights.
 """
@@ -24,7 +24,7 @@ MAIN_MEASURES = (
     "generalized_diversity",
 )
 _RESAMPLES, _BATCHES, _PAIRED_MEMBERS = 300, 128, 80
-# Resampling cannot tell how rare an event is from a handful of cases.
+# The fewest occurrences from which to estimate how often an event happens.
 FEWEST_CASES = 20
 
 
@@ -34,8 +34,8 @@ def bootstrap_margins(
     """Return half-widths for the main measures and "mean member", if rows allow.
 
     This is the symmetric bootstrap: the margin is the 95th percentile of the distance
-    from the sample's value, so it takes in a measure's bias as well as its spread.
-    Rows are dealt at random into batches, which are counted once and then resampled.
+    from the sample's value, so it covers a measure's bias as well as its spread.
+    Rows are split at random into batches, which are counted once and then resampled.
     """
     n_samples, n_members = wrong.shape
     right = n_members - wrong.sum(axis=1)
@@ -70,7 +70,7 @@ def bootstrap_margins(
 
 
 def _widening(terms: np.ndarray, weights: np.ndarray, n_batches: int) -> float:
-    """Return Student's allowance for a spread that is itself only estimated.
+    """Return the ratio of Student's t to the normal quantile, to widen the margins.
 
     A few hard rows often make most of the spread, so the degrees of freedom are
     Satterthwaite's, from the rows' ``terms``.

@@ -1,4 +1,4 @@
-"""How the ensemble, its members and its subsets score, and which scores to read."""
+"""Choose the report's metrics, and score the ensemble, its members and its subsets."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -8,27 +8,32 @@ from typing import Any, TypedDict
 import numpy as np
 
 from skdiversity._core.memory import BATCH
-from skdiversity._predictions import VOTE_RULES, Predictions, winners
+from skdiversity._predictions import VOTE_RULES, Predictions
+from skdiversity.inspection._column_scorer import (
+    RMSE,
+    AccuracyScorer,
+    Scorer,
+    get_scorers,
+)
 from skdiversity.inspection._ensemble import (
     Ensemble,
     answers_enough,
-    best_guess,
+    constant_guess,
     tie_order,
 )
-from skdiversity.inspection._scorers import RMSE, AccuracyScorer, Scorer, get_scorers
-from skdiversity.inspection._subsets import (
+from skdiversity.inspection._report.bootstrap import FEWEST_CASES
+from skdiversity.inspection._report.subsets import (
     first_rounds,
     growth_sizes,
     subset_predictions,
 )
-from skdiversity.inspection._uncertainty import FEWEST_CASES
 from skdiversity.scoring._shared import ALPHA
 
 Table = dict[str, list[Any]]
 # The tables "summary", "members" and "growth" of one score.
 Scores = dict[str, Table]
 
-# Classes are imbalanced if the commonest outweighs the rarest so many times.
+# Classes are imbalanced if the largest has this many times the weight of the smallest.
 _IMBALANCE = 2
 _FEWEST_ROWS, _N_FOLDS = 200, 5
 
@@ -40,13 +45,13 @@ class ScoreTest(TypedDict, total=False):
     reads_proba: bool
     verdict: str | None  # "pays", "worse" or "unclear"; None for a booster's rounds
     best: str
-    picked: float  # the score of a member picked on other rows, if the verdict needs it
+    picked: float  # the score of a member chosen out-of-fold, if the verdict uses it
     coverage: float  # under a mask, the share of rows that the best member answers,
     beside: float  # and the ensemble's score on those
 
 
 def batch_size(predictions: Predictions, cell_bytes: int) -> int:
-    """Return the rows whose probabilities fill one batch, to serve as a sample."""
+    """Return a sample size: the number of rows whose probabilities fill one batch."""
     row_bytes = cell_bytes * predictions.n_members * predictions.n_classes
     return max(_FEWEST_ROWS, BATCH // row_bytes)
 
@@ -64,9 +69,9 @@ def is_imbalanced(predictions: Predictions) -> bool:
 def score_ensemble(
     ensemble: Ensemble, scoring: Any, row_order: np.ndarray
 ) -> tuple[dict[str, Scores], list[str], dict[str, ScoreTest]]:
-    """Return each score's tables, the names of those to read, and each one's test.
+    """Return each score's tables, the names of the main scores, and each score's test.
 
-    The leading score is read first. Classifiers always get accuracy too.
+    The first main score leads the report. Classifiers always get accuracy too.
     """
     scores: dict[str, Scores] = {}
     tests: dict[str, ScoreTest] = {}
@@ -79,8 +84,8 @@ def score_ensemble(
         for scorer in scorers:
             if scorer.name == "accuracy" != scorer.metric.kind:
                 raise ValueError(
-                    "The report keeps the name 'accuracy' for plain accuracy. Pass "
-                    "your scorer under another, as in scoring={'mine': scorer}."
+                    "The report reserves the name 'accuracy' for plain accuracy. Give "
+                    "your scorer another name, as in scoring={'mine': scorer}."
                 )
             if has_rounds:
                 found = _score_rounds(own, scorer, prefixes())
@@ -118,7 +123,7 @@ def score_ensemble(
 
 
 def _sample(ensemble: Ensemble, row_order: np.ndarray) -> Ensemble:
-    """Thin out the common classes, if the rows are many, and weigh them back up."""
+    """Subsample the common classes of a large table, and reweight them to match."""
     p = ensemble.predictions
     most = batch_size(p, 8)
     if p.n_samples <= most:
@@ -189,7 +194,7 @@ def _score(
     (lead,), (p_best,) = scorer.compare(combined, rival)
     if lead > 0 and p_best < ALPHA:
         tests["verdict"] = "pays"
-    # The best of many members flatters itself on the rows that picked it.
+    # The best member was chosen on these rows, so correct for multiple comparisons.
     elif lead < 0 and p_best < ALPHA / len(members):
         tests["verdict"] = "worse"
     elif isinstance(scorer, AccuracyScorer) and rival.mask is None:
@@ -205,7 +210,7 @@ def _on_own_rows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each member's score on the rows that it answered, and the ensemble's.
 
-    With a guess in its gaps, silence would win under class imbalance.
+    Filling the gaps with the majority class would reward abstaining on imbalanced data.
     """
     answered: Any = p.mask
     scores = np.full((2, p.n_members), np.nan)
@@ -258,23 +263,13 @@ def _growth(scorer: Scorer, first: Predictions, sizes: list[int]) -> Table:
     }
 
 
-def constant_guess(predictions: Predictions) -> Predictions:
-    """Give every row the mean, or the classes' shares and so the commonest class."""
-    guess = best_guess(predictions)
-    same = np.broadcast_to(guess, (predictions.n_samples, 1, len(guess)))
-    if predictions.classes is None:
-        return Predictions(same if len(guess) > 1 else same[..., 0], None)
-    codes = np.full((len(same), 1), winners(guess))
-    return Predictions(codes, predictions.classes, read_proba=same.__getitem__)
-
-
 def _picked_member(
     scorer: AccuracyScorer,
     predictions: Predictions,
     order: np.ndarray,
     members: np.ndarray,
 ) -> Predictions:
-    """Answer on each fold of the rows with the member that is best on the others."""
+    """Predict each fold with the member that is most accurate on the other folds."""
     folds, w = np.array_split(order, _N_FOLDS), scorer.weights / scorer.weights.sum()
     errors = np.array(
         [np.einsum("i,ij->j", w[rows], predictions.wrong[rows]) for rows in folds]

@@ -48,7 +48,7 @@ def subset_predictions(
         if ensemble.is_regression:
             return Predictions(shares if first.shape[2] > 1 else shares[..., 0], None)
         codes = ensemble.decide(shares).astype(predictions.codes.dtype)
-        # Sums in another order must not split the ties that a ranking sees.
+        # Rounding errors must not break ties, which would change ranking scores.
         shares.round(12, out=shares)
         return Predictions(codes, classes, read_proba=shares.__getitem__)
 
@@ -59,8 +59,8 @@ def subset_predictions(
 def first_rounds(ensemble: Ensemble) -> Predictions:
     """Return a column for each of the growth sizes, as the booster's library predicts.
 
-    No calibration is applied. Under a threshold, the first rounds name the second class
-    from the probability at which the whole booster does on these rows.
+    No calibration is applied. Under a threshold, the first rounds predict the second
+    class from the lowest probability at which the whole booster does on these rows.
     """
     members: Any = ensemble.members
     X, classes, order = ensemble.X, members.classes, members.positions.argsort()
@@ -101,7 +101,7 @@ def _subset_votes(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
         shares = _first_shares(ensemble, chunk, guess)
         first[rows], whole = ensemble.decide(shares), shares[:, -1]
         without[rows] = first[rows, -1:]
-        # One member can turn a row only if the runner-up is within its reach.
+        # Dropping a member changes a label only if the margin is below its weight.
         rivals = whole >= whole.max(axis=1, keepdims=True) - reach
         if len(close := np.flatnonzero(rivals.sum(axis=1) > 1)):
             parts = _shares_without(ensemble, chunk.take(close), whole[close], guess)
@@ -143,7 +143,7 @@ def _shares_without(
 ) -> Iterator[np.ndarray]:
     """Yield the (n_samples, n_batch, n_outputs) shares or values without each member.
 
-    Combining the others anew would take quadratic time, so each member is taken out
+    Recombining the others would take quadratic time, so each member is taken out
     of the ``whole`` ensemble's sums or ranks.
     """
     rule = ensemble.rule
@@ -179,13 +179,13 @@ def _shares_without(
 
 
 def _says(ensemble: Ensemble, predictions: Predictions) -> np.ndarray:
-    """Return each member's weight on each row, or in one row that stands for all."""
+    """Return each member's weight on each row, or one row if there is no mask."""
     mask = predictions.mask
     return ensemble.weights[None] if mask is None else ensemble.weights * mask
 
 
 def _ratio(sums: np.ndarray, totals: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    """Divide by the weight that went into the sums; where there was none, guess."""
+    """Divide by the weight in the sums, or use ``guess`` where that is zero."""
     ratio = sums / np.where(totals > 0, totals, 1)
     return ratio if totals.all() else np.where(totals > 0, ratio, guess)
 

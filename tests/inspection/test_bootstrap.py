@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from skdiversity.inspection._uncertainty import (
+from skdiversity.inspection._report.bootstrap import (
     MAIN_MEASURES,
     bootstrap_margins,
 )

@@ -41,26 +41,26 @@ def estimate_bias_variance_diversity(
 ) -> BiasVarianceDiversity:
     """Estimate an ensemble's bias, variance and diversity by refitting it many times.
 
-    Some rows are held out. Each trial fits a freshly seeded clone on a bootstrap
-    sample of the others, drawn within any classes, and
-    :func:`~skdiversity.metrics.bias_variance_diversity` splits the held-out loss.
+    A test set is held out. Each trial fits a clone with a new seed on a bootstrap
+    sample of the other rows, stratified for classifiers, and
+    :func:`~skdiversity.metrics.bias_variance_diversity` decomposes the test loss.
 
-    That loss is of the members combined equally, in the loss's own way, which need not
-    be the estimator's rule: there is a warning if it weights or stacks its members.
-    A bootstrap sample holds about 63% of the distinct rows, so the loss is a little
-    pessimistic; and few trials mistake some variance for bias.
+    The members are combined with equal weights, by the rule that belongs to the loss.
+    That may differ from the estimator's own rule, so there is a warning if it weights
+    or stacks its members. A bootstrap sample holds about 63% of the distinct rows, so
+    the loss is slightly pessimistic. With few trials, some variance is counted as bias.
 
     Parameters
     ----------
     estimator : ensemble
         Any ensemble that can be cloned and fitted. It is not changed.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        Rows.
+        Input data.
     y : array-like of shape (n_samples,)
-        Their labels or targets.
+        Labels or targets.
     loss : {"zero_one", "squared", "cross_entropy"}, default="zero_one"
-        The loss to split. The last two read the members' probabilities. For a
-        regressor, the default stands for "squared".
+        The loss to decompose. The last two use the members' probabilities. For a
+        regressor, the default means "squared".
     n_trials : int, default=20
         Number of fits.
     test_size : float, default=0.3
@@ -69,7 +69,7 @@ def estimate_bias_variance_diversity(
         For "cross_entropy", the share of each prediction that is spread evenly over
         the classes. Where members give zeros, as trees do, the terms depend on it.
     sample_weight : array-like of shape (n_samples,), default=None
-        Row weights, for fitting and for the loss.
+        Sample weights, for fitting and for the loss.
     n_jobs : int, default=None
         Number of trials to run at once.
     random_state : int, RandomState or None, default=None
@@ -103,8 +103,8 @@ def estimate_bias_variance_diversity(
     check_real(smoothing, "smoothing", 0, 1, ends="[)")
     if is_frozen(estimator):
         raise ValueError(
-            "Variance shows only when the members are fitted again, so they cannot be "
-            "frozen or fitted already. Pass the ensemble itself, or a "
+            "Estimating variance needs members that can be fitted again, so they "
+            "cannot be frozen or prefitted. Pass the unfrozen ensemble, or a "
             "PoolClassifier or PoolRegressor."
         )
     check_members_are_models(unwrap(estimator, fitted=False)[1], "the decomposition")
@@ -154,7 +154,7 @@ def estimate_bias_variance_diversity(
 def _trial(
     estimator: Any, data: tuple[Any, ...], soft: bool, seed: int
 ) -> tuple[np.ndarray, bool]:
-    """Return the members' held-out outputs, and whether all have an equal say."""
+    """Return the members' held-out outputs, and whether they weigh equally."""
     X, y, weights, strata, test = data
     rng = check_random_state(seed)
     rows = rng.permutation(np.concatenate([rng.choice(s, len(s)) for s in strata]))

@@ -95,9 +95,9 @@ def read_predictions(
     needs_y: bool = True,
     task: str | None = None,
 ) -> Ensemble:
-    """Check a table, and how to combine it."""
+    """Validate a table of predictions and its combination rule."""
     if y_true is None and needs_y:
-        as_labels(y_true, "y_true")  # refuses it
+        as_labels(y_true, "y_true")  # raises the usual error
     task = task or task_of(scoring)
     if measure is not None and get_measure(measure).output == "regression":
         task = "values"
@@ -128,12 +128,12 @@ def read_predictions(
     if not (given.has_proba or regression or rule in VOTE_RULES):
         raise ValueError(
             f"rule={rule!r} needs probabilities or values, and y_pred holds labels. "
-            "Pass those, or use rule='plurality'. If the members are regressors, say "
-            "so with a scoring such as 'r2'."
+            "Pass those, or use rule='plurality'. If the members are regressors, "
+            "pass a scoring such as 'r2'."
         )
     if given.mask is not None and rule not in (*VOTE_RULES, "mean"):
         raise ValueError(
-            f"rule={rule!r} cannot go with a mask here. Use a vote or 'mean'."
+            f"rule={rule!r} does not support a mask here. Use a vote or 'mean'."
         )
 
     @cache
@@ -169,7 +169,7 @@ def read_predictions(
 
 
 def _with_gaps(given: Predictions, mask: np.ndarray) -> Predictions:
-    """Put the best guess in the gaps: that is what a member alone would leave there."""
+    """Fill abstentions with the best constant prediction, and keep the mask."""
     if given.y_true is None:
         return replace(given, mask=mask)
     guess = best_guess(given)
@@ -181,7 +181,7 @@ def _with_gaps(given: Predictions, mask: np.ndarray) -> Predictions:
 def _own_answers(
     y_ensemble: Any, given: Predictions, pos_label: Any
 ) -> tuple[np.ndarray, Any]:
-    """Check an ensemble's answers; return codes or values, and any probabilities."""
+    """Validate ``y_ensemble``; return its codes or values, and any probabilities."""
     if given.classes is not None:
         y_ensemble = in_column_order(y_ensemble, keys(given.classes))
     said, proba = np.atleast_1d(as_array(y_ensemble, "y_ensemble")), None

@@ -12,7 +12,7 @@ from skdiversity.scoring._shared import Metric, get_metrics, share_interval, sig
 
 # A jackknife scores a column twenty times over, so only the largest gaps get one.
 MOST_TESTED = 30
-# Fewer rows than this could all fall one way by chance, more than once in twenty.
+# With fewer differing rows than this, a sign test cannot reach the 5% level.
 _FEWEST_ROWS = 6
 RMSE = "neg_root_mean_squared_error"
 _TITLES = {
@@ -53,15 +53,15 @@ class Scorer:
         )
 
     def own_score(self, ensemble: Ensemble) -> float:
-        """Return the score of the ensemble's own answers."""
+        """Return the score of the ensemble's own predictions."""
         if (
             self.reads_proba
             and ensemble.predict_proba is None
             and scorer_parts(self.metric.scorer)
         ):
             raise ValueError(
-                f"The scorer {self.name} reads probabilities, and the ensemble gives "
-                "only labels. Use a scoring that reads labels, or an ensemble (or a "
+                f"The scorer {self.name} needs probabilities, and the ensemble gives "
+                "only labels. Use a label-based scoring, or pass an ensemble (or a "
                 "y_ensemble) with probabilities."
             )
         return float(self.scores(ensemble.combined())[0])
@@ -170,20 +170,19 @@ def member_errors(ensemble: Ensemble, scorer: Scorer) -> tuple[np.ndarray, str]:
     if ensemble.has_rounds:
         alone = "rescaled to fit y" if ensemble.is_regression else "voting alone"
         name += f" (each round {alone})"
-    return errors, name + " (guessing in gaps)" * (
-        ensemble.predictions.mask is not None
-    )
+    has_gaps = ensemble.predictions.mask is not None
+    return errors, name + " (abstentions imputed)" * has_gaps
 
 
 def as_errors(name: str, scores: np.ndarray) -> tuple[np.ndarray, str]:
-    """Turn scores into losses, and name those."""
+    """Convert scores to losses, and return those with their name."""
     if score_sign(name) < 0:
         return -scores, score_title(name)
     return 1 - scores, "error" if name == "accuracy" else f"(1 - {score_title(name)})"
 
 
 def score_title(name: str) -> str:
-    """Return a scorer's name for a reader, who is shown a loss without its minus."""
+    """Return a score's display name. A "neg_" score is shown as its loss."""
     name = name.removeprefix("neg_")
     name = name if name in _TITLES else name.removesuffix("_score")
     return _TITLES.get(name, name.replace("_", " "))

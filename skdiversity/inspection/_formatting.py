@@ -1,39 +1,39 @@
-"""How the report writes numbers and lists."""
+"""Format numbers and lists for the report and the displays."""
 
 import math
 from collections.abc import Iterable, Sequence
 
-from skdiversity.inspection._scorers import score_sign
+from skdiversity.inspection._column_scorer import score_sign
 
 
 def decimals(name: str, value: float) -> int:
-    """Return how many a score is shown with. A loss may be in any unit."""
+    """Return the number of decimals for a score. A loss may have any scale."""
     if score_sign(name) > 0 or not 0 < abs(value) < math.inf:
         return 3
     return max(0, 2 - math.floor(math.log10(abs(value))))
 
 
 def shown(name: str, *scores: float) -> list[str]:
-    """Write scores, a loss without its minus, in enough digits to tell them apart."""
+    """Format scores with enough digits to tell them apart. Losses are positive."""
     values = [score_sign(name) * score + 0.0 for score in scores]
-    marks = {*values, 0.0, 1.0}  # nor may a score pass for perfect
+    marks = {*values, 0.0, 1.0}  # so that no score rounds to a perfect one
     least = decimals(name, scores[0])
     counts = [len({round(v, least + more) for v in marks}) for more in range(3)]
     return [f"{value:,.{least + counts.index(counts[-1])}f}" for value in values]
 
 
 def gap(name: str, score: float, value: float) -> str:
-    """Write a change in a score, with its sign and one digit more than the score."""
+    """Format a change in a score, with a sign and one digit more than the score."""
     return f"{value:{'+' * bool(value)},.{decimals(name, score) + 1}f}"
 
 
 def percent(share: float) -> str:
-    """Write a share, in enough digits to tell it from none and from all."""
+    """Format a share, with enough digits to tell it from 0% and 100%."""
     return f"{share:.{len(shown('', share)[0]) - 4}%}"
 
 
 def joined(items: Iterable[str]) -> str:
-    """Write "a, b and c"."""
+    """Join items as "a, b and c"."""
     *first, last = items
     return f"{', '.join(first)} and {last}" if first else last
 
