@@ -298,8 +298,8 @@ def _of_classes(y: Any, answers: Answers, weights: Any) -> Predictions:
     if (table.truth == table.n_classes).any():
         lacking = np.unique(table.y_true[table.truth == table.n_classes])
         raise ValueError(
-            f"y_true holds {show_labels(lacking)}, which labels lacks. Pass a column "
-            "of probabilities for every class."
+            f"y_true holds {show_labels(lacking)}, which is not in labels. Pass a "
+            "column of probabilities for every class."
         )
     order = np.argsort(table.classes)  # as a scorer expects them
     if (order == np.arange(len(order))).all():

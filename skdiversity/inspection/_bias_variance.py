@@ -1,6 +1,5 @@
 """Bias, variance and diversity of an estimator, by refitting it on resampled rows."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -21,6 +20,7 @@ from skdiversity._core.validation import (
     check_weights,
     take_rows,
 )
+from skdiversity._core.warn import warn
 from skdiversity.members import get_members
 from skdiversity.members._shared import check_members_are_models, regresses, unwrap
 from skdiversity.metrics import BiasVarianceDiversity, bias_variance_diversity
@@ -133,11 +133,10 @@ def estimate_bias_variance_diversity(
             "early, use fewer rounds or weaker members."
         )
     if not is_equal:
-        warnings.warn(
+        warn(
             "This ensemble weights or stacks its members, or wraps them. The terms are "
             "those of the same members combined equally, so the loss is not the "
-            "ensemble's own.",
-            stacklevel=2,
+            "ensemble's own."
         )
     outputs = np.stack([first, *others])
     if loss == "cross_entropy":

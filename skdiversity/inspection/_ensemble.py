@@ -1,6 +1,5 @@
 """The ensemble that a report or a display examines."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,6 +18,7 @@ from skdiversity._core.validation import (
     count_rows,
     take_rows,
 )
+from skdiversity._core.warn import warn
 from skdiversity._predictions import (
     TIE_TOLERANCE,
     Predictions,
@@ -219,7 +219,7 @@ def warn_if_seen(estimator: Any, ensemble: Ensemble) -> str | None:
         f"These rows look like the members' training rows: {why}. Scores would be "
         "too optimistic, so they are NaN, and diversity may differ on new data."
     )
-    warnings.warn(warning, stacklevel=3)
+    warn(warning)
     return warning
 
 
@@ -309,10 +309,9 @@ def warn_if_labels_say_little(ensemble: Ensemble, fix: str) -> None:
         and p.mask is None
         and 2 * (n := (p.codes == p.codes[0]).all(0).sum()) > p.n_members
     ):
-        warnings.warn(
+        warn(
             f"{n:,} of the {p.n_members:,} members predict one label on every row, so "
-            f"labels are uninformative. Compare their probabilities with {fix}.",
-            stacklevel=5,
+            f"labels are uninformative. Compare their probabilities with {fix}."
         )
 
 

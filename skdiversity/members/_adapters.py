@@ -177,7 +177,7 @@ class Adapter:
             raise LookupError(
                 "this pool has no record of them: compressed and negative-correlation "
                 "forests have none, and weighted, balanced and warm-started pools "
-                "forget them when pruned"
+                "discard them when pruned"
             )
         if len(drawn) != len(self.ensemble.estimators_):
             raise LookupError(

@@ -496,8 +496,7 @@ class Members(Versioned):
             if y is not None and y.shape[1:] != values.shape[2:]:
                 raise ValueError(
                     f"y has shape {y.shape}, but each member predicts "
-                    f"{values[:, 0].shape}. Pass a y with the outputs that they learnt "
-                    "in fit."
+                    f"{values[:, 0].shape}. Pass a y with the same outputs as in fit."
                 )
             return Predictions(values, None, y, sample_weight, mask)
         codes = self._codes(X, n_jobs)

@@ -48,7 +48,7 @@ def test_a_pruned_weighted_pool_keeps_nothing_per_row_and_no_wrong_bags(pool, we
         kept = [samples[i] for i in sorted(pruner.selected_)]
         assert_array_equal(plain.estimators_samples_, kept)
     else:
-        with pytest.raises(ValueError, match="forget them when pruned"):
+        with pytest.raises(ValueError, match="discard them when pruned"):
             out_of_bag_mask(pruner, X, y)
 
 

@@ -173,7 +173,7 @@ FROZEN = [(name, FrozenEstimator(Ridge().fit(X, y))) for name in "ab"]
         (PoolRegressor([*NAMED, ("tree", TREE)]), CODES, "not a regressor"),
         (PoolRegressor([*NAMED, ("t", FrozenEstimator(TREE))]), y, "not a regressor"),
         (PoolClassifier(FROZEN), CODES, "not a classifier"),
-        (PoolRegressor(FROZEN), Y, "outputs that they learnt"),
+        (PoolRegressor(FROZEN), Y, "same outputs as in fit"),
         (PoolRegressor(NAMED, combiner="plurality"), y, "Unknown combiner"),
         (PoolRegressor([*NAMED, ("svr", SVR())]), Y, "only one output"),
         (DiversityBoostingRegressor(), Y, "only one output"),

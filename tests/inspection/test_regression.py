@@ -153,7 +153,7 @@ def test_several_outputs():
         assert_allclose(report.members["contribution"], lost)
     distance = ProjectionSpaceDisplay.from_estimator(pool, X, y).distances[-1, -2]
     assert distance**2 == pytest.approx(mean_squared_error(y, pool.predict(X)))
-    with pytest.raises(ValueError, match="outputs that they learnt"):
+    with pytest.raises(ValueError, match="same outputs as in fit"):
         diversity_report(pool, X, Y)
 
 

@@ -120,7 +120,7 @@ def test_a_balanced_member_errs_only_on_rows_that_its_sampler_left_out(pool):
     wrong = get_members(pool).predict_members(rows) != labels[:, None]
     assert not wrong[~mask].any()
     assert 0.4 < wrong[mask].mean() < 0.65
-    with pytest.raises(ValueError, match="forget them when pruned"):
+    with pytest.raises(ValueError, match="discard them when pruned"):
         out_of_bag_mask(get_members(pool).take([0, 1]), rows, labels)
 
 

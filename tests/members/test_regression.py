@@ -187,7 +187,7 @@ def test_several_outputs(pool):
         assert_allclose(found, pool.predict(Z))
     few = to_sklearn(members.take([3, 1]))
     assert_allclose(few.predict(Z), values[:, [3, 1]].mean(axis=1))
-    with pytest.raises(ValueError, match="outputs that they learnt"):
+    with pytest.raises(ValueError, match="same outputs as in fit"):
         members.predictions(Z, z)
 
 

@@ -274,7 +274,7 @@ FRAME = pd.DataFrame(POSITIVE, columns=NAMES)
         (THREE, PROBA.argmax(axis=2), {}, "holds class labels"),
         (THREE, PROBA.reshape(N, -1), {}, "y_true has 3"),
         (THREE, 2 * PROBA, {}, "sum to 1"),
-        (THREE, PROBA, {"labels": [0, 1, 5]}, "labels lacks"),
+        (THREE, PROBA, {"labels": [0, 1, 5]}, "not in labels"),
         (THREE, PROBA, {"rank": True}, "one class's"),
         (0 * BINARY, POSITIVE, {}, "y_true has 1"),
         (BINARY, POSITIVE, {"pos_label": "yes"}, "not among"),
