@@ -177,7 +177,7 @@ def test_bad_parameters(params, message):
     ("params", "validation", "message"),
     [
         ({}, {"X_val": X}, "go together"),
-        ({}, {"X_val": X, "y_val": codes}, "y_val holds"),
+        ({}, {"X_val": X, "y_val": codes}, "y_val contains"),
         ({}, {"X_val": X[:, :2], "y_val": y}, "features"),
         ({"center": {}}, {"X_val": X, "y_val": y}, "run no search"),
     ],
