@@ -88,7 +88,6 @@ def summarise(label, runs):
         "Fits": len(runs),
         "Within": f"{within.mean():.0%}",
         "Warned": f"{runs['warned'].mean():.0%}",
-        "Either": f"{(within | runs['warned']).mean():.0%}",
         "Worst silent loss": f"{runs['loss'][~runs['warned']].max():.3f}",
         "Trees of 100": f"{middle:.0f} ({low:.0f} to {high:.0f})",
     }

@@ -21,7 +21,7 @@ from skdiversity.tree import CompactModel
 from skdiversity.tree._format.file import write_model
 from skdiversity.tree._format.thresholds import shortest_between
 from skdiversity.tree._model.columns import Columns
-from skdiversity.tree._model.trees import Condition, Tree, round_step
+from skdiversity.tree._model.trees import Condition, Tree, step_at, step_index
 
 MODELS = [
     ("california", 30, 14),
@@ -55,7 +55,7 @@ def convert(booster, X):
         values = np.array([[node["leaf_value"]] for node in leaves])
         middle, step = (
             values.min() + np.ptp(values) / 2,
-            round_step(np.ptp(values) / 254),
+            step_at(step_index(np.ptp(values) / 254)),
         )
         bias += middle
         trees.append(

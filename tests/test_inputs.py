@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import BaggingClassifier
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import cohen_kappa_score
 from sklearn.pipeline import make_pipeline
@@ -28,8 +28,13 @@ from xgboost import XGBClassifier
 from skdiversity import ensemble
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.inspection import diversity_report
-from skdiversity.members import get_members, predict_members, predict_members_proba
-from skdiversity.metrics import MEASURES
+from skdiversity.members import (
+    diversity,
+    get_members,
+    predict_members,
+    predict_members_proba,
+)
+from skdiversity.metrics import MEASURES, disagreement
 from skdiversity.scoring import make_diversity_scorer
 from skdiversity.selection import (
     KappaPruner,
@@ -493,3 +498,17 @@ def test_selectors_do_not_mind_the_names_of_classes(selector, order, seed):
     assert_allclose(
         renamed.predict_proba(X), plain.predict_proba(X)[:, names.argsort()]
     )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda pool: OverproduceAndSelect(type(pool)).fit(X, y), "is a class"),
+        (lambda pool: OverproduceAndSelect(pool, "3").fit(X, y), "number or 'auto'"),
+        (lambda pool: diversity(pool, X, "disagreement"), "order of the arguments"),
+        (lambda pool: disagreement(pool, X), "y_true is an estimator"),
+    ],
+)
+def test_a_newcomers_slips_are_named(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(RandomForestClassifier(5, random_state=0).fit(X, y))

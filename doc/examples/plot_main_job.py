@@ -41,8 +41,9 @@ booster.fit(X_train, y_train)
 print(diversity_report(booster, X_test, y_test))
 
 # %%
-# Each point of the kappa-error plot is a pair of rounds. Kappa pruning keeps the pairs
-# on the far left, and Pareto selection those on the lower left edge.
+# The kappa-error plot places each pair of rounds by its agreement and its mean error.
+# Darker cells hold more pairs. Kappa pruning keeps the pairs on the far left, and
+# Pareto selection the circled ones, on the lower left edge.
 
 KappaErrorDisplay.from_estimator(booster, X_test, y_test)
 
@@ -51,7 +52,8 @@ KappaErrorDisplay.from_estimator(booster, X_test, y_test)
 # -----
 # A selector is a Pipeline step. It fits the booster, keeps 20 rounds, and refits their
 # leaves to approximate all 200. The search tries the three selectors, and takes the
-# most diverse of those that are within half a point of the best accuracy.
+# most diverse of those that are within half a point of the best accuracy. The scorer's
+# kappa is agreement on which rows are right; the report's is agreement on labels.
 
 kinds = KappaPruner, ParetoKappaErrorSelector, OverproduceAndSelect
 selectors = [kind(booster, n_members=20, random_state=0) for kind in kinds]

@@ -55,7 +55,8 @@ def atomic(method: Method) -> Method:
     return cast(Method, wrapper)
 
 
-_BOOSTING_LIBRARIES = ("lightgbm.", "xgboost.", "catboost.")
+# Classes, as "library.Name". The reader of each library adds its own.
+NATIVE_BOOSTERS: set[str] = set()
 _KEYED_BY_LABEL = ("class_weight", "sampling_strategy")
 _ONE_LABEL = ("pos_label", "constant")
 _SCORERS_OF_LABEL_1 = ("average_precision", "f1", "jaccard", "precision", "recall")
@@ -152,9 +153,10 @@ def is_frozen(estimator: Any) -> bool:
 def is_native_booster(model: Any) -> bool:
     """Return whether this is a boosting library's native (not scikit-learn) model."""
     names = class_names(type(model))
+    libraries = tuple(name.partition(".")[0] + "." for name in NATIVE_BOOSTERS)
     # CatBoost's estimators derive from its native model, so the nearest class decides.
-    nearest = next((n for n in names if n.startswith(_BOOSTING_LIBRARIES)), None)
-    return nearest in ("lightgbm.Booster", "xgboost.Booster", "catboost.CatBoost")
+    nearest = next((n for n in names if n.startswith(libraries)), None)
+    return nearest in NATIVE_BOOSTERS
 
 
 def holds_frozen_classifier(estimator: Any) -> bool:

@@ -21,6 +21,11 @@ def as_labels(y: Any, name: str = "y") -> np.ndarray:
             f"This call requires {name} to be passed, but the target y is None."
         )
     values = as_array(y, name)
+    if values.ndim == 0:
+        raise ValueError(
+            f"{name} should be a 1d array, one label per row; got {y!r:.60}. Check the "
+            "order of the arguments."
+        )
     if values.ndim != 1:
         raise ValueError(
             f"{name} should be a 1d array, one label per row; got shape "
@@ -48,6 +53,11 @@ def as_array(values: Any, name: str, *, gaps: bool = False) -> np.ndarray:
 
     With ``gaps``, missing values stay in the array for the caller to handle.
     """
+    if hasattr(type(values), "fit"):
+        raise TypeError(
+            f"{name} is an estimator, but an array is required. To measure a fitted "
+            "ensemble, call skdiversity.members.diversity(estimator, X, y)."
+        )
     if issparse(values):
         raise ValueError(
             f"{name} is sparse, but dense data is required. Pass {name}.toarray()."
@@ -282,8 +292,8 @@ def _check_whole(values: np.ndarray, name: str) -> None:
     if (values != np.rint(values)).any():
         raise ValueError(
             f"Unknown label type: continuous. {name} contains fractional values where "
-            "class labels are expected. Pass class labels, not scores or regression "
-            "targets."
+            "class labels are expected. Pass class labels, not scores. For regression "
+            "targets, use a regressor (a selector's default pool is a classifier)."
         )
 
 

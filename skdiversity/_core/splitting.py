@@ -29,7 +29,7 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from skdiversity._core.dependence import originals, why_ordered
+from skdiversity._core.row_dependence import originals, why_ordered
 from skdiversity._core.validation import as_rows, take_rows
 
 _MOST_SPLITS = 100  # so that leave-one-out is rejected quickly
@@ -232,12 +232,13 @@ def _last_split(splits: Any, n_rows: int, validation: Any) -> tuple[Any, Any, bo
         if count == 1 or (count and (forward or not tested.all() or np.ptp(tested))):
             return training, held, bool(forward) and count > 1
     raise ValueError(
-        f"validation={validation!r:.200} must give exactly one split, or several of "
-        "which the last is representative. Use a fraction, ShuffleSplit, "
-        "PredefinedSplit or TimeSeriesSplit. Cross-validation is only supported by a "
-        "selector over an unfitted vote of named models. In other pools, the members "
-        "of one fold are unrelated to those of another, and stacking, calibration or "
-        "threshold tuning needs data held out from the final members."
+        "For this pool, validation must give exactly one split, or several of which "
+        f"the last is representative; {validation!r:.200} does not. Pass a fraction "
+        "such as 0.25, X_val and y_val, ShuffleSplit, PredefinedSplit or "
+        "TimeSeriesSplit. Only a selector over an unfitted VotingClassifier, "
+        "VotingRegressor, PoolClassifier or PoolRegressor can cross-validate, as other "
+        "pools have different members in each fold, or need data held out from the "
+        "final members."
     )
 
 

@@ -27,6 +27,13 @@ def check_option(value: Any, name: str, options: Collection[str]) -> str:
     return value
 
 
+def is_auto(value: Any, name: str) -> bool:
+    """Return whether a size is "auto", and refuse any other string."""
+    if isinstance(value, str) and value != "auto":
+        raise ValueError(f"{name} must be a number or 'auto'; got {value!r}.")
+    return isinstance(value, str)
+
+
 def check_flag(value: Any, name: str, fix: str = "") -> bool:
     """Return ``value`` if it is True or False; ``fix`` ends the error otherwise."""
     if not isinstance(value, bool | np.bool_):

@@ -4,7 +4,7 @@ import inspect
 import warnings
 
 # A call reaches us through these, as in a Pipeline or a decorated fit.
-_LIBRARIES = {"skdiversity", "sklearn", "joblib", "contextlib", "functools"}
+_LIBRARIES = {"skdiversity", "sklearn", "imblearn", "joblib", "contextlib", "functools"}
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -1,5 +1,7 @@
 """Rules that combine the members' predictions into the ensemble's prediction."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

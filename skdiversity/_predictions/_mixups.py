@@ -87,7 +87,7 @@ def check_spelling(
     )
     members = [names[j] if names else j for j, own in enumerate(used) if odd in own]
     raise ValueError(
-        f"The members {show_labels(members)} write {odd!r} where {usual!r} is usual. "
+        f"The members {show_labels(members)} have {odd!r}, spelt {usual!r} elsewhere. "
         "Labels that differ in case or whitespace would count as different classes. "
         "Spell them alike, for example with .str.strip().str.lower(), or list both in "
         "labels=."

@@ -1,7 +1,6 @@
 """Synthetic rows near real ones, for a large model to label."""
 
 from skdiversity._synthetic.cells import with_blanks, with_cells, with_stored
-from skdiversity._synthetic.dependence import Dependence
 from skdiversity._synthetic.labels import draw_labels
 from skdiversity._synthetic.neighbours import N_TREES, find_neighbours
 from skdiversity._synthetic.rows import (
@@ -11,3 +10,4 @@ from skdiversity._synthetic.rows import (
     origin_chances,
 )
 from skdiversity._synthetic.sampling import sample_rows
+from skdiversity._synthetic.used_columns import Dependence

@@ -1,5 +1,7 @@
 """The scikit-learn estimator around the network."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -165,7 +167,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
         *,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
-    ) -> "FuzzyARTMAPClassifier":
+    ) -> FuzzyARTMAPClassifier:
         """Fit a new network.
 
         Parameters
@@ -208,7 +210,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
     @atomic
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
-    ) -> "FuzzyARTMAPClassifier":
+    ) -> FuzzyARTMAPClassifier:
         """Train on one more batch, for one epoch, with the current hyperparameters.
 
         A batch may contain new classes. With ``bounds=None`` it may also widen the
@@ -346,7 +348,7 @@ class FuzzyARTMAPClassifier(Versioned, ClassifierMixin, BaseEstimator):
             losses=_calibration.no_losses() if losses is None else losses,
         )
 
-    def _adopt(self, trainer: Trainer) -> "FuzzyARTMAPClassifier":
+    def _adopt(self, trainer: Trainer) -> FuzzyARTMAPClassifier:
         self.weights_: np.ndarray = trainer.network.weights
         self._codes = trainer.network.labels
         self.category_labels_: np.ndarray = self.classes_[self._codes]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skdiversity._core.dependence import originals
+from skdiversity._core.row_dependence import originals
 from skdiversity.artmap import _calibration
 from skdiversity.artmap._kernels import Rule
 from skdiversity.artmap._network import Network

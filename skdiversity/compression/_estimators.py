@@ -1,5 +1,7 @@
 """Compress any classifier or regressor to a byte budget."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterable
 from numbers import Real
@@ -22,6 +24,7 @@ from skdiversity._core.validation import (
     check_flag,
     check_option,
     check_real,
+    is_auto,
 )
 from skdiversity._core.warn import warn
 from skdiversity.compression._distillation import CompressionPath, Run
@@ -120,8 +123,7 @@ class _BaseCompressed(Versioned, BaseEstimator):
         self
             This estimator.
         """
-        if searches := isinstance(self.max_bytes, str):
-            check_option(self.max_bytes, "max_bytes", ("auto",))
+        searches = is_auto(self.max_bytes, "max_bytes")
         sizes = [] if searches else [self.max_bytes]
         held = X_val, y_val, sample_weight_val
         run = self._start(

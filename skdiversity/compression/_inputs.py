@@ -11,7 +11,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array, check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdiversity._core.dependence import originals
 from skdiversity._core.fitting import (
     check_metadata,
     class_names,
@@ -20,6 +19,7 @@ from skdiversity._core.fitting import (
     unfrozen,
 )
 from skdiversity._core.labels import as_array, as_classes, factorize
+from skdiversity._core.row_dependence import originals
 from skdiversity._core.splitting import Rows
 from skdiversity._core.validation import (
     as_rows,
@@ -138,9 +138,11 @@ def check_inputs(
 def _repeats(rows: Rows, held: Rows) -> bool:
     """Return whether most validation rows are duplicates of training rows."""
     tables = [rows.X, held.X]
-    if type(rows.X) is not type(held.X):
-        convert = csr_array if any(map(issparse, tables)) else np.asarray
-        tables = [convert(table) for table in tables]
+    if any(map(issparse, tables)):
+        options = {"accept_sparse": True, "ensure_all_finite": False, "dtype": float}
+        tables = [csr_array(check_array(table, **options)) for table in tables]
+    elif type(rows.X) is not type(held.X):
+        tables = [np.asarray(table) for table in tables]
     first = originals(concatenate(*tables), np.append(rows.y, held.y))
     return bool(np.mean(first[len(rows.y) :] < len(rows.y)) > 0.5)
 

@@ -1,5 +1,7 @@
 """Bagging that can measure its own diversity out of bag."""
 
+from __future__ import annotations
+
 import copy
 from dataclasses import replace
 from typing import Any, TypeVar

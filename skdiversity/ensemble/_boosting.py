@@ -1,5 +1,7 @@
 """Boosting that exposes each round's sample distribution and diversity."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeVar

@@ -1,5 +1,7 @@
 """The Dawid-Skene model for label aggregation: a confusion matrix per member."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -28,7 +30,7 @@ from skdiversity._predictions import (
 _FEWEST_LABELS = 20  # with fewer, the calibration is too noisy
 
 
-def _is_calibrated(model: "DawidSkeneClassifier") -> bool:
+def _is_calibrated(model: DawidSkeneClassifier) -> bool:
     if getattr(model, "temperature_", 1) is None:
         raise AttributeError(
             f"predict_proba needs at least {_FEWEST_LABELS} true labels for "
@@ -110,7 +112,7 @@ class DawidSkeneClassifier(Versioned, ClassifierMixin, BaseEstimator):
         self.tol = tol
 
     @atomic
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> "DawidSkeneClassifier":
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> DawidSkeneClassifier:
         """Estimate the members' confusion matrices and the class priors.
 
         Parameters

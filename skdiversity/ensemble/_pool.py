@@ -1,5 +1,7 @@
 """A pool of any named models."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar

@@ -1,5 +1,7 @@
 """Skalak's two methods for pairing nearest neighbours with a diverse classifier."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar

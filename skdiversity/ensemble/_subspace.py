@@ -1,5 +1,7 @@
 """Ho's random subspace method."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -93,7 +95,7 @@ class RandomSubspaceClassifier(EnsembleMixin, BaseEnsemble):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         **metadata: Any,
-    ) -> "RandomSubspaceClassifier":
+    ) -> RandomSubspaceClassifier:
         """Draw the subspaces, and fit a member in each.
 
         Parameters

@@ -1,5 +1,7 @@
 """Bias, variance and diversity of an estimator, by refitting it on resampled rows."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any
 

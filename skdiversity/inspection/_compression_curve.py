@@ -1,5 +1,7 @@
 """Score against bytes, for students of one teacher."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass

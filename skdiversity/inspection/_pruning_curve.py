@@ -1,5 +1,7 @@
 """Cross-validated score and size against the number of members kept."""
 
+from __future__ import annotations
+
 import copy
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -75,7 +77,7 @@ class PruningCurve(Versioned):
     pool_scores: np.ndarray
     pool_bytes: np.ndarray
     score_name: str
-    by_score: "dict[str, PruningCurve] | None" = None
+    by_score: dict[str, PruningCurve] | None = None
 
     def _migrate(self, found: int) -> None:
         if found < 2:

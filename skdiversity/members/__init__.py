@@ -7,12 +7,12 @@ from skdiversity.members._adapters import register_ensemble
 from skdiversity.members._export import to_native, to_sklearn
 from skdiversity.members._hyperparameters import member_genotypes
 from skdiversity.members._leakage.out_of_bag import out_of_bag_mask
-from skdiversity.members._members import Members, get_members
-from skdiversity.members._read import (
+from skdiversity.members._member_predictions import (
     diversity,
     predict_members,
     predict_members_proba,
 )
+from skdiversity.members._members import Members, get_members
 
 __all__ = [
     "Members",

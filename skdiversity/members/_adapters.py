@@ -29,7 +29,8 @@ from skdiversity._sklearn_compat import (
 _HOOK = "__skdiversity_members__"
 _FAMILIES: dict[str, type["Adapter"]] = {}
 _REGISTERED: dict[type, Callable[[Any], Any]] = {}
-_LIBRARIES = {"sklearn", "imblearn", "xgboost", "lightgbm", "catboost", "skdiversity"}
+# Libraries whose own predict methods are trusted. Each family adds those that it reads.
+_LIBRARIES = {"imblearn", "skdiversity"}
 _FITTED_WRAPPERS = (CalibratedClassifierCV, TunedThresholdClassifierCV)
 _PER_MEMBER = (
     "estimators_",
@@ -58,6 +59,7 @@ class Adapter:
 
     def __init_subclass__(cls, *, of: list[str]) -> None:
         _FAMILIES.update(dict.fromkeys(of, cls))
+        _LIBRARIES.update(name.partition(".")[0] for name in of)
 
     def check(self) -> None:
         """Raise an error if the ensemble, fitted or not, is unsupported."""
@@ -67,6 +69,9 @@ class Adapter:
     def refusal(self) -> TypeError:
         """Return the error for an estimator that is not a supported ensemble."""
         name = type(self.ensemble).__name__
+        if isinstance(self.ensemble, type):
+            name = self.ensemble.__name__
+            return TypeError(f"{name} is a class. Pass an instance, such as {name}().")
         if name.startswith("MultiOutput") or name.endswith("Chain"):
             return TypeError(
                 f"{name} cannot be used as a pool, because each of its models predicts "

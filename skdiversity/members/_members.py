@@ -1,5 +1,7 @@
 """A common representation of any ensemble: its members, their inputs and its rule."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypeVar
@@ -248,7 +250,7 @@ class Members(Versioned):
         """Each member's weight, multiplied by the number of times it was selected."""
         return self.counts * (1.0 if self.weights is None else self.weights)
 
-    def take(self, indices: ArrayLike) -> "Members":
+    def take(self, indices: ArrayLike) -> Members:
         """Return the members at ``indices``, keeping no reference to the others.
 
         Parameters
@@ -314,7 +316,7 @@ class Members(Versioned):
 
     def with_model(
         self, model: Any, positions: ArrayLike, names: list[str] | None = None
-    ) -> "Members":
+    ) -> Members:
         """Return the members of another model, inside these steps and wrappers.
 
         Parameters
@@ -355,7 +357,7 @@ class Members(Versioned):
             wrappers=self._outdated_wrappers + own.wrappers,
         )
 
-    def with_rule(self, rule: str) -> "Members":
+    def with_rule(self, rule: str) -> Members:
         """Return the same members under another rule.
 
         Parameters
@@ -384,7 +386,7 @@ class Members(Versioned):
 
     def refit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> "Members":
+    ) -> Members:
         """Refit a final estimator, calibration or tuned threshold after pruning.
 
         Parameters
@@ -613,7 +615,7 @@ class Members(Versioned):
 
     @property
     @_cached
-    def _bare(self) -> "Members":
+    def _bare(self) -> Members:
         bare = replace(self, steps=[], wrappers=[])
         vars(bare)["_cached_outputs"] = self._outputs
         return bare

@@ -1,5 +1,7 @@
 """The methods that all of our ensembles and selectors share."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,8 +20,8 @@ from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import check_columns
 from skdiversity.members._adapters import peel
 from skdiversity.members._export import to_native, to_sklearn
+from skdiversity.members._member_predictions import diversity
 from skdiversity.members._members import Members
-from skdiversity.members._read import diversity
 from skdiversity.members._wrappers import is_calibrated
 
 _documented = shared_docs(

@@ -40,6 +40,7 @@ from skdiversity.members._leakage.seen_rows import (
     why_seen_frozen,
     why_seen_unlabelled,
 )
+from skdiversity.members._member_predictions import measure_of
 from skdiversity.members._middle_step import up_to_ensemble
 from skdiversity.members._mixin import (
     EnsembleMixin,
@@ -50,7 +51,6 @@ from skdiversity.members._mixin import (
     inherit_input_tags,
 )
 from skdiversity.members._outputs import Member
-from skdiversity.members._read import measure_of
 from skdiversity.members._refit import refit_outdated
 from skdiversity.members._wrappers import (
     decision_threshold,

@@ -1,5 +1,7 @@
 """Compute diversity measures incrementally over chunks of data."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -107,7 +109,7 @@ class DiversityAccumulator(Versioned):
         *,
         sample_weight: ArrayLike | None = None,
         mask: ArrayLike | None = None,
-    ) -> "DiversityAccumulator":
+    ) -> DiversityAccumulator:
         """Add a chunk of samples. Empty chunks and chunks of zero weight are ignored.
 
         Parameters
@@ -168,7 +170,7 @@ class DiversityAccumulator(Versioned):
             }
         )
 
-    def merge(self, other: "DiversityAccumulator") -> "DiversityAccumulator":
+    def merge(self, other: DiversityAccumulator) -> DiversityAccumulator:
         """Add the samples seen by another accumulator, which is left unchanged.
 
         Parameters
@@ -267,7 +269,7 @@ class DiversityAccumulator(Versioned):
                 f"{self._state['shape']}. Pass the same members in every chunk."
             )
 
-    def _absorb(self, new: dict[str, Any]) -> "DiversityAccumulator":
+    def _absorb(self, new: dict[str, Any]) -> DiversityAccumulator:
         old = self._state
         seen = join_seen([old["seen"], new["seen"]]) if old else new["seen"]
         check_seen(seen, self.labels)

@@ -1,5 +1,7 @@
 """The bias-variance-diversity decomposition of an ensemble's expected loss."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple

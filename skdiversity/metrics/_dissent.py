@@ -1,5 +1,7 @@
 """Distances between the predictions for one sample, as labels or as ratings."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The decomposition of an ensemble's error into good and bad diversity."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np

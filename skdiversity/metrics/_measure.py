@@ -1,5 +1,7 @@
 """The ``Measure`` class, the registry, and evaluation of built-in and custom ones."""
 
+from __future__ import annotations
+
 import copyreg
 import inspect
 import math
@@ -110,7 +112,7 @@ class Measure:
         return _evaluate(self, y_true, y_pred, *options)
 
     @property
-    def key(self) -> "str | Measure":
+    def key(self) -> str | Measure:
         """The key for :func:`get_measure`: a built-in's name, or else the measure."""
         return self.name if REGISTRY.get(self.name) == self else self
 

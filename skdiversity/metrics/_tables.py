@@ -1,5 +1,7 @@
 """Tables over pairs of members."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

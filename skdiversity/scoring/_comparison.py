@@ -4,6 +4,7 @@ Every score gets a jackknife standard error. Accuracy also has exact tests.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import betainc, betaincinv, stdtr, stdtrit
@@ -38,17 +39,27 @@ class Estimate:
     @property
     def margin(self) -> float:
         """Half the width of Student's confidence interval."""
-        return self.standard_error * stdtrit(len(self.replicates) - 1, 1 - ALPHA / 2)
+        return student_margin(self.standard_error, len(self.replicates))
 
     @property
     def p_value(self) -> float:
         """The two-sided p-value of Student's test that a nonzero difference is zero."""
         t = abs(self.value) / max(self.standard_error, 1e-12 * abs(self.value))
-        return float(2 * stdtr(len(self.replicates) - 1, -t))
+        return float(2 * student_tail(t, len(self.replicates)))
 
     def exceeds(self, limit: float = 0.0, n_errors: float = CLEAR) -> bool:
         """Return whether the value is ``n_errors`` standard errors over ``limit``."""
         return bool(self.value - n_errors * self.standard_error > limit)
+
+
+def student_margin(standard_error: float, n_groups: int) -> float:
+    """Return the half-width of an interval from so many independent groups or folds."""
+    return float(standard_error * stdtrit(n_groups - 1, 1 - ALPHA / 2))
+
+
+def student_tail(t: Any, n_groups: Any) -> Any:
+    """Return the one-sided p-value of a difference of ``t`` standard errors."""
+    return stdtr(n_groups - 1, -t)
 
 
 def share_interval(share: float, weights: np.ndarray) -> tuple[float, float]:

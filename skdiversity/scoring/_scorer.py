@@ -1,5 +1,7 @@
 """Scorers that measure the diversity of any supported ensemble."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any
 
@@ -49,7 +51,7 @@ class DiversityScorer(AcceptsSampleWeight, Versioned):
 
     def set_score_request(
         self, *, sample_weight: bool | str | None = None
-    ) -> "DiversityScorer":
+    ) -> DiversityScorer:
         """Set whether metadata routing should pass sample weights to this scorer.
 
         Parameters

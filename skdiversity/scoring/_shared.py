@@ -7,6 +7,8 @@ from skdiversity.scoring._comparison import (
     Estimate,
     share_interval,
     sign_test,
+    student_margin,
+    student_tail,
 )
 from skdiversity.scoring._formulas import recognise
 from skdiversity.scoring._metric import (

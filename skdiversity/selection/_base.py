@@ -1,5 +1,7 @@
 """Base classes of the selectors, for both classification and regression."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +18,12 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from skdiversity._core.fitting import atomic, is_frozen, metadata_router, seeded_clone
 from skdiversity._core.parallel import draw_seeds
 from skdiversity._core.splitting import Rows
-from skdiversity._core.validation import check_n_members, check_option, check_real
+from skdiversity._core.validation import (
+    check_n_members,
+    check_option,
+    check_real,
+    is_auto,
+)
 from skdiversity._predictions import RULES, VALUE_RULES
 from skdiversity.members import Members
 from skdiversity.members._shared import (
@@ -105,9 +112,8 @@ class BasePruner(EnsembleTransformerMixin, BaseEstimator):
         else:
             check_option(self.combiner, "combiner", ("auto", *RULES))
             check_option(self.output, "output", ("auto", "proba", "label"))
-        if isinstance(self.n_members, str):
-            check_option(self.n_members, "n_members", ("auto",))
-        elif self.n_members is not None and (planned := planned_size(pool) or 0) > 1:
+        is_fixed = not (is_auto(self.n_members, "n_members") or self.n_members is None)
+        if is_fixed and (planned := planned_size(pool) or 0) > 1:
             check_n_members(self.n_members, planned, min_size)
         if not is_frozen(pool):
             if self.scoring is not None:  # fail before the slow fit

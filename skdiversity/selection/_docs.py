@@ -6,10 +6,10 @@ _BLOCKS = {
     "estimator": """
         estimator : ensemble, default=None
             The pool to select from: any ensemble that
-            :func:`~skdiversity.members.get_members` supports. The default is a random
-            forest of 100 trees. It is cloned and fitted. To prune a fitted model, wrap
-            it in :class:`~sklearn.frozen.FrozenEstimator`; the data passed to ``fit``
-            is then used to select its members.
+            :func:`~skdiversity.members.get_members` supports. The default is a
+            ``RandomForestClassifier`` of 100 trees. It is cloned and fitted. To prune a
+            fitted model, wrap it in :class:`~sklearn.frozen.FrozenEstimator`; the data
+            passed to ``fit`` is then used to select its members.
     """,
     "refine": """
         refine : {"auto", "weights", "leaves", "trees"} or None, default="auto"
@@ -125,7 +125,8 @@ _BLOCKS = {
             key such as ``"roc_auc"`` for its held-out value at each size, and
             ``"pool_roc_auc"`` for the full pool's. ``"se_roc_auc"`` is the standard
             error of their difference. The size was chosen on these scores, so they are
-            optimistic estimates for it.
+            optimistic estimates for it. They are NaN for a frozen gradient booster that
+            is given its own training set.
         classes_ : ndarray of shape (n_classes,)
             The class labels. Only defined for classifiers.
         n_features_in_ : int

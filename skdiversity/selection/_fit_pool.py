@@ -53,7 +53,7 @@ from skdiversity.selection._pool import (
 
 _HOLD_OUT, _HOLD_BACK = 0.25, 0.2
 _LEAST_EXPLAINED, _ENOUGH_ROWS = 0.1, 5000  # an R², and the rows that measure it
-_PASS_FRESH = "Pass held-out data as X_val and y_val, or pass the models unfrozen."
+_PASS_FRESH = "Pass held-out data as X_val and y_val, or pass an unfitted ensemble."
 
 
 def check_fit_rows(

@@ -1,5 +1,7 @@
 """Selection from the kappa-error diagram: the pairs on its lower left edge."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -276,7 +278,7 @@ def _fronts(
 
 def _staircase(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return the undominated ones among the finite points, sorted by x and then y."""
-    lowest = np.flatnonzero((y == np.minimum.accumulate(y)) & (y < np.inf))
+    lowest = np.flatnonzero((y == np.fmin.accumulate(y)) & (y < np.inf))
     # Of those at one height, only the leftmost are undominated.
     first = np.searchsorted(-y[lowest], -y[lowest])
     return lowest[x[lowest] == x[lowest[first]]]

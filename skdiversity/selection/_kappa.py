@@ -1,5 +1,7 @@
 """Kappa pruning: keep the members of the pairs that agree least."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 

@@ -109,7 +109,7 @@ class FittedPool:
             )
             refuse_seen(why_seen(self.estimator, rows.X, rows.y), fault)
         if compares and self.mask is None and (perfect := perfect_members(predictions)):
-            fault = f"{perfect}, so they look alike and would be preferred to the rest."
+            fault = f"{perfect}. Such members look alike, and would be preferred."
             if self.learnt:
                 refuse_seen("the pool was fitted on them", f"{fault} {_HOLD_SOME_OUT}")
             warn(f"{fault} Select on more rows, none of which the pool was fitted on.")
@@ -155,7 +155,7 @@ def perfect_members(predictions: Predictions) -> str:
     perfect = int((errors < 1e-12).sum())
     stands_out = perfect and np.median(errors) * predictions.n_samples >= 10
     if 4 * perfect > len(errors) or stands_out:
-        return f"{perfect} of {len(errors)} members make no error on the validation set"
+        return f"The validation error is zero for {perfect} of {len(errors)} members"
     return ""
 
 

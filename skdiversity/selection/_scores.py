@@ -26,6 +26,14 @@ SAFE_SIZE = 20
 _FEW_PREDICTIONS = 20
 # The share of those rows that a result may give to other classes without a warning.
 _MOST_PREDICTIONS = 0.75
+_KEEP_MORE = (
+    "Increase n_members (or set it to 'auto'), try another selector, or increase "
+    "tolerance to accept the drop."
+)
+_SHORTEN_POOL = (
+    "The full pool scores only {:.3f}, so its later members hurt. Reduce its "
+    "n_estimators or, for a booster, its learning rate."
+)
 
 
 class Candidate(NamedTuple):
@@ -137,16 +145,17 @@ def warn_if_much_worse(
             if not goal - got > much * metric.unit(goal):
                 continue
             if (metric.estimate(*theirs) - metric.estimate(*own)).exceeds():
+                fix = _KEEP_MORE
+                if goal - (full := metric(*answer(whole))) > much * metric.unit(goal):
+                    fix = _SHORTEN_POOL.format(full)
                 warn(
                     f"The {len(kept)} kept members score {got:.3f} in {metric.name} on "
-                    f"the validation rows, but {name} scores {goal:.3f}. Increase "
-                    "n_members (or set it to 'auto'), try another selector, or "
-                    "increase tolerance to accept the drop."
+                    f"the validation rows, against {goal:.3f} for {name}. {fix}"
                 )
                 return
     if is_rare and len(kept) < SAFE_SIZE and tolerance <= _MUCH and _by_rote(pool):
         warn(
-            f"The rarest class has {counts.min() / counts.sum():.1%} of the rows. With "
+            f"The rarest class has {counts.min():,} of {counts.sum():,} rows. With "
             f"such class imbalance, {len(kept)} members often rank it much worse than "
             "the full pool, and the pool's training rows cannot reveal this. Use "
             "n_members='auto' or validation=0.25, or pass held-out data as X_val and "

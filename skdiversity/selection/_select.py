@@ -1,5 +1,7 @@
 """Select members from their predictions alone, with a search and a criterion."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -201,7 +203,7 @@ def select_members(
         "distributions": _check_distributions(distributions, pool_size),
     }
     if costs is not None or budget is not None:
-        prices = check_budget(costs, budget, names or list(range(pool_size)))
+        prices = check_budget(costs, budget, names, pool_size)
         most = None if n_members is None else check_n_members(n_members, pool_size)
         return method.select_within(space, *prices, most, verbose, scoring)
     if n_members is None:

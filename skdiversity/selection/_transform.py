@@ -1,5 +1,7 @@
 """The kept members' outputs as features for a later step."""
 
+from __future__ import annotations
+
 import copy
 import warnings
 from functools import partial

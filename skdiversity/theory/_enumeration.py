@@ -1,5 +1,7 @@
 """Enumerate the ways to distribute a few samples over the combinations of votes."""
 
+from __future__ import annotations
+
 from itertools import permutations
 
 import numpy as np

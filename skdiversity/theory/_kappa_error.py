@@ -1,5 +1,7 @@
 """The lower bound on kappa in a kappa-error diagram."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The accuracy of a majority vote, given only the members' accuracies."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom

@@ -1,5 +1,7 @@
 """Ensembles with preset accuracies and preset Q for every pair."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

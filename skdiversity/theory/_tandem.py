@@ -1,5 +1,7 @@
 """The second-order PAC-Bayes bound on the error of a weighted vote."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

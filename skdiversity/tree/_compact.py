@@ -1,6 +1,7 @@
 """The compact model: a few kilobytes of trees, with prediction and export methods."""
 
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -141,7 +142,8 @@ class CompactModel(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Input samples, with the columns that the model was fitted on.
+            Input samples, with the columns that the model was fitted on, in that order.
+            Another order is accepted if the file has room for the column names.
         n_jobs : int, default=None
             The number of threads, as in scikit-learn.
 
@@ -169,7 +171,8 @@ class CompactModel(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Input samples, with the columns that the model was fitted on.
+            Input samples, with the columns that the model was fitted on, in that order.
+            Another order is accepted if the file has room for the column names.
         n_jobs : int, default=None
             The number of threads, as in scikit-learn.
 
@@ -187,7 +190,8 @@ class CompactModel(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Input samples, with the columns that the model was fitted on.
+            Input samples, with the columns that the model was fitted on, in that order.
+            Another order is accepted if the file has room for the column names.
         n_jobs : int, default=None
             The number of threads, as in scikit-learn.
 
@@ -206,7 +210,8 @@ class CompactModel(Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Input samples, with the columns that the model was fitted on.
+            Input samples, with the columns that the model was fitted on, in that order.
+            Another order is accepted if the file has room for the column names.
 
         Returns
         -------
@@ -262,6 +267,10 @@ class CompactModel(Versioned):
         onnx.ModelProto
             A graph in opsets ``ai.onnx`` 16 and ``ai.onnx.ml`` 3.
         """
+        if not find_spec("onnx"):
+            raise ImportError(
+                "to_onnx needs onnx. Install it with: pip install 'skdiversity[onnx]'"
+            )
         from skdiversity.tree._export.onnx import to_onnx
 
         return to_onnx(self._cached_contents)

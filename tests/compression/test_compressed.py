@@ -428,3 +428,13 @@ def test_more_categories_than_the_budget_can_name(max_bytes, least):
     small = regressor(FrozenEstimator(teacher), max_bytes, tolerance=0.03)
     assert small.fit(rows[:3500], target[:3500]).n_bytes_ <= 4000
     assert small.score(rows[3500:], target[3500:]) > least
+
+
+@pytest.mark.filterwarnings("ignore:.*feature names")
+def test_a_sparse_validation_set_goes_with_a_frame_of_mixed_types():
+    frame = pd.DataFrame({"size": X[:, 0], "flag": X[:, 1] > np.median(X[:, 1])})
+    small = regressor(DecisionTreeRegressor(max_depth=3, random_state=0))
+    held = {"X_val": sparse.csr_array(frame[300:].to_numpy(float)), "y_val": y[300:]}
+    small.fit(frame[:300], y[:300], **held)
+    by_hand = r2_score(y[300:], small.predict(frame[300:]))
+    assert small.student_score_ == pytest.approx(by_hand)

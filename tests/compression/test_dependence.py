@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
-from skdiversity._synthetic.dependence import Dependence
+from skdiversity._synthetic.used_columns import Dependence
 from skdiversity.compression import CompressedRegressor
 from skdiversity.tree._model.columns import Columns
 

@@ -159,7 +159,7 @@ def test_overlaid_clouds_differ_and_share_one_key(y_pred):
     assert isinstance(second.cloud_, PolyCollection)
     assert second.cloud_.get_array().sum() == 150 * 149 / 2
     legend = sorted(text.get_text() for text in first.ax_.get_legend().get_texts())
-    assert legend == ["Convex hull", "Kuncheva's bound", "Pareto set", "one", "two"]
+    assert legend == ["Convex hull", "Kuncheva's bound", "Pareto front", "one", "two"]
     colours = [labelled(first.ax_, name).get_facecolor() for name in ("one", "two")]
     assert not np.allclose(*colours)
     errors = labelled(first.ax_, "Kuncheva's bound").get_ydata()

@@ -1,3 +1,4 @@
+import lightgbm
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -28,7 +29,7 @@ from sklearn.tree import DecisionTreeClassifier
 from skdiversity.ensemble import DiversityBoostingClassifier
 from skdiversity.inspection import diversity_report
 from skdiversity.members._leakage.seen_rows import why_seen, why_seen_frozen
-from skdiversity.selection import BlendClassifier, KappaPruner
+from skdiversity.selection import BlendClassifier, KappaPruner, OverproduceAndSelect
 from tests import pools
 from tests.pools import forest, tree
 
@@ -181,3 +182,21 @@ def test_a_selector_that_is_a_middle_step_is_looked_into(columns):
     model = make_pipeline(FrozenEstimator(selector), tree(1)).fit(X.iloc[:, 2:], y)
     assert why_seen(model, X.iloc[:, 2:], y)
     assert why_seen(model, X_test.iloc[:, 2:], y_test) is None
+
+
+@pytest.mark.parametrize("wrap", [list, lambda models: FrozenEstimator(list(models))])
+def test_a_list_of_unlike_models_is_refused_on_its_training_rows(wrap, digits):
+    X, X_new, y, y_new = digits
+    deep = RandomForestClassifier(10, min_samples_leaf=3, random_state=0)
+    selector = OverproduceAndSelect(wrap(m.fit(X, y) for m in (GaussianNB(), deep)), 1)
+    with pytest.raises(ValueError, match=r"training rows.*overfits most"):
+        selector.fit(X, y)
+    assert len(selector.fit(X_new, y_new).estimators_) == 1
+
+
+def test_a_frozen_native_booster_is_looked_into(digits):
+    X, X_new, y, _ = digits
+    settings = {"objective": "binary", "verbose": -1, "num_threads": 1}
+    frozen = FrozenEstimator(lightgbm.train(settings, lightgbm.Dataset(X, y % 2), 5))
+    assert why_seen_frozen(frozen, X, y % 2)
+    assert not why_seen_frozen(frozen, X_new, digits[3] % 2)

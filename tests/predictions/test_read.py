@@ -64,7 +64,7 @@ forms = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_every_door_refuses_the_same_mistakes(door, form):
     call, y = (DOORS | UNLABELLED)[door], WORDS[Y]
     for table, message in [
-        (VOTES.assign(c=VOTES["c"].str.title()), r"\['c'\] write 'No' where 'no'"),
+        (VOTES.assign(c=VOTES["c"].str.title()), r"\['c'\] have 'No', spelt 'no'"),
         (VOTES.assign(b=VOTES["b"] + " "), r"\['b'\] write 'no ' where 'no'"),
         (VOTES.assign(row=np.arange(N)), "column 'row' .* like an id"),
     ]:

@@ -89,3 +89,10 @@ def test_costs_may_be_keyed_by_position():
     votes = np.column_stack([np.roll(np.r_[1 - y[:4], y[4:]], 2 * k) for k in range(3)])
     costs = {3: 100, 2: 1, 1: 1, 0: 1}
     assert 3 not in select_members(y, np.c_[votes, y], costs=costs, budget=2)
+
+
+@pytest.mark.parametrize(
+    "costs", [np.array([9, 1, 9], object), pd.Series([9, 1, 9], index=[5, 6, 7])]
+)
+def test_costs_in_other_forms_go_by_position(costs):
+    assert select_members(*panel([0.7] * 3), costs=costs, budget=4).tolist() == [1]

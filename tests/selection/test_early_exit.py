@@ -37,7 +37,7 @@ from xgboost import XGBClassifier, XGBRFClassifier
 from skdiversity.ensemble import PoolClassifier
 from skdiversity.members import get_members
 from skdiversity.selection import EarlyExitClassifier, KappaPruner
-from skdiversity.selection._cascade.alike import alike_plan, slack_from
+from skdiversity.selection._cascade.exchangeable_limits import alike_plan, slack_from
 from skdiversity.selection._cascade.plan import follow
 
 pytestmark = [

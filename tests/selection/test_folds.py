@@ -106,5 +106,5 @@ def test_sizes_and_warnings_go_by_out_of_fold_outputs():
     ],
 )
 def test_other_pools_are_refused(pool):
-    with pytest.raises(ValueError, match="unfitted vote of named models"):
+    with pytest.raises(ValueError, match="over an unfitted VotingClassifier"):
         KappaPruner(pool, 2, validation=3).fit(X, y)

@@ -9,6 +9,7 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.naive_bayes import GaussianNB
 
 from skdiversity._core.splitting import Rows
 from skdiversity.members import get_members, predict_members_proba
@@ -92,7 +93,7 @@ def test_noise_that_hides_a_smaller_size_warns():
 
 @pytest.mark.parametrize("selector", [KappaPruner, OverproduceAndSelect])
 def test_a_fixed_size_that_ruins_a_rare_class_warns(selector):
-    with pytest.warns(UserWarning, match="in roc_auc .* the pool of 50 scores"):
+    with pytest.warns(UserWarning, match="in roc_auc .* for the pool of 50"):
         small = selector(FROZEN, 2).fit(X[FRESH], y[FRESH])
     assert auc(small) < auc(POOL) - 0.03
     selector(FROZEN, 2, tolerance=0.3).fit(X[FRESH], y[FRESH])
@@ -106,9 +107,18 @@ def test_training_rows_that_cannot_show_the_loss_warn(pool):
     OverproduceAndSelect(pool, 25).fit(X[TRAIN], y[TRAIN])
 
 
+def test_a_pool_that_is_worse_than_its_first_members_gets_the_blame():
+    X, y = digits()[:2]
+    rng = np.random.RandomState(0)
+    good = [GaussianNB().fit(X[k::7], y[k::7]) for k in range(2)]
+    bad = [GaussianNB().fit(X[::7], rng.permutation(y[::7])) for _ in range(9)]
+    with pytest.warns(UserWarning, match="its later members hurt"):
+        KappaPruner([*good, *bad], 2).fit(X[3::7], y[3::7])
+
+
 def test_losing_to_the_first_members_warns():
     pruner = KappaPruner(FrozenEstimator(fitted("adaboost")), 3, refine=None)
-    with pytest.warns(UserWarning, match="the pool's first 3 scores"):
+    with pytest.warns(UserWarning, match="for the pool's first 3"):
         pruner.fit(*digits()[:2])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from skdiversity.tree import CompactModel
 from skdiversity.tree._format.file import write_model
 from skdiversity.tree._model.columns import CATEGORY, Column, Columns
-from skdiversity.tree._model.trees import Condition, Tree, round_step
+from skdiversity.tree._model.trees import Condition, Tree, step_at, step_index
 
 STORED = Path(__file__).parents[1] / "stored" / "compact"
 SINGLE = [
@@ -100,7 +100,7 @@ def random_case(
                 [int(rng.integers(s + 1)) for s in range(size - 1)],
                 [condition() for _ in range(size - 1)],
                 rng.integers(-limit, limit, shape),
-                round_step(rng.uniform(0.2, 1) / limit),
+                step_at(step_index(rng.uniform(0.2, 1) / limit)),
                 rng.integers(n_outputs, size=shape) if n_entries else None,
             )
         )

@@ -17,7 +17,7 @@ from skdiversity.tree._format.bits import BitWriter
 from skdiversity.tree._format.file import write_model
 from skdiversity.tree._format.thresholds import shortest_between
 from skdiversity.tree._model.columns import Columns
-from skdiversity.tree._model.trees import Condition, Tree, round_step
+from skdiversity.tree._model.trees import Condition, Tree, step_at, step_index
 from tests.tree.fuzz import fuzz, sign
 from tests.tree.models import RECIPES, STORED, case, stumps
 from tests.tree.reader import Reader
@@ -119,7 +119,7 @@ def test_a_leaf_and_its_split_cost_their_information():
 
 
 def test_steps_round_up_to_four_an_octave():
-    steps = [round_step(x) for x in (1, 1.01, 1.5, 1.76, 0.3, 100)]
+    steps = [step_at(step_index(x)) for x in (1, 1.01, 1.5, 1.76, 0.3, 100)]
     assert steps == [1, 1.25, 1.5, 2, 0.3125, 112]
 
 

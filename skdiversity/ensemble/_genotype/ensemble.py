@@ -1,5 +1,7 @@
 """An ensemble of one model at several settings of its hyperparameters."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -152,7 +154,7 @@ class GenotypeEnsembleClassifier(BaseGenotypeEnsemble):
         X_val: Any = None,
         y_val: ArrayLike | None = None,
         **metadata: Any,
-    ) -> "GenotypeEnsembleClassifier":
+    ) -> GenotypeEnsembleClassifier:
         """Place the members in the space, and fit them.
 
         Parameters

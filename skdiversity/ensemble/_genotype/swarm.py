@@ -1,5 +1,7 @@
 """An ensemble drawn from a particle swarm, which can adapt to new data."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -159,7 +161,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         X_val: Any = None,
         y_val: ArrayLike | None = None,
         **metadata: Any,
-    ) -> "SwarmEnsembleClassifier":
+    ) -> SwarmEnsembleClassifier:
         """Search with a new swarm, and fit the members that it finds.
 
         Parameters
@@ -179,7 +181,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
     @documented
     def partial_fit(
         self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, **metadata: Any
-    ) -> "SwarmEnsembleClassifier":
+    ) -> SwarmEnsembleClassifier:
         """Continue the search on a new batch, and select the members again.
 
         Each particle's model is updated with the batch, using the hyperparameters that
@@ -222,7 +224,7 @@ class SwarmEnsembleClassifier(BaseGenotypeEnsemble):
         rng: np.random.RandomState,
         state: dict[str, Any] | None,
         n_remembered: int,
-    ) -> "SwarmEnsembleClassifier":
+    ) -> SwarmEnsembleClassifier:
         count = check_count(self.n_particles, "n_particles", 2)
         size = self._size(count)
         self.n_iter_ = check_count(self.max_iter, "max_iter")

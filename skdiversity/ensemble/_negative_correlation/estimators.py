@@ -1,5 +1,7 @@
 """Forests whose trees are trained against each other's errors."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, ClassVar
 

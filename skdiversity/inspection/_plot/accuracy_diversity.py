@@ -1,5 +1,7 @@
 """Many ensembles' gain in accuracy against their diversity."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -109,7 +111,7 @@ class AccuracyDiversityDisplay(Versioned):
         self.name = name
 
     @with_shared_docs
-    def plot(self, ax: Any = None, **kwargs: Any) -> "AccuracyDiversityDisplay":
+    def plot(self, ax: Any = None, **kwargs: Any) -> AccuracyDiversityDisplay:
         """Draw the points.
 
         Parameters
@@ -159,7 +161,7 @@ class AccuracyDiversityDisplay(Versioned):
         n_jobs: int | None = None,
         name: str | None = None,
         **plot_options: Any,
-    ) -> "AccuracyDiversityDisplay":
+    ) -> AccuracyDiversityDisplay:
         """Draw fitted ensembles, each under its own rule.
 
         If the rows look like an ensemble's training set, it warns, and the gain is NaN.
@@ -223,7 +225,7 @@ class AccuracyDiversityDisplay(Versioned):
         mask: Any = None,
         name: str | None = None,
         **plot_options: Any,
-    ) -> "AccuracyDiversityDisplay":
+    ) -> AccuracyDiversityDisplay:
         """Draw ensembles whose members vote, or average their probabilities.
 
         Parameters
@@ -294,7 +296,7 @@ class AccuracyDiversityDisplay(Versioned):
         baseline: str | float | None = "mean",
         name: str | None = None,
         **plot_options: Any,
-    ) -> "AccuracyDiversityDisplay":
+    ) -> AccuracyDiversityDisplay:
         """Draw the candidates of a search that scored accuracy and diversity.
 
         Parameters
@@ -363,7 +365,7 @@ class AccuracyDiversityDisplay(Versioned):
         baseline: Any,
         scoring: Any,
         **names: Any,
-    ) -> "AccuracyDiversityDisplay":
+    ) -> AccuracyDiversityDisplay:
         diversity, gain, title, over = [], [], "", ""
         if isinstance(baseline, str):
             check_option(baseline, "baseline", _OVER)

@@ -1,5 +1,7 @@
 """The plot of a compression curve."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -72,7 +74,7 @@ class CompressionCurveDisplay(Versioned):
         metric: str | None = None,
         name: str | None = None,
         bands: bool = True,
-    ) -> "CompressionCurveDisplay":
+    ) -> CompressionCurveDisplay:
         """Draw the curve.
 
         Parameters
@@ -144,7 +146,7 @@ class CompressionCurveDisplay(Versioned):
         name: str | None = None,
         bands: bool = True,
         **curve_options: Any,
-    ) -> "CompressionCurveDisplay":
+    ) -> CompressionCurveDisplay:
         """Compute a model's compression curve and draw it.
 
         Parameters

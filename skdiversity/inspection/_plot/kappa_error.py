@@ -1,5 +1,7 @@
 """The kappa-error diagram."""
 
+from __future__ import annotations
+
 from importlib import import_module
 from typing import Any
 
@@ -46,7 +48,7 @@ _BOUND = "Kuncheva's bound"
 class KappaErrorDisplay(Versioned):
     """Margineantu and Dietterich's diagram: each pair's kappa against its mean error.
 
-    Accurate, diverse pairs lie at the lower left. The Pareto set is circled, a line
+    Accurate, diverse pairs lie at the lower left. The Pareto front is circled, a line
     follows its convex hull, and no pair can lie left of Kuncheva's bound. Draw several
     ensembles on one ``ax`` to compare them. Build it with :meth:`from_estimator` or
     :meth:`from_predictions`.
@@ -134,7 +136,7 @@ class KappaErrorDisplay(Versioned):
         density: bool | None = None,
         bound: bool = True,
         color: Any = None,
-    ) -> "KappaErrorDisplay":
+    ) -> KappaErrorDisplay:
         """Draw the diagram.
 
         Parameters
@@ -196,7 +198,7 @@ class KappaErrorDisplay(Versioned):
             ms=9 if len(x) < 100 else 6,
             mfc="none",
             mew=0.7,
-            label=_once(ax, "Pareto set"),
+            label=_once(ax, "Pareto front"),
         )
         ax.plot(*line, "k-", lw=1, label=_once(ax, "Convex hull"))
         ax.dataLim.y1 = top = max(top, y[in_bulk(y)].max())
@@ -237,7 +239,7 @@ class KappaErrorDisplay(Versioned):
         n_jobs: int | None = None,
         name: str | None = None,
         **plot_options: Any,
-    ) -> "KappaErrorDisplay":
+    ) -> KappaErrorDisplay:
         """Draw the pairs of a fitted ensemble.
 
         Parameters
@@ -286,7 +288,7 @@ class KappaErrorDisplay(Versioned):
         names: Any = None,
         name: str | None = None,
         **plot_options: Any,
-    ) -> "KappaErrorDisplay":
+    ) -> KappaErrorDisplay:
         """Draw the diagram from a table of the members' predictions.
 
         Parameters
@@ -332,7 +334,7 @@ class KappaErrorDisplay(Versioned):
         selected: Any,
         name: str | None,
         n_jobs: int | None = None,
-    ) -> "KappaErrorDisplay":
+    ) -> KappaErrorDisplay:
         measure = _kappa(measure_of(ensemble, measure, "label_kappa"))
         compared = ensemble.as_models() if ensemble.is_regression else ensemble
         kappa = pair_matrix(compared, measure, n_jobs)

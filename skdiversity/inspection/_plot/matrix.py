@@ -1,5 +1,7 @@
 """A pairwise measure as a heat map."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -91,7 +93,7 @@ class DiversityMatrixDisplay(Versioned):
         cluster: bool = True,
         cmap: Any = None,
         colorbar: bool = True,
-    ) -> "DiversityMatrixDisplay":
+    ) -> DiversityMatrixDisplay:
         """Draw the matrix, with a blank diagonal.
 
         Parameters
@@ -167,7 +169,7 @@ class DiversityMatrixDisplay(Versioned):
         sample_weight: ArrayLike | None = None,
         n_jobs: int | None = None,
         **plot_options: Any,
-    ) -> "DiversityMatrixDisplay":
+    ) -> DiversityMatrixDisplay:
         """Draw the matrix of a fitted ensemble.
 
         Parameters
@@ -208,7 +210,7 @@ class DiversityMatrixDisplay(Versioned):
         mask: Any = None,
         names: Any = None,
         **plot_options: Any,
-    ) -> "DiversityMatrixDisplay":
+    ) -> DiversityMatrixDisplay:
         """Draw the matrix from a table of the members' predictions.
 
         Parameters
@@ -247,7 +249,7 @@ class DiversityMatrixDisplay(Versioned):
     @classmethod
     def _from_ensemble(
         cls, ensemble: Ensemble, measure: Any, n_jobs: int | None = None
-    ) -> "DiversityMatrixDisplay":
+    ) -> DiversityMatrixDisplay:
         measure = measure_of(ensemble, measure, "q_statistic")
         return cls(
             pair_matrix(ensemble, measure, n_jobs),

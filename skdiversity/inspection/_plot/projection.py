@@ -1,5 +1,7 @@
 """The classifier projection space."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -118,7 +120,7 @@ class ProjectionSpaceDisplay(Versioned):
     @with_shared_docs
     def plot(
         self, ax: Any = None, *, cmap: Any = "viridis", colorbar: bool = True
-    ) -> "ProjectionSpaceDisplay":
+    ) -> ProjectionSpaceDisplay:
         """Lay the points out and draw them.
 
         Parameters
@@ -198,7 +200,7 @@ class ProjectionSpaceDisplay(Versioned):
         sample_weight: ArrayLike | None = None,
         n_jobs: int | None = None,
         **plot_options: Any,
-    ) -> "ProjectionSpaceDisplay":
+    ) -> ProjectionSpaceDisplay:
         """Draw the members of a fitted ensemble, and its own predictions.
 
         Parameters
@@ -234,7 +236,7 @@ class ProjectionSpaceDisplay(Versioned):
         mask: Any = None,
         names: Any = None,
         **plot_options: Any,
-    ) -> "ProjectionSpaceDisplay":
+    ) -> ProjectionSpaceDisplay:
         """Draw the projection from a table of the members' predictions.
 
         Parameters
@@ -269,9 +271,7 @@ class ProjectionSpaceDisplay(Versioned):
         return cls._from_ensemble(ensemble, scoring).plot(**plot_options)
 
     @classmethod
-    def _from_ensemble(
-        cls, ensemble: Ensemble, scoring: Any
-    ) -> "ProjectionSpaceDisplay":
+    def _from_ensemble(cls, ensemble: Ensemble, scoring: Any) -> ProjectionSpaceDisplay:
         check_pairs_fit(ensemble)
         scorer = one_scorer(ensemble, scoring, RMSE)
         error, name = member_errors(ensemble, scorer)

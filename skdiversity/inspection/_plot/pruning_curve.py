@@ -1,5 +1,7 @@
 """The plot of a pruning curve."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,7 +77,7 @@ class PruningCurveDisplay(Versioned):
     @with_shared_docs
     def plot(
         self, ax: Any = None, *, x: str = "n_members", bands: bool = True
-    ) -> "PruningCurveDisplay":
+    ) -> PruningCurveDisplay:
         """Draw the curves.
 
         Parameters
@@ -131,7 +133,7 @@ class PruningCurveDisplay(Versioned):
         x: str = "n_members",
         bands: bool = True,
         **curve_options: Any,
-    ) -> "PruningCurveDisplay":
+    ) -> PruningCurveDisplay:
         """Compute a pool's pruning curve and draw it.
 
         Parameters
@@ -173,7 +175,7 @@ class PruningCurveDisplay(Versioned):
         pos_label: Any = None,
         mask: Any = None,
         **plot_options: Any,
-    ) -> "PruningCurveDisplay":
+    ) -> PruningCurveDisplay:
         """Cross-validate member selection on a table of predictions, and plot it.
 
         Members are combined by plurality vote, or by their mean.

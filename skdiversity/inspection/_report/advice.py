@@ -7,7 +7,6 @@ apply. Facts that call for no action belong in the notes or the tables.
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.special import stdtrit
 
 from skdiversity._predictions import VOTE_RULES
 from skdiversity.inspection._column_scorer import as_errors, score_sign, score_title
@@ -15,7 +14,7 @@ from skdiversity.inspection._ensemble import Ensemble, are_named, tie_order
 from skdiversity.inspection._formatting import gap, joined, listed, percent, shown
 from skdiversity.inspection._report.blend import N_FOLDS
 from skdiversity.inspection._report.findings import Findings
-from skdiversity.scoring._shared import ALPHA
+from skdiversity.scoring._shared import student_margin
 
 # A loss of score is small if it is within the selectors' default tolerance, and within
 # this share of the lead over a constant prediction. Under class imbalance, that whole
@@ -109,7 +108,7 @@ def blend_against_best_member(report: Findings, ensemble: Ensemble) -> str:
     )
     if gain <= _NEGLIGIBLE_GAIN * as_errors(name, single)[0]:
         verdict = "Blending gains little or nothing, so one model may be enough"
-    elif gain > stdtrit(N_FOLDS - 1, 1 - ALPHA / 2) * blend["standard_error"]:
+    elif gain > student_margin(blend["standard_error"], N_FOLDS):
         verdict = "A weighted blend pays"
     else:
         verdict = "A weighted blend is ahead, but not significantly"

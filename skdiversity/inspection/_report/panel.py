@@ -3,7 +3,7 @@
 from typing import Any, cast
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from skdiversity._predictions import VOTE_RULES, Predictions, winners
 from skdiversity.inspection._column_scorer import AccuracyScorer, one_scorer
@@ -14,7 +14,7 @@ from skdiversity.inspection._report.findings import Findings
 from skdiversity.inspection._report.scores import Table
 from skdiversity.metrics import MEASURES
 from skdiversity.metrics._shared import alpha_on_scale, dissent, measure_value
-from skdiversity.scoring._shared import ALPHA, Estimate
+from skdiversity.scoring._shared import ALPHA, Estimate, student_tail
 
 # An outlier is this many times as far from the others as they are from each other.
 _STRAYS = 1.25
@@ -97,7 +97,7 @@ def _dissent(p: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         own, (others, excess, squares) = sums[1] / sums[0], sums[3:6] / sums[2]
         n = sums[2] ** 2 / sums[6]
         t = excess / np.sqrt((squares - excess**2).clip(0) / (n - 1))
-        is_clear = (stdtr(n - 1, -t) < ALPHA / p.n_members) & (n >= FEWEST_CASES)
+        is_clear = (student_tail(t, n) < ALPHA / p.n_members) & (n >= FEWEST_CASES)
     return own, others.clip(0), is_clear
 
 

@@ -1,5 +1,7 @@
 """The diversity report's public class and function."""
 
+from __future__ import annotations
+
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -141,7 +143,7 @@ class DiversityReport(Findings, Versioned):
         blend: bool | str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
-    ) -> "DiversityReport":
+    ) -> DiversityReport:
         """Build the report from a table of the members' predictions.
 
         Use held-out or out-of-fold predictions. Unlike :func:`diversity_report`, this

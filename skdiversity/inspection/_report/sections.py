@@ -134,7 +134,7 @@ def _readings(report: Findings) -> Iterator[str]:
             {
                 0.9: "are nearly the same, so averaging changes little",
                 0.5: "move together, but leave some noise to average out",
-                -math.inf: "have little in common, so averaging changes much",
+                -math.inf: "have little in common, so averaging changes them a lot",
             },
         )
         yield point("proba_correlation", f"two members' probabilities {moves}")

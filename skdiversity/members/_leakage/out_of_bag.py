@@ -1,5 +1,7 @@
 """Find the out-of-bag samples of each member."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

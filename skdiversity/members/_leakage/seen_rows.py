@@ -165,9 +165,11 @@ def check_refit_rows(estimator: Any, X: Any, y: np.ndarray, *, known: bool) -> N
 def _is_fitted(estimator: Any) -> bool:
     """Return whether this is a prefitted predictor, excluding frozen transformers."""
     if isinstance(estimator, FrozenEstimator):
-        return hasattr(estimator, "predict") and (
-            hasattr(estimator, "classes_") or regresses(estimator)
-        )
+        predicts = hasattr(estimator, "classes_") or regresses(estimator)
+        if hasattr(estimator, "predict") and predicts:
+            return True
+        # A list, a native Booster or a registered type need not have those attributes.
+        return not hasattr(estimator, "transform") and bool(_as_ensemble(estimator))
     return isinstance(estimator, list | tuple) or is_native_booster(estimator)
 
 

@@ -1,5 +1,7 @@
 """Diversity of the members' hyperparameters."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree

@@ -1,5 +1,7 @@
 """Blend named models, with weights fitted on their out-of-fold predictions."""
 
+from __future__ import annotations
+
 import zlib
 from dataclasses import fields, replace
 from functools import partial

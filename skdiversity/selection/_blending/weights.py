@@ -1,5 +1,7 @@
 """Blend models from their predictions alone."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

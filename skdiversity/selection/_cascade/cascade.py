@@ -1,5 +1,7 @@
 """Early exit for members that the user calls, planned from a table of their votes."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +22,7 @@ from skdiversity._predictions import (
     read_table,
     winners,
 )
-from skdiversity.selection._cascade.learning import (
+from skdiversity.selection._cascade.learnt_limits import (
     folds,
     learn_plan,
     rows_needed,
@@ -302,7 +304,7 @@ def plan_cascade(
         raise ValueError(
             "y_pred has duplicate column names. Give each member a unique name."
         )
-    cascade.costs = check_costs(costs, cascade.members)
+    cascade.costs = check_costs(costs, cascade.members, len(cascade.members))
     weights = by_name(weights, cascade.members, "weights")
     weights = check_weights(weights, len(votes), "weights", per="member")
     cascade.weights = np.ones(len(votes)) if weights is None else weights.copy()

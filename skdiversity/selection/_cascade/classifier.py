@@ -1,5 +1,7 @@
 """The estimator that applies early exit to an ensemble of classifiers."""
 
+from __future__ import annotations
+
 import copy
 import math
 from collections.abc import Iterator
@@ -54,8 +56,8 @@ from skdiversity.members._shared import (
     why_seen_frozen,
     why_seen_unlabelled,
 )
-from skdiversity.selection._cascade.alike import alike_plan, slack_from
-from skdiversity.selection._cascade.learning import (
+from skdiversity.selection._cascade.exchangeable_limits import alike_plan, slack_from
+from skdiversity.selection._cascade.learnt_limits import (
     learn_plan,
     rows_needed,
     warn_of_rare_classes,
@@ -174,7 +176,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         *,
         groups: ArrayLike | None = None,
         **metadata: Any,
-    ) -> "EarlyExitClassifier":
+    ) -> EarlyExitClassifier:
         """Fit the pool, unless it is frozen, and set the stopping rule.
 
         If there are too few validation rows, or they come from the pool's training set,
@@ -310,7 +312,7 @@ class EarlyExitClassifier(SharesNativeBooster, ClassifierMixin, BaseEstimator):
         weights, bias = members.total_weights, link.bias(len(self.classes_))
         voters = np.flatnonzero(weights)
         self._blocks = np.array_split(voters, min(len(voters), _MOST_STAGES))
-        costs = check_costs(self.costs, members.names)
+        costs = check_costs(self.costs, members.names, len(members))
         costs = np.array([costs[block].sum() for block in self._blocks])
         reach = np.array([weights[block].sum() for block in self._blocks])
         if members.booster or not link.kind:

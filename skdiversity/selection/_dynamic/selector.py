@@ -1,5 +1,7 @@
 """The estimator that chooses members anew for each row."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,9 +16,9 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from skdiversity._core.dependence import originals
 from skdiversity._core.fitting import atomic, is_frozen, metadata_router, seeded_clone
 from skdiversity._core.parallel import draw_seeds
+from skdiversity._core.row_dependence import originals
 from skdiversity._core.splitting import Rows, Split
 from skdiversity._core.storage import Versioned
 from skdiversity._core.validation import (
@@ -79,7 +81,7 @@ class Validation(NamedTuple):
     outputs: Predictions
     used: Any
 
-    def take(self, at: np.ndarray) -> "Validation":
+    def take(self, at: np.ndarray) -> Validation:
         inner = take_rows(self.inner, at)
         return Validation(self.rows.take(at), inner, self.outputs.take(at), self.used)
 
@@ -229,7 +231,7 @@ class DynamicSelector(Versioned, ClassifierMixin, BaseEstimator):
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
         **metadata: Any,
-    ) -> "DynamicSelector":
+    ) -> DynamicSelector:
         """Fit the pool, unless it is frozen, and evaluate it on the validation set.
 
         The sample weight of a validation row sets its influence within a region, but

@@ -1,5 +1,7 @@
 """The estimator that distils a pool of trees into a small random forest."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -237,7 +239,7 @@ class ForestCompressor(BasePruner):
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
         **metadata: Any,
-    ) -> "ForestCompressor":
+    ) -> ForestCompressor:
         """Fit the pool, unless it is frozen, and compress it.
 
         Parameters
@@ -294,7 +296,7 @@ class ForestCompressor(BasePruner):
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
         **metadata: Any,
-    ) -> dict[int, "ForestCompressor"]:
+    ) -> dict[int, ForestCompressor]:
         """Fit the pool once, and return a fitted copy of the compressor for each size.
 
         This compressor is not modified, and its own `n_members` is ignored. The copies

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
-from skdiversity.selection._refine.table import LeafTable
+from skdiversity.selection._refine.leaf_table import LeafTable
 
 # The ridge penalty on a leaf, in the curvature of an average row and in units of loss.
 _SQUARED_RIDGE, _LOG_RIDGE = 2.0, 0.2

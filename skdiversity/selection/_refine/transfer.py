@@ -18,13 +18,13 @@ from skdiversity._synthetic import (
 )
 from skdiversity.members import Members
 from skdiversity.members._shared import as_in_fit, class_prior
+from skdiversity.selection._refine.leaf_table import LeafTable
 from skdiversity.selection._refine.losses import (
     LogLoss,
     Loss,
     SquaredLoss,
     probabilities,
 )
-from skdiversity.selection._refine.table import LeafTable
 from skdiversity.selection._refine.trees.real_rows import RealRows, balanced
 from skdiversity.tree._shared import Columns, as_table
 

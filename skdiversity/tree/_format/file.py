@@ -3,6 +3,8 @@
 Every model is created by the reader, so the kernels can rely on its checks.
 """
 
+from __future__ import annotations
+
 import math
 import zlib
 from collections.abc import Sequence
@@ -267,7 +269,7 @@ def write_tree_header(
     """Write and return the step's index, the width and the entries of a sparse leaf."""
     step = step_index(tree.step)
     if not (tree.step > 0 and step_at(step) == tree.step):
-        raise ValueError(f"A tree's step must come from round_step; got {tree.step}.")
+        raise ValueError(f"A tree's step must come from step_at; got {tree.step}.")
     width = max(int(tree.values.max()), ~int(tree.values.min())).bit_length() + 1
     n_entries = 0 if tree.outputs is None or n_outputs == 1 else tree.values.shape[1]
     out.signed(step - last[0])

@@ -1,5 +1,7 @@
 """Thresholds that take few bits to write."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -51,7 +53,7 @@ class Grid(NamedTuple):
     digits: int
 
     @classmethod
-    def holding(cls, values: Iterable[float]) -> "Grid":
+    def holding(cls, values: Iterable[float]) -> Grid:
         """Return the coarsest grid on which all the values lie."""
         parts = [split_float(value) for value in values if value]
         return cls(

@@ -91,13 +91,8 @@ class Contents(NamedTuple):
         )
 
 
-def round_step(step: float) -> float:
-    """Return the smallest valid quantisation step that is at least ``step``."""
-    return step_at(step_index(step))
-
-
 def step_index(step: float) -> int:
-    """Return the index of ``round_step(step)``. There are four steps per doubling."""
+    """Return the index of the smallest valid quantisation step of at least ``step``."""
     fraction, exponent = math.frexp(step)
     return 4 * (exponent - 2) + math.ceil(8 * fraction)
 

@@ -18,13 +18,13 @@ from sklearn.tree import DecisionTreeClassifier
 from skdiversity._synthetic.sampling import sample_rows
 from skdiversity.members import get_members
 from skdiversity.members._families.boosters.voting_trees import VotingTrees
+from skdiversity.selection._refine.leaf_table import LeafTable
 from skdiversity.selection._refine.losses import LogLoss, SquaredLoss
 from skdiversity.selection._refine.rounds import (
     FreeLeaves,
     RoundRefiner,
     WeightedRounds,
 )
-from skdiversity.selection._refine.table import LeafTable
 
 X, y = make_friedman1(400, random_state=0)
 MODEL = GradientBoostingRegressor(n_estimators=30, max_depth=2, random_state=0).fit(

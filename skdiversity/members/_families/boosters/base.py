@@ -13,7 +13,12 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import is_classifier
 
-from skdiversity._core.fitting import class_names, is_native_booster, unfrozen
+from skdiversity._core.fitting import (
+    NATIVE_BOOSTERS,
+    class_names,
+    is_native_booster,
+    unfrozen,
+)
 from skdiversity._core.labels import code_dtype
 from skdiversity._core.memory import batches, check_fits
 from skdiversity._core.validation import as_rows, count_rows, take_rows
@@ -46,7 +51,8 @@ class Tree(NamedTuple):
 class Booster:
     """A read-only view of a fitted booster, which is never changed.
 
-    A subclass lists the classes that it reads, as ``of=["library.Name"]``. Its
+    A subclass lists the estimators that it reads, as ``of=["library.Name"]``, and the
+    library's own model class, which lacks scikit-learn's interface, as ``native``. Its
     ``__init__`` sets the attributes below and must be fast. ``trees`` is parsed lazily,
     because prediction alone does not need it.
 
@@ -82,8 +88,11 @@ class Booster:
     power: float = 1.0
     is_ranker: bool = False
 
-    def __init_subclass__(cls, *, of: list[str]) -> None:
-        READERS.update(dict.fromkeys(of, cls))
+    def __init_subclass__(
+        cls, *, of: Sequence[str], native: Sequence[str] = ()
+    ) -> None:
+        READERS.update(dict.fromkeys([*of, *native], cls))
+        NATIVE_BOOSTERS.update(native)
 
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         """Store the model. Pass ``offset`` if known and the library stores none."""

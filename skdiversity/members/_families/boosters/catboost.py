@@ -107,7 +107,7 @@ def _columns_of_numbers(model: Any) -> list[int]:
     return [j for j in range(len(model.feature_names_)) if j not in others]
 
 
-class CatBoost(Booster, of=["catboost.CatBoost"]):
+class CatBoost(Booster, of=[], native=["catboost.CatBoost"]):
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         if not model.is_fitted():
             raise NotFittedError(

@@ -67,7 +67,7 @@ def _text(numbers: np.ndarray) -> str:
     return " ".join(map(repr, numbers.ravel().tolist()))
 
 
-class LightGBM(Booster, of=["lightgbm.LGBMModel", "lightgbm.Booster"]):
+class LightGBM(Booster, of=["lightgbm.LGBMModel"], native=["lightgbm.Booster"]):
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         super().__init__(model, offset)
         booster = self.native()

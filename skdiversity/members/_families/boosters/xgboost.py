@@ -93,7 +93,7 @@ def _evident_constraints(trees: list[dict[str, Any]]) -> dict[int, int]:
     return dict(k for k in evidence.keys() - refuted if evidence[k] >= _ENOUGH_EVIDENCE)
 
 
-class XGBoost(Booster, of=["xgboost.XGBModel", "xgboost.Booster"]):
+class XGBoost(Booster, of=["xgboost.XGBModel"], native=["xgboost.Booster"]):
     def __init__(self, model: Any, offset: np.ndarray | None = None) -> None:
         super().__init__(model, offset)
         self._config = self.native().save_config()

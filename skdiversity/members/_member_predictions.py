@@ -1,5 +1,7 @@
 """Functions that compute a fitted ensemble's member predictions and diversity."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
