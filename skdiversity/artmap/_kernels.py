@@ -10,7 +10,8 @@ four to a float64, and then scores only the blocks that could hold the winner. T
 bounds decide what is computed, never what comes out.
 
 Operations on a whole block are written as vector instructions. As plain loops they run
-slower, and take twice as long to compile.
+slower, and take twice as long to compile. Conditionals stand in for ``min`` and
+``max``, which numba compiles anew for each use.
 """
 
 from collections.abc import Iterator
@@ -199,7 +200,8 @@ def _code(x: np.ndarray, bounds: np.ndarray, A: np.ndarray) -> None:
     complement = A[len(x) :]
     for k in range(len(x)):
         low, high = bounds[0, k], bounds[1, k]
-        a = (min(max(x[k], low), high) - low) / (high - low if high > low else 1.0)
+        a = low if x[k] < low else high if x[k] > high else x[k]
+        a = (a - low) / (high - low if high > low else 1.0)
         A[k], complement[k] = a, 1.0 - a
 
 
@@ -225,13 +227,14 @@ def _update(net: Blocks, j: int, A: np.ndarray, beta: float, alpha: float) -> No
     scale, size = net.scale, 0.0
     for k in range(len(A)):
         w = net.weights[b, k, lane]
-        w = beta * min(A[k], w) + (1.0 - beta) * w
+        w = beta * (w if w < A[k] else A[k]) + (1.0 - beta) * w
         net.weights[b, k, lane] = w
         net.levels[b, k, lane] = np.int32(np.ceil(w * scale))
         size += w
     net.norms[b, lane] = alpha + size
     gain = (1 + _SLACK) / (scale * (alpha + size))
-    net.gains[b, lane] = min(max(gain, 1e-30), 1e30)  # within float32's range
+    # Kept within float32's range.
+    net.gains[b, lane] = 1e-30 if gain < 1e-30 else 1e30 if gain > 1e30 else gain
 
 
 @inline
@@ -277,7 +280,7 @@ def present(
     count: int,
     limit: int,
     rule: Rule,
-    scratch: Scratch,
+    scratch: tuple,
     winners: np.ndarray,
 ) -> tuple[int, int]:
     """Find the category that resonates with each row, and have it learn the row.
@@ -320,9 +323,8 @@ def present(
                 peaks[b] = _exact_peak(T[b], overlaps[b], least, peak)
             # Blocks compete in heats, so that a long search costs about as a sort does.
             for h in range(start // BLOCK, _blocks(stop)):
-                leaders[h], tops[h] = _first_max(
-                    peaks, h * BLOCK, min((h + 1) * BLOCK, blocks)
-                )
+                end = blocks if blocks < (h + 1) * BLOCK else (h + 1) * BLOCK
+                leaders[h], tops[h] = _first_max(peaks, h * BLOCK, end)
             h, peak = _first_max(tops, 0, _blocks(blocks))
             work += 4 * (stop - start + BLOCK)
             if peak < rule.least_choice:
@@ -385,9 +387,10 @@ def score_classes(
         _code(X[i], bounds, A[i])
         greatest[i] = -1.0
     for b in range(_blocks(count)):
+        used = count - b * BLOCK if count < (b + 1) * BLOCK else BLOCK
         for i in range(len(X)):
             _score(net, b, A[i], overlaps, T)
-            for lane in range(min(BLOCK, count - b * BLOCK)):
+            for lane in range(used):
                 label = np.uint64(net.labels[b, lane])
                 if T[lane] > scores[i, label]:
                     scores[i, label] = T[lane]

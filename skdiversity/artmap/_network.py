@@ -118,7 +118,8 @@ class Network:
     def _present(
         self, X: np.ndarray, y: np.ndarray, limit: int, rule: Rule, winners: np.ndarray
     ) -> tuple[int, int]:
-        net, scratch = self._net, Scratch.of(self._net)
+        # numba recognises a plain tuple much sooner than a named one.
+        net, scratch = self._net, tuple(Scratch.of(self._net))
         return _kernels.present(
             X, y, self._bounds, net, self.count, limit, rule, scratch, winners
         )

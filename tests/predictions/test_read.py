@@ -65,7 +65,7 @@ def test_every_door_refuses_the_same_mistakes(door, form):
     call, y = (DOORS | UNLABELLED)[door], WORDS[Y]
     for table, message in [
         (VOTES.assign(c=VOTES["c"].str.title()), r"\['c'\] have 'No', spelt 'no'"),
-        (VOTES.assign(b=VOTES["b"] + " "), r"\['b'\] write 'no ' where 'no'"),
+        (VOTES.assign(b=VOTES["b"] + " "), r"\['b'\] have 'no ', spelt 'no'"),
         (VOTES.assign(row=np.arange(N)), "column 'row' .* like an id"),
     ]:
         with pytest.raises(ValueError, match=message):
