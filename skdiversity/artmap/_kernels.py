@@ -296,7 +296,7 @@ def present(
             return i, count
         _code(X[i], bounds, A)
         blocks = _blocks(count)
-        bounded = blocks > 1 and scale > 0
+        bounded = blocks > (1 if len(y) else 2) and scale > 0
         if bounded:
             _round_up(A, scale, levels)
         for b in range(blocks):
@@ -334,13 +334,16 @@ def present(
             if not scored[b]:
                 continue
             lane = _find(T[b], peak)
-            T[b, lane] = -1.0
-            j, match = b * BLOCK + lane, overlaps[b, lane] / d
+            j = b * BLOCK + lane
+            if not len(y):
+                winner = j
+                break
+            T[b, lane], match = -1.0, overlaps[b, lane] / d
             if (-peak, j) < last:  # a lower floor uncovered it, but its turn has passed
                 continue
             passed = match >= vigilance
             if passed:
-                if not len(y) or y[i] == net.labels[b, lane]:
+                if y[i] == net.labels[b, lane]:
                     winner = j
                     break
                 vigilance = match + rule.match_tracking
