@@ -1,4 +1,4 @@
-"""What each hand-written hash or kernel saves, in the job that leans on it most.
+"""What each hand-written hash, sort or kernel saves, in the job that needs it most.
 
 The job runs as it is, and then with a plain numpy call in the place of that code.
 """
@@ -14,7 +14,7 @@ from skdiversity._core import labels
 from skdiversity.members import predict_members, predict_members_proba
 from skdiversity.metrics import q_statistic
 from skdiversity.selection import select_members
-from skdiversity.selection._criteria import space, votes
+from skdiversity.selection._criteria import ranking, space, votes
 
 
 def add_matches(table, rows, labels, amounts, totals):
@@ -46,6 +46,14 @@ def cases(X, names):
         "select 20, backward search",
         partial(select_members, y, said, 20, search="backward"),
         patch.object(votes, "_add_matches", add_matches),
+    )
+    is_vowel = np.isin(np.unique(names), list("AEIOU"))
+    binary = np.stack([probas @ ~is_vowel, probas @ is_vowel], axis=2)
+    yield (
+        "radix sort",
+        "select 20, by AUC",
+        partial(select_members, is_vowel[y].astype(int), binary, 20, scoring="roc_auc"),
+        patch.object(ranking, "_sort_by_level", lambda keys, bits: keys.sort(axis=1)),
     )
 
 

@@ -3,7 +3,7 @@
 Both depend only on the weights of the positive and negative rows at each distinct
 predicted probability, or level, in increasing order. Equally weighted votes give few
 levels, which need no sorting. Otherwise, a row's level and its index are packed into
-one integer, so that a plain sort orders both.
+one integer, so that one sort orders both.
 """
 
 import numpy as np
@@ -14,6 +14,8 @@ from skdiversity._predictions import TIE_TOLERANCE
 from skdiversity.selection._criteria.base import Incremental
 from skdiversity.selection._criteria.running_votes import RunningVotes
 from skdiversity.selection._criteria.space import SearchSpace
+
+_LEVEL_BITS = int(2 / TIE_TOLERANCE).bit_length()
 
 
 class Ranking(Incremental):
@@ -72,7 +74,7 @@ class Ranking(Incremental):
             present = np.ones(shape, bool) if self._mask is None else self._mask[some]
             steps = sign * space.vote_weights[some]
             keys = _keys(*sums, given, present, steps, scale, row_bits)
-            keys.sort(axis=1)
+            _sort_by_level(keys, row_bits)
             _areas_of_keys(keys, row_bits, signed, self._is_roc, out[part])
 
 
@@ -144,6 +146,33 @@ def _keys(
             has_voter = voters[row] + here * change > 0
             keys[k, row] = int(level) << row_bits | row if has_voter else -1
     return keys
+
+
+@kernel
+def _sort_by_level(keys: np.ndarray, row_bits: int) -> None:
+    """Radix sort each move's keys. numpy's sort is far slower on some processors."""
+    n_rows = keys.shape[1]
+    width = 13 if n_rows > 5000 else 8
+    mask, n_digits = (1 << width) - 1, -(-_LEVEL_BITS // width)
+    places, spare = np.empty(mask + 1, np.uint32), np.empty(n_rows, np.int64)
+    for k in range(len(keys)):
+        source, target = keys[k], spare
+        for shift in range(row_bits, min(row_bits + n_digits * width, 63), width):
+            places[:] = 0
+            for row in range(n_rows):
+                places[np.uint64(source[row] >> shift & mask)] += 1
+            start = 0
+            for digit in range(mask + 1):
+                count = int(places[digit])
+                places[digit] = start
+                start += count
+            for row in range(n_rows):
+                key = source[row]
+                at = np.uint64(key >> shift & mask)
+                target[places[at]] = key
+                places[at] += 1
+            source, target = target, source
+        keys[k] = source
 
 
 @kernel
