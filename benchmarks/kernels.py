@@ -17,7 +17,7 @@ from skdiversity.selection import select_members
 from skdiversity.selection._criteria import ranking, space, votes
 
 
-def add_matches(table, rows, labels, amounts, totals):
+def add_matches(table, rows, labels, amounts, counts, totals):
     totals += amounts @ (table[rows] == labels[:, None])
 
 

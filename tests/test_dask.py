@@ -107,9 +107,9 @@ def test_kernels_stay_in_local_threads_under_the_backend(client, monkeypatch):
     rows = X_test.repeat(100, axis=0)
     descend, calls = _packed._descend, []
 
-    def spy(splits, thresholds, roots, block, leaves):
+    def spy(splits, thresholds, roots, block, *rest):
         calls.append((threading.get_ident(), len(block)))
-        descend(splits, thresholds, roots, block, leaves)
+        descend(splits, thresholds, roots, block, *rest)
 
     with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
         model.fit(X_test, y_test)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from skdiversity._core.jit import kernel
+from skdiversity._core.jit import kernel, lean_kernel
 from skdiversity._core.labels import as_classes, code_dtype, encode, factorize, family
 from skdiversity._core.memory import batches, check_fits
 from skdiversity._core.validation import (
@@ -306,7 +306,7 @@ def _normalized(support: np.ndarray) -> np.ndarray:
     return support / np.where(totals > 0, totals, 1)
 
 
-@kernel
+@lean_kernel
 def _add_votes(codes: np.ndarray, weights: np.ndarray, votes: np.ndarray) -> None:
     n_samples, n_members = codes.shape
     for start in range(0, n_samples, 256):

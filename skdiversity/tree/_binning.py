@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdiversity._core.jit import kernel
+from skdiversity._core.jit import lean_kernel
 from skdiversity._core.memory import check_fits
 from skdiversity.tree._nodes import round_down
 
@@ -62,15 +62,24 @@ def _thin(values: np.ndarray, count: int) -> np.ndarray:
     return values[np.arange(count) * (len(values) - 1) // (count - 1)]
 
 
-@kernel
 def fill_bins(X: np.ndarray, cuts: np.ndarray, bins: np.ndarray) -> None:
     """Write how many cuts each value exceeds, or the dtype's maximum for NaN.
 
     The width of ``cuts`` is one less than a power of two.
     """
-    missing = np.iinfo(bins.dtype).max
-    below = np.empty(len(X), np.uint32)
-    values = np.empty(len(X), np.float32)
+    values, below = np.empty(len(X), np.float32), np.empty(len(X), np.uint32)
+    _fill_bins(X, cuts, np.iinfo(bins.dtype).max, values, below, bins)
+
+
+@lean_kernel
+def _fill_bins(
+    X: np.ndarray,
+    cuts: np.ndarray,
+    missing: int,
+    values: np.ndarray,
+    below: np.ndarray,
+    bins: np.ndarray,
+) -> None:
     for feature in range(X.shape[1]):
         own, step = cuts[feature], (cuts.shape[1] + 1) // 2
         while step > 1 and own[step - 1] == np.inf:

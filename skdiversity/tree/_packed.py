@@ -11,7 +11,7 @@ from sklearn.tree import (
     ExtraTreeRegressor,
 )
 
-from skdiversity._core.jit import kernel
+from skdiversity._core.jit import lean_kernel
 from skdiversity._core.labels import code_dtype
 from skdiversity._core.memory import BATCH, batches
 from skdiversity._core.parallel import run_threads
@@ -84,7 +84,8 @@ class PackedTrees:
         """Return the (n_trees, n_samples) leaves reached, in one kernel call."""
         roots = self._roots if order is None else self._roots[order]
         leaves = np.empty((len(roots), len(X)), dtype=np.int32)
-        _descend(self._splits, self._thresholds, roots, X, leaves)
+        moving = np.empty(256, dtype=np.uint32)
+        _descend(self._splits, self._thresholds, roots, X, moving, leaves)
         return leaves
 
     def codes(self, X: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
@@ -169,20 +170,21 @@ def _split_table(
     return int(address[0]), table
 
 
-@kernel
+@lean_kernel
 def _descend(
     splits: np.ndarray,
     thresholds: np.ndarray,
     roots: np.ndarray,
     X: np.ndarray,
+    moving: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
     # Many rows step down a tree together, without branches, so that the processor
     # overlaps their loads. Unsigned indices spare numba's test for negative ones.
-    moving = np.empty(256, dtype=np.uint32)
     for t in range(len(roots)):
         at = leaves[t]
-        at[:] = roots[t]
+        for i in range(len(X)):
+            at[i] = roots[t]
         for start in range(0, len(X) if roots[t] >= 0 else 0, len(moving)):
             count = min(len(moving), len(X) - start)
             for i in range(count):
@@ -204,7 +206,7 @@ def _descend(
             at[i] = ~at[i]
 
 
-@kernel
+@lean_kernel
 def _add_values(
     values: np.ndarray, leaves: np.ndarray, weights: np.ndarray, total: np.ndarray
 ) -> None:

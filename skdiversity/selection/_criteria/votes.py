@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skdiversity._core.jit import kernel
+from skdiversity._core.jit import lean_kernel
 from skdiversity._core.memory import IN_CACHE, batches
 from skdiversity._predictions import Predictions
 
@@ -25,8 +25,11 @@ class VoteMatrix:
         n_members = self.table.shape[1]
         wanted = np.full(len(rows), labels, self.table.dtype)
         amounts, totals = self._weights[rows], np.zeros(n_members)
+        counts = np.zeros(n_members, np.uint8)
         for part in batches(len(rows), n_members):
-            _add_matches(self.table, rows[part], wanted[part], amounts[part], totals)
+            _add_matches(
+                self.table, rows[part], wanted[part], amounts[part], counts, totals
+            )
         return totals
 
     def presence(self, rows: np.ndarray) -> np.ndarray:
@@ -40,16 +43,16 @@ class VoteMatrix:
         return np.divide(matched, self.presence(rows), out=matched, where=matched > 0)
 
 
-@kernel
+@lean_kernel
 def _add_matches(
     table: np.ndarray,
     rows: np.ndarray,
     labels: np.ndarray,
     amounts: np.ndarray,
+    counts: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     # Consecutive rows of equal weight are counted in uint8, which vectorises best.
-    counts = np.zeros(len(totals), np.uint8)
     run = 0
     for k in range(len(rows)):
         votes, label, amount = table[rows[k]], labels[k], amounts[k]

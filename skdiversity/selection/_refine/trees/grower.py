@@ -1,11 +1,11 @@
 """Grow one tree, best split first, to fit real targets with leaves in [0, 1]."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiversity._core.jit import helper, inline, kernel
+from skdiversity._core.jit import helper, inline, lean_kernel
 from skdiversity.tree._shared import Binned, Nodes
 
 _N_GROUPS = 16
@@ -27,6 +27,36 @@ _NODE = np.dtype(
         ("gain", np.float64),
     ]
 )
+
+
+class _Scratch(NamedTuple):
+    """Room to search one node at a time."""
+
+    features: np.ndarray  # all of them, in the order last drawn
+    rows: np.ndarray  # the rows searched, or those that go right
+    codes: np.ndarray  # their bins of one feature
+    moments: np.ndarray  # each output's sum and spread
+    outputs: np.ndarray  # those that vary most
+    table: np.ndarray  # each row's weight, then its weighted targets of those outputs
+    groups: np.ndarray  # the table's sums by adjacent bins; last, for missing values
+    sums: np.ndarray  # the table's sums in all, and left of a cut
+
+    @classmethod
+    def of(cls, bins: np.ndarray, n_outputs: int, max_outputs: int) -> "_Scratch":
+        """Return room for these rows."""
+        most_rows = max(_SAMPLE_ROWS, len(bins) // _MAX_STRIDE + 1)
+        n_kept = min(n_outputs, max_outputs)
+        width = n_kept + 2
+        return cls(
+            features=np.arange(bins.shape[1]),
+            rows=np.empty(len(bins), np.uint32),
+            codes=np.empty(most_rows, bins.dtype),
+            moments=np.empty((2, n_outputs), np.float32),
+            outputs=np.empty(n_kept, np.uint32),
+            table=np.empty((most_rows, width - width % 2)),
+            groups=np.empty((_N_GROUPS + 2, width - width % 2)),
+            sums=np.empty((2, width)),
+        )
 
 
 def grow_tree(
@@ -52,12 +82,24 @@ def grow_tree(
     width = bins.shape[1]
     n_tried = math.ceil(max(_FEATURES * math.sqrt(width), 4 * width / max_leaves))
     allowance = 1 + _ROWS_PER_CALL // n_tried
-    limits = n_tried, max_depth or max_leaves, max_outputs, allowance, min_gain
+    missing = np.iinfo(bins.dtype).max
+    limits = n_tried, max_depth or max_leaves, missing, allowance, min_gain
     queue = np.zeros(2 * len(nodes), np.int64)
+    room = _Scratch.of(bins, targets.shape[1], max_outputs)
     searched, count = 0, 1
     while searched < count < len(nodes):
         searched, count = _grow(
-            bins, targets, weights, order, nodes, queue, searched, count, limits, rng
+            bins,
+            targets,
+            weights,
+            order,
+            nodes,
+            queue,
+            searched,
+            count,
+            limits,
+            room,
+            rng,
         )
 
     nodes = nodes[:count]
@@ -77,7 +119,7 @@ def grow_tree(
     return tree, leaves
 
 
-@kernel
+@lean_kernel
 def _grow(
     bins: np.ndarray,
     targets: np.ndarray,
@@ -88,12 +130,11 @@ def _grow(
     searched: int,
     count: int,
     limits: tuple[int, int, int, int, float],
+    room: _Scratch,
     rng: np.random.Generator,
 ) -> tuple[int, int]:
     """Split leaves for a while; return how many nodes are searched, and exist."""
-    n_tried, max_depth, max_outputs, allowance, min_gain = limits
-    features = np.arange(bins.shape[1])
-    spare = np.empty_like(order)
+    n_tried, max_depth, missing, allowance, min_gain = limits
     while count < len(nodes) and allowance > 0:
         for index in range(searched, count):
             node = nodes[index]
@@ -102,10 +143,14 @@ def _grow(
                 # A large node is judged on a regular sample of its rows.
                 stride = min(_MAX_STRIDE, 1 + size // _SAMPLE_ROWS)
                 first = node.start + int(rng.random() * stride)
-                rows = order[first : node.stop : stride].copy()
-                table = _tabulate(targets, weights, rows, max_outputs)
-                if len(table):
-                    _search(bins, rows, table, features, n_tried, min_gain, node, rng)
+                rows = room.rows[: (node.stop - first + stride - 1) // stride]
+                for i in range(len(rows)):
+                    rows[i] = order[first + i * stride]
+                width = _tabulate(targets, weights, rows, room)
+                if width:
+                    _search(
+                        bins, rows, width, missing, n_tried, min_gain, node, room, rng
+                    )
                 node.gain *= stride
                 allowance -= len(rows)
                 _enter(queue, nodes, index)
@@ -115,7 +160,7 @@ def _grow(
             break
         node.gain = 0
         _enter(queue, nodes, index)
-        middle = _partition(bins, order, spare, node)
+        middle = _partition(bins, order, room.rows, missing, node)
         node.left, left, right = count, nodes[count], nodes[count + 1]
         left.start, left.stop, right.start, right.stop = (
             node.start,
@@ -144,11 +189,11 @@ def _enter(queue: np.ndarray, nodes: np.ndarray, index: int) -> None:
 
 @helper
 def _partition(
-    bins: np.ndarray, order: np.ndarray, spare: np.ndarray, node: Any
+    bins: np.ndarray, order: np.ndarray, spare: np.ndarray, missing: int, node: Any
 ) -> int:
     """Move the rows that go left to the front of the node's, keeping their order."""
     rows, column = order[node.start : node.stop], bins[:, node.feature]
-    cut, missing = node.cut, np.iinfo(bins.dtype).max if node.missing_left else -1
+    cut, missing = node.cut, missing if node.missing_left else -1
     n_left = n_right = 0
     for i in range(len(rows)):
         row = rows[i]
@@ -163,11 +208,13 @@ def _partition(
 
 @inline
 def _tabulate(
-    targets: np.ndarray, weights: np.ndarray, rows: np.ndarray, max_outputs: int
-) -> np.ndarray:
-    """Return each row's weight, then weighted targets of the most varied outputs."""
-    n_outputs = targets.shape[1]
-    sums, spread = np.zeros(n_outputs, np.float32), np.zeros(n_outputs, np.float32)
+    targets: np.ndarray, weights: np.ndarray, rows: np.ndarray, room: _Scratch
+) -> int:
+    """Fill in the table, and return its width, which is even: 0 if no output varies."""
+    n_outputs, outputs, table = targets.shape[1], room.outputs, room.table
+    sums, spread = room.moments[0], room.moments[1]
+    for c in range(n_outputs):
+        sums[c] = spread[c] = 0
     total = 0.0
     for row in rows:
         weight = weights[row]
@@ -178,7 +225,6 @@ def _tabulate(
             spread[c] += weight * change * change
     for c in range(n_outputs):
         spread[c] -= sums[c] * sums[c] / total
-    outputs = np.empty(min(n_outputs, max_outputs), np.uint32)
     count, floor = 0, 0.0
     while count < len(outputs):
         most = 0
@@ -189,33 +235,35 @@ def _tabulate(
         floor = floor if count else 0.05 * spread[most]
         outputs[count], spread[most] = most, -np.inf
         count += 1
-    table = np.zeros((len(rows), count + 2 - count % 2))  # of even width
     if count == 0:
-        return table[:0]
-    for i, row in enumerate(rows):
-        table[i, 0] = weights[row]
+        return 0
+    width = count + 2 - count % 2
+    for i in range(len(rows)):
+        row = rows[i]
+        table[i, 0], table[i, width - 1] = weights[row], 0
         for c in range(count):
             table[i, c + 1] = weights[row] * targets[row, outputs[c]]
-    return table
+    return width
 
 
 @inline
 def _search(
     bins: np.ndarray,
     rows: np.ndarray,
-    table: np.ndarray,
-    features: np.ndarray,
+    width: int,
+    missing: int,
     n_tried: int,
     min_gain: float,
     node: Any,
+    room: _Scratch,
     rng: np.random.Generator,
 ) -> None:
     """Give the node its best split on ``n_tried`` random features that vary in it."""
-    width = table.shape[1]
-    codes, missing = np.empty(len(rows), bins.dtype), np.iinfo(bins.dtype).max
-    # Sums of the table for groups of adjacent bins; the last is for missing values.
-    groups = np.empty((_N_GROUPS + 2, width))
-    total, left = np.zeros(width), np.empty(width)
+    features, table, groups = room.features, room.table, room.groups
+    codes = room.codes[: len(rows)]
+    total, left = room.sums[0][:width], room.sums[1][:width]
+    for c in range(width):
+        total[c] = 0
     for i in range(len(rows)):
         for c in range(width):
             total[c] += table[i, c]
@@ -240,7 +288,7 @@ def _search(
             shift += 1
         low -= int(rng.random() * (1 << shift))  # trees differ in where groups begin
         n_groups = ((high - low) >> shift) + 1
-        _sum_groups(codes, low, shift, table, groups)
+        _sum_groups(codes, missing, low, shift, table, width, groups)
         has_missing = top == missing
         for missing_left in range(1 + has_missing):
             for c in range(width):
@@ -271,17 +319,23 @@ def _search(
 
 @helper
 def _sum_groups(
-    codes: np.ndarray, low: int, shift: int, table: np.ndarray, groups: np.ndarray
+    codes: np.ndarray,
+    missing: int,
+    low: int,
+    shift: int,
+    table: np.ndarray,
+    width: int,
+    groups: np.ndarray,
 ) -> None:
     """Sum the table's rows by group; ``codes`` is overwritten with the groups."""
-    missing = np.iinfo(codes.dtype).max
     for i in range(len(codes)):
         group = np.int32(codes[i] - low) >> np.int32(shift)
         codes[i] = _N_GROUPS + 1 if codes[i] == missing else group
-    groups.fill(0)
     # Two columns a pass: a short loop of unknown length would be much slower.
-    for pair in range(table.shape[1] // 2):
+    for pair in range(width // 2):
         first, second = np.uint32(2 * pair), np.uint32(2 * pair + 1)
+        for g in range(_N_GROUPS + 2):
+            groups[g, first] = groups[g, second] = 0
         for i in range(len(codes)):
             group = codes[i]
             groups[group, first] += table[i, first]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiversity._core.jit import inline, kernel
+from skdiversity._core.jit import inline, lean_kernel
 from skdiversity.tree._shared import Nodes
 
 _DAMPING = 0.5
@@ -85,7 +85,7 @@ def refit_leaves(
             tree.value = moved
 
 
-@kernel
+@lean_kernel
 def add_leaves(table: np.ndarray, leaves: np.ndarray, values: np.ndarray) -> None:
     """Add to each row of ``table`` the values of its leaf."""
     for row in range(len(table)):
@@ -94,19 +94,25 @@ def add_leaves(table: np.ndarray, leaves: np.ndarray, values: np.ndarray) -> Non
             table[row, c] += values[leaf, c]
 
 
-@kernel
 def _sum_by_leaf(
     table: np.ndarray, weights: np.ndarray, leaves: np.ndarray, n_leaves: int
 ) -> np.ndarray:
     sums = np.zeros((n_leaves, table.shape[1]))
+    _add_rows(table, weights, leaves, sums)
+    return sums.astype(np.float32)
+
+
+@lean_kernel
+def _add_rows(
+    table: np.ndarray, weights: np.ndarray, leaves: np.ndarray, sums: np.ndarray
+) -> None:
     for row in range(len(table)):
         leaf, weight = np.uint32(leaves[row]), weights[row]
         for c in range(table.shape[1]):
             sums[leaf, c] += weight * table[row, c]
-    return sums.astype(np.float32)
 
 
-@kernel
+@lean_kernel
 def project(values: np.ndarray) -> None:
     """Replace each row by the nearest probabilities (Michelot's method)."""
     for row in range(len(values)):
