@@ -38,7 +38,7 @@ class _Scratch(NamedTuple):
     moments: np.ndarray  # each output's sum and spread
     outputs: np.ndarray  # those that vary most
     table: np.ndarray  # each row's weight, then its weighted targets of those outputs
-    groups: np.ndarray  # the table's sums by adjacent bins; last, for missing values
+    groups: np.ndarray  # the table's sums by adjacent bins, then for missing values
     sums: np.ndarray  # the table's sums in all, and left of a cut
 
     @classmethod
@@ -85,9 +85,9 @@ def grow_tree(
     missing = np.iinfo(bins.dtype).max
     limits = n_tried, max_depth or max_leaves, missing, allowance, min_gain
     queue = np.zeros(2 * len(nodes), np.int64)
-    room = _Scratch.of(bins, targets.shape[1], max_outputs)
     searched, count = 0, 1
     while searched < count < len(nodes):
+        room = _Scratch.of(bins, targets.shape[1], max_outputs)
         searched, count = _grow(
             bins,
             targets,
