@@ -44,7 +44,7 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that allocates nothing, and that only kernels call."""
+    """Let kernels call a function that allocates nothing. Python runs it uncompiled."""
     return numba.extending.register_jitable(_nrt=False, error_model="numpy")(function)
 
 

@@ -296,6 +296,7 @@ def present(
             return i, count
         _code(X[i], bounds, A)
         blocks = _blocks(count)
+        # Bounds cost more than they save on very few blocks, most of all to predict.
         bounded = blocks > (1 if len(y) else 2) and scale > 0
         if bounded:
             _round_up(A, scale, levels)

@@ -53,6 +53,7 @@ def _add_matches(
     totals: np.ndarray,
 ) -> None:
     # Consecutive rows of equal weight are counted in uint8, which vectorises best.
+    # The counts come in as zeros, and leave so.
     run = 0
     for k in range(len(rows)):
         votes, label, amount = table[rows[k]], labels[k], amounts[k]

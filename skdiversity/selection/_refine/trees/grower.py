@@ -29,6 +29,12 @@ _NODE = np.dtype(
 )
 
 
+@helper
+def _table_width(n_outputs: int) -> int:
+    """Return the columns for a weight and these outputs, rounded up to be even."""
+    return n_outputs + 2 - n_outputs % 2
+
+
 class _Scratch(NamedTuple):
     """Room to search one node at a time."""
 
@@ -46,15 +52,15 @@ class _Scratch(NamedTuple):
         """Return room for these rows."""
         most_rows = max(_SAMPLE_ROWS, len(bins) // _MAX_STRIDE + 1)
         n_kept = min(n_outputs, max_outputs)
-        width = n_kept + 2
+        width = _table_width(n_kept)
         return cls(
             features=np.arange(bins.shape[1]),
             rows=np.empty(len(bins), np.uint32),
             codes=np.empty(most_rows, bins.dtype),
             moments=np.empty((2, n_outputs), np.float32),
             outputs=np.empty(n_kept, np.uint32),
-            table=np.empty((most_rows, width - width % 2)),
-            groups=np.empty((_N_GROUPS + 2, width - width % 2)),
+            table=np.empty((most_rows, width)),
+            groups=np.empty((_N_GROUPS + 2, width)),
             sums=np.empty((2, width)),
         )
 
@@ -210,7 +216,7 @@ def _partition(
 def _tabulate(
     targets: np.ndarray, weights: np.ndarray, rows: np.ndarray, room: _Scratch
 ) -> int:
-    """Fill in the table, and return its width, which is even: 0 if no output varies."""
+    """Fill in the table, and return its width, or 0 if no output varies."""
     n_outputs, outputs, table = targets.shape[1], room.outputs, room.table
     sums, spread = room.moments[0], room.moments[1]
     for c in range(n_outputs):
@@ -237,7 +243,7 @@ def _tabulate(
         count += 1
     if count == 0:
         return 0
-    width = count + 2 - count % 2
+    width = _table_width(count)
     for i in range(len(rows)):
         row = rows[i]
         table[i, 0], table[i, width - 1] = weights[row], 0
